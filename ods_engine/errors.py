@@ -1,0 +1,61 @@
+"""The one exception that ODS raises on purpose, with its stable codes and exit statuses."""
+
+from enum import IntEnum, StrEnum
+
+
+class ExitStatus(IntEnum):
+    SUCCESS = 0
+    FAILURE = 1
+    USAGE = 2
+    NOT_IMPLEMENTED = 3
+    CONFIG = 4
+    CHECK_FAILED = 5
+
+
+class ErrorCode(StrEnum):
+    OUTPUT_FAILED = "ODS-E0001"
+    INTERNAL = "ODS-E0002"
+    NOT_IMPLEMENTED = "ODS-E0003"
+    UNKNOWN_LOG_LEVEL = "ODS-E0004"
+    CONFIG_UNREADABLE = "ODS-E0101"
+    CONFIG_INVALID = "ODS-E0102"
+    PLAINTEXT_SECRET = "ODS-E0103"
+    UNKNOWN_PROFILE = "ODS-E0104"
+    ARTIFACTS = "ODS-E0201"
+    GRAPH_INCONSISTENT = "ODS-E0202"
+    UNKNOWN_NAME = "ODS-E0203"
+    STORE_UNAVAILABLE = "ODS-E0401"
+    STATE_CONFLICT = "ODS-E0402"
+    STATE_INPUT = "ODS-E0403"
+    RUN_FAILED = "ODS-E0404"
+    STORE_DAMAGED = "ODS-E0405"
+
+
+_STATUS_BY_CODE = {
+    ErrorCode.NOT_IMPLEMENTED: ExitStatus.NOT_IMPLEMENTED,
+    ErrorCode.UNKNOWN_LOG_LEVEL: ExitStatus.CONFIG,
+    ErrorCode.CONFIG_UNREADABLE: ExitStatus.CONFIG,
+    ErrorCode.CONFIG_INVALID: ExitStatus.CONFIG,
+    ErrorCode.PLAINTEXT_SECRET: ExitStatus.CONFIG,
+    ErrorCode.UNKNOWN_PROFILE: ExitStatus.CONFIG,
+}
+
+
+class OdsError(Exception):
+    """A failure the user can act on: `message` names the cause and `hint` the fix."""
+
+    def __init__(
+        self,
+        code: ErrorCode,
+        message: str,
+        hint: str | None = None,
+        exit_status: ExitStatus | None = None,
+    ) -> None:
+        super().__init__(code, message, hint, exit_status)
+        self.code = code
+        self.message = message
+        self.hint = hint
+        self.exit_status = exit_status or _STATUS_BY_CODE.get(code, ExitStatus.FAILURE)
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}" + (f" ({self.hint})" if self.hint else "")

@@ -1,0 +1,39 @@
+"""What a caller asks of one run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+Command = Literal["build", "run", "seed", "snapshot", "test", "compile"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """The flags of `ods state build` and its siblings. Selection is dbt's own."""
+
+    select: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    selector: str | None = None
+    indirect_selection: Literal["eager", "cautious", "buildable", "empty"] = "eager"
+    #: A folder of dbt artifacts for `state:` and `result:` selectors. Never used to defer.
+    state: Path | str | None = None
+    resource_types: Sequence[str] = ()
+    exclude_resource_types: Sequence[str] = ()
+    #: None follows `DBT_FULL_REFRESH`.
+    full_refresh: bool | None = None
+    #: YAML text, as dbt's `--vars` takes it, or a mapping.
+    vars: str | Mapping[str, Any] | None = None
+    event_time_start: str | None = None
+    event_time_end: str | None = None
+    #: Options about how dbt runs and logs, such as `--threads 8`.
+    dbt_args: Sequence[str] = ()
+    dry_run: bool = False
+    #: Run every selected test, even those whose recorded result still stands.
+    all_tests: bool = False
+    #: False plans from the artifacts in the target folder, and measures no source.
+    compile: bool = True
+    #: False measures no source; versions then come from `sources`.
+    source_freshness: bool = True
+    #: The output of `dbt source freshness`.
+    sources: Path | str | None = None

@@ -1,0 +1,1 @@
+"""The typed results that `Engine` returns and every surface presents."""

@@ -1,0 +1,103 @@
+"""The events of a run. A node's events never come before those that finish its parents."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ods_engine.results.base import Result, SchemaVersion, Target
+from ods_engine.results.plan import Plan, PlanEntry
+from ods_engine.results.run import CheckRun, NodeStats, Outcome
+
+
+class Event(Result):
+    schema_version: SchemaVersion = SchemaVersion(major=1, minor=2)
+    run_id: str
+    #: `project/environment`; empty until dbt has parsed the project.
+    scope: str
+    at: datetime
+
+
+class Notice(Event):
+    """A step that the run takes, or a warning. Not kept in the journal."""
+
+    kind: Literal["notice"] = "notice"
+    level: Literal["step", "warning"]
+    message: str
+
+
+class DbtOutput(Event):
+    """One line that dbt printed. It can quote values, so it is never stored."""
+
+    kind: Literal["dbt_output"] = "dbt_output"
+    line: str
+
+
+class Planned(Event):
+    """The forecast. The gate can still reuse a node that it builds. Not kept in the journal."""
+
+    kind: Literal["planned"] = "planned"
+    plan: Plan
+
+
+class RunStarted(Event):
+    kind: Literal["run_started"] = "run_started"
+    #: Every selected node, without tests.
+    nodes: list[str]
+    mode: str
+    live: bool
+    target: Target | None = None
+
+
+class NodeQueued(Event):
+    """The forecast expects this node to build."""
+
+    kind: Literal["node_queued"] = "node_queued"
+    node: str
+
+
+class NodeStarted(Event):
+    kind: Literal["node_started"] = "node_started"
+    node: str
+    name: str
+    thread: str | None = None
+
+
+class NodeFinished(Event):
+    """One for each selected node, reused and skipped ones too."""
+
+    kind: Literal["node_finished"] = "node_finished"
+    node: str
+    name: str
+    stats: NodeStats
+    decision: PlanEntry | None = None
+    #: Stays the same for as long as the node's contents do. None when they are unknown.
+    data_version: str | None = None
+    #: For a reused node, how long its last build took.
+    saved_ms: int | None = None
+
+
+class CheckFinished(Event):
+    kind: Literal["check_finished"] = "check_finished"
+    #: dbt's id. It can hold a test's arguments: show `result.name` or `result.check` instead.
+    node: str
+    result: CheckRun
+
+
+class RunFinished(Event):
+    kind: Literal["run_finished"] = "run_finished"
+    outcome: Outcome
+
+
+RunEvent = Annotated[
+    Notice
+    | DbtOutput
+    | Planned
+    | RunStarted
+    | NodeQueued
+    | NodeStarted
+    | NodeFinished
+    | CheckFinished
+    | RunFinished,
+    Field(discriminator="kind"),
+]

@@ -1,0 +1,166 @@
+"""What the store remembers, and its upkeep."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from ods_engine.results.base import Result, Savings
+from ods_engine.results.plan import Reason
+from ods_engine.results.run import Outcome, RunStats, Totals
+
+
+class SnapshotStats(Result):
+    outcome: Outcome
+    duration_ms: int | None
+    live: bool
+    totals: Totals
+
+
+class SnapshotSummary(Result):
+    id: int
+    parent: int | None
+    created_at: datetime
+    run_id: str
+    nodes: int
+    run_stats: SnapshotStats | None
+
+
+class HistoryReport(Result):
+    state_db: str
+    scope: str
+    #: Newest first.
+    snapshots: list[SnapshotSummary]
+    #: Runs that are still going or were killed, so have no snapshot.
+    unfinished_runs: list[str] = []
+
+
+class Change(Result):
+    kind: Literal["code", "code_unknown", "data", "target", "upstream"]
+    #: The change in words.
+    message: str
+    #: For `code`: fingerprint components.
+    changed: list[str] = []
+    added: list[str] = []
+    removed: list[str] = []
+    #: For `data`: the source or other outside input.
+    source: str | None = None
+    #: For `upstream`: the parent that was rebuilt.
+    parent: str | None = None
+
+
+class NodeEvent(Result):
+    event: Literal["built", "failed", "tested"]
+    snapshot: int | None
+    run_id: str
+    at: datetime
+    built_at: datetime | None = None
+    first: bool = False
+    changes: list[Change] = []
+    #: Why it ran, as decided at the time.
+    reasons: list[Reason] = []
+    #: For `tested`: whether every test that ran passed.
+    passed: bool | None = None
+
+
+class NodeHistoryReport(Result):
+    state_db: str
+    scope: str
+    node: str
+    #: Newest first.
+    events: list[NodeEvent]
+
+
+class RunHistoryReport(Result):
+    state_db: str
+    run: RunStats
+
+
+class NodeDiff(Result):
+    node: str
+    rebuilt: bool
+    changes: list[Change]
+
+
+class Diff(Result):
+    added: list[str]
+    removed: list[str]
+    changed: list[NodeDiff]
+
+
+class DiffReport(Result):
+    scope: str
+    from_snapshot: int | None = Field(alias="from")
+    #: None is the project as it is now.
+    to_snapshot: int | None = Field(alias="to")
+    diff: Diff
+
+
+class RunSavings(Savings):
+    run_id: str
+    finished_at: datetime
+    outcome: Outcome
+    cost: float | None = None
+
+
+class Cost(Result):
+    total: float
+    rate_per_hour: float
+    unit: str
+
+
+class SavingsReport(Result):
+    state_db: str
+    scope: str
+    estimate: bool = True
+    ledger: bool = True
+    run_count: int
+    #: The newest runs; `totals` covers all `run_count` of them.
+    runs: list[RunSavings]
+    totals: Savings
+    cost: Cost | None = None
+
+
+class StoreSchema(Result):
+    version: int | None
+    latest: int
+
+
+class ScopeSummary(Result):
+    scope: str
+    head: int | None
+    snapshots: int
+
+
+class StoreProblem(Result):
+    kind: Literal[
+        "damaged",
+        "newer_schema",
+        "unreadable_record",
+        "unreadable_snapshot",
+        "broken_chain",
+        "unreadable_run",
+    ]
+    message: str
+
+
+class DoctorReport(Result):
+    state_db: str
+    exists: bool
+    store_schema: StoreSchema | None = Field(alias="schema")
+    scopes: list[ScopeSummary] = []
+    problems: list[StoreProblem] = []
+    #: Nodes whose last build never reported back. They build on the next run; not a problem.
+    unsettled: list[str] = []
+    copies: list[str] = []
+    advice: list[str] = []
+
+
+class BackupReport(Result):
+    state_db: str
+    copy_path: str = Field(alias="copy")
+
+
+class ResetReport(Result):
+    state_db: str
+    set_aside: list[str]

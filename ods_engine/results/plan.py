@@ -1,0 +1,188 @@
+"""Decisions, their reasons and evidence, and the views of a plan."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from ods_engine.results.base import Result, Savings, SchemaVersion, Target
+
+
+class Action(StrEnum):
+    BUILD = "build"
+    REUSE = "reuse"
+
+
+class ReasonCode(StrEnum):
+    # Reasons to build.
+    NEVER_BUILT = "never_built"
+    TARGET_CHANGED = "target_changed"
+    UNSETTLED = "unsettled"
+    LAST_BUILD_FAILED = "last_build_failed"
+    FULL_REFRESH = "full_refresh"
+    ALWAYS_RUNS = "always_runs"
+    CODE_CHANGED = "code_changed"
+    CODE_UNKNOWN = "code_unknown"
+    RELATION_MISSING = "relation_missing"
+    RELATION_REPLACED = "relation_replaced"
+    RELATION_UNVERIFIED = "relation_unverified"
+    UPSTREAM_CODE_CHANGED = "upstream_code_changed"
+    UPSTREAM_FULL_REFRESH = "upstream_full_refresh"
+    UPSTREAM_COLUMNS_CHANGED = "upstream_columns_changed"
+    NEW_UPSTREAM_DATA = "new_upstream_data"
+    MISSING_DATA_EVIDENCE = "missing_data_evidence"
+    UNKNOWN_INPUT = "unknown_input"
+    CLOCK = "clock"
+    NOT_TESTED = "not_tested"
+    CHECKS_CHANGED = "checks_changed"
+    # Reasons to reuse.
+    UNCHANGED = "unchanged"
+    WITHIN_LAG_TOLERANCE = "within_lag_tolerance"
+    WAITING_FOR_ALL_PARENTS = "waiting_for_all_parents"
+    # Added to a reuse that may differ from what `dbt build` would leave.
+    LOADED_AT_ONLY = "loaded_at_only"
+    VOLATILE_AS_LOGIC = "volatile_as_logic"
+    CONTENTS_NOT_CHECKED = "contents_not_checked"
+
+
+class Reason(Result):
+    code: ReasonCode
+    message: str
+    #: The node, source or relation that the reason is about, when it is not the node itself.
+    subject: str | None = None
+
+
+Exactness = Literal["exact", "semantic", "structural", "none"]
+
+
+class Evidence(Result):
+    kind: str
+    subject: str
+    value: str | None
+    exactness: Exactness
+
+
+class PolicyOrigin(Result):
+    kind: Literal["conservative_default", "dbt_state_default", "configured"]
+    setting: str | None = None
+
+
+class Policy(Result):
+    lag_tolerance_secs: int = 0
+    require_fresh_data_from: Literal["any", "all"] = "any"
+    origin: PolicyOrigin = PolicyOrigin(kind="conservative_default")
+    #: Settings that ODS reads but doesn't apply.
+    unapplied: list[str] = []
+    #: Settings that ODS can't read.
+    unknown: list[str] = []
+    reuse_allowed: bool = True
+
+
+class PlanEntry(Result):
+    """The decision for one node. The first reason is the main one."""
+
+    #: dbt's unique id; for a test, its `check-…` handle, since its id can hold its arguments.
+    node: str
+    name: str
+    #: model, seed, snapshot, test, unit_test, or another dbt resource type.
+    kind: str
+    action: Action
+    reasons: list[Reason]
+    evidence: list[Evidence] = []
+    depends_on: list[str] = []
+    before: str | None = None
+    after: str | None = None
+    changed_components: list[str] = []
+    policy: Policy = Policy()
+    depth: int = 0
+
+
+class Plan(Result):
+    schema_version: SchemaVersion = SchemaVersion(major=1, minor=3)
+    based_on: int | None
+    created_at: datetime
+    #: False when the warehouse was not asked.
+    checked: bool
+    #: Models, seeds, snapshots and other buildable nodes, parents first.
+    entries: list[PlanEntry]
+    #: Data tests and unit tests. `build` means that the test runs.
+    checks: list[PlanEntry] = []
+
+
+class PlanReport(Result):
+    target_dir: str
+    state_db: str
+    scope: str
+    based_on: int | None
+    recorded_target: Target | None
+    sources_file: str | None
+    build: int
+    reuse: int
+    savings: Savings
+    #: A dbt command that builds what the plan builds; None when nothing does.
+    dbt_command: str | None
+    plan: Plan
+    warnings: list[str] = []
+
+
+class Explanation(Result):
+    entry: PlanEntry
+    #: The parents that make it build. One that an earlier branch explains has no causes here.
+    causes: list["Explanation"] = []
+
+
+class LastBuild(Result):
+    run_id: str
+    built_at: datetime
+    tested_in: str | None = None
+
+
+Question = Literal["explain", "why_build", "why_skip"]
+
+
+class ExplainReport(Result):
+    scope: str
+    based_on: int | None
+    question: Question
+    verdict: str
+    explanation: Explanation
+    last_build: LastBuild | None
+    warnings: list[str] = []
+
+
+class GraphNode(Result):
+    node: str
+    name: str
+    action: Action
+    why: str
+
+
+class GraphReport(Result):
+    scope: str
+    format: Literal["mermaid", "dot"]
+    changed_only: bool
+    nodes: list[GraphNode]
+    #: (parent, reader) pairs of node ids.
+    edges: list[tuple[str, str]]
+    text: str
+
+
+class ModelPolicy(Policy):
+    unique_id: str
+    lag_tolerance: str
+
+
+class LoadedAt(Result):
+    kind: Literal["query", "field", "warehouse_metadata"]
+    value: str | None = None
+
+
+class SourcePolicy(Result):
+    unique_id: str
+    loaded_at: LoadedAt
+
+
+class PoliciesReport(Result):
+    target_dir: str
+    uses_dbt_state: bool
+    models: list[ModelPolicy]
+    sources: list[SourcePolicy]

@@ -1,0 +1,207 @@
+"""What a run did."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from ods_engine.results.base import Result, Savings, Target
+from ods_engine.results.plan import Evidence, Plan, Reason
+
+NodeStatus = Literal["success", "error", "skipped", "reused", "unknown"]
+CheckStatus = Literal["pass", "warn", "fail", "error", "skipped"]
+Outcome = Literal[
+    "succeeded",
+    "nothing_to_build",
+    "failed",
+    "cancelled",
+    "dry_run",
+    "compiled",
+    "passed",
+    "nothing_to_test",
+    "incomplete",
+]
+
+
+class ErrorSummary(Result):
+    """An error's kind and first line, with its values removed."""
+
+    kind: str | None
+    outer_kind: str | None = None
+    message: str
+    details_at: str = "dbt's log (logs/dbt.log in the project, or --log-path)"
+
+
+class TestCounts(Result):
+    passed: int = 0
+    failed: int = 0
+    warned: int = 0
+    skipped: int = 0
+
+
+class NodeStats(Result):
+    """A figure that dbt didn't report is None, never 0."""
+
+    status: NodeStatus
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    duration_ms: int | None = None
+    compile_ms: int | None = None
+    execute_ms: int | None = None
+    rows_affected: int | None = None
+    thread: str | None = None
+    adapter_response: dict[str, Any] = {}
+    error: ErrorSummary | None = None
+    tests: TestCounts | None = None
+
+
+class NodeRun(Result):
+    node: str
+    name: str
+    requested: bool = True
+    stats: NodeStats
+
+
+class CheckRun(Result):
+    #: `check-` and the first 12 hex digits of the SHA-256 of dbt's id for the test.
+    check: str
+    #: What it tests, such as `not_null on orders.customer_id`.
+    name: str
+    tested: list[str]
+    status: CheckStatus
+    #: True when the recorded result stood and the test did not run.
+    reused: bool = False
+    failures: int | None = None
+    duration_ms: int | None = None
+    error: ErrorSummary | None = None
+
+
+class Totals(Result):
+    duration_ms: int | None
+    by_status: dict[str, int]
+    rows_affected: int
+    rows_unreported: int
+    rows_at_least: bool
+
+
+class RunStats(Result):
+    run_id: str
+    scope: str
+    mode: str
+    #: False when results came from run_results.json after dbt ended.
+    live: bool
+    started_at: datetime
+    #: None, like `outcome`, for a run that is still going or was killed.
+    finished_at: datetime | None
+    outcome: Outcome | None
+    #: Nodes that were not reused.
+    nodes: list[NodeRun]
+    checks: list[CheckRun] = []
+    totals: Totals
+
+
+class ExecutedNode(Result):
+    node: str
+    status: Literal["success", "failed", "skipped"]
+    completed_at: datetime | None
+    message: str | None
+    checks_failed: list[str] = []
+    checks_skipped: list[str] = []
+    checks_passed: list[str] = []
+
+
+class Execution(Result):
+    run_id: str
+    started_at: datetime
+    finished_at: datetime
+    #: Nodes that were not reused; for `test`, the nodes whose tests ran.
+    nodes: list[ExecutedNode]
+    sources: list[ExecutedNode] = []
+    checks_failed: list[str] = []
+    unrequested: list[str] = []
+    succeeded: bool
+    #: The dbt command, with `--vars` hidden.
+    command: str
+
+
+class SourceTests(Result):
+    source: str
+    name: str
+    action: Literal["test", "skip"]
+    reasons: list[Reason]
+    evidence: list[Evidence]
+
+
+class Tested(Result):
+    passed: list[str] = []
+    failed: list[str] = []
+    ignored: list[str] = []
+
+
+class Recorded(Tested):
+    snapshot: int
+    sources_recorded: bool
+    #: Nodes with a new successful build.
+    advanced: list[str] = []
+    #: Nodes that did not advance, with why.
+    kept: dict[str, str] = {}
+    source_tests: Tested = Tested()
+
+
+class Prepared(Result):
+    sources_measured: bool
+    warnings: list[str] = []
+
+
+class DbtSetting(Result):
+    name: str
+    value: str
+    source: str
+
+
+class RunReport(Result):
+    run_id: str
+    state_db: str
+    scope: str
+    based_on: int | None
+    outcome: Outcome
+    #: `worker` decides each node inside one dbt process; `cli` runs plain dbt commands.
+    driver: Literal["worker", "cli"]
+    build: int
+    reuse: int
+    savings: Savings
+    #: Whether the command runs tests.
+    tests: bool
+    #: For `test`: how many nodes had tests to run, and how many have no tests at all.
+    requested: int | None = None
+    without_checks: int | None = None
+    prepared: Prepared
+    #: The final decisions; the forecast for a dry run, and for nodes that dbt never reached.
+    plan: Plan
+    source_tests: list[SourceTests] = []
+    #: Nodes that need building but are of a type that this command doesn't build.
+    left_out: list[str] = []
+    #: Unselected views that the warehouse dropped along with a rebuilt parent.
+    missing_relations: list[str] = []
+    execution: Execution | None = None
+    record: Recorded | None = None
+    run_stats: RunStats | None = None
+    dbt: list[DbtSetting] = []
+    target: Target | None = None
+    #: Why the run did not succeed; None when it did.
+    problem: str | None = None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.problem is None
+
+
+class RecordReport(Result):
+    state_db: str
+    scope: str
+    snapshot: int
+    parent: int | None
+    run_id: str
+    sources_recorded: bool
+    advanced: list[str]
+    kept: dict[str, str]
+    ignored: list[str]
+    warnings: list[str] = []

@@ -1,0 +1,1 @@
+"""dbt's artifacts as an immutable, typed graph."""

@@ -1,0 +1,134 @@
+"""Reads the JSON files that dbt leaves in its target folder."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from ods_engine.errors import ErrorCode, OdsError
+
+MAX_ARTIFACT_BYTES = 2 << 30
+
+
+@contextmanager
+def reading_artifact(path: Path, code: ErrorCode, hint: str) -> Iterator[dict[str, Any]]:
+    """Yields the document. A wrong shape that the block trips over becomes a coded error too."""
+    try:
+        if path.stat().st_size > MAX_ARTIFACT_BYTES:
+            raise OdsError(code, f"`{path}` is larger than 2 GiB", hint)
+        # Given bytes, json detects a BOM and UTF-16.
+        document = json.loads(path.read_bytes())
+    except OSError as error:
+        raise OdsError(code, f"can't read `{path}`: {error.strerror}", hint) from error
+    except (ValueError, RecursionError) as error:
+        raise OdsError(code, f"`{path}` is not valid JSON", hint) from error
+    try:
+        yield document
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise OdsError(code, f"`{path}` is not shaped as dbt writes it", hint) from error
+
+
+def schema_of(document: Mapping[str, Any]) -> tuple[str, int]:
+    """("manifest", 12) for a v12 manifest."""
+    match = re.search(r"/([\w-]+)/v(\d+)\.json$", document["metadata"]["dbt_schema_version"])
+    if match is None:
+        raise ValueError("no schema version")
+    return match[1], int(match[2])
+
+
+def parse_time(text: str) -> datetime:
+    """dbt writes UTC, with or without saying so."""
+    moment = datetime.fromisoformat(text)
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class NodeResult:
+    """One entry of run_results.json. The worker sends the same shape."""
+
+    id: str
+    status: str
+    message: str | None
+    failures: int | None
+    seconds: float | None
+    thread: str | None
+    adapter_response: Mapping[str, Any]
+    #: (start, end) of `compile` and `execute`.
+    timing: Mapping[str, tuple[datetime, datetime]]
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> "NodeResult":
+        return cls(
+            id=entry["unique_id"],
+            status=entry["status"],
+            message=entry.get("message"),
+            failures=entry.get("failures"),
+            seconds=entry.get("execution_time"),
+            thread=entry.get("thread_id"),
+            adapter_response=entry.get("adapter_response") or {},
+            timing={
+                step["name"]: (parse_time(step["started_at"]), parse_time(step["completed_at"]))
+                for step in entry.get("timing") or []
+                if step.get("started_at") and step.get("completed_at")
+            },
+        )
+
+    @property
+    def started_at(self) -> datetime | None:
+        return min((start for start, _ in self.timing.values()), default=None)
+
+    @property
+    def finished_at(self) -> datetime | None:
+        return max((end for _, end in self.timing.values()), default=None)
+
+
+@dataclass(frozen=True)
+class RunResults:
+    invocation_id: str
+    started_at: datetime
+    args: Mapping[str, Any]
+    results: Mapping[str, NodeResult]
+
+
+def load_run_results(path: Path) -> RunResults:
+    hint = "dbt writes it at the end of `dbt build`, `run`, `seed` or `snapshot`"
+    with reading_artifact(path, ErrorCode.STATE_INPUT, hint) as document:
+        if schema_of(document)[0] != "run-results":
+            raise ValueError("another artifact")
+        results = [NodeResult.from_json(entry) for entry in document["results"]]
+        finished_at = parse_time(document["metadata"]["generated_at"])
+        return RunResults(
+            invocation_id=document["metadata"]["invocation_id"],
+            started_at=min((r.started_at for r in results if r.started_at), default=finished_at),
+            args=dict(document.get("args") or {}),
+            results={result.id: result for result in results},
+        )
+
+
+@dataclass(frozen=True)
+class Freshness:
+    """The output of `dbt source freshness`."""
+
+    path: Path
+    measured_at: datetime
+    loaded_at: Mapping[str, datetime]
+
+
+def load_freshness(path: Path) -> Freshness:
+    hint = "write it with `dbt source freshness`"
+    with reading_artifact(path, ErrorCode.STATE_INPUT, hint) as document:
+        if schema_of(document)[0] != "sources":
+            raise ValueError("another artifact")
+        return Freshness(
+            path=path,
+            measured_at=parse_time(document["metadata"]["generated_at"]),
+            loaded_at={
+                entry["unique_id"]: parse_time(entry["max_loaded_at"])
+                for entry in document["results"]
+                if entry.get("max_loaded_at")
+            },
+        )

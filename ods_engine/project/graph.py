@@ -1,0 +1,198 @@
+"""The nodes of a dbt project and the edges between them."""
+
+import difflib
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import networkx as nx
+
+from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.sql.names import TableName, relation_key
+
+TEST_KINDS = frozenset({"test", "unit_test"})
+#: Selectable in `dbt build`, but dbt does nothing in the warehouse for them.
+_INERT_KINDS = frozenset({"source", "exposure", "saved_query", "analysis", "operation"})
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    kind: str
+    name: str
+    #: Where it lives in the warehouse. None for ephemerals, most tests and external files.
+    relation: TableName | None
+    parents: tuple[str, ...]
+    #: The node as the manifest has it.
+    raw: Mapping[str, Any] = field(repr=False, compare=False)
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        return self.raw.get("config") or {}
+
+    @property
+    def materialized(self) -> str:
+        return str(self.config.get("materialized") or self.kind)
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return self.materialized == "ephemeral"
+
+    @property
+    def is_test(self) -> bool:
+        return self.kind in TEST_KINDS
+
+    @property
+    def is_buildable(self) -> bool:
+        """Whether dbt creates something for it. True for resource types that we don't know."""
+        return not (self.is_test or self.is_ephemeral or self.kind in _INERT_KINDS)
+
+    @property
+    def is_python(self) -> bool:
+        return self.raw.get("language") == "python"
+
+    @property
+    def is_microbatch(self) -> bool:
+        is_incremental = self.materialized == "incremental"
+        return is_incremental and self.config.get("incremental_strategy") == "microbatch"
+
+    @property
+    def has_branches(self) -> bool:
+        """Whether `is_incremental()` can be true in its SQL."""
+        always_full = self.config.get("full_refresh") is True
+        return self.materialized == "incremental" and not always_full and not self.is_python
+
+    @cached_property
+    def key(self) -> str | None:
+        return relation_key(self.relation) if self.relation else None
+
+    @property
+    def hooks(self) -> list[str]:
+        hooks = [*(self.config.get("pre-hook") or []), *(self.config.get("post-hook") or [])]
+        return [hook["sql"] if isinstance(hook, Mapping) else str(hook) for hook in hooks]
+
+    @property
+    def code(self) -> str:
+        return str(self.raw.get("raw_code") or "")
+
+    @property
+    def compiled_code(self) -> str | None:
+        code = self.raw.get("compiled_code")
+        return code if isinstance(code, str) else None
+
+    @property
+    def public_id(self) -> str:
+        """dbt's id, but a handle for a test, whose id can hold the values it accepts."""
+        if not self.is_test:
+            return self.id
+        return "check-" + hashlib.sha256(self.id.encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class Macro:
+    id: str
+    name: str
+    package: str
+    code: str
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    adapter: str
+    dialect: str
+    dbt_version: str
+    invocation_id: str | None
+    #: Every node, source, unit test and exposure, parents first.
+    nodes: Mapping[str, Node]
+    macros: Mapping[str, Macro]
+    graph: "nx.DiGraph[str]" = field(repr=False, compare=False)
+    depth: Mapping[str, int] = field(repr=False, compare=False)
+
+    def of_kind(self, *kinds: str) -> list[Node]:
+        return [node for node in self.nodes.values() if node.kind in kinds]
+
+    def in_order(self, ids: Iterable[str]) -> list[Node]:
+        wanted = set(ids)
+        return [node for node in self.nodes.values() if node.id in wanted]
+
+    @cached_property
+    def buildable(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.is_buildable]
+
+    @cached_property
+    def has_run_hooks(self) -> bool:
+        return any(node.code.strip() for node in self.of_kind("operation"))
+
+    @cached_property
+    def by_key(self) -> dict[str, Node]:
+        """The node of each relation. A seed that is also a source counts as the seed."""
+        owners = [*self.of_kind("source"), *self.buildable]
+        return {node.key: node for node in owners if node.key}
+
+    @cached_property
+    def sources_by_key(self) -> dict[str, Node]:
+        sources = sorted(self.of_kind("source"), key=lambda node: loaded_at(node) is not None)
+        return {node.key: node for node in sources if node.key}
+
+    def real_parents(self, node: Node) -> list[Node]:
+        """Its parents, with each ephemeral replaced by the ephemeral's own."""
+        return [parent for parent in self.inlined_ancestry(node) if not parent.is_ephemeral]
+
+    def inlined_ancestry(self, node: Node) -> list[Node]:
+        """Its parents, and the parents of each ephemeral among them, in turn."""
+        found: dict[str, Node] = {}
+        pending = list(node.parents)
+        while pending:
+            parent = self.nodes.get(pending.pop())
+            if parent is not None and parent.id not in found:
+                found[parent.id] = parent
+                if parent.is_ephemeral:
+                    pending += parent.parents
+        return sorted(found.values(), key=lambda parent: parent.id)
+
+    def label(self, node: Node) -> str:
+        """A name for people. A generic test is named by what it tests, without its arguments."""
+        if node.kind == "source":
+            return f"{node.raw.get('source_name')}.{node.name}"
+        if node.kind == "model" and node.raw.get("version") is not None:
+            return f"{node.name}.v{node.raw['version']}"
+        generic = node.raw.get("test_metadata")
+        if not generic:
+            return node.name
+        subject = self.nodes.get(node.raw.get("attached_node") or next(iter(node.parents), ""))
+        place = [self.label(subject)] if subject else []
+        column = node.raw.get("column_name")
+        if isinstance(column, str) and column.strip('"`').replace(" ", "_").isidentifier():
+            place.append(column.strip('"`'))
+        return f"{generic.get('name')} on {'.'.join(place)}" if place else str(generic.get("name"))
+
+    def find(self, name: str, among: Iterable[Node] | None = None) -> Node:
+        """The one node with this id, name or label."""
+        nodes = list(self.buildable if among is None else among)
+        matches = [node for node in nodes if name in (node.id, self.label(node), node.public_id)]
+        matches = matches or [node for node in nodes if node.name == name]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            ids = ", ".join(node.public_id for node in matches)
+            raise OdsError(
+                ErrorCode.UNKNOWN_NAME, f"`{name}` names several nodes: {ids}", "use one of the ids"
+            )
+        close = difflib.get_close_matches(name, [self.label(node) for node in nodes])
+        raise OdsError(
+            ErrorCode.UNKNOWN_NAME,
+            f"the project has no node `{name}`",
+            f"did you mean {', '.join(close)}?" if close else "`ods state plan` lists the nodes",
+        )
+
+
+def loaded_at(source: Node) -> tuple[str, str] | None:
+    """How a source reports its newest row: ("query", jinja) or ("field", expression)."""
+    for kind in ("query", "field"):
+        value = source.raw.get(f"loaded_at_{kind}") or source.config.get(f"loaded_at_{kind}")
+        if value:
+            return kind, str(value)
+    return None

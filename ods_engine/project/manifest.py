@@ -1,0 +1,97 @@
+"""Turns manifest.json into a Project."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+
+from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.project.artifacts import reading_artifact, schema_of
+from ods_engine.project.graph import Macro, Node, Project
+from ods_engine.sql.names import parse_table_name
+from ods_engine.sql.parsing import dialect_for
+
+SUPPORTED_VERSIONS = (11, 12)
+_SECTIONS = ("nodes", "sources", "unit_tests", "functions", "exposures")
+
+
+def load_project(path: Path) -> Project:
+    hint = "write it again with `ods state compile` or `dbt parse`, or name --target-dir"
+    with reading_artifact(path, ErrorCode.ARTIFACTS, hint) as document:
+        kind, version = schema_of(document)
+        if kind != "manifest":
+            raise ValueError("another artifact")
+        if version not in SUPPORTED_VERSIONS:
+            too_old = version < min(SUPPORTED_VERSIONS)
+            raise OdsError(
+                ErrorCode.ARTIFACTS,
+                f"`{path}` is a v{version} manifest; ODS reads v11 and v12",
+                "use dbt 1.7 or later" if too_old else "upgrade ODS",
+            )
+        return project_from_manifest(document)
+
+
+def project_from_manifest(manifest: Mapping[str, Any]) -> Project:
+    metadata = manifest["metadata"]
+    adapter = str(metadata.get("adapter_type") or "")
+    dialect = dialect_for(adapter)
+    if not isinstance(manifest["nodes"], Mapping):
+        raise TypeError("nodes")
+    nodes = {
+        node_id: _node(node_id, raw, dialect)
+        for section in _SECTIONS
+        for node_id, raw in (manifest.get(section) or {}).items()
+    }
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_nodes_from(nodes)
+    graph.add_edges_from(
+        (parent, node.id) for node in nodes.values() for parent in node.parents if parent in nodes
+    )
+    depth = _depths(graph)
+    return Project(
+        name=str(metadata.get("project_name") or "default"),
+        adapter=adapter,
+        dialect=dialect,
+        dbt_version=str(metadata.get("dbt_version") or ""),
+        invocation_id=metadata.get("invocation_id"),
+        nodes={node_id: nodes[node_id] for node_id in depth},
+        macros={
+            macro_id: Macro(macro_id, raw["name"], raw["package_name"], raw.get("macro_sql") or "")
+            for macro_id, raw in (manifest.get("macros") or {}).items()
+        },
+        graph=graph,
+        depth=depth,
+    )
+
+
+def _node(node_id: str, raw: Mapping[str, Any], dialect: str) -> Node:
+    config = raw.get("config") or {}
+    if not isinstance(config, Mapping):
+        raise TypeError("config")
+    relation_name = raw.get("relation_name")
+    has_relation = relation_name and config.get("materialized") != "ephemeral"
+    return Node(
+        id=node_id,
+        kind=str(raw["resource_type"]),
+        name=str(raw["name"]),
+        relation=parse_table_name(relation_name, dialect) if has_relation else None,
+        parents=tuple(dict.fromkeys((raw.get("depends_on") or {}).get("nodes") or ())),
+        raw=raw,
+    )
+
+
+def _depths(graph: "nx.DiGraph[str]") -> dict[str, int]:
+    try:
+        return {
+            node_id: depth
+            for depth, generation in enumerate(nx.topological_generations(graph))
+            for node_id in sorted(generation)
+        }
+    except nx.NetworkXUnfeasible:
+        cycle = " -> ".join(edge[0] for edge in nx.find_cycle(graph))
+        raise OdsError(
+            ErrorCode.GRAPH_INCONSISTENT,
+            f"the project has a dependency cycle: {cycle}",
+            "remove one of those refs",
+        ) from None

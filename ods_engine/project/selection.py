@@ -1,0 +1,78 @@
+"""The selectors of the offline commands. Commands that run dbt leave selection to dbt."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+import networkx as nx
+
+from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.project.graph import Node, Project
+
+_SELECTOR = re.compile(r"(?:(\d*)(\+))?(?:([\w.]+):)?(.+?)(?:(\+)(\d*))?")
+_METHODS = ("fqn", "tag", "path")
+
+
+def select_offline(project: Project, selectors: Sequence[str]) -> set[str]:
+    """Spaces join and commas intersect, as in dbt. No selector means every node."""
+    words = [word for selector in selectors for word in selector.split()]
+    if not words:
+        return set(project.nodes)
+    return set().union(
+        *(set.intersection(*(_select(project, part) for part in word.split(","))) for word in words)
+    )
+
+
+def _select(project: Project, selector: str) -> set[str]:
+    match = _SELECTOR.fullmatch(selector)
+    if match is None or selector.startswith("@") or match[3] not in (None, *_METHODS):
+        raise OdsError(
+            ErrorCode.UNKNOWN_NAME,
+            f"the selector `{selector}` needs dbt",
+            "without dbt, select by name, +, tag:, path: or fqn:; "
+            "`ods state build --dry-run` takes every selector",
+        )
+    up_limit, up, method, value, down, down_limit = match.groups()
+    method = method or ("path" if "/" in value or value.endswith((".sql", ".csv")) else "fqn")
+    found = {node.id for node in project.nodes.values() if _matches(node, method, value)}
+    if not found and match[3] is None:
+        found = {project.find(value).id}
+    if not found:
+        raise OdsError(
+            ErrorCode.UNKNOWN_NAME, f"`{selector}` selects no node", "check its spelling"
+        )
+    selected = set(found)
+    for wanted, limit, graph in (
+        (up, up_limit, project.graph.reverse(copy=False)),
+        (down, down_limit, project.graph),
+    ):
+        if wanted:
+            layers = list(nx.bfs_layers(graph, list(found)))
+            selected.update(*layers[: int(limit) + 1 if limit else None])
+    return selected
+
+
+def _matches(node: Node, method: str, value: str) -> bool:
+    if method == "tag":
+        return any(fnmatchcase(tag, value) for tag in node.raw.get("tags") or [])
+    if method == "path":
+        path = PurePosixPath(str(node.raw.get("original_file_path")).replace("\\", "/"))
+        wanted = str(PurePosixPath(value))
+        return any(fnmatchcase(str(place), wanted) for place in (path, *path.parents))
+    if node.kind == "source":
+        return False
+    fqn = ".".join(node.raw.get("fqn") or [])
+    names = (node.id, node.name, fqn, fqn.partition(".")[2])
+    return any(fnmatchcase(name, value) for name in names) or any(
+        name.startswith(value + ".") for name in names[2:]
+    )
+
+
+def exact_selector(node: Node) -> str:
+    """A dbt selector for this node alone. The file tells it from a folder of the same name."""
+    fqn = ".".join(node.raw.get("fqn") or [node.name])
+    file = PurePosixPath(str(node.raw.get("original_file_path")).replace("\\", "/")).name
+    # Spaces, commas and graph operators would split the selector; `?` matches them.
+    fqn, file = (re.sub(r"[^\w.-]", "?", text) for text in (fqn, file))
+    return f"fqn:{fqn},resource_type:{node.kind},file:{file}"

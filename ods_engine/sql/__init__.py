@@ -1,0 +1,1 @@
+"""Pure analysis of SQL text: its normal form and what it reads."""

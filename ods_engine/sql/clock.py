@@ -1,0 +1,174 @@
+"""How a statement's result depends on when it runs."""
+
+from enum import IntEnum
+
+from sqlglot import exp
+
+
+class Clock(IntEnum):
+    NONE = 0
+    #: It reads the date, and nothing finer.
+    DATE = 1
+    #: It writes the time into a column, but the time picks no rows.
+    STAMP = 2
+    #: The time can decide which rows there are.
+    ROWS = 3
+
+
+_DATE_FUNCTIONS = {"current_date", "curdate", "today"}
+_TIME_FUNCTIONS = {
+    "clock_timestamp",
+    "current_datetime",
+    "current_localtime",
+    "current_localtimestamp",
+    "current_time",
+    "current_timestamp",
+    "current_timestamp_l_t_z",
+    "get_current_time",
+    "get_current_timestamp",
+    "getdate",
+    "getutcdate",
+    "localtime",
+    "localtimestamp",
+    "now",
+    "statement_timestamp",
+    "sysdate",
+    "sysdatetime",
+    "systimestamp",
+    "timeofday",
+    "transaction_timestamp",
+    # The warehouse's date may turn at another moment than this one.
+    "utc_date",
+    "utc_time",
+    "utc_timestamp",
+    "yesterday",
+}
+_DATE_LITERALS = {"today", "tomorrow", "yesterday"}
+_DAY_OR_LONGER = {"DAY", "WEEK", "MONTH", "QUARTER", "YEAR"}
+
+
+def function_name(node: exp.Func) -> str:
+    is_anonymous = isinstance(node, exp.Anonymous | exp.AnonymousAggFunc)
+    return (node.name if is_anonymous else node.sql_name()).lower()
+
+
+def clock_use(tree: exp.Expr, dialect: str) -> Clock:
+    uses = [(node, use) for node in tree.walk() if (use := _own_use(node, dialect))]
+    instants = [node for node, use in uses if use is Clock.STAMP and not _cut_to_date(node)]
+    if instants:
+        return Clock.ROWS if _shapes_rows(tree, instants) else Clock.STAMP
+    return Clock.DATE if uses else Clock.NONE
+
+
+def _own_use(node: exp.Expr, dialect: str) -> Clock:
+    if isinstance(node, exp.Literal):
+        if not node.is_string or dialect not in ("postgres", "redshift", "sqlite", ""):
+            return Clock.NONE
+        words = set(node.name.lower().split()) if len(node.name) < 30 else set()
+        if words == {"now"}:
+            return Clock.STAMP
+        return Clock.DATE if words & _DATE_LITERALS else Clock.NONE
+    if isinstance(node, exp.Column):
+        bare = not node.table and isinstance(node.this, exp.Identifier) and not node.this.quoted
+        name = node.name.lower()
+        is_keyword = name.startswith(("current_", "localtime", "sys"))
+        name = name if bare and is_keyword else ""
+    elif isinstance(node, exp.Func):
+        name = function_name(node)
+        arguments = list(node.iter_expressions())
+        if name == "age" and len(arguments) == 1:
+            return Clock.DATE
+        if name == "unix_timestamp" and not arguments:
+            return Clock.STAMP
+        if name == "ago" or (name == "current_date" and arguments):
+            return Clock.STAMP
+    else:
+        return Clock.NONE
+    if name in _DATE_FUNCTIONS:
+        return Clock.DATE
+    return Clock.STAMP if name in _TIME_FUNCTIONS else Clock.NONE
+
+
+def _cut_to_date(node: exp.Expr) -> bool:
+    """Whether only the session's date survives, as in `now()::date`."""
+    if not isinstance(node, exp.CurrentTimestamp | exp.Localtimestamp) or node.args.get("sysdate"):
+        return False
+    parent = node.parent
+    while isinstance(parent, exp.Paren) or (
+        isinstance(parent, exp.Cast) and parent.to.is_type("timestamp", "timestampntz")
+    ):
+        parent = parent.parent
+    if isinstance(parent, exp.Cast):
+        return parent.to.is_type("date")
+    if isinstance(parent, exp.TimestampTrunc | exp.DateTrunc):
+        return parent.text("unit").upper() in _DAY_OR_LONGER and not parent.args.get("zone")
+    return False
+
+
+def _shapes_rows(tree: exp.Expr, instants: list[exp.Expr]) -> bool:
+    """Follows the time through aliases, by name alone, to any use outside a select list."""
+    if not isinstance(tree, exp.Query) or _compares_whole_rows(tree):
+        return True
+    columns: dict[str, list[exp.Expr]] = {}
+    for column in tree.find_all(exp.Column):
+        columns.setdefault(column.name.lower(), []).append(column)
+    for join in tree.find_all(exp.Join):
+        for key in join.args.get("using") or []:
+            columns.setdefault(key.name.lower(), []).append(key)
+    pending = list(instants)
+    while pending:
+        item = _select_item(pending.pop())
+        if item is None or item.find(exp.Explode, exp.Unnest, *_SERIES):
+            return True
+        select = item.parent
+        assert isinstance(select, exp.Select)
+        is_subquery = isinstance(select.parent, exp.Subquery | exp.Exists)
+        if is_subquery and not isinstance(select.parent.parent, exp.From | exp.Join):  # type: ignore[union-attr]
+            pending.append(select)
+        if isinstance(select.parent, exp.SetOperation) or _is_picked_by_position(select, item):
+            return True
+        pending += columns.pop(item.alias_or_name.lower(), [])
+    return False
+
+
+_SERIES = (exp.GenerateSeries, exp.ExplodingGenerateSeries)
+
+
+def _select_item(node: exp.Expr) -> exp.Expr | None:
+    """The select-list entry that holds `node`; None when another clause holds it."""
+    while node.parent is not None:
+        if isinstance(node.parent, exp.Select):
+            return node if node.arg_key == "expressions" else None
+        node = node.parent
+    return None
+
+
+def _is_picked_by_position(select: exp.Select, item: exp.Expr) -> bool:
+    position = str((item.index or 0) + 1)
+    clauses = [clause for key in ("group", "order") if (clause := select.args.get(key))]
+    return any(
+        clause.args.get("all")
+        or any(
+            not literal.is_string and (literal.name == position or select.is_star)
+            for literal in clause.find_all(exp.Literal)
+        )
+        for clause in clauses
+    )
+
+
+def _compares_whole_rows(tree: exp.Expr) -> bool:
+    """Constructs through which a column can shape rows without being named."""
+    for node in tree.walk():
+        if isinstance(node, exp.Pivot | exp.Columns):
+            return True
+        if isinstance(node, exp.Join) and node.method == "NATURAL":
+            return True
+        if isinstance(node, exp.TableAlias) and node.columns and _renames_query(node):
+            return True
+    return False
+
+
+def _renames_query(alias: exp.TableAlias) -> bool:
+    return isinstance(alias.parent, exp.CTE | exp.Subquery) or (
+        isinstance(alias.parent, exp.Table) and isinstance(alias.parent.this, exp.Identifier)
+    )

@@ -1,0 +1,37 @@
+"""Relation names, spelled as the warehouse resolves them."""
+
+from functools import lru_cache
+
+from sqlglot import exp
+from sqlglot.dialects.dialect import Dialect
+
+#: One to three parts: database, schema and table.
+TableName = tuple[str, ...]
+
+
+def table_name(table: exp.Table, dialect: str) -> TableName | None:
+    """None when a part is not a plain identifier, as in a table function."""
+    normalizer = Dialect.get_or_raise(dialect)
+    names = []
+    for part in table.parts:
+        if not isinstance(part, exp.Identifier):
+            return None
+        name = normalizer.normalize_identifier(part.copy()).name
+        names.append(name.lower() if dialect == "duckdb" else name)
+    return tuple(names) or None
+
+
+@lru_cache(maxsize=65536)
+def parse_table_name(text: str, dialect: str) -> TableName | None:
+    try:
+        return table_name(exp.to_table(text, dialect=dialect), dialect)
+    except Exception:  # A source's external location can be any expression.
+        return None
+
+
+def relation_key(name: TableName) -> str:
+    """One string per relation, readable enough to show."""
+    return ".".join(
+        part if part.replace("_", "a").isalnum() else '"' + part.replace('"', '""') + '"'
+        for part in name
+    )

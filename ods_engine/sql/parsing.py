@@ -1,0 +1,76 @@
+"""The one way into sqlglot's parser, with the limits that keep it from crashing the process."""
+
+import logging
+
+from sqlglot import exp
+from sqlglot.dialects.dialect import Dialect
+from sqlglot.tokens import Token, TokenType
+
+MAX_SQL_CHARS = 5_000_000
+#: The compiled parser can overflow the C stack on deep nesting.
+MAX_NESTING = 100
+
+_DIALECT_BY_ADAPTER = {
+    "athena": "athena",
+    "bigquery": "bigquery",
+    "clickhouse": "clickhouse",
+    "databricks": "databricks",
+    "duckdb": "duckdb",
+    "fabric": "fabric",
+    "mysql": "mysql",
+    "postgres": "postgres",
+    "redshift": "redshift",
+    "snowflake": "snowflake",
+    "spark": "spark",
+    "sqlite": "sqlite",
+    "sqlserver": "tsql",
+    "trino": "trino",
+}
+_OPENERS = {TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE, TokenType.CASE}
+_CLOSERS = {TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END}
+_PREFIXES = {TokenType.NOT, TokenType.DASH, TokenType.PLUS, TokenType.TILDE}
+
+# sqlglot's warnings quote the SQL, which can hold secrets.
+logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
+
+
+class UnreadableSqlError(Exception):
+    """The message says why, and never quotes the SQL."""
+
+
+def dialect_for(adapter: str) -> str:
+    """sqlglot's name for a dbt adapter's dialect; empty for the generic one."""
+    return _DIALECT_BY_ADAPTER.get(adapter, "")
+
+
+def tokenize(sql: str, dialect: str) -> list[Token]:
+    if len(sql) > MAX_SQL_CHARS:
+        raise UnreadableSqlError(f"its SQL is longer than {MAX_SQL_CHARS:,} characters")
+    try:
+        return Dialect.get_or_raise(dialect).tokenize(sql)
+    except Exception as error:
+        raise UnreadableSqlError("its SQL can't be parsed") from error
+
+
+def parse(sql: str, dialect: str, tokens: list[Token] | None = None) -> list[exp.Expr]:
+    """Every statement in `sql`, or in `tokens` when they are given."""
+    tokens = tokenize(sql, dialect) if tokens is None else tokens
+    _check_nesting(tokens)
+    try:
+        trees = Dialect.get_or_raise(dialect).parser().parse(tokens, sql)
+    except Exception as error:  # Odd input makes sqlglot raise more than ParseError.
+        raise UnreadableSqlError("its SQL can't be parsed") from error
+    return [tree for tree in trees if tree is not None and not isinstance(tree, exp.Semicolon)]
+
+
+def _check_nesting(tokens: list[Token]) -> None:
+    depth = prefixes = 0
+    for token in tokens:
+        kind = token.token_type
+        prefixes = prefixes + 1 if kind in _PREFIXES else 0
+        if kind in _OPENERS:
+            depth += 1
+        elif kind in _CLOSERS:
+            depth = max(depth - 1, 0)
+        if depth + prefixes > MAX_NESTING:
+            raise UnreadableSqlError(f"its SQL is nested more than {MAX_NESTING} levels deep")

@@ -1,0 +1,216 @@
+"""Everything that a piece of SQL depends on besides its own text."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
+
+from pydantic import BaseModel, ConfigDict
+from sqlglot import exp
+from sqlglot.tokens import Token, TokenType
+
+from ods_engine.sql.clock import Clock, clock_use, function_name
+from ods_engine.sql.names import TableName, table_name
+from ods_engine.sql.parsing import UnreadableSqlError, parse, tokenize
+
+
+class Reads(BaseModel):
+    """Holds names only, never SQL, so it can be stored."""
+
+    model_config = ConfigDict(frozen=True)
+
+    tables: tuple[TableName, ...] = ()
+    #: Lower-case names that are called. The warehouse says which of them a user defined.
+    functions: tuple[str, ...] = ()
+    #: Calls with a schema in front, which can't be built-ins.
+    calls_user_function: bool = False
+    clock: Clock = Clock.NONE
+    random: bool = False
+    #: It converts between time zones, so the session's zone matters.
+    zoned: bool = False
+    #: Its column list can depend on the data, as with a pivot.
+    data_shapes_columns: bool = False
+    #: Why this list may be incomplete.
+    unknown: str | None = None
+
+
+class Statement(BaseModel):
+    """A statement of a hook that can read or change data."""
+
+    model_config = ConfigDict(frozen=True)
+
+    reads: Reads
+    #: Set for a plain insert, whose target is not in `reads`.
+    appends_to: TableName | None = None
+
+
+_PURE_TABLE_FUNCTIONS = re.compile(
+    r"(exploding_)?generate_(series|subscripts|date_array|timestamp_array)|generator|range|unnest"
+    r"|flatten|(pos)?explode(_outer)?|inline|stack|sequence|split_to_table|strtok_split_to_table"
+    r"|j_s_o_n_(table|keys)|jsonb?_(each|tree|array_elements|object_keys|to_record(set)?)(_text)?"
+    r"|regexp_(split_to_table|matches)|string_to_table|repeat"
+)
+_OUTSIDE_STATE = re.compile(
+    r"pg_(?!typeof).*|txid_.*|dblink.*|read_.*|system\$.*|lo_.*|.*_to_xml.*|has_.*_privilege"
+    r"|(next|curr|last|set)val|current_(setting|role|user|schemas?)|set_config|session_user"
+    r"|getenv|getvariable|identifier|(obj|col)_description|to_reg.*|external_query|query(_table)?"
+)
+_RANDOM = {"rand", "random", "randn", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "uuid_string"}
+_ZONED = re.compile(
+    r"timestamp_?l?tz|time\s?zone|timetz|to_timestamp|now\s*\(|current_time|localtime|date_trunc",
+    re.IGNORECASE,
+)
+_SYSTEM_SCHEMAS = {"information_schema", "pg_catalog"}
+_KEEPS_DATA = re.compile(
+    r"grant|revoke|comment|analy[sz]e|vacuum|checkpoint|begin$|commit|optimize|reindex|cluster"
+    r"|create (unique )?index|drop index|create (schema|statistics)"
+    r"|alter (table|view) .* (owner to|add (constraint|primary key)|set (tag|tblproperties))"
+    r"|(set|reset) (?!.*(search_path|schema|role|variable|authorization))"
+)
+
+
+def query_reads(sql: str, dialect: str) -> Reads:
+    """What a model's or test's query reads. Never raises: what it can't tell is `unknown`."""
+    try:
+        tokens = tokenize(sql, dialect)
+        trees = parse(sql, dialect, tokens)
+    except UnreadableSqlError as error:
+        return Reads(unknown=str(error))
+    # The catalog gives a view's definition as a whole `create view`.
+    trees = [
+        tree.expression if isinstance(tree, exp.Create) and tree.kind == "VIEW" else tree
+        for tree in trees
+    ]
+    if len(trees) != 1 or not isinstance(trees[0], exp.Query | exp.Values | exp.Pivot):
+        return Reads(unknown="its SQL is not a single query")
+    return _tree_reads(trees[0], tokens, sql, dialect)
+
+
+def hook_statements(sql: str, dialect: str) -> list[Statement]:
+    """The statements of a hook, without those that leave data alone, such as grants."""
+    try:
+        tokens = tokenize(sql, dialect)
+    except UnreadableSqlError:
+        return [_UNREADABLE_HOOK]
+    chunks = (
+        list(chunk)
+        for is_separator, chunk in groupby(tokens, lambda t: t.token_type is TokenType.SEMICOLON)
+        if not is_separator
+    )
+    return [
+        _statement(chunk, sql, dialect)
+        for chunk in chunks
+        if not _KEEPS_DATA.match(" ".join(token.text.lower() for token in chunk[:200]))
+    ]
+
+
+def merge_reads(parts: Iterable[Reads]) -> Reads:
+    parts = list(parts)
+    return Reads(
+        tables=tuple(sorted({table for part in parts for table in part.tables})),
+        functions=tuple(sorted({name for part in parts for name in part.functions})),
+        calls_user_function=any(part.calls_user_function for part in parts),
+        clock=max((part.clock for part in parts), default=Clock.NONE),
+        random=any(part.random for part in parts),
+        zoned=any(part.zoned for part in parts),
+        data_shapes_columns=any(part.data_shapes_columns for part in parts),
+        unknown=next((part.unknown for part in parts if part.unknown), None),
+    )
+
+
+_UNREADABLE_HOOK = Statement(reads=Reads(unknown="a hook runs a statement that ODS can't read"))
+_READABLE_STATEMENTS = (
+    exp.Query,
+    exp.Insert,
+    exp.Update,
+    exp.Delete,
+    exp.Merge,
+    exp.TruncateTable,
+    exp.Alter,
+    exp.Create,
+    exp.Drop,
+)
+
+
+def _statement(tokens: list[Token], sql: str, dialect: str) -> Statement:
+    try:
+        (tree,) = parse(sql, dialect, tokens)
+    except (UnreadableSqlError, ValueError):
+        return _UNREADABLE_HOOK
+    if not isinstance(tree, _READABLE_STATEMENTS) or tree.find(exp.Command):
+        return _UNREADABLE_HOOK
+    if isinstance(tree, exp.Create | exp.Drop) and tree.kind not in ("TABLE", "VIEW"):
+        return _UNREADABLE_HOOK
+    appends_to = None
+    if isinstance(tree, exp.Insert) and not tree.args.get("overwrite"):
+        target = tree.this.find(exp.Table)
+        if target is not None and (appends_to := table_name(target, dialect)):
+            target.pop()
+    reads = _tree_reads(tree, tokens, sql, dialect)
+    return Statement(reads=reads, appends_to=appends_to)
+
+
+def _tree_reads(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str) -> Reads:
+    tables: set[TableName] = set()
+    unknown = None
+    calls = {
+        name.text.lower()
+        for name, following in pairwise(tokens)
+        if following.token_type is TokenType.L_PAREN and name.text.replace("$", "").isidentifier()
+    }
+    used = set()
+    for node in tree.walk():
+        if isinstance(node, exp.Func):
+            used.add(function_name(node))
+        if isinstance(node, exp.Table) and (name := table_name(node, dialect)):
+            if _SYSTEM_SCHEMAS & {part.lower() for part in name[:-1]}:
+                unknown = "it reads the warehouse's own catalog"
+            elif len(name) > 1 or name[0].lower() not in _visible_ctes(node):
+                tables.add(name)
+        elif isinstance(node, exp.Table | exp.Lateral | exp.TableFromRows):
+            if not all(_is_pure_row_source(source) for source in _row_sources(node)):
+                unknown = "it reads from a file or a table function"
+        elif isinstance(node, exp.Parameter | exp.SessionParameter | exp.NextValueFor):
+            unknown = "it reads a session variable or a sequence"
+    if outside := sorted(name for name in used if _OUTSIDE_STATE.fullmatch(name)):
+        unknown = f"it calls {outside[0]}(), whose result ODS can't track"
+    return Reads(
+        tables=tuple(sorted(tables)),
+        functions=tuple(sorted(calls)),
+        calls_user_function=any(
+            isinstance(dot.expression, exp.Anonymous) for dot in tree.find_all(exp.Dot)
+        ),
+        clock=clock_use(tree, dialect),
+        random=bool(used & _RANDOM) or tree.find(exp.TableSample) is not None,
+        zoned=bool(_ZONED.search(sql, tokens[0].start, tokens[-1].end + 1)),
+        data_shapes_columns=tree.find(exp.Pivot) is not None,
+        unknown=unknown,
+    )
+
+
+def _row_sources(node: exp.Expr) -> list[exp.Expr]:
+    return [item.this for item in node.args.get("rows_from") or []] or [node.this]
+
+
+def _is_pure_row_source(source: exp.Expr | None) -> bool:
+    if isinstance(source, exp.Query | exp.Unnest | exp.Values | exp.JSONTable):
+        return True
+    return isinstance(source, exp.Func) and bool(
+        _PURE_TABLE_FUNCTIONS.fullmatch(function_name(source))
+    )
+
+
+def _visible_ctes(table: exp.Table) -> Iterator[str]:
+    """Inside `with orders as (select * from orders)`, `orders` is the real table."""
+    node: exp.Expr = table
+    while (parent := node.parent) is not None:
+        if isinstance(parent, exp.With):
+            visible = parent.expressions if parent.recursive else parent.expressions[: node.index]
+        else:
+            clause = parent.args.get("with_")
+            visible = clause.expressions if clause is not None and clause is not node else []
+        for cte in visible:
+            alias = cte.args["alias"].this
+            # A quoted "Orders" and a bare orders can be different names.
+            if alias.name == table.name or not (alias.quoted or table.this.quoted):
+                yield alias.name.lower()
+        node = parent

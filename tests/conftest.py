@@ -1,0 +1,25 @@
+from functools import partial
+
+import pytest
+
+from tests.support import environment, postgres
+
+
+@pytest.fixture(scope="session", autouse=True)
+def clean_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        environment.isolate(patch, config_home=tmp_path_factory.mktemp("config-home"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def postgres_server(clean_environment):
+    """Each xdist worker starts its own server, the first time it needs one."""
+    with postgres.running_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_database(postgres_server):
+    """Call it for an empty database: `host`, `port`, `user`, `dbname`, `url`, `query()`."""
+    return partial(postgres.create_database, postgres_server)

@@ -1,0 +1,16 @@
+"""Layered settings: files, profiles, `ODS__` variables and flags, with secret references."""
+
+from ods_engine.config.loading import load_config
+from ods_engine.config.secrets import SecretRef
+from ods_engine.config.settings import Config, ConfigFile, Flag, Profile, Setting, Source
+
+__all__ = [
+    "Config",
+    "ConfigFile",
+    "Flag",
+    "Profile",
+    "SecretRef",
+    "Setting",
+    "Source",
+    "load_config",
+]

@@ -1,0 +1,117 @@
+"""Every configuration key and its type. Defaults belong to the code that reads a key."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator
+
+from ods_engine.config.secrets import SecretRef
+
+
+def _text_or_secret(value: Any) -> Any:
+    if isinstance(value, SecretRef) or (isinstance(value, str) and value and "\0" not in value):
+        return value
+    raise ValueError("should be a path, a postgresql:// URL or a secret reference")
+
+
+def _secret(value: Any) -> Any:
+    if isinstance(value, SecretRef):
+        return value
+    raise ValueError('should be a secret reference, such as { secret = "env:NAME" }')
+
+
+def _known_version(version: int) -> int:
+    if version != 1:
+        raise ValueError("should be 1, the only version that this ODS reads")
+    return version
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("should hold no NUL character")
+    return text
+
+
+Text = Annotated[str, Field(min_length=1), AfterValidator(_without_nul)]
+Count = Annotated[int, Field(ge=0)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
+
+
+class Project(Section):
+    name: Text | None = None
+
+
+class Output(Section):
+    format: Literal["human", "plain", "json"] | None = None
+    color: Literal["auto", "always", "never"] | None = None
+    width: Annotated[int, Field(ge=20, le=65535)] | None = None
+
+
+class Log(Section):
+    level: Literal["off", "error", "warn", "info", "debug", "trace"] | None = None
+
+
+class Cost(Section):
+    rate_per_hour: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    unit: Text
+
+
+class State(Section):
+    db: Annotated[Any, PlainValidator(_text_or_secret)] = None
+    environment: Text | None = None
+    cost: Cost | None = None
+    digest_key: Annotated[Any, PlainValidator(_secret)] = None
+    scan_budget_rows: Count | None = None
+    skip_hooks_when_idle: bool | None = None
+    driver: Literal["auto", "worker", "cli"] | None = None
+    lease_wait_secs: Count | None = None
+
+
+class HealthSelector(Section):
+    resource_type: list[str] | None = None
+    tags: list[str] | None = None
+    path: list[str] | None = None
+    name: list[str] | None = None
+
+
+class HealthCheck(Section):
+    severity: Literal["error", "warn", "info", "off"] | None = None
+    select: HealthSelector | None = None
+    exclude: HealthSelector | None = None
+
+
+class Health(Section):
+    unknown_counts_as: Literal["unknown", "warning"] | None = None
+    builtin: dict[str, HealthCheck] | None = None
+
+
+class Policy(Section):
+    rules: dict[str, Any] | None = None
+
+
+class Provider(Section):
+    kind: Text | None = None
+    settings: dict[str, Any] | None = None
+
+
+class DbtSettings(Section):
+    program: Text | None = None
+    project_dir: Text | None = None
+    profiles_dir: Text | None = None
+    profile: Text | None = None
+    target: Text | None = None
+    target_dir: Text | None = None
+
+
+class Document(Section):
+    version: Annotated[int, AfterValidator(_known_version)] | None = None
+    default_profile: Text | None = None
+    project: Project | None = None
+    output: Output | None = None
+    log: Log | None = None
+    state: State | None = None
+    health: Health | None = None
+    policy: Policy | None = None
+    providers: dict[str, Provider] | None = None

@@ -1,0 +1,1 @@
+"""The `ods` command: click commands that call the engine, and views of what it returns."""

@@ -1,0 +1,3 @@
+from ods_cli.main import main
+
+raise SystemExit(main())

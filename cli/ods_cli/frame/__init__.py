@@ -1,0 +1,52 @@
+"""What every command shares: global flags, configuration, output modes and the envelope.
+
+A command returns an `Output`, or raises `OdsError`, and prints nothing itself:
+
+    @click.group(cls=Group)
+    def things() -> None: ...
+
+    @things.command()
+    @project_options
+    def count() -> Output:
+        report = open_engine().count()
+        return Output(report, [Title("Things"), Fields({"count": report.count})], report.warnings)
+
+The result goes into the JSON envelope. The view's blocks are drawn in the human and plain modes,
+which also make every string safe for a terminal.
+"""
+
+from ods_cli.frame.blocks import Block, Fields, Line, Raw, Styled, Table, Title, Tree, View
+from ods_cli.frame.commands import Command, Group, ManyValues
+from ods_cli.frame.options import (
+    combine,
+    dbt_options,
+    project_options,
+    scope_options,
+    state_db_option,
+)
+from ods_cli.frame.output import Output
+from ods_cli.frame.session import Session, current_session, open_engine
+
+__all__ = [
+    "Block",
+    "Command",
+    "Fields",
+    "Group",
+    "Line",
+    "ManyValues",
+    "Output",
+    "Raw",
+    "Session",
+    "Styled",
+    "Table",
+    "Title",
+    "Tree",
+    "View",
+    "combine",
+    "current_session",
+    "dbt_options",
+    "open_engine",
+    "project_options",
+    "scope_options",
+    "state_db_option",
+]

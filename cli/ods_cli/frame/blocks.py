@@ -1,0 +1,91 @@
+"""The parts that a view is made of. Their strings are always text, never markup."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+Tone = Literal["strong", "good", "bad", "warning", "accent", "muted"]
+
+
+class Styled(NamedTuple):
+    text: str
+    tone: Tone | None
+
+
+#: None is a figure that nobody reported, and shows as a dash.
+Cell = str | int | Styled | None
+
+
+class Title(NamedTuple):
+    text: str
+
+
+class Line(NamedTuple):
+    """Consecutive lines form one paragraph."""
+
+    text: Cell
+
+
+class Fields(NamedTuple):
+    """Labelled values. One that is None is left out."""
+
+    values: Mapping[str, Cell]
+
+
+class Table(NamedTuple):
+    """Nothing is drawn for a table with no rows."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    title: str | None = None
+
+
+class Tree(NamedTuple):
+    label: Cell
+    children: Sequence["Tree"] = ()
+
+
+class Raw(NamedTuple):
+    """A document for another program. It is never wrapped, and warnings then go to stderr."""
+
+    text: str
+
+
+Block = Title | Line | Fields | Table | Tree | Raw
+View = Iterable[Block]
+
+# Controls, line separators and the characters that reorder text.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spell out each character that a terminal would obey, except tabs and line feeds."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def styled(cell: Cell) -> Styled:
+    """A cell as one line of printable text."""
+    text, tone = cell if isinstance(cell, Styled) else ("—" if cell is None else str(cell), None)
+    return Styled(printable(re.sub(r"\r?\n|\t", " ", text)), tone)
+
+
+def paragraphs(view: View) -> list[list[Block]]:
+    """The blocks that have something to show, in the groups that blank lines separate."""
+    groups: list[list[Block]] = []
+    for block in view:
+        if isinstance(block, Table) and not block.rows:
+            continue
+        if groups and type(block) is type(groups[-1][-1]) and isinstance(block, Line | Tree):
+            groups[-1].append(block)
+        else:
+            groups.append([block])
+    return groups
+
+
+def walk(tree: Tree) -> Iterable[tuple[int, Cell]]:
+    """Each label with its depth. A lineage can be deeper than Python's stack."""
+    stack = [(0, tree)]
+    while stack:
+        depth, node = stack.pop()
+        yield depth, node.label
+        stack.extend((depth + 1, child) for child in reversed(node.children))

@@ -1,0 +1,225 @@
+"""click commands that take the global flags at every level, and groups that load lazily."""
+
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import click
+
+from ods_cli.frame.logs import LEVELS
+from ods_cli.frame.session import Session
+from ods_cli.frame.streams import write_stdout
+from ods_engine.errors import ErrorCode, OdsError
+
+
+class ManyValues(click.Option):
+    """An option that takes every word up to the next flag, as dbt's `-s a b c` does."""
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **(settings | {"multiple": True}))
+
+
+class _GlobalFlag(click.Option):
+    def __init__(self, *names: str, **settings: Any) -> None:
+        super().__init__(names, expose_value=False, callback=_remember_flag, **settings)
+
+
+def _remember_flag(ctx: click.Context, flag: click.Parameter, value: Any) -> None:
+    if value and flag.name:
+        flags = ctx.ensure_object(Session).flags
+        flags[flag.name] = value + flags.get("verbose", 0) if flag.name == "verbose" else value
+
+
+def _show_help(ctx: click.Context, _: click.Parameter, value: bool) -> None:
+    if value and not ctx.resilient_parsing:
+        write_stdout(ctx.get_help() + "\n")
+        ctx.exit()
+
+
+_GLOBAL_FLAGS = [
+    _GlobalFlag(
+        "-o",
+        "--output",
+        type=click.Choice(["human", "plain", "json"]),
+        metavar="MODE",
+        help="human, plain or json. Default: human on a terminal, else plain.",
+    ),
+    _GlobalFlag("--json", is_flag=True, help="Short for --output json."),
+    _GlobalFlag(
+        "--color",
+        type=click.Choice(["auto", "always", "never"]),
+        metavar="WHEN",
+        help="auto, always or never.",
+    ),
+    _GlobalFlag(
+        "--width", type=click.IntRange(20, 65535), metavar="COLUMNS", help="Width of human output."
+    ),
+    _GlobalFlag(
+        "--log-level",
+        type=click.Choice(list(LEVELS)),
+        metavar="LEVEL",
+        help="off, error, warn (the default), info, debug or trace.",
+    ),
+    _GlobalFlag("-v", "--verbose", count=True, help="Log more: -v info, -vv debug, -vvv trace."),
+    _GlobalFlag("-q", "--quiet", is_flag=True, help="Log only errors, and show no progress."),
+    _GlobalFlag("--profile", metavar="NAME", help="The ODS configuration profile to use."),
+]
+
+
+class _Framed(click.Command):
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        own = super().get_params(ctx)
+        return [*own, *_GLOBAL_FLAGS]
+
+    def get_help_option(self, ctx: click.Context) -> click.Option | None:
+        option = super().get_help_option(ctx)
+        if option:
+            option.callback = _show_help
+        return option
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if isinstance(self, click.Group):
+            self.format_commands(ctx, formatter)
+        for title, params in (
+            ("Options", super().get_params(ctx)),
+            ("Global options", _GLOBAL_FLAGS),
+        ):
+            with formatter.section(title):
+                formatter.write_dl([row for param in params if (row := param.get_help_record(ctx))])
+
+
+class Command(_Framed):
+    """A command whose function returns an `Output`.
+
+    `envelope` is its name in JSON, by default its path with dots. `passthrough` names the
+    parameter that receives the words after `--`.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        envelope: str | None = None,
+        passthrough: str | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__(*args, **settings)
+        self._envelope = envelope
+        self._passthrough = passthrough
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        tail = [f"[-- {self._passthrough.upper()}...]"] if self._passthrough else []
+        return super().collect_usage_pieces(ctx) + tail
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words = iter(args)
+        parsed = list(self._repeat_many_values(ctx, words))
+        literal = list(words)
+        if self._passthrough:
+            rest = super().parse_args(ctx, parsed)
+            ctx.params[self._passthrough] = tuple(literal)
+            return rest
+        return super().parse_args(ctx, [*parsed, "--", *literal] if literal else parsed)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        session = ctx.ensure_object(Session)
+        session.command = self._envelope or ".".join(ctx.command_path.split()[1:])
+        try:
+            session.start()
+        except click.UsageError as error:
+            ctx.fail(error.message)
+        return super().invoke(ctx)
+
+    def _repeat_many_values(self, ctx: click.Context, words: Iterator[str]) -> Iterator[str]:
+        """Rewrite `-s a b` as `-s a -s b`, consuming words up to and including `--`."""
+        takes_value = {
+            name: option
+            for option in self.get_params(ctx)
+            if isinstance(option, click.Option) and not (option.is_flag or option.count)
+            for name in option.opts
+        }
+        collecting: list[str] = []
+        for word in words:
+            if word == "--":
+                return
+            if not word.startswith("-"):
+                yield from (*collecting, word)
+                continue
+            yield word
+            option, needs_value = _find_option(word, takes_value)
+            collecting = option.opts[:1] if isinstance(option, ManyValues) else []
+            if needs_value and (value := next(words, None)) is not None:
+                # No selector starts with a dash: `-s --json` has lost its value.
+                if collecting and value.startswith("-"):
+                    ctx.fail(f"Option '{word}' requires an argument.")
+                yield value
+
+
+def _find_option(
+    word: str, options: Mapping[str, click.Option]
+) -> tuple[click.Option | None, bool]:
+    """The option in `word` that takes a value, and whether that value is the next word."""
+    if word.startswith("--"):
+        name, equals, _ = word.partition("=")
+        return options.get(name), name in options and not equals
+    for end, letter in enumerate(word[1:], start=2):
+        if option := options.get(f"-{letter}"):
+            return option, end == len(word)
+    return None, False
+
+
+class Lazy(NamedTuple):
+    """A subcommand that is imported only when it is used."""
+
+    #: `module:attribute`
+    location: str
+    summary: str
+
+
+class Group(_Framed, click.Group):
+    command_class = Command
+    group_class = type
+
+    def __init__(self, *args: Any, lazy: Mapping[str, Lazy] | None = None, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self._lazy = lazy or {}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*self._lazy, *self.commands]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self._lazy:
+            return super().get_command(ctx, cmd_name)
+        module, _, attribute = self._lazy[cmd_name].location.partition(":")
+        command: click.Command = getattr(import_module(module), attribute)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        ready = [(name, lazy.summary) for name, lazy in self._lazy.items()]
+        planned: list[tuple[str, str]] = []
+        for name, command in self.commands.items():
+            rows = planned if isinstance(command, Planned) else ready
+            rows.append((name, command.get_short_help_str(limit=200)))
+        for title, rows in (("Commands", ready), ("Planned commands", planned)):
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+
+class Planned(Command):
+    """A command that isn't built yet. It accepts any arguments and exits with status 3."""
+
+    def __init__(self, name: str, summary: str) -> None:
+        super().__init__(
+            name,
+            help=f"{summary}\n\nThis command is planned, and not implemented yet.",
+            callback=self._refuse,
+            context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
+        )
+
+    @staticmethod
+    def _refuse() -> None:
+        raise OdsError(
+            ErrorCode.NOT_IMPLEMENTED,
+            f"`{click.get_current_context().command_path}` is not implemented yet",
+            "`ods --help` lists the commands that are available",
+        )

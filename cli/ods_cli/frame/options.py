@@ -1,0 +1,95 @@
+"""Options that many commands share. They reach `open_engine()`, not the command's function."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+import click
+
+from ods_cli.frame.session import Session
+from ods_engine.errors import ErrorCode, OdsError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Decorator = Callable[[Any], Any]
+
+
+def combine(*decorators: Decorator) -> Callable[[Function], Function]:
+    """Several options as one decorator, listed in this order in the help."""
+
+    def decorate(function: Function) -> Function:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value == "":
+        # An unset shell variable must not silently mean the default target or store.
+        raise click.BadParameter("it can't be empty.")
+    if value is not None and option.name:
+        ctx.ensure_object(Session).engine_arguments[option.name] = value
+
+
+def _engine_option(name: str, metavar: str, description: str, *, path: bool = False) -> Decorator:
+    return click.option(
+        name,
+        metavar=metavar,
+        help=description,
+        # The type only drives completion: the engine checks paths, and gives a coded error.
+        type=click.Path(readable=False) if path else None,
+        expose_value=False,
+        callback=_remember,
+    )
+
+
+def _artifacts_option(function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def checked(*args: Any, artifacts: str, **options: Any) -> Any:
+        if artifacts == "info-schema":
+            raise OdsError(
+                ErrorCode.ARTIFACTS,
+                "--artifacts info-schema is not supported: ODS reads dbt's JSON artifacts",
+                "have dbt write manifest.json, and use --artifacts json or leave it out",
+            )
+        return function(*args, **options)
+
+    return click.option(
+        "--artifacts",
+        type=click.Choice(["auto", "json", "info-schema"]),
+        default="auto",
+        metavar="FORMAT",
+        help="auto or json, which both read manifest.json.",
+    )(checked)
+
+
+project_options = combine(
+    _engine_option(
+        "--project-dir", "DIR", "The dbt project. Default: the current folder.", path=True
+    ),
+    _engine_option(
+        "--target-dir", "DIR", "dbt's artifacts. Default: the project's target folder.", path=True
+    ),
+    _artifacts_option,
+)
+state_db_option = combine(
+    _engine_option(
+        "--state-db",
+        "PATH|URL",
+        "A SQLite file or a postgresql:// URL. Default: .ods/state.db.",
+        path=True,
+    )
+)
+#: Which recorded state to use.
+scope_options = combine(
+    state_db_option,
+    _engine_option("--environment", "NAME", "Keep state under this name. Default: the dbt target."),
+    _engine_option("--target", "NAME", "The dbt target."),
+)
+#: How to start dbt.
+dbt_options = combine(
+    _engine_option("--dbt", "PROGRAM", "The dbt executable. Default: dbt.", path=True),
+    _engine_option("--profiles-dir", "DIR", "The folder of profiles.yml.", path=True),
+    _engine_option("--dbt-profile", "NAME", "The profile in profiles.yml (dbt's --profile)."),
+)

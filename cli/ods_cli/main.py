@@ -1,0 +1,142 @@
+"""The entry point: the command tree, and the one place where failures become exit statuses."""
+
+import io
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+import click
+
+from ods_cli.frame.blocks import Fields, printable
+from ods_cli.frame.commands import Group, Lazy, Planned
+from ods_cli.frame.output import SCHEMA_VERSION, Output, emit, say_error
+from ods_cli.frame.session import Session
+from ods_cli.frame.streams import prepare_streams, write_stderr, write_stdout
+from ods_engine.errors import ErrorCode, ExitStatus, OdsError
+from ods_engine.version import __version__
+
+log = logging.getLogger(__name__)
+
+_LAZY = {
+    "state": Lazy("ods_cli.state:state", "Build only what needs building, and explain why."),
+    "lineage": Lazy("ods_cli.lineage:lineage", "Trace columns, and the impact of a change."),
+    "config": Lazy("ods_cli.config:config", "Inspect the configuration."),
+    "completions": Lazy("ods_cli.completions:completions", "Print a shell completion script."),
+}
+_PLANNED = {
+    "doctor": "Check that ODS can work here.",
+    "health": "Run health checks on the project.",
+    "erd": "Draw entity-relationship diagrams.",
+    "usage": "Show how models and columns are used.",
+    "ci": "Review the impact of a change in CI.",
+    "serve": "Serve the dashboard.",
+    "mcp": "Serve tools to AI agents.",
+    "metadata": "Inspect warehouse metadata.",
+    "lsp": "Run the language server.",
+    "agent": "Run the analytics-engineering agent.",
+}
+if not ((_spec := find_spec("ods_cli.lineage")) and _spec.origin):
+    _PLANNED["lineage"] = _LAZY.pop("lineage").summary
+
+
+def _show_version(ctx: click.Context, _: click.Parameter, value: bool) -> None:
+    if value and not ctx.resilient_parsing:
+        write_stdout(f"ods {__version__}\n")
+        ctx.exit()
+
+
+@click.group(
+    "ods",
+    cls=Group,
+    lazy=_LAZY,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit status: 0 success, 1 failure, 2 usage, 3 not implemented, 4 configuration, "
+    "5 check failed.",
+)
+@click.option(
+    "-V",
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_version,
+    help="Show the version and exit.",
+)
+def ods() -> None:
+    """Build only what changed in a dbt project, and know why."""
+
+
+@ods.command()
+def version() -> Output:
+    """Show the versions of ODS and of its JSON output."""
+    schema = "{major}.{minor}".format_map(SCHEMA_VERSION)
+    return Output(
+        {"ods_version": __version__, "output_schema_version": SCHEMA_VERSION},
+        [Fields({"ods": __version__, "output schema": schema})],
+    )
+
+
+for _name, _summary in _PLANNED.items():
+    ods.add_command(Planned(_name, _summary))
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    prepare_streams()
+    if instruction := os.environ.get("_ODS_COMPLETE"):
+        from ods_cli.completions import complete
+
+        return complete(ods, instruction)
+    session = Session()
+    try:
+        return _run(sys.argv[1:] if args is None else args, session)
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except click.UsageError as error:
+        write_stderr(printable(_usage_text(error)))
+        return ExitStatus.USAGE
+    except (Exception, KeyboardInterrupt) as error:
+        return _report(_coded(error), session)
+
+
+def _run(args: Sequence[str], session: Session) -> int:
+    with ods.make_context("ods", list(args), obj=session) as ctx:
+        output: Output | None = ods.invoke(ctx)
+        if output is None:
+            return ExitStatus.SUCCESS
+        emit(output, session)
+    return output.error.exit_status if output.error else ExitStatus.SUCCESS
+
+
+def _report(error: OdsError, session: Session) -> int:
+    if error.code != ErrorCode.OUTPUT_FAILED:
+        try:
+            emit(Output(None, error=error), session)
+            return error.exit_status
+        except OdsError as output_error:
+            say_error(error, session)
+            error = output_error
+    say_error(error, session)
+    return error.exit_status
+
+
+def _coded(error: BaseException) -> OdsError:
+    if isinstance(error, OdsError):
+        return error
+    if isinstance(error, KeyboardInterrupt):
+        return OdsError(ErrorCode.RUN_FAILED, "interrupted")
+    log.debug("the internal error came from here", exc_info=error)
+    # An unforeseen message can quote SQL or a connection string, so only its type is shown.
+    cause = error.strerror if isinstance(error, OSError) else None
+    return OdsError(
+        ErrorCode.INTERNAL,
+        f"internal error: {type(error).__name__}" + (f" ({cause})" if cause else ""),
+        "run the command again with -vv for the details, and report them",
+    )
+
+
+def _usage_text(error: click.UsageError) -> str:
+    text = io.StringIO()
+    error.show(text)
+    return text.getvalue().rstrip()

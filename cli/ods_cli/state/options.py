@@ -1,0 +1,33 @@
+"""Options that several `ods state` commands take."""
+
+import click
+
+from ods_cli.frame import ManyValues, combine, project_options, scope_options
+
+recorded_state_options = combine(project_options, scope_options)
+
+vars_option = click.option(
+    "--vars", metavar="YAML", help="dbt's --vars. The values are never shown or stored."
+)
+sources_option = click.option(
+    "--sources",
+    type=click.Path(readable=False),
+    metavar="PATH",
+    help="The sources.json that `dbt source freshness` wrote.",
+)
+limit_option = click.option(
+    "--limit",
+    type=click.IntRange(1, 1_000_000),
+    default=20,
+    metavar="N",
+    help="How many to list, newest first. Default: 20.",
+)
+offline_select_option = click.option(
+    "-s",
+    "--select",
+    cls=ManyValues,
+    metavar="SPEC...",
+    help="Show only these nodes: names with or without +, tag:, path: or fqn:.",
+)
+#: What a plan made without dbt needs.
+forecast_options = combine(vars_option, sources_option, recorded_state_options)

@@ -1,0 +1,183 @@
+"""The commands that run dbt: build, run, seed, snapshot, test and compile."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from ods_cli.frame import (
+    Command,
+    ManyValues,
+    Output,
+    combine,
+    current_session,
+    dbt_options,
+    open_engine,
+)
+from ods_cli.state.options import recorded_state_options, sources_option, vars_option
+from ods_cli.state.progress import Progress
+from ods_cli.state.views.run import run_view
+from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.options import Command as DbtCommand
+from ods_engine.options import RunOptions
+
+_selection = combine(
+    click.option(
+        "-s",
+        "--select",
+        cls=ManyValues,
+        metavar="SPEC...",
+        help="Consider only these nodes, in dbt's selection syntax.",
+    ),
+    click.option("--exclude", cls=ManyValues, metavar="SPEC...", help="Leave these nodes out."),
+    click.option("--selector", metavar="NAME", help="A selector from selectors.yml."),
+    click.option(
+        "--indirect-selection",
+        type=click.Choice(["eager", "cautious", "buildable", "empty"]),
+        default="eager",
+        metavar="MODE",
+        help="Which tests come with a node: eager (the default), cautious, buildable or empty.",
+    ),
+    click.option(
+        "--state",
+        type=click.Path(readable=False),
+        metavar="DIR",
+        help="Artifacts for state: and result: selectors. Nothing is deferred to them.",
+    ),
+)
+_resource_types = combine(
+    click.option(
+        "--resource-type",
+        "resource_types",
+        cls=ManyValues,
+        type=click.Choice(["model", "seed", "snapshot"]),
+        metavar="TYPE...",
+        help="Build only these types: model, seed or snapshot.",
+    ),
+    click.option(
+        "--exclude-resource-type",
+        "exclude_resource_types",
+        cls=ManyValues,
+        type=click.Choice(["model", "seed", "snapshot", "test"]),
+        metavar="TYPE...",
+        help="Leave out these types: model, seed, snapshot or test (unit tests too).",
+    ),
+)
+_full_refresh = click.option(
+    "--full-refresh",
+    is_flag=True,
+    default=None,
+    help="Rebuild the selected incremental models and seeds from scratch.",
+)
+_event_times = combine(
+    click.option("--event-time-start", metavar="TIME", help="Where microbatch models start."),
+    click.option("--event-time-end", metavar="TIME", help="Where microbatch models end."),
+)
+_all_tests = click.option(
+    "--all", "all_tests", is_flag=True, help="Run every selected test, and reuse no result."
+)
+_dry_run = click.option("--dry-run", is_flag=True, help="Plan, but build and record nothing.")
+_preparation = combine(
+    vars_option,
+    click.option(
+        "--no-compile",
+        is_flag=True,
+        help="Plan from the artifacts in the target folder, and measure no source.",
+    ),
+    click.option(
+        "--no-source-freshness",
+        is_flag=True,
+        help="Measure no source: take their versions from --sources.",
+    ),
+    sources_option,
+    recorded_state_options,
+    dbt_options,
+    click.option(
+        "--dbt-output",
+        type=click.Choice(["stderr", "capture"]),
+        metavar="WHERE",
+        help="stderr (the default), or capture: show only dbt's last lines, after a failure.",
+    ),
+)
+
+
+def _run(
+    command: DbtCommand,
+    *,
+    no_compile: bool,
+    no_source_freshness: bool,
+    dbt_output: str | None,
+    **options: Any,
+) -> Output:
+    session = current_session()
+    run_options = RunOptions(
+        compile=not no_compile, source_freshness=not no_source_freshness, **options
+    )
+    capture = dbt_output == "capture" or (dbt_output is None and session.quiet)
+    progress = Progress(session, command, capture=capture)
+    run = open_engine().run(command, run_options)
+
+    def stop() -> None:
+        progress.stopping()
+        run.cancel()
+
+    try:
+        with _on_stop_signals(stop), progress.display(), run:
+            for event in run:
+                progress.show(event)
+            report = run.result()
+    except OdsError:
+        progress.quote_captured_output()
+        raise
+    error = None
+    if report.problem is not None:
+        progress.quote_captured_output()
+        error = OdsError(ErrorCode.RUN_FAILED, report.problem)
+    warnings = list(dict.fromkeys([*report.prepared.warnings, *progress.warnings]))
+    return Output(report, run_view(report, command), warnings, error)
+
+
+@contextmanager
+def _on_stop_signals(stop: Callable[[], None]) -> Iterator[None]:
+    previous = {
+        number: signal.signal(number, lambda *_: stop())
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _command(name: DbtCommand, summary: str, *options: Callable[[Any], Any]) -> click.Command:
+    def callback(**given: Any) -> Output:
+        return _run(name, **given)
+
+    return click.command(
+        name,
+        cls=Command,
+        help=f"{summary}\n\nOptions after -- go to dbt, such as -- --threads 8.",
+        envelope="state.test" if name == "test" else "state.run",
+        passthrough="dbt_args",
+    )(combine(_selection, *options, _preparation)(callback))
+
+
+COMMANDS = [
+    _command(
+        "build",
+        "Build and test what needs it, as `dbt build` would.",
+        _resource_types,
+        _full_refresh,
+        _event_times,
+        _all_tests,
+        _dry_run,
+    ),
+    _command("run", "Build the models that need it.", _full_refresh, _event_times, _dry_run),
+    _command("seed", "Load the seeds that need it.", _full_refresh, _dry_run),
+    _command("snapshot", "Take the snapshots that need it.", _dry_run),
+    _command("test", "Run the tests whose recorded result no longer stands.", _all_tests),
+    _command("compile", "Compile, check the warehouse, and show what would be built."),
+]

@@ -1,0 +1,1 @@
+"""Each result of `ods state` as blocks. These modules import the engine only for its types."""

@@ -1,0 +1,162 @@
+"""What the store remembers: snapshots, builds, runs, differences and savings."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from ods_cli.frame import Fields, Line, Styled, Table, Title, Tree, View
+from ods_cli.frame.blocks import Cell
+from ods_cli.state.views import words
+from ods_cli.state.views.run import (
+    checks_line,
+    counts_line,
+    outcome_line,
+    results_view,
+    rows_written,
+)
+
+if TYPE_CHECKING:
+    from ods_engine.results.history import (
+        DiffReport,
+        HistoryReport,
+        NodeEvent,
+        NodeHistoryReport,
+        RunHistoryReport,
+        SavingsReport,
+        SnapshotSummary,
+    )
+    from ods_engine.results.run import RecordReport
+
+
+def history_view(report: HistoryReport) -> View:
+    yield Title(f"State history of {report.scope}")
+    if not report.snapshots:
+        yield Line(f"No snapshots are recorded in {words.path(report.state_db)}.")
+    yield Table(
+        ["snapshot", "recorded", "run", "outcome", "built", "took"],
+        [_snapshot_row(snapshot) for snapshot in report.snapshots],
+    )
+    for run_id in report.unfinished_runs:
+        yield Line(Styled(f"Run {run_id} is still going, or was killed.", "warning"))
+
+
+def _snapshot_row(snapshot: SnapshotSummary) -> list[Cell]:
+    row: list[Cell] = [snapshot.id, words.moment(snapshot.created_at), snapshot.run_id]
+    if (stats := snapshot.run_stats) is None:
+        return [*row, None, None, None]
+    built = stats.totals.by_status.get("success", 0)
+    return [*row, words.outcome(stats.outcome), built, words.took(stats.duration_ms)]
+
+
+def node_history_view(report: NodeHistoryReport) -> View:
+    yield Title(f"History of {words.node_name(report.node)} in {report.scope}")
+    if not report.events:
+        yield Line("No build of it is recorded.")
+    for event in report.events:
+        yield _event_tree(event)
+
+
+def _event_tree(event: NodeEvent) -> Tree:
+    what = Styled(event.event, "bad" if event.event == "failed" else "strong")
+    if event.event == "tested":
+        what = Styled("tests failed", "bad") if event.passed is False else Styled("tested", None)
+    snapshot = "" if event.snapshot is None else f"snapshot {event.snapshot}, "
+    label = f"{words.moment(event.at)} {what.text} ({snapshot}run {event.run_id})"
+    causes = [reason.message for reason in event.reasons] or [c.message for c in event.changes]
+    if not causes and event.event == "built":
+        causes = ["first build" if event.first else "nothing that ODS records had changed"]
+    return Tree(Styled(label, what.tone), [Tree(cause) for cause in causes])
+
+
+def run_history_view(report: RunHistoryReport) -> View:
+    run = report.run
+    yield Title(f"Run {run.run_id}")
+    yield from results_view(run, why=None)
+    nodes = Counter[str](node.stats.status for node in run.nodes)
+    yield Fields(
+        {
+            "scope": run.scope,
+            "command": run.mode,
+            "started": words.moment(run.started_at),
+            "nodes": counts_line({**nodes, **run.totals.by_status}, words.NODE_RESULTS),
+            "tests": checks_line(run.checks),
+            "rows": rows_written(run.totals),
+            "outcome": outcome_line(run.outcome, run.totals.duration_ms),
+        }
+    )
+
+
+def diff_view(report: DiffReport) -> View:
+    start = "an empty state" if report.from_snapshot is None else f"snapshot {report.from_snapshot}"
+    end = "now" if report.to_snapshot is None else f"snapshot {report.to_snapshot}"
+    diff = report.diff
+    yield Title(f"Changes in {report.scope} from {start} to {end}")
+    rows: list[tuple[Cell, ...]] = [
+        *((words.node_name(node), Styled("added", "good"), None) for node in diff.added),
+        *((words.node_name(node), Styled("removed", "bad"), None) for node in diff.removed),
+        *(
+            (
+                words.node_name(change.node),
+                Styled("rebuilt" if change.rebuilt else "changed", "accent"),
+                "; ".join(c.message for c in change.changes) or "nothing that ODS records",
+            )
+            for change in diff.changed
+        ),
+    ]
+    yield Table(["node", "difference", "what changed"], rows) if rows else Line("Nothing changed.")
+
+
+def savings_view(report: SavingsReport) -> View:
+    yield Title(f"What reuse saved in {report.scope}")
+    if not report.run_count:
+        yield Line("No runs are recorded for this period.")
+        return
+    cost = report.cost
+    yield Table(
+        ["run", "finished", "outcome", "reused", "built", "saved", *([cost.unit] if cost else [])],
+        [
+            (
+                run.run_id,
+                words.moment(run.finished_at),
+                words.outcome(run.outcome),
+                run.reused,
+                run.built,
+                words.avoided(run) if run.reused else "none",
+                *([None if run.cost is None else _amount(run.cost)] if cost else []),
+            )
+            for run in report.runs
+        ],
+    )
+    listed = len(report.runs)
+    yield Fields(
+        {
+            "runs": f"{report.run_count}"
+            + (f" (the newest {listed} are listed)" if listed < report.run_count else ""),
+            "saved": words.saved(report.totals) or "nothing was reused",
+            "cost avoided": f"~{_amount(cost.total)} {cost.unit} (estimate, at "
+            f"{cost.rate_per_hour:g} {cost.unit} per hour of build time)"
+            if cost
+            else None,
+        }
+    )
+
+
+def _amount(amount: float) -> str:
+    return f"{amount:.4f}" if 0 < amount < 0.1 else f"{amount:,.2f}"
+
+
+def record_view(report: RecordReport) -> View:
+    yield Title(f"Recorded snapshot {report.snapshot} of {report.scope}")
+    yield Table(
+        ["not advanced", "why"], [(words.node_name(n), why) for n, why in report.kept.items()]
+    )
+    yield Fields(
+        {
+            "run": report.run_id,
+            "store": words.path(report.state_db),
+            "advanced": words.count(len(report.advanced), "node"),
+            "ignored": words.count(len(report.ignored), "result") if report.ignored else None,
+            "source versions": "recorded" if report.sources_recorded else "not recorded",
+        }
+    )

@@ -1,0 +1,198 @@
+"""Plans, explanations and policies."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from ods_cli.frame import Fields, Line, Styled, Table, Title, Tree, View
+from ods_cli.state.views import words
+
+if TYPE_CHECKING:
+    from ods_engine.results.plan import (
+        ExplainReport,
+        Explanation,
+        ModelPolicy,
+        Plan,
+        PlanEntry,
+        PlanReport,
+        PoliciesReport,
+    )
+
+#: Codes that read badly with their underscores simply removed.
+_REASON_LABELS = {
+    "unsettled": "last build didn't finish",
+    "code_unknown": "code can't be compared yet",
+    "relation_missing": "not in the warehouse",
+    "relation_replaced": "replaced outside ODS",
+    "relation_unverified": "couldn't check the warehouse",
+    "missing_data_evidence": "can't tell if the data changed",
+    "clock": "reads the clock",
+}
+#: Reuse that may leave something other than what `dbt build` would.
+_EXCEPTIONS = {
+    "within_lag_tolerance": "new data is within the lag tolerance",
+    "waiting_for_all_parents": "waiting for new data from every parent",
+    "loaded_at_only": "a load time is the only evidence",
+    "volatile_as_logic": "volatile SQL is treated as logic",
+    "contents_not_checked": "the contents were not checked",
+}
+
+
+def plan_summary(plan: Plan, *, tests_only: bool = False) -> Iterator[str]:
+    """The step lines: what builds, grouped by its main reason."""
+    yield "plan: " + "; ".join(
+        f"{label}{counts}"
+        for label, counts in (
+            ("", None if tests_only else node_counts(plan)),
+            ("tests: ", check_counts(plan) or ("none" if tests_only else None)),
+        )
+        if counts
+    )
+    groups: dict[str, list[str]] = defaultdict(list)
+    for entry in _to_build(plan.checks if tests_only else plan.entries):
+        code = entry.reasons[0].code if entry.reasons else "no_reason_given"
+        groups[_REASON_LABELS.get(code, words.spaced(code))].append(entry.name)
+    for label, names in groups.items():
+        yield f"  {label}: {words.names(names)}"
+
+
+def _to_build(entries: Sequence[PlanEntry]) -> list[PlanEntry]:
+    return [entry for entry in entries if entry.action == "build"]
+
+
+def node_counts(plan: Plan) -> str:
+    build = len(_to_build(plan.entries))
+    return f"{build} to build, {len(plan.entries) - build} to reuse"
+
+
+def check_counts(plan: Plan) -> str | None:
+    run = len(_to_build(plan.checks))
+    return f"{run} to run, {len(plan.checks) - run} to reuse" if plan.checks else None
+
+
+def _action(entry: PlanEntry) -> Styled:
+    return Styled(str(entry.action), "accent" if entry.action == "build" else "muted")
+
+
+def decisions_table(plan: Plan) -> Table:
+    return Table(
+        ["node", "action", "why"],
+        [(entry.name, _action(entry), words.why(entry.reasons)) for entry in plan.entries],
+    )
+
+
+def exceptions_view(plan: Plan) -> View:
+    groups: dict[str, list[str]] = defaultdict(list)
+    for entry in plan.entries:
+        if entry.action != "build":
+            for code in dict.fromkeys(reason.code for reason in entry.reasons):
+                if code in _EXCEPTIONS:
+                    groups[_EXCEPTIONS[code]].append(entry.name)
+    if groups:
+        yield Tree(
+            Styled("Reused, though `dbt build` might leave something different", "warning"),
+            [Tree(f"{label}: {words.names(names)}") for label, names in groups.items()],
+        )
+
+
+def snapshot_name(snapshot: int | None) -> str:
+    return "no snapshot yet" if snapshot is None else f"snapshot {snapshot}"
+
+
+def plan_view(report: PlanReport) -> View:
+    yield Title(f"State plan for {report.scope}")
+    yield decisions_table(report.plan)
+    yield from exceptions_view(report.plan)
+    yield Fields(
+        {
+            "nodes": node_counts(report.plan),
+            "tests": check_counts(report.plan),
+            "would save": words.saved(report.savings),
+            "compared with": f"{snapshot_name(report.based_on)} in {words.path(report.state_db)}",
+            "built in": words.target(report.recorded_target) if report.recorded_target else None,
+            "warehouse": None
+            if report.plan.checked
+            else "not checked (`ods state build --dry-run` checks it)",
+        }
+    )
+    if report.dbt_command:
+        yield Line(f"run: {report.dbt_command}")
+
+
+def explain_view(report: ExplainReport) -> View:
+    entry, last = report.explanation.entry, report.last_build
+    yield Title(report.verdict)
+    yield _explanation_tree(report.explanation)
+    yield Table(
+        ["evidence", "of", "value", "exactness"],
+        [
+            (words.spaced(item.kind), words.node_name(item.subject), item.value, item.exactness)
+            for item in entry.evidence
+        ],
+    )
+    yield Fields(
+        {
+            "scope": report.scope,
+            "compared with": snapshot_name(report.based_on),
+            "changed": ", ".join(entry.changed_components) or None,
+            "last built": f"{words.moment(last.built_at)} in run {last.run_id}" if last else None,
+            "last tested": f"in run {last.tested_in}" if last and last.tested_in else None,
+        }
+    )
+
+
+def _explanation_tree(root: Explanation) -> Tree:
+    top: list[Tree] = []
+    pending = [(root, top)]
+    while pending:
+        explanation, siblings = pending.pop()
+        entry = explanation.entry
+        children = [Tree(reason.message) for reason in entry.reasons]
+        siblings.append(Tree(Styled(f"{entry.name}: {entry.action}", "strong"), children))
+        pending.extend((cause, children) for cause in reversed(explanation.causes))
+    return top[0]
+
+
+def policies_view(report: PoliciesReport) -> View:
+    yield Title("Freshness policies")
+    yield Line(
+        "The project has dbt State configs, so models without one get dbt State's defaults."
+        if report.uses_dbt_state
+        else "The project has no dbt State configs, so any new upstream data rebuilds a model."
+    )
+    yield Table(
+        ["model", "lag tolerance", "fresh data from", "set by", "notes"],
+        [
+            (
+                words.node_name(model.unique_id),
+                model.lag_tolerance,
+                model.require_fresh_data_from,
+                model.origin.setting or words.spaced(model.origin.kind),
+                _policy_notes(model),
+            )
+            for model in report.models
+        ],
+    )
+    yield Table(
+        ["source", "new data is found by", "value"],
+        [
+            (
+                words.node_name(source.unique_id),
+                "the warehouse"
+                if source.loaded_at.kind == "warehouse_metadata"
+                else f"loaded_at_{source.loaded_at.kind}",
+                source.loaded_at.value,
+            )
+            for source in report.sources
+        ],
+    )
+
+
+def _policy_notes(model: ModelPolicy) -> Styled | None:
+    notes = [] if model.reuse_allowed else ["never reused"]
+    for label, settings in (("not applied", model.unapplied), ("not understood", model.unknown)):
+        if settings:
+            notes.append(f"{label}: {', '.join(settings)}")
+    return Styled("; ".join(notes), "warning") if notes else None

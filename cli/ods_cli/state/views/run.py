@@ -1,0 +1,139 @@
+"""The report of a run. Its summary comes last, where the eye is when the run ends."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ods_cli.frame import Fields, Styled, Table, Title, Tree, View
+from ods_cli.frame.blocks import Cell
+from ods_cli.state.views import words
+from ods_cli.state.views.plan import check_counts, decisions_table, exceptions_view, node_counts
+
+if TYPE_CHECKING:
+    from ods_engine.results.run import CheckRun, ErrorSummary, RunReport, RunStats, Totals
+
+
+def run_view(report: RunReport, command: str) -> View:
+    stats, plan = report.run_stats, report.plan
+    forecast = report.outcome in ("dry_run", "compiled")
+    yield Title(f"State {command} for {report.scope}")
+    if forecast:
+        yield decisions_table(plan)
+    elif stats:
+        decisions = (*plan.entries, *plan.checks)
+        yield from results_view(stats, {e.node: words.why(e.reasons) for e in decisions})
+    yield from exceptions_view(plan)
+    totals: dict[str, Cell] = (
+        {"nodes": node_counts(plan), "tests": check_counts(plan)}
+        if forecast
+        else _counts(report, command)
+    )
+    recorded = f"snapshot {report.record.snapshot}" if report.record else "nothing"
+    yield Fields(
+        {
+            "target": words.target(report.target) if report.target else None,
+            "dbt": ", ".join(
+                f"{setting.name} {words.path(setting.value)} ({setting.source})"
+                for setting in report.dbt
+                if setting.source != "default"
+            )
+            or None,
+            "ran": report.execution.command if report.execution else None,
+            "run": None if forecast else report.run_id,
+            "recorded": f"{recorded} in {words.path(report.state_db)}",
+            **totals,
+            "still to build": _listed(report.left_out, "of types that this command leaves out"),
+            "missing": _listed(report.missing_relations, "dropped along with a rebuilt parent"),
+            "rows": rows_written(stats.totals) if stats else None,
+            "would save" if forecast else "saved": words.saved(report.savings),
+            "outcome": outcome_line(report.outcome, stats.totals.duration_ms if stats else None),
+        }
+    )
+
+
+def _counts(report: RunReport, command: str) -> dict[str, Cell]:
+    stats = report.run_stats
+    nodes = Counter[str](node.stats.status for node in stats.nodes) if stats else Counter()
+    nodes["reused"] = report.reuse
+    tests = checks_line(stats.checks) if stats else None
+    reused_tests = sum(check.action == "reuse" for check in report.plan.checks)
+    if tests is None and reused_tests:
+        tests = f"{reused_tests} reused"
+    if command == "test":
+        untested = report.without_checks
+        return {"tests": tests, "no tests": words.count(untested, "node") if untested else None}
+    return {"nodes": counts_line(nodes, words.NODE_RESULTS) or "none selected", "tests": tests}
+
+
+def _listed(nodes: Sequence[str], note: str) -> Styled | None:
+    if not nodes:
+        return None
+    return Styled(f"{words.names([words.node_name(node) for node in nodes])} ({note})", "warning")
+
+
+def counts_line(counts: Mapping[str, int], results: Mapping[str, Styled]) -> str | None:
+    return ", ".join(part.text for part in words.tallied(counts, results)) or None
+
+
+def checks_line(checks: Sequence[CheckRun]) -> str | None:
+    """A reused pass counts as reused, but a reused failure still counts as a failure."""
+    counts = Counter[str]("reused" if c.reused and c.status == "pass" else c.status for c in checks)
+    return counts_line(counts, words.CHECK_RESULTS)
+
+
+def outcome_line(outcome: str | None, duration_ms: int | None) -> Styled:
+    text, tone = words.outcome(outcome)
+    return Styled(text if duration_ms is None else f"{text} ({words.duration(duration_ms)})", tone)
+
+
+def rows_written(totals: Totals) -> str | None:
+    if not totals.rows_affected:
+        return None
+    if not totals.rows_at_least:
+        return f"{totals.rows_affected:,}"
+    silent = words.count(totals.rows_unreported, "node")
+    return f"at least {totals.rows_affected:,} ({silent} didn't report rows)"
+
+
+def results_view(stats: RunStats, why: Mapping[str, str | None] | None) -> View:
+    """What ran, with why when that is known and otherwise with its thread, then the errors."""
+    checks_of: dict[str, list[CheckRun]] = defaultdict(list)
+    for check in stats.checks:
+        for node in check.tested:
+            checks_of[node].append(check)
+    columns = ["node", "result", "took", "rows", "tests", "thread" if why is None else "why"]
+    rows = [
+        (
+            run.name,
+            words.node_result(run.stats.status),
+            None if run.stats.status == "skipped" else words.took(run.stats.duration_ms),
+            run.stats.rows_affected,
+            checks_line(checks_of[run.node]),
+            run.stats.thread if why is None else why.get(run.node),
+        )
+        for run in stats.nodes
+    ]
+    yield Table(columns, rows)
+    # A build can run thousands of tests, so it lists only those that need attention.
+    yield Table(
+        ["test", "result", "took", "failing rows"],
+        [
+            (check.name, words.check_result(check), words.took(check.duration_ms), check.failures)
+            for check in stats.checks
+            if check.status in ("fail", "error", "warn")
+            or (stats.mode == "test" and not check.reused)
+        ],
+    )
+    for run in stats.nodes:
+        if run.stats.error:
+            yield _error_tree(f"{run.name} failed", run.stats.error)
+    for check in stats.checks:
+        if check.error and check.status == "error":
+            yield _error_tree(f"{check.name} errored", check.error)
+
+
+def _error_tree(heading: str, error: ErrorSummary) -> Tree:
+    details = Styled(f"the full message is in {error.details_at}", "muted")
+    return Tree(Styled(heading, "bad"), [Tree(words.error(error)), Tree(details)])

@@ -1,0 +1,128 @@
+"""How figures, times and results are worded, the same way everywhere."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ods_cli.frame import Styled
+
+if TYPE_CHECKING:
+    from ods_engine.results.base import Savings, Target
+    from ods_engine.results.plan import Reason
+    from ods_engine.results.run import CheckRun, ErrorSummary
+
+NODE_RESULTS = {
+    "success": Styled("built", "good"),
+    "error": Styled("failed", "bad"),
+    "skipped": Styled("skipped", "warning"),
+    "unknown": Styled("unknown", "warning"),
+    "reused": Styled("reused", "muted"),
+}
+CHECK_RESULTS = {
+    "pass": Styled("passed", "good"),
+    "fail": Styled("failed", "bad"),
+    "error": Styled("errored", "bad"),
+    "warn": Styled("warned", "warning"),
+    "skipped": Styled("skipped", "warning"),
+    "reused": Styled("reused", "muted"),
+}
+_NAMES_SHOWN = 6
+
+
+def node_result(status: str) -> Styled:
+    return NODE_RESULTS[status]
+
+
+def check_result(check: CheckRun) -> Styled:
+    result = CHECK_RESULTS[check.status]
+    return Styled(f"{result.text} (reused)", result.tone) if check.reused else result
+
+
+def tallied(counts: Mapping[str, int], results: Mapping[str, Styled]) -> list[Styled]:
+    return [
+        Styled(f"{counts[status]} {word}", tone)
+        for status, (word, tone) in results.items()
+        if counts.get(status)
+    ]
+
+
+def outcome(name: str | None) -> Styled:
+    if name is None:
+        return Styled("unfinished", "warning")
+    return Styled(spaced(name), "bad" if name in ("failed", "cancelled", "incomplete") else "good")
+
+
+def spaced(code: str) -> str:
+    return code.replace("_", " ")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def names(all_names: Sequence[str]) -> str:
+    shown = ", ".join(all_names[:_NAMES_SHOWN])
+    hidden = len(all_names) - _NAMES_SHOWN
+    return f"{shown} and {hidden} more" if hidden > 0 else shown
+
+
+def node_name(unique_id: str) -> str:
+    """`orders` for `model.shop.orders`, and `raw.orders` for `source.shop.raw.orders`."""
+    return unique_id.split(".", 2)[-1]
+
+
+def why(reasons: Sequence[Reason]) -> str | None:
+    """The main reason. `ods state explain` gives them all."""
+    return reasons[0].message if reasons else None
+
+
+def duration(ms: int) -> str:
+    if ms < 1000:
+        return f"{ms}ms"
+    if ms < 59_950:
+        return f"{ms / 1000:.1f}s"
+    minutes, seconds = divmod(round(ms / 1000), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{seconds:02}s"
+
+
+def took(ms: int | None) -> str | None:
+    return None if ms is None else duration(ms)
+
+
+def moment(at: datetime) -> str:
+    return (at.astimezone(UTC) if at.tzinfo else at).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def error(summary: ErrorSummary) -> str:
+    return f"{summary.kind}: {summary.message}" if summary.kind else summary.message
+
+
+def path(location: str) -> str:
+    """A path as seen from the current folder when it is inside it; anything else unchanged."""
+    place = Path(location)
+    return str(place.relative_to(Path.cwd())) if place.is_relative_to(Path.cwd()) else location
+
+
+def target(where: Target) -> str:
+    return f"{where.name} ({where.kind}{f', {where.location}' if where.location else ''})"
+
+
+def avoided(savings: Savings) -> str | None:
+    """The build time that reuse avoided; None when no reused node has a measured time."""
+    if not savings.timed:
+        return None
+    return f"{'at least ' if savings.untimed else ''}~{duration(savings.avoided_ms)}"
+
+
+def saved(savings: Savings) -> str | None:
+    if not savings.reused:
+        return None
+    reused = f"{savings.reused} of {count(savings.reused + savings.built, 'node')} reused"
+    if not savings.timed:
+        return f"no build times are recorded yet ({reused})"
+    untimed = f", {savings.untimed} of them untimed" if savings.untimed else ""
+    return f"{avoided(savings)} of build time (estimate, serial: {reused}{untimed})"

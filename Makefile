@@ -1,0 +1,48 @@
+# Needs only Python 3.11+ and make. Everything is installed under .venv and .venvs.
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(shell command -v uv 2>/dev/null || echo .venvs/uv/bin/uv)
+INSTALL := $(UV) pip install --quiet --compile-bytecode
+
+export DO_NOT_TRACK := 1
+export DBT_SEND_ANONYMOUS_USAGE_STATS := false
+
+.PHONY: install demo test lint dbt-versions
+
+install: .venv/.installed
+
+demo: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" sh scripts/demo.sh
+
+# A file's tests stay on one worker, so they share its dbt runs. tests/conftest.py sets the order.
+test: install
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The other dbt versions that the tests try the worker on.
+dbt-1.7 := dbt-core==1.7.20 dbt-duckdb==1.7.5
+dbt-1.9 := dbt-core==1.9.11 dbt-duckdb==1.9.6
+# Building dbt's parser from source would download a binary from outside the package index.
+dbt-1.12 := dbt-core==1.12.0 dbt-duckdb==1.12.0 --only-binary dbt-core-experimental-parser
+
+dbt-versions: $(foreach version,1.7 1.9 1.12,.venvs/dbt-$(version)/.installed)
+
+# They take the DuckDB of .venv, with which the tests open the files that they write.
+.venvs/dbt-%/.installed: Makefile requirements-dev.txt | $(UV)
+	test -x $(@D)/bin/python || $(UV) venv --quiet --python $(PYTHON) $(@D)
+	$(INSTALL) --python $(@D) $(dbt-$*) $$(grep '^duckdb==' requirements-dev.txt)
+	@touch $@
+
+.venv/.installed: pyproject.toml requirements-dev.txt | $(UV)
+	test -x $(BIN)/python || $(UV) venv --quiet --python $(PYTHON) .venv
+	$(INSTALL) --python .venv --requirement requirements-dev.txt --editable .
+	@touch $@
+
+.venvs/uv/bin/uv:
+	$(PYTHON) -m venv .venvs/uv
+	.venvs/uv/bin/python -m pip install --quiet uv

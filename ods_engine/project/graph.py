@@ -133,6 +133,11 @@ class Project:
         return {node.key: node for node in owners if node.key}
 
     @cached_property
+    def table_names(self) -> set[str]:
+        """The last part of the name of every relation in the project."""
+        return {node.relation[-1] for node in self.by_key.values() if node.relation}
+
+    @cached_property
     def sources_by_key(self) -> dict[str, Node]:
         sources = sorted(self.of_kind("source"), key=lambda node: loaded_at(node) is not None)
         return {node.key: node for node in sources if node.key}

@@ -39,7 +39,7 @@ class Statement(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     reads: Reads
-    #: Set for a plain insert, whose target is not in `reads`.
+    #: The target of a plain insert or a `create … if not exists`. It is not in `reads`.
     appends_to: TableName | None = None
 
 
@@ -53,6 +53,7 @@ _OUTSIDE_STATE = re.compile(
     r"pg_(?!typeof).*|txid_.*|dblink.*|read_.*|system\$.*|lo_.*|.*_to_xml.*|has_.*_privilege"
     r"|(next|curr|last|set)val|current_(setting|role|user|schemas?)|set_config|session_user"
     r"|getenv|getvariable|identifier|(obj|col)_description|to_reg.*|external_query|query(_table)?"
+    r"|crosstab.*"
 )
 _RANDOM = {"rand", "random", "randn", "uuid", "uuidv4", "uuidv7", "gen_random_uuid", "uuid_string"}
 _ZONED = re.compile(
@@ -141,7 +142,8 @@ def _statement(tokens: list[Token], sql: str, dialect: str) -> Statement:
     if isinstance(tree, exp.Create | exp.Drop) and tree.kind not in ("TABLE", "VIEW"):
         return _UNREADABLE_HOOK
     appends_to = None
-    if isinstance(tree, exp.Insert) and not tree.args.get("overwrite"):
+    inserts = isinstance(tree, exp.Insert) and not tree.args.get("overwrite")
+    if inserts or (isinstance(tree, exp.Create) and tree.args.get("exists")):
         target = tree.this.find(exp.Table)
         if target is not None and (appends_to := table_name(target, dialect)):
             target.pop()

@@ -1,0 +1,1 @@
+"""Fingerprints, policies and the decision to build or reuse. Nothing here does I/O."""

@@ -1,0 +1,278 @@
+"""Build or reuse: one pure function, which both the forecast and the gate call."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from ods_engine.planning.fingerprints import Code
+from ods_engine.planning.policies import format_duration
+from ods_engine.planning.records import NodeRecord, Version
+from ods_engine.planning.world import (
+    DATE,
+    TIME,
+    TIMEZONE,
+    UNTRACKED,
+    VOLATILE,
+    WINDOW,
+    RelationState,
+)
+from ods_engine.project.graph import Node
+from ods_engine.results.plan import Action, Policy, Reason, ReasonCode
+
+#: Reasons that move a node's data but not the way it is made.
+DATA_REASONS = frozenset(
+    {
+        ReasonCode.NEW_UPSTREAM_DATA,
+        ReasonCode.MISSING_DATA_EVIDENCE,
+        ReasonCode.UNKNOWN_INPUT,
+        ReasonCode.CLOCK,
+        ReasonCode.ALWAYS_RUNS,
+        ReasonCode.RELATION_MISSING,
+        ReasonCode.RELATION_UNVERIFIED,
+    }
+)
+_PRIORITY = {code: rank for rank, code in enumerate(ReasonCode)}
+_CLOCK_MESSAGES = {
+    DATE: "it reads the date, which has changed",
+    TIME: "the current time can decide its rows",
+    WINDOW: "its event-time window is not the one that it last processed",
+    TIMEZONE: "the session's time zone has changed",
+}
+_RELATION_REASONS = {
+    "missing": (ReasonCode.RELATION_MISSING, "not in the warehouse"),
+    "replaced": (ReasonCode.RELATION_REPLACED, "its relation was changed outside ODS"),
+    "unverified": (ReasonCode.RELATION_UNVERIFIED, "couldn't check that its relation is ODS's"),
+}
+
+
+@dataclass(frozen=True)
+class Facts:
+    code: Code
+    record: NodeRecord | None
+    inputs: Mapping[str, Version]
+    relation: RelationState
+    policy: Policy
+    now: datetime
+    #: (id, name) of the node, source or table behind an input's key.
+    identify: Callable[[str], tuple[str, str]]
+    #: The input keys that each declared parent stands for.
+    parent_groups: Callable[[], Sequence[set[str]]] = list
+    #: Only its parents' columns matter, not their rows: a view or a unit test.
+    needs_only_shapes: bool = False
+    #: False when its rows were too many to scan, or the warehouse offers no way to.
+    contents_checked: bool = True
+    checked: bool = True
+    #: Where else it was built, when there is no record here.
+    built_elsewhere: str | None = None
+    #: A reason that the caller brings, such as `--full-refresh`.
+    forced: Reason | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Action
+    reasons: tuple[Reason, ...]
+    changed_components: tuple[str, ...] = ()
+
+
+def decide(node: Node, facts: Facts) -> Decision:
+    """Reuses only when no reason to build can be found. Whatever is unknown is such a reason."""
+    record = facts.record
+    if record is None or record.status != "built" or record.fingerprint is None:
+        return Decision(Action.BUILD, (_no_sound_build(node, facts),))
+
+    changed, undecided = facts.code.fingerprint.compare(record.fingerprint)
+    reasons = list(_own_reasons(node, facts, record, changed, undecided))
+    moved = {
+        key: reason
+        for key, version in sorted(facts.inputs.items())
+        if (reason := _input_reason(key, version, record, facts))
+    }
+    new_data = {key for key, why in moved.items() if why.code is ReasonCode.NEW_UPSTREAM_DATA}
+    excuse = _excuse(new_data, record, facts) if new_data else None
+    if reasons or len(moved) > len(new_data) or (new_data and excuse is None):
+        ranked = sorted((*reasons, *moved.values()), key=lambda reason: _PRIORITY[reason.code])
+        return Decision(Action.BUILD, tuple(ranked), tuple(changed))
+    return Decision(Action.REUSE, (excuse or _unchanged(node, record, facts), *_caveats(facts)))
+
+
+def _no_sound_build(node: Node, facts: Facts) -> Reason:
+    record = facts.record
+    if record is None and node.is_test:
+        return Reason(code=ReasonCode.NOT_TESTED, message="it has no recorded result")
+    if record is None and facts.built_elsewhere:
+        message = f"target changed: ODS last built it in {facts.built_elsewhere}"
+        return Reason(code=ReasonCode.TARGET_CHANGED, message=message)
+    if record is None:
+        return Reason(code=ReasonCode.NEVER_BUILT, message="ODS has no build of it")
+    if record.status == "failed":
+        message = f"it failed in run {record.run_id}"
+        return Reason(code=ReasonCode.LAST_BUILD_FAILED, message=message)
+    message = f"run {record.run_id} started on it and never reported a result"
+    return Reason(code=ReasonCode.UNSETTLED, message=message)
+
+
+def _own_reasons(
+    node: Node, facts: Facts, record: NodeRecord, changed: list[str], undecided: list[str]
+) -> Iterator[Reason]:
+    code, policy = facts.code, facts.policy
+    if facts.forced:
+        yield facts.forced
+    if code.always:
+        yield Reason(code=ReasonCode.ALWAYS_RUNS, message=code.always)
+    if not policy.reuse_allowed:
+        settings = ", ".join(policy.unknown + policy.unapplied)
+        yield Reason(code=ReasonCode.ALWAYS_RUNS, message=f"ODS can't honour {settings}")
+    if changed:
+        yield Reason(
+            code=ReasonCode.CHECKS_CHANGED if node.is_test else ReasonCode.CODE_CHANGED,
+            message=f"code changed since run {record.run_id}: {', '.join(changed)}",
+        )
+    elif undecided or code.reads is None or code.analysis.hooks is None:
+        parts = ", ".join(undecided or ["sql" if code.reads is None else "hooks"])
+        because = f": it reads {code.run_time}" if code.run_time else ""
+        message = f"ODS can't tell what its code renders to ({parts}){because}"
+        yield Reason(code=ReasonCode.CODE_UNKNOWN, message=message)
+    if facts.relation in _RELATION_REASONS:
+        reason_code, message = _RELATION_REASONS[facts.relation]
+        yield Reason(code=reason_code, message=message)
+
+
+def _input_reason(key: str, now: Version, record: NodeRecord, facts: Facts) -> Reason | None:
+    """Compares one input with what this node last consumed of it."""
+    then = record.inputs.get(key)
+    predates_build = now.seen_at is not None and now.seen_at <= record.at
+    if not facts.checked and (now.origin == "unchecked" or predates_build):
+        if then is None or (facts.needs_only_shapes and then.shape is None):
+            return None
+        now, predates_build = then, False
+    if key == VOLATILE:
+        return None
+    if key == UNTRACKED:
+        return Reason(code=ReasonCode.UNKNOWN_INPUT, message=now.why or "unknown input")
+    if key in _CLOCK_MESSAGES:
+        if facts.needs_only_shapes or (then and now.data and now.data == then.data):
+            return None
+        message = _CLOCK_MESSAGES[key]
+        if key == DATE and now.data is None:
+            message = "it reads the date, which the warehouse didn't tell"
+        return Reason(code=ReasonCode.CLOCK, message=message)
+    found = (
+        _shape_change(now, then, facts.checked)
+        if facts.needs_only_shapes
+        else _data_change(now, then, predates_build)
+    )
+    if found is None:
+        return None
+    subject, name = facts.identify(key)
+    return Reason(code=found[0], message=found[1].replace("{name}", name), subject=subject)
+
+
+def _shape_change(
+    now: Version, then: Version | None, checked: bool
+) -> tuple[ReasonCode, str] | None:
+    if then is not None and now.shape and (now.shape, now.binding) == (then.shape, then.binding):
+        return None
+    if then is not None and not checked and now.origin == "sources.json" and now.shape is None:
+        return None
+    if then is not None and now.origin == "build" and now.data == then.data:
+        return None
+    if then is not None and now.origin == "build" and now.shape is None:
+        return _upstream(now) if now.logic != then.logic else _REBUILT
+    if then is None or now.shape is None or then.shape is None:
+        return ReasonCode.UNKNOWN_INPUT, "the columns of {name} are not known"
+    if now.shape == then.shape:
+        return _REBUILT
+    return ReasonCode.UPSTREAM_COLUMNS_CHANGED, "the columns of {name} changed"
+
+
+_REBUILT = (ReasonCode.UPSTREAM_COLUMNS_CHANGED, "{name} is replaced beneath it")
+
+
+def _data_change(
+    now: Version, then: Version | None, predates_build: bool
+) -> tuple[ReasonCode, str] | None:
+    missing = ReasonCode.MISSING_DATA_EVIDENCE
+    if now.data is None:
+        return missing, f"{{name}} has no data version: {now.why or 'it was not measured'}"
+    if then is None:
+        return ReasonCode.UNKNOWN_INPUT, "its last build did not read {name}"
+    if then.data is None:
+        return missing, "{name} had no data version when this was last built"
+    if now.origin == "sources.json" and predates_build:
+        return missing, "{name} was last measured before this was built"
+    if now.logic != then.logic:
+        return _upstream(now)
+    if now.shape and then.shape and now.shape != then.shape:
+        return ReasonCode.UPSTREAM_COLUMNS_CHANGED, "the columns of {name} changed"
+    if "sources.json" in (now.origin, then.origin):
+        # Only the stamps are comparable, and a fuller measurement overrules an equal stamp.
+        same = now.loaded_at == then.loaded_at and now.origin != "scan"
+    else:
+        same = (now.origin, now.data) == (then.origin, then.data)
+    if same:
+        return None
+    if now.origin == "definition":
+        return _upstream(now)
+    return ReasonCode.NEW_UPSTREAM_DATA, "{name} has new data"
+
+
+def _upstream(now: Version) -> tuple[ReasonCode, str]:
+    if now.origin not in ("build", "definition"):
+        return ReasonCode.UPSTREAM_CODE_CHANGED, "{name} is no longer the build that it read"
+    if now.cause == "full_refresh":
+        return ReasonCode.UPSTREAM_FULL_REFRESH, "upstream full refresh: {name}"
+    return ReasonCode.UPSTREAM_CODE_CHANGED, "upstream code changed: {name}"
+
+
+def _excuse(new_data: set[str], record: NodeRecord, facts: Facts) -> Reason | None:
+    """The policy's reason to put up with new data for now."""
+    names = ", ".join(facts.identify(key)[1] for key in sorted(new_data)[:3])
+    tolerance = facts.policy.lag_tolerance_secs
+    age = facts.now - record.at
+    # A build from the future means that a clock is wrong, so it earns no tolerance.
+    if timedelta(0) <= age < timedelta(seconds=tolerance):
+        left = format_duration(tolerance - int(age.total_seconds()))
+        message = (
+            f"{names} has new data, but its lag tolerance of {format_duration(tolerance)} "
+            f"has {left} left"
+        )
+        return Reason(code=ReasonCode.WITHIN_LAG_TOLERANCE, message=message)
+    if facts.policy.require_fresh_data_from == "all" and any(
+        not group & new_data for group in facts.parent_groups()
+    ):
+        message = f"{names} has new data, but it waits for new data from all of its parents"
+        return Reason(code=ReasonCode.WAITING_FOR_ALL_PARENTS, message=message)
+    return None
+
+
+def _unchanged(node: Node, record: NodeRecord, facts: Facts) -> Reason:
+    assert record.fingerprint is not None
+    before = record.fingerprint.components
+    reformatted = any(
+        part.basis and before[name].basis and part.basis != before[name].basis
+        for name, part in facts.code.fingerprint.components.items()
+    )
+    message = f"code and inputs unchanged since run {record.run_id}"
+    if reformatted:
+        message = f"only formatting changed since run {record.run_id}, or settings it ignores"
+    elif facts.needs_only_shapes and not node.is_test and facts.inputs:
+        message += "; as a view, it passes new data through"
+    return Reason(code=ReasonCode.UNCHANGED, message=message)
+
+
+def _caveats(facts: Facts) -> Iterator[Reason]:
+    """The ways in which this reuse can differ from `dbt build`."""
+    if not facts.contents_checked:
+        message = "its relation was recognised from the catalog; its rows were not read"
+        yield Reason(code=ReasonCode.CONTENTS_NOT_CHECKED, message=message)
+    if facts.needs_only_shapes:
+        return
+    if VOLATILE in facts.inputs:
+        message = "it reads the clock or a random value, which is treated as logic"
+        yield Reason(code=ReasonCode.VOLATILE_AS_LOGIC, message=message)
+    for key, version in sorted(facts.inputs.items()):
+        if version.origin in ("loaded_at_field", "loaded_at_query", "sources.json"):
+            subject, name = facts.identify(key)
+            message = f"{name} is judged by its load time, which an update or delete may not move"
+            yield Reason(code=ReasonCode.LOADED_AT_ONLY, message=message, subject=subject)

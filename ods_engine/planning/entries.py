@@ -1,0 +1,113 @@
+"""Assessments as the public plan."""
+
+from collections.abc import Iterable, Iterator
+
+from ods_engine.planning.planner import Assessment, Planner
+from ods_engine.planning.records import Version
+from ods_engine.planning.world import UNTRACKED, VOLATILE, is_relation
+from ods_engine.results.base import Savings
+from ods_engine.results.plan import Evidence, Exactness, Plan, PlanEntry
+
+_EXACTNESS: dict[str, Exactness] = {
+    "build": "exact",
+    "scan": "exact",
+    "definition": "exact",
+    "clock": "exact",
+    "loaded_at_query": "semantic",
+    "loaded_at_field": "semantic",
+    "sources.json": "semantic",
+}
+_STRATEGIES: dict[Exactness, str] = {
+    "exact": "relation_versions",
+    "semantic": "source_freshness",
+    "none": "no_version",
+}
+_PRESENCE = {"intact": "present", "missing": "missing", "replaced": "replaced"}
+
+
+def plan_entry(planner: Planner, assessment: Assessment) -> PlanEntry:
+    node, facts, project = assessment.node, assessment.facts, planner.project
+    recorded = facts.record.fingerprint if facts.record else None
+    changed, undecided = facts.code.fingerprint.compare(recorded) if recorded else (["new"], [])
+    before = recorded.value if recorded else None
+    after = facts.code.fingerprint.value if changed or undecided else before
+    fingerprint = Evidence(
+        kind="fingerprint",
+        subject=node.public_id,
+        value=after,
+        exactness="none" if undecided else "exact",
+    )
+    return PlanEntry(
+        node=node.public_id,
+        name=project.label(node),
+        kind=node.kind,
+        action=assessment.decision.action,
+        reasons=list(assessment.decision.reasons),
+        evidence=[fingerprint, *_evidence(planner, assessment)],
+        depends_on=[parent.id for parent in project.real_parents(node)],
+        before=before,
+        after=after,
+        changed_components=list(assessment.decision.changed_components),
+        policy=facts.policy,
+        depth=project.depth[node.id],
+    )
+
+
+def make_plan(planner: Planner, entries: Iterable[PlanEntry], based_on: int | None) -> Plan:
+    entries = list(entries)
+    return Plan(
+        based_on=based_on,
+        created_at=planner.clock(),
+        checked=planner.world.checked,
+        entries=[entry for entry in entries if entry.kind not in ("test", "unit_test")],
+        checks=[entry for entry in entries if entry.kind in ("test", "unit_test")],
+    )
+
+
+def savings_of(assessments: Iterable[Assessment]) -> Savings:
+    nodes = [each for each in assessments if not each.node.is_test]
+    reused = [each.facts.record for each in nodes if not each.builds]
+    timed = [record for record in reused if record and record.build_ms is not None]
+    return Savings(
+        reused=len(reused),
+        built=len(nodes) - len(reused),
+        timed=len(timed),
+        untimed=len(reused) - len(timed),
+        avoided_ms=sum(record.build_ms or 0 for record in timed),
+        timed_by=sorted({record.run_id for record in timed}),
+    )
+
+
+def _evidence(planner: Planner, assessment: Assessment) -> Iterator[Evidence]:
+    node, facts = assessment.node, assessment.facts
+    for key, version in sorted(facts.inputs.items()):
+        if key not in (UNTRACKED, VOLATILE):
+            is_current = facts.checked or bool(
+                facts.record and version.seen_at and version.seen_at > facts.record.at
+            )
+            yield from _input_evidence(planner.identify(key)[0], key, version, is_current)
+    if not node.is_test and facts.record and facts.record.status == "built":
+        presence = _PRESENCE.get(facts.relation)
+        exactness: Exactness = "exact" if facts.contents_checked else "structural"
+        yield Evidence(
+            kind="relation_exists",
+            subject=node.id,
+            value=presence,
+            exactness=exactness if presence else "none",
+        )
+
+
+def _input_evidence(
+    subject: str, key: str, version: Version, is_current: bool
+) -> Iterator[Evidence]:
+    exactness = _EXACTNESS.get(version.origin, "none") if version.data else "none"
+    values = {"parent_version" if is_relation(key) else "input_version": version.data}
+    if is_relation(key) and version.origin != "build":
+        values = {
+            "source_data_version": version.loaded_at if exactness == "semantic" else version.data,
+            "source_version_strategy": _STRATEGIES[exactness],
+            "source_version_origin": version.origin,
+        }
+        exactness = exactness if is_current else "none"
+    for kind, value in values.items():
+        yield Evidence(kind=kind, subject=subject, value=value, exactness=exactness)

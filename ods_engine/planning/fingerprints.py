@@ -1,0 +1,377 @@
+"""A node's code as named digests, and what that code reads."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ods_engine.digests import keyed_digest
+from ods_engine.planning.python_models import outside_dependency
+from ods_engine.planning.records import Analysis, Component, Fingerprint, NodeRecord
+from ods_engine.planning.templates import Reach, TemplateIndex, has_jinja, strings_in
+from ods_engine.project.graph import Node, Project
+from ods_engine.project.settings import ProjectSettings
+from ods_engine.sql.normal_form import normal_form
+from ods_engine.sql.reads import Reads, Statement, hook_statements, query_reads
+
+#: Raise it whenever a digest or an analysis would come out differently for the same project.
+ALGORITHM = 1
+
+_UNDERSTOOD = {
+    "model": {"table", "view", "incremental"},
+    "seed": {"seed"},
+    "snapshot": {"snapshot"},
+    "test": {"test"},
+    "unit_test": {"unit_test", "unit"},
+}
+_HOOK_KEYS = ("pre-hook", "post-hook")
+_COSMETIC_CONFIG = {
+    *_HOOK_KEYS,
+    *("access", "description", "docs", "enabled", "freshness", "group", "meta", "state", "tags"),
+}
+_COSMETIC_COLUMN = {"name", "description", "meta", "tags", "doc_blocks", "config", "granularity"}
+#: Node fields that differ between parses of the same project.
+_TRANSIENT = {
+    *("build_path", "checksum", "compiled", "compiled_code", "compiled_path", "created_at"),
+    *("depends_on", "extra_ctes", "extra_ctes_injected", "raw_code", "root_path", "config"),
+}
+_KWARG_CALL = re.compile(r"\s*(env_var|ref|var|source|doc)\s*\(.+\)\s*")
+_THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}")
+_EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """A node's code as dbt compiled it. Held in memory only."""
+
+    sql: str | None = None
+    #: Which side of `is_incremental()` `sql` is. `unknown` for SQL taken from artifacts.
+    branch: Literal["full", "incremental", "unknown"] = "unknown"
+    other_branch: str | None = None
+    hooks: tuple[str, ...] | None = None
+    #: Something that compiling it did, or tried, which makes it run every time.
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class CompileContext:
+    """What dbt's compile can read from outside the manifest."""
+
+    #: None when the project's files could not be read, or changed while dbt parsed them.
+    settings: ProjectSettings | None
+    target_digest: str
+    #: The values behind Jinja's `flags`.
+    flags: Mapping[str, Any]
+    #: Settings that turn a test's warning into a failure.
+    warn_error: object = None
+    #: MD5 of each environment variable that is set.
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Code:
+    fingerprint: Fingerprint
+    analysis: Analysis
+    #: What the SQL that would run now reads.
+    reads: Reads | None
+    #: Why the node runs every time, if it does.
+    always: str | None
+    #: What its compile reads that is only known at run time.
+    run_time: str | None
+
+
+class Fingerprinter:
+    def __init__(
+        self,
+        project: Project,
+        context: CompileContext,
+        key: bytes,
+        seed_digest: Callable[[Node], str | None],
+    ) -> None:
+        self.context = context
+        self._project = project
+        self._key = key
+        self._seed_digest = seed_digest
+        settings = context.settings
+        self._index = TemplateIndex(project, settings.variables if settings else None)
+        self._behaviour = settings.behaviour if settings else None
+        self._described: dict[str, tuple[Rendering | None, NodeRecord | None, Code]] = {}
+
+    def env_names(self, nodes: Iterable[Node]) -> set[str]:
+        """The environment variables that these nodes can read."""
+        return {
+            name
+            for node in nodes
+            for reach in (self._body_reach(node), self._hook_reach(node), self._runner_reach(node))
+            for name in reach.env
+        }
+
+    def describe(self, node: Node, rendering: Rendering | None, record: NodeRecord | None) -> Code:
+        """Without a rendering, the record's analysis serves wherever its basis still stands."""
+        known = self._described.get(node.id)
+        if known is None or known[0] is not rendering or known[1] is not record:
+            known = (rendering, record, self._describe(node, rendering or Rendering(), record))
+            self._described[node.id] = known
+        return known[2]
+
+    def body_basis(self, node: Node) -> str | None:
+        """A digest of all that compiling the node reads. None when no digest can cover that."""
+        inlined = [parent for parent in self._project.inlined_ancestry(node) if parent.is_ephemeral]
+        return self._basis(self._body_reach(node), [node, *inlined], _templates)
+
+    def _describe(self, node: Node, rendering: Rendering, record: NodeRecord | None) -> Code:
+        body = self._body_components(node, rendering)
+        hooks = self._hook_components(node, rendering)
+        fixed = {name: Component(rendered=value) for name, value in self._fixed(node).items()}
+        fingerprint = Fingerprint(algorithm=ALGORITHM, components=body | hooks | fixed)
+        standing = _standing_analysis(record, fingerprint, body, hooks)
+        reads, query = self._query_reads(node, rendering, standing)
+        analysis = Analysis(query=query, hooks=self._hook_reads(node, rendering, standing))
+        run_time = self._body_reach(node).run_time or self._hook_reach(node).run_time
+        always = rendering.problem or self._always(node)
+        return Code(fingerprint, analysis, reads, always, run_time)
+
+    def _body_components(self, node: Node, rendering: Rendering) -> dict[str, Component]:
+        if node.kind == "seed":
+            return {"file": Component(rendered=self._seed_digest(node))}
+        if node.is_python:
+            code = node.code.replace("\r\n", "\n")
+            return {"file": Component(rendered=self._hash(code, node.config.get("meta")))}
+        if node.kind == "unit_test":
+            bases = [self.body_basis(model) for model in self._tested_models(node)]
+            own = self.body_basis(node)
+            return {"sql": Component(basis=self._hash(own, bases) if own and all(bases) else None)}
+        basis = self.body_basis(node)
+        branches = {"full": rendering.sql, "incremental": rendering.other_branch}
+        if rendering.branch == "incremental":
+            branches = {"full": rendering.other_branch, "incremental": rendering.sql}
+        elif rendering.branch == "unknown" and not self._artifact_sql_is_whole(node):
+            branches = {"full": None, "incremental": None}
+        components = {"sql": Component(rendered=self._hash_sql(branches["full"]), basis=basis)}
+        if node.has_branches:
+            rendered = self._hash_sql(branches["incremental"])
+            components["sql_incremental"] = Component(rendered=rendered, basis=basis)
+        return components
+
+    def _artifact_sql_is_whole(self, node: Node) -> bool:
+        """`dbt compile` shows one branch, and sees other flags than `dbt build` does."""
+        per_command = {"flags", "invocation_args_dict", "selected_resources", "context"}
+        return not (
+            node.has_branches or node.is_microbatch or self._body_reach(node).roots & per_command
+        )
+
+    def _hook_components(self, node: Node, rendering: Rendering) -> dict[str, Component]:
+        if not node.hooks:
+            return {}
+        basis = self._basis(self._hook_reach(node), [node], lambda n: n.hooks)
+        if rendering.hooks is None:
+            return {"hooks": Component(basis=basis)}
+        rendered = self._hash([self._hash_sql(hook) for hook in rendering.hooks])
+        return {"hooks": Component(rendered=rendered, basis=basis)}
+
+    def _fixed(self, node: Node) -> dict[str, str]:
+        """The components that need no compile."""
+        runner = self._runner_reach(node)
+        config = {key: value for key, value in node.config.items() if key not in _COSMETIC_CONFIG}
+        for key in _HOOK_KEYS:
+            config[key] = [hook.get("transaction") for hook in node.config.get(key) or []]
+        columns = node.raw.get("columns") or {}
+        parts: dict[str, object] = {
+            "config": [config, _column_settings(columns)],
+            "relation": None if node.is_test else node.raw.get("relation_name"),
+            "parents": [
+                (parent.id, parent.raw.get("relation_name"))
+                for parent in self._project.real_parents(node)
+            ],
+            "engine": [
+                self._project.dbt_version.split(".")[:2],
+                runner.dbt_macros,
+                self._behaviour,
+                self.context.warn_error if node.is_test else None,
+            ],
+        }
+        if runner.project_macros:
+            # The project's own macros take part in the materialization, and can read anything.
+            surroundings = self._surroundings(runner, with_flags=False)
+            parts["macros"] = [runner.project_macros, surroundings, _definition(node)]
+        if (node.config.get("contract") or {}).get("enforced"):
+            shapes = [(n, c.get("data_type"), c.get("constraints")) for n, c in columns.items()]
+            parts["contract"] = _without_targets([shapes, node.raw.get("constraints")])
+        if any((node.config.get("persist_docs") or {}).values()):
+            texts = {name: column.get("description") for name, column in columns.items()}
+            parts["docs"] = [node.raw.get("description"), texts]
+        return {name: self._hash(value) for name, value in parts.items()}
+
+    def _basis(
+        self, reach: Reach, nodes: list[Node], templates: Callable[[Node], list[str]]
+    ) -> str | None:
+        if reach.run_time or self.context.settings is None:
+            return None
+        own = [
+            (
+                node.id,
+                # Jinja reads CRLF as LF. Text without Jinja reaches the warehouse as it is.
+                [t.replace("\r\n", "\n") if has_jinja(t) else t for t in templates(node)],
+                node.config,
+                node.raw.get("test_metadata"),
+                _definition(node) if "model" in reach.roots or node.kind == "unit_test" else None,
+                [node.raw.get(key) for key in ("database", "schema", "alias")],
+                [
+                    (parent.id, parent.raw.get("relation_name"), parent.config.get("event_time"))
+                    for parent in self._project.inlined_ancestry(node)
+                ],
+            )
+            for node in nodes
+        ]
+        macros = (self._project.dbt_version, reach.dbt_macros, reach.project_macros)
+        return self._hash(own, macros, self._behaviour, self._surroundings(reach))
+
+    def _surroundings(self, reach: Reach, with_flags: bool = True) -> list[object]:
+        return [
+            self._index.var_values(reach.vars),
+            {name: self.context.env.get(name) for name in reach.env},
+            self.context.target_digest if "target" in reach.roots else None,
+            self.context.flags if with_flags and "flags" in reach.roots else None,
+        ]
+
+    def _body_reach(self, node: Node) -> Reach:
+        nodes = [node, *self._tested_models(node)]
+        nodes += [p for n in nodes for p in self._project.inlined_ancestry(n) if p.is_ephemeral]
+        texts = [text for each in nodes if not each.is_python for text in _templates(each)]
+        return self._index.reach([*texts, *strings_in(self._behaviour)])
+
+    def _hook_reach(self, node: Node) -> Reach:
+        return self._index.reach(node.hooks)
+
+    def _runner_reach(self, node: Node) -> Reach:
+        """The macros that turn compiled SQL into a relation."""
+        names = self._materializations(node)
+        if node.materialized == "incremental":
+            strategy = str(node.config.get("incremental_strategy") or "default")
+            names.append(f"get_incremental_{strategy.replace('+', '_')}_sql")
+        if node.kind == "snapshot":
+            names.append(f"snapshot_{str(node.config.get('strategy')).split('.')[-1]}_strategy")
+        return self._index.reach(f"{{{{ {name} }}}}" for name in names)
+
+    def _materializations(self, node: Node) -> list[str]:
+        name = "unit" if node.kind == "unit_test" else node.materialized
+        return [f"materialization_{name}_{suffix}" for suffix in (self._project.adapter, "default")]
+
+    def _tested_models(self, node: Node) -> list[Node]:
+        parents = node.parents[:1] if node.kind == "unit_test" else ()
+        return [self._project.nodes[parent] for parent in parents if parent in self._project.nodes]
+
+    def _always(self, node: Node) -> str | None:
+        if node.kind not in _UNDERSTOOD:
+            return f"ODS doesn't track resources of type {node.kind}"
+        if node.materialized not in _UNDERSTOOD[node.kind]:
+            return f"ODS doesn't know what the {node.materialized} materialization does"
+        macros = [m for name in self._materializations(node) for m in self._index.named(name)]
+        if any(macro.package == self._project.name for macro in macros):
+            return f"the project overrides the {node.materialized} materialization"
+        if node.kind == "test" and node.config.get("store_failures"):
+            return "it stores its failures"
+        if node.is_buildable and node.relation is None:
+            return "ODS can't read the name of its relation"
+        if node.is_python and (outside := outside_dependency(node.code)):
+            return f"this Python model uses {outside}, so it can read more than its refs"
+        return None
+
+    def _query_reads(
+        self, node: Node, rendering: Rendering, standing: Analysis
+    ) -> tuple[Reads | None, Reads | None]:
+        """What would be read now, and what a later run that finds the table in place would."""
+        if node.kind in ("seed", "unit_test"):
+            return Reads(), Reads()
+        if node.is_python:
+            return Reads(data_shapes_columns=True), Reads(data_shapes_columns=True)
+        if rendering.sql is None:
+            return standing.query, standing.query
+        dialect = self._project.dialect
+        reads = query_reads(rendering.sql, dialect)
+        if rendering.branch == "unknown":
+            return reads, reads if self._artifact_sql_is_whole(node) else standing.query
+        if node.has_branches and rendering.branch == "full":
+            other = rendering.other_branch
+            return reads, None if other is None else query_reads(other, dialect)
+        return reads, reads
+
+    def _hook_reads(
+        self, node: Node, rendering: Rendering, standing: Analysis
+    ) -> tuple[Statement, ...] | None:
+        header = [str(node.config["sql_header"])] if node.config.get("sql_header") else []
+        hooks = rendering.hooks
+        if hooks is None and node.hooks:
+            if standing.hooks is not None:
+                return standing.hooks
+            hooks = self._plain_hooks(node)
+            if hooks is None:
+                return None
+        dialect = self._project.dialect
+        return tuple(s for sql in (*header, *(hooks or ())) for s in hook_statements(sql, dialect))
+
+    def _plain_hooks(self, node: Node) -> tuple[str, ...] | None:
+        """Hooks that can be read without dbt: only `{{ this }}`, or a grant with values in it."""
+        plain = []
+        for hook in node.hooks:
+            sql = _THIS.sub(lambda _: str(node.raw.get("relation_name")), hook)
+            if not has_jinja(sql):
+                plain.append(sql)
+            elif "{%" in sql or hook_statements(_EXPRESSION.sub("x", sql), self._project.dialect):
+                return None
+        return tuple(plain)
+
+    def _hash_sql(self, sql: str | None) -> str | None:
+        return None if sql is None else self._hash(normal_form(sql, self._project.dialect))
+
+    def _hash(self, *values: object) -> str:
+        return keyed_digest(self._key, *values)
+
+
+def _standing_analysis(
+    record: NodeRecord | None,
+    fingerprint: Fingerprint,
+    body: Iterable[str],
+    hooks: Iterable[str],
+) -> Analysis:
+    if record is None or record.fingerprint is None:
+        return Analysis()
+    changed, undecided = fingerprint.compare(record.fingerprint)
+    moved = {*changed, *undecided}
+    return Analysis(
+        query=None if moved & {"engine", *body} else record.analysis.query,
+        hooks=None if moved & {"engine", "config", *hooks} else record.analysis.hooks,
+    )
+
+
+def _templates(node: Node) -> list[str]:
+    """Its code, and the arguments of a generic test, which dbt renders too."""
+    arguments = strings_in((node.raw.get("test_metadata") or {}).get("kwargs"))
+    fixtures = strings_in([node.raw.get(key) for key in ("given", "expect", "overrides")])
+    texts = (f"{{{{ {a} }}}}" if _KWARG_CALL.fullmatch(a) else a for a in arguments)
+    return [node.code, *sorted(texts), *filter(has_jinja, fixtures)]
+
+
+def _definition(node: Node) -> object:
+    """Everything declared about a node, apart from what moves between parses or checkouts."""
+    moving = _TRANSIENT | {"path", "original_file_path", "patch_path", "relation_name"}
+    declared = {key: value for key, value in node.raw.items() if key not in moving}
+    return _without_targets([declared, node.config.get("meta"), node.config.get("tags")])
+
+
+def _without_targets(value: Any) -> Any:
+    """dbt rewrites a foreign key's `to` when it compiles; the `parents` component covers it."""
+    if isinstance(value, Mapping):
+        hidden = "to" if value.get("type") == "foreign_key" else None
+        return {key: _without_targets(item) for key, item in value.items() if key != hidden}
+    return [_without_targets(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _column_settings(columns: Mapping[str, Any]) -> dict[str, object]:
+    """Column keys that an adapter may apply, such as a policy tag. Unknown keys count."""
+    ignored = _COSMETIC_COLUMN | {"data_type", "constraints"}
+    settings = {
+        name: {key: value for key, value in column.items() if value and key not in ignored}
+        for name, column in columns.items()
+    }
+    return {name: values for name, values in settings.items() if values}

@@ -1,0 +1,73 @@
+"""Folds decide() over the graph with predicted outcomes. It says reuse only when certain."""
+
+from collections.abc import Mapping, Sequence
+
+from ods_engine.planning.fingerprints import Rendering
+from ods_engine.planning.planner import Assessment, Planner
+from ods_engine.planning.records import NodeRecord
+from ods_engine.project.graph import Node
+from ods_engine.results.plan import Reason, ReasonCode
+
+_KEEPS_COLUMNS = {ReasonCode.NEW_UPSTREAM_DATA, ReasonCode.MISSING_DATA_EVIDENCE, ReasonCode.CLOCK}
+
+
+def forecast(
+    planner: Planner, nodes: Sequence[Node], renderings: Mapping[str, Rendering] | None = None
+) -> dict[str, Assessment]:
+    """`nodes` come parents first."""
+    renderings = renderings or {}
+    predicted = planner.world.predicted
+    planner.prefetch(nodes, renderings)
+    assessments: dict[str, Assessment] = {}
+    try:
+        pending = list(nodes)
+        while pending:
+            for node in pending:
+                assessment = _assess(planner, node, renderings.get(node.id))
+                assessments[node.id] = assessment
+                if assessment.builds and node.key and not node.is_test:
+                    predicted[node.key] = _predicted_record(planner, assessment)
+            # A table read by its literal name can come later in the graph than its reader.
+            pending = [
+                each.node
+                for each in assessments.values()
+                if not each.builds
+                and any(
+                    key in predicted and version != predicted[key].version
+                    for key, version in each.facts.inputs.items()
+                )
+            ]
+    finally:
+        predicted.clear()
+    return assessments
+
+
+def _assess(planner: Planner, node: Node, rendering: Rendering | None) -> Assessment:
+    assessment = planner.assess(node, rendering)
+    run_time = assessment.facts.code.run_time
+    if assessment.builds or not run_time:
+        return assessment
+    rebuilt = next((key for key in assessment.facts.inputs if key in planner.world.predicted), None)
+    if rebuilt is None:
+        return assessment
+    subject, name = planner.identify(rebuilt)
+    message = f"its SQL may change once {name} is rebuilt: it reads {run_time}"
+    reason = Reason(code=ReasonCode.CODE_UNKNOWN, message=message, subject=subject)
+    return planner.assess(node, rendering, forced=reason)
+
+
+def _predicted_record(planner: Planner, assessment: Assessment) -> NodeRecord:
+    facts = assessment.facts
+    record = planner.built_record(assessment, "forecast", seen=None)
+    reads = facts.code.reads
+    keeps_columns = (
+        assessment.codes <= _KEEPS_COLUMNS
+        and reads is not None
+        and not (reads.data_shapes_columns or facts.code.run_time or facts.code.analysis.hooks)
+        # Where views are bound, replacing a table drops them whatever its columns.
+        and not planner.world.session.binds_views
+    )
+    if facts.record is None or not keeps_columns:
+        return record
+    version = record.version.model_copy(update={"shape": facts.record.version.shape})
+    return record.model_copy(update={"version": version})

@@ -1,0 +1,74 @@
+"""What the warehouse said when it was asked."""
+
+from datetime import datetime
+from typing import Literal
+
+from ods_engine.digests import digest
+from ods_engine.planning.records import Stored
+from ods_engine.sql.names import TableName
+from ods_engine.sql.reads import Reads
+
+
+class Observation(Stored):
+    #: `other` holds data that the warehouse can't vouch for, such as a foreign table.
+    kind: Literal["table", "view", "other", "missing", "failed"]
+    seen_at: datetime
+    #: (name, type), in order.
+    columns: tuple[tuple[str, str], ...] = ()
+    binding: str | None = None
+    #: What the catalog alone shows of a table's storage. Weaker than `signal`.
+    storage: str | None = None
+    #: A digest of a view's definition, and what that definition reads.
+    definition: str | None = None
+    reads: Reads | None = None
+    #: Moves whenever any row does.
+    signal: str | None = None
+    loaded_at: str | None = None
+    #: The row count that came with `loaded_at`.
+    loaded_rows: str | None = None
+    #: Why there is no signal.
+    why: str | None = None
+
+    @property
+    def exists(self) -> bool:
+        return self.kind not in ("missing", "failed")
+
+    @property
+    def shape(self) -> str | None:
+        return digest(self.columns) if self.columns else None
+
+    @property
+    def has_zoned_column(self) -> bool:
+        types = (column_type.lower() for _, column_type in self.columns)
+        return any("with time zone" in name or "tz" in name for name in types)
+
+    @property
+    def identity(self) -> str | None:
+        """Equal for two observations of the same, untouched relation."""
+        if self.kind == "view":
+            return digest(self.kind, self.binding, self.definition)
+        if not self.exists or not (self.signal or self.storage):
+            return None
+        return digest(self.kind, self.binding, self.shape, self.signal or self.storage)
+
+
+class Function(Stored):
+    """All the user-defined functions of one name."""
+
+    definition: str
+    reads: Reads
+
+
+class Session(Stored):
+    """Facts about the connection as a whole. Each is None when it could not be read."""
+
+    date: str | None = None
+    timezone: str | None = None
+    database: str | None = None
+    #: The (database, schema) pairs in which a bare table name is looked up.
+    search_path: tuple[TableName, ...] = ()
+    functions: dict[str, Function] | None = None
+    #: Whether this warehouse can list its functions and describe any relation by name.
+    has_catalog: bool = False
+    #: Whether dropping a table takes the views over it along.
+    binds_views: bool = False

@@ -1,0 +1,253 @@
+"""The current version of everything that a node reads."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from ods_engine.digests import digest
+from ods_engine.planning.observations import Observation, Session
+from ods_engine.planning.records import NodeRecord, Version
+from ods_engine.project.artifacts import Freshness
+from ods_engine.project.graph import Project, loaded_at
+from ods_engine.sql.clock import Clock
+from ods_engine.sql.names import TableName, relation_key
+from ods_engine.sql.reads import Reads
+
+RelationState = Literal["intact", "unchecked", "missing", "replaced", "unverified"]
+Versions = dict[str, Version]
+
+DATE = "clock:date"
+TIME = "clock:time"
+WINDOW = "clock:window"
+TIMEZONE = "clock:timezone"
+#: Stands for whatever SQL that can't be fully read may depend on.
+UNTRACKED = "untracked:"
+#: Present when the clock or chance is treated as logic. Its version never moves.
+VOLATILE = "volatile:"
+_CONSTANT = Version(origin="definition", data="-", shape="-")
+
+
+def unknown(why: str) -> Version:
+    return Version(origin="none", why=why)
+
+
+def is_relation(key: str) -> bool:
+    return not key.startswith(("clock:", "function:", UNTRACKED, VOLATILE))
+
+
+@dataclass
+class World:
+    """Joins what the store recorded with what the warehouse showed.
+
+    It never asks the warehouse. Names that it lacks collect in `wanted`, for the caller to probe.
+    """
+
+    project: Project
+    records: dict[str, NodeRecord]
+    #: False offline: a relation that nobody has looked at since its build is taken on trust.
+    checked: bool
+    session: Session = field(default_factory=Session)
+    observations: dict[str, Observation] = field(default_factory=dict)
+    freshness: Freshness | None = None
+    #: False when sources' versions may come only from `freshness`.
+    measures_sources: bool = True
+    #: The forecast's stand-ins for builds that have not happened yet.
+    predicted: dict[str, NodeRecord] = field(default_factory=dict)
+    wanted: set[TableName] = field(default_factory=set)
+    #: A view seen before this moment may have been dropped with its parent since.
+    views_doubted_at: datetime | None = None
+
+    def observe(self, name: TableName) -> Observation | None:
+        seen = self.observations.get(relation_key(name))
+        doubted = self.views_doubted_at
+        if seen is not None and seen.kind == "view" and doubted and seen.seen_at < doubted:
+            seen = None
+        if seen is None and self.checked:
+            self.wanted.add(name)
+        return seen
+
+    def relation_state(self, name: TableName, record: NodeRecord) -> RelationState:
+        seen = self.observe(name)
+        if not self.checked and (
+            seen is None or seen.seen_at <= record.at or record.identity is None
+        ):
+            return "unchecked"
+        if seen is not None and seen.kind == "missing":
+            return "missing"
+        if seen is None or seen.identity is None or record.identity is None:
+            return "unverified"
+        return "intact" if seen.identity == record.identity else "replaced"
+
+    def versions(
+        self,
+        relations: Iterable[TableName],
+        reads: Reads,
+        *,
+        strict_clock: bool,
+        own: TableName | None = None,
+    ) -> Versions:
+        """`relations` are declared. `strict_clock` False treats clock functions as logic."""
+        walk = _Walk(self, strict_clock, {relation_key(own)} if own else set())
+        walk.query(relations, reads)
+        return walk.found
+
+    def candidates(self, name: TableName, home: TableName | None = None) -> list[TableName]:
+        """Every relation that a partly qualified name could mean, inside the view `home`."""
+        session = self.session
+        if len(name) > 2 or relation_key(name) in self.project.by_key or not session.database:
+            return [name]
+        schemas = [*session.search_path, *([home[:2]] if home else [])]
+        if len(name) == 1:
+            return list(dict.fromkeys((*schema, *name) for schema in schemas))
+        databases = dict.fromkeys([session.database, *(schema[0] for schema in schemas)])
+        found: list[TableName] = [(database, *name) for database in databases]
+        if self.project.dialect == "duckdb":
+            found.append((name[0], "main", name[1]))
+        return found
+
+
+@dataclass
+class _Walk:
+    """Collects the inputs of one node. A view holds no data, so the walk goes through it."""
+
+    world: World
+    strict_clock: bool
+    visited: set[str]
+    found: Versions = field(default_factory=dict)
+
+    def query(
+        self, relations: Iterable[TableName], reads: Reads, home: TableName | None = None
+    ) -> None:
+        # Explicit stack: chains of views can be longer than Python's recursion limit.
+        pending = [(tuple(relations), reads, home)]
+        while pending:
+            declared, current, inside = pending.pop()
+            self._surroundings(current, in_view=inside is not None)
+            names = [*declared, *(n for t in current.tables for n in self._resolve(t, inside))]
+            for name in names:
+                if beneath := self._relation(name):
+                    pending.append((*beneath, name))
+            pending += [((), body, inside) for body in self._functions(current)]
+
+    def _resolve(self, table: TableName, home: TableName | None) -> list[TableName]:
+        world = self.world
+        candidates = world.candidates(table, home)
+        if len(candidates) == 1:
+            return candidates
+        existing = [
+            name
+            for name in candidates
+            if relation_key(name) in world.predicted
+            or (seen := world.observe(name)) is None
+            or seen.kind != "missing"
+        ]
+        return existing or [table]
+
+    def _relation(self, name: TableName) -> tuple[tuple[TableName, ...], Reads] | None:
+        """Notes the relation's version. For a view, returns what lies beneath it."""
+        world, key = self.world, relation_key(name)
+        if key in self.visited:
+            return None
+        self.visited.add(key)
+        record = world.predicted.get(key)
+        seen = None if record else world.observe(name)
+        if record is None and (stored := world.records.get(key)) and stored.status == "built":
+            is_ours = world.relation_state(name, stored) in ("intact", "unchecked")
+            record = stored if is_ours else None
+        if seen is not None and seen.has_zoned_column:
+            self._timezone()
+        if record is not None:
+            self.found[key] = record.version
+            unread = Reads(unknown="the SQL of a view beneath it was not seen")
+            beneath = (record.parent_relations, record.analysis.query or unread)
+            return beneath if record.is_view else None
+        version = self._outside_version(key, seen)
+        self.found[key] = version
+        if seen is not None and seen.reads is not None and version.origin == "definition":
+            return (), seen.reads
+        return None
+
+    def _outside_version(self, key: str, seen: Observation | None) -> Version:
+        """The version of a relation that ODS did not build, from the best evidence there is."""
+        world = self.world
+        source = world.project.sources_by_key.get(key)
+        base = Version(origin="unchecked" if not world.checked else "none")
+        if seen is not None:
+            facts = {"shape": seen.shape, "binding": seen.binding, "seen_at": seen.seen_at}
+            base = Version(origin="none", loaded_at=seen.loaded_at, **facts)  # type: ignore[arg-type]
+        freshness = world.freshness
+        if source and freshness and source.id in freshness.loaded_at:
+            is_newest = seen is None or seen.seen_at < freshness.measured_at
+            if not world.measures_sources or (not world.checked and is_newest):
+                stamp = freshness.loaded_at[source.id].isoformat()
+                update = {"data": stamp, "loaded_at": stamp, "seen_at": freshness.measured_at}
+                return base.model_copy(update={"origin": "sources.json", **update})
+        if source and not world.measures_sources:
+            return base.model_copy(update={"origin": "none", "why": "sources were not measured"})
+        if seen is None:
+            return base
+        if seen.signal:
+            return base.model_copy(update={"origin": "scan", "data": seen.signal})
+        how = loaded_at(source) if source and seen.loaded_at else None
+        if seen.reads is not None and not (how and self._is_opaque(seen.reads, source_key=key)):
+            return base.model_copy(update={"origin": "definition", "data": seen.definition})
+        if how:
+            data = digest(seen.loaded_at, seen.loaded_rows, seen.identity)
+            return base.model_copy(update={"origin": f"loaded_at_{how[0]}", "data": data})
+        why = "it is not in the warehouse" if seen.kind == "missing" else seen.why
+        return base.model_copy(update={"why": why})
+
+    def _is_opaque(self, reads: Reads, source_key: str) -> bool:
+        """Whether something beneath a source view has no version, so its own stamp must do."""
+        home = self.world.project.sources_by_key[source_key].relation
+        trial = _Walk(self.world, self.strict_clock, {*self.visited} - set(self.found))
+        trial.visited.add(source_key)
+        trial.query((), reads, home)
+        return any(v.origin == "none" for key, v in trial.found.items() if key != TIME)
+
+    def _functions(self, reads: Reads) -> list[Reads]:
+        session = self.world.session
+        if session.functions is None:
+            if self.world.checked and session.has_catalog and reads.functions:
+                self._untracked("the warehouse's functions could not be listed")
+            elif self.world.checked and reads.calls_user_function:
+                self._untracked("it calls a user-defined function")
+            return []
+        bodies = []
+        for name in reads.functions:
+            function, key = session.functions.get(name), f"function:{name}"
+            if function is not None and key not in self.found:
+                stamp = function.definition
+                self.found[key] = Version(origin="definition", data=stamp, logic=stamp, shape=stamp)
+                bodies.append(function.reads)
+        return bodies
+
+    def _surroundings(self, reads: Reads, in_view: bool) -> None:
+        if reads.unknown:
+            self._untracked(f"beneath it, {reads.unknown}" if in_view else reads.unknown)
+        if reads.zoned:
+            self._timezone()
+        # Nothing says what a reader does with a view's time column, so it may pick rows by it.
+        clock = Clock.ROWS if in_view and reads.clock is Clock.STAMP else reads.clock
+        if reads.random or clock is Clock.STAMP or (clock and not self.strict_clock):
+            self.found[VOLATILE] = _CONSTANT
+        if clock is Clock.ROWS and self.strict_clock:
+            self.found[TIME] = Version(origin="clock", shape="-")
+        elif clock and self.strict_clock:
+            self.found[DATE] = Version(origin="clock", data=self.world.session.date, shape="-")
+
+    def _timezone(self) -> None:
+        if zone := self.world.session.timezone:
+            self.found[TIMEZONE] = Version(origin="clock", data=zone, logic=zone, shape="-")
+
+    def _untracked(self, why: str) -> None:
+        self.found.setdefault(UNTRACKED, unknown(why))
+
+
+def data_version(record: NodeRecord, inputs: Mapping[str, Version]) -> str | None:
+    """One token for a node's contents. A view's follows whatever is beneath it."""
+    if not record.is_view:
+        return record.version.data
+    parts = {key: version.data for key, version in inputs.items()}
+    return digest(record.version.data, parts) if all(parts.values()) else None

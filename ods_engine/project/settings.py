@@ -1,0 +1,120 @@
+"""What dbt reads from a project's files that its manifest doesn't hold."""
+
+import codecs
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ods_engine.project.graph import Node, Project
+
+MAX_YAML_BYTES = 10 << 20
+MAX_YAML_VALUES = 1_000_000
+_BEHAVIOUR_KEYS = ("dispatch", "flags", "quoting")
+_COSMETIC_FLAGS = {"send_anonymous_usage_stats", "use_colors", "printer_width", "partial_parse"}
+
+
+@dataclass(frozen=True)
+class ProjectSettings:
+    #: For each var, every (where, value) that defines it.
+    variables: Mapping[str, list[Any]]
+    #: Settings of the root project that change how any node compiles or builds.
+    behaviour: Mapping[str, Any]
+    package_dirs: Mapping[str, Path]
+
+
+def load_yaml(text: str | bytes) -> Any:
+    """Raises ValueError for text that is not YAML, or that aliases expand past the limit."""
+    try:
+        document = yaml.safe_load(text)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ValueError("not valid YAML") from error
+    pending, count = [document], 0
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict | list):
+            count += len(value)
+            if count > MAX_YAML_VALUES:
+                raise ValueError(f"more than {MAX_YAML_VALUES:,} values")
+            pending += value.values() if isinstance(value, dict) else value
+    return document
+
+
+def read_yaml_file(path: Path) -> Mapping[str, Any]:
+    if path.stat().st_size > MAX_YAML_BYTES:
+        raise ValueError("too large")
+    document = load_yaml(path.read_bytes()) or {}
+    if not isinstance(document, dict):
+        raise ValueError("not a mapping")
+    return document
+
+
+def load_settings(project_dir: Path, cli_vars: Mapping[str, Any]) -> ProjectSettings | None:
+    """None when something can't be read. Nothing is then assumed about any compile."""
+    try:
+        root = read_yaml_file(project_dir / "dbt_project.yml")
+        packages_path = str(root.get("packages-install-path") or "dbt_packages")
+        if "{" in packages_path:
+            return None
+        paths = sorted((project_dir / packages_path).glob("*/dbt_project.yml"))
+        projects = [(path.parent, read_yaml_file(path)) for path in paths] + [(project_dir, root)]
+        scopes = [(str(each.get("name")), each.get("vars")) for _, each in projects]
+        if (vars_file := project_dir / "vars.yml").exists():
+            scopes.append(("vars.yml", read_yaml_file(vars_file).get("vars")))
+    except (OSError, ValueError):
+        return None
+    scopes.append(("--vars", cli_vars))
+    variables: defaultdict[str, list[Any]] = defaultdict(list)
+    for scope, values in scopes:
+        for name, value in _items(values):
+            variables[name].append((scope, value))
+            # A mapping can be the vars of the package with that name.
+            for inner_name, inner_value in _items(value):
+                variables[inner_name].append((f"{scope}.{name}", inner_value))
+    behaviour = {key: root.get(key) for key in _BEHAVIOUR_KEYS}
+    behaviour["flags"] = {k: v for k, v in _items(root.get("flags")) if k not in _COSMETIC_FLAGS}
+    package_dirs = {str(each.get("name")): folder for folder, each in projects}
+    return ProjectSettings(dict(variables), behaviour, package_dirs)
+
+
+def _items(value: object) -> list[tuple[str, Any]]:
+    return [(str(key), item) for key, item in value.items()] if isinstance(value, Mapping) else []
+
+
+def seed_digest(seed: Node, settings: ProjectSettings | None) -> str | None:
+    """A hash of the file at any size, read as dbt reads it: without a BOM, and CRLF as LF."""
+    folder = settings.package_dirs.get(str(seed.raw.get("package_name"))) if settings else None
+    folder = folder or Path(str(seed.raw.get("root_path")))
+    path = folder / str(seed.raw.get("original_file_path")).replace("\\", "/")
+    hasher = hashlib.sha256()
+    try:
+        # Latin-1 maps each byte to itself, and text mode translates the line ends.
+        with path.open(encoding="latin-1") as file:
+            chunk = file.read(1 << 20).removeprefix(codecs.BOM_UTF8.decode("latin-1"))
+            while chunk:
+                hasher.update(chunk.encode("latin-1"))
+                chunk = file.read(1 << 20)
+    except OSError:
+        return None
+    return hasher.hexdigest()
+
+
+def newer_file(project: Project, project_dir: Path, manifest: Path) -> Path | None:
+    """A project file that was saved after the manifest was written."""
+    folders = {
+        str(node.raw.get("original_file_path")).replace("\\", "/").partition("/")[0]
+        for node in project.nodes.values()
+        if node.raw.get("package_name") == project.name
+    }
+    paths = [project_dir / "dbt_project.yml"]
+    for folder in sorted((folders | {"macros"}) - {".", "..", "", "target"}):
+        paths += (project_dir / folder).rglob("*")
+    try:
+        written = manifest.stat().st_mtime
+        return next((p for p in paths if p.is_file() and p.stat().st_mtime > written), None)
+    except OSError:
+        return None

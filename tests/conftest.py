@@ -4,6 +4,18 @@ import pytest
 
 from tests.support import environment, postgres
 
+# Workers take one file at a time. The longest go first, so that both workers end together.
+LONGEST_FOLDER = "differential"
+QUICK_FOLDERS = ("cli", "config", "sql")
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        folder = item.path.relative_to(environment.REPO_ROOT / "tests").parts[0]
+        return folder != LONGEST_FOLDER, folder in QUICK_FOLDERS
+
+    items.sort(key=rank)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def clean_environment(tmp_path_factory):

@@ -1,0 +1,110 @@
+"""Reads the case files. README.md describes their format."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict
+
+CASES = Path(__file__).parent / "cases"
+FIRST = "first"
+EVERY_STEP = "every_step"
+FILLER = ("<120 kB>", "x" * 120_000)
+
+
+class Strict(BaseModel):
+    """A misspelt key would silently check nothing, so it is refused."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Expected(Strict):
+    builds: frozenset[str] = frozenset()
+    may_build: frozenset[str] = frozenset()
+    fails: frozenset[str] = frozenset()
+    skips: frozenset[str] = frozenset()
+    reports_missing: frozenset[str] = frozenset()
+
+
+class Change(Expected):
+    """What one case does before one step's build, and what should follow."""
+
+    sql: str = ""
+    files: dict[str, str | None] = {}
+    replace: dict[str, tuple[str, str]] = {}
+    foreign_run: dict[str, str] = {}
+    on_postgres: Expected = Expected()
+
+
+class Case(Strict):
+    name: str
+    prefix: str
+    warehouses: list[Literal["duckdb", "postgres"]] = ["duckdb", "postgres"]
+    sources: list[str | dict[str, Any]] = []
+    changes: dict[str, Change]
+
+    def change(self, step):
+        return self.changes.get(step.name, Change())
+
+    def expected(self, step, warehouse):
+        parts = [self.change(step), self.changes.get(EVERY_STEP, Change())]
+        if warehouse == "postgres":
+            parts += [part.on_postgres for part in parts]
+        return Expected(
+            **{
+                field: {name for part in parts for name in getattr(part, field)}
+                for field in Expected.model_fields
+            }
+        )
+
+    def owns(self, name):
+        """Whether a node or relation is this case's. dbt puts a generic test's kind in front."""
+        return f"_{self.prefix}_" in f"_{name}"
+
+
+class Step(Strict):
+    """What one build does for every case at once."""
+
+    name: str
+    exclude: list[str] = []
+    vars: dict[str, Any] = {}
+    env: dict[str, str] = {}
+    full_refresh: bool = False
+    next_date: bool = False
+    move_checkout: bool = False
+    through_command: bool = False
+    fallback: bool = True
+
+
+class ProjectFile(Strict):
+    settings: dict[str, Any]
+    setup: str = ""
+    ods_env: dict[str, str] = {}
+    steps: list[Step]
+
+
+@dataclass(frozen=True)
+class History:
+    """Cases that share one dbt project and go through its steps together."""
+
+    project: ProjectFile
+    cases: list[Case]
+    steps: list[Step]
+
+
+@cache
+def load_history(folder):
+    project = ProjectFile(**_read(CASES / folder / "_project.yml"))
+    step_names = {step.name for step in project.steps} | {EVERY_STEP}
+    cases = []
+    for path in sorted((CASES / folder).glob("[!_]*.yml")):
+        keys = _read(path)
+        changes = {name: keys.pop(name) for name in step_names & keys.keys()}
+        cases.append(Case(name=path.stem, changes=changes, **keys))
+    return History(project, cases, project.steps)
+
+
+def _read(path):
+    return yaml.safe_load(path.read_text().replace(*FILLER))

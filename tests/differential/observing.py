@@ -1,0 +1,139 @@
+"""What a warehouse holds, and how each node of a build ended."""
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+# A snapshot stamps these with the time of its run, which differs between the two sides.
+SNAPSHOT_STAMPS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
+COLUMNS = """
+    select table_schema, table_name, table_type, column_name, data_type
+    from information_schema.tables
+    join information_schema.columns using (table_catalog, table_schema, table_name)
+    where table_schema not in ('information_schema', 'pg_catalog')
+    order by ordinal_position
+"""
+
+BUILT, WARNED, FAILED, SKIPPED = "built", "warned", "failed", "skipped"
+ENDINGS = {
+    "success": BUILT,
+    "pass": BUILT,
+    "warn": WARNED,
+    "error": FAILED,
+    "fail": FAILED,
+    "partial success": FAILED,
+    "skipped": SKIPPED,
+}
+
+
+@dataclass(frozen=True)
+class Relation:
+    type: str
+    columns: list[tuple[str, str]]
+    rows: Counter
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    parents: list[str]
+    #: A seed, or a SQL table with no hook and no query at compile time.
+    is_plain: bool
+
+
+@dataclass(frozen=True)
+class TwinBuild:
+    relations: dict[tuple[str, str], Relation]
+    succeeded: bool
+    #: By dbt's unique id, like `nodes`.
+    endings: dict[str, str]
+    nodes: dict[str, Node]
+
+
+@dataclass(frozen=True)
+class OdsBuild:
+    relations: dict[tuple[str, str], Relation]
+    succeeded: bool
+    driver: str
+    missing: list[str]
+    #: These three are keyed as ODS names things: nodes by unique id, tests by handle.
+    endings: dict[str, str] = field(default_factory=dict)
+    reused: set[str] = field(default_factory=set)
+    reasons: dict[str, list[str]] = field(default_factory=dict)
+
+
+def read_relations(warehouse):
+    with warehouse.connect() as connection:
+        listed = connection.execute(COLUMNS).fetchall()
+        columns = defaultdict(list)
+        for schema, name, kind, column, data_type in listed:
+            columns[schema, name, kind].append((column, data_type))
+        return {
+            (schema, name): Relation(kind, typed, _read_rows(connection, schema, name, typed))
+            for (schema, name, kind), typed in columns.items()
+        }
+
+
+def _read_rows(connection, schema, name, columns):
+    values = ", ".join(
+        f"{column} is null" if column in SNAPSHOT_STAMPS else f'"{column}"' for column, _ in columns
+    )
+    return Counter(connection.execute(f'select {values} from "{schema}"."{name}"').fetchall())
+
+
+def read_twin_build(target_dir, warehouse, succeeded):
+    manifest = json.loads((target_dir / "manifest.json").read_text())
+    results = json.loads((target_dir / "run_results.json").read_text())["results"]
+    nodes = {
+        unique_id: _node(node)
+        for unique_id, node in (manifest["nodes"] | manifest["unit_tests"]).items()
+        if node["resource_type"] != "operation"
+    }
+    endings = {
+        result["unique_id"]: ENDINGS[result["status"]]
+        for result in results
+        if result["unique_id"] in nodes
+    }
+    return TwinBuild(read_relations(warehouse), succeeded, endings, nodes)
+
+
+def _node(node):
+    config = node["config"]
+    is_plain_table = (
+        config.get("materialized") == "table"
+        and node["language"] == "sql"
+        and not (config["pre-hook"] or config["post-hook"])
+        and not any(call in node["raw_code"] for call in ("run_query", "adapter."))
+    )
+    version = f"_v{node['version']}" if node.get("version") else ""
+    return Node(
+        name=node["name"] + version,
+        parents=node["depends_on"].get("nodes", []),
+        is_plain=is_plain_table or node["resource_type"] == "seed",
+    )
+
+
+def read_ods_build(report, warehouse):
+    build = OdsBuild(
+        read_relations(warehouse), report.succeeded, report.driver, report.missing_relations
+    )
+    for entry in report.plan.entries + report.plan.checks:
+        build.reasons[entry.node] = [f"{reason.code}: {reason.message}" for reason in entry.reasons]
+        if entry.action == "reuse":
+            build.reused.add(entry.node)
+            build.endings[entry.node] = BUILT
+    # What really ran overrules the plan.
+    for node in report.run_stats.nodes if report.run_stats else []:
+        build.reused.discard(node.node)
+        build.endings[node.node] = ENDINGS.get(node.stats.status, node.stats.status)
+    for check in report.run_stats.checks if report.run_stats else []:
+        build.endings[check.check] = ENDINGS[check.status]
+        (build.reused.add if check.reused else build.reused.discard)(check.check)
+    return build
+
+
+def ods_key(unique_id):
+    if unique_id.startswith(("test.", "unit_test.")):
+        return "check-" + hashlib.sha256(unique_id.encode()).hexdigest()[:12]
+    return unique_id

@@ -1,0 +1,71 @@
+"""The wheel works away from the checkout, in a virtualenv that has no dbt."""
+
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from tests.support.commands import run, run_ods
+from tests.support.environment import DBT, REPO_ROOT, skip_outside_ci
+from tests.support.projects import copy_example
+from tests.support.warehouses import DuckDB
+
+
+@pytest.fixture(scope="module")
+def uv():
+    found = shutil.which("uv") or shutil.which("uv", path=REPO_ROOT / ".venvs" / "uv" / "bin")
+    return found or skip_outside_ci("uv isn't installed; `make test` installs it")
+
+
+@pytest.fixture(scope="module")
+def wheel(uv, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    run(uv, "build", "--wheel", "--python", sys.executable, "--out-dir", folder, cwd=REPO_ROOT)
+    [built] = folder.glob("*.whl")
+    return built
+
+
+@pytest.fixture(scope="module")
+def installed(uv, wheel, tmp_path_factory):
+    """The bin folder of a new virtualenv that holds the wheel, without its extras."""
+    venv = tmp_path_factory.mktemp("venv")
+    pins = REPO_ROOT / "requirements-dev.txt"
+    run(uv, "venv", "--python", sys.executable, venv, cwd=venv)
+    options = ["--python", venv, "--compile-bytecode", "--constraint", pins]
+    run(uv, "pip", "install", *options, wheel, cwd=venv)
+    return venv / "bin"
+
+
+def test_the_wheel_holds_every_file_of_the_packages(wheel):
+    sources = {
+        path.relative_to(package.parent).as_posix()
+        for package in (REPO_ROOT / "ods_engine", REPO_ROOT / "cli" / "ods_cli")
+        for path in package.rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts
+    }
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if ".dist-info/" not in name} == sources
+
+
+def test_installing_it_brings_no_dbt(installed):
+    attempt = run(installed / "python", "-c", "import dbt", cwd=installed, expect=1)
+    assert "No module named 'dbt'" in attempt.stderr
+
+
+def test_it_builds_the_example_once_with_the_dbt_of_another_virtualenv(installed, tmp_path):
+    shop = copy_example(tmp_path / "shop")
+
+    def build():
+        return run_ods("state", "build", "--dbt", DBT, cwd=shop, program=installed / "ods").result
+
+    first = build()
+    assert (first["outcome"], first["driver"]) == ("succeeded", "worker")
+    [(reported, sold)] = DuckDB(shop / "shop.duckdb").query(
+        "select (select sum(order_count) from daily_revenue),"
+        " (select count(*) from raw.orders where status != 'cancelled')"
+    )
+    assert reported == sold > 0
+
+    second = build()
+    assert (second["outcome"], second["build"]) == ("nothing_to_build", 0)

@@ -1,0 +1,149 @@
+"""What one analysis knows and has found so far."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+from sqlglot import exp
+
+from ods_engine.sql.columns.dialects import Rules
+from ods_engine.sql.columns.dropped import DroppedToken
+from ods_engine.sql.columns.model import (
+    Certainty,
+    ColumnLookup,
+    Input,
+    Kind,
+    ListUse,
+    TableColumn,
+    TableName,
+)
+from ods_engine.sql.columns.values import Field, Relation, UnsupportedSqlError, Value, derived
+from ods_engine.sql.parsing import UnreadableSqlError, parse
+
+if TYPE_CHECKING:
+    from ods_engine.sql.columns.scope import Scope
+
+#: Stars over self-joins double the columns at each step, and nested recursion multiplies passes.
+MAX_WORK = 1_000_000
+_MAX_TYPE_CHARS = 20_000
+
+
+class Context:
+    def __init__(
+        self,
+        rules: Rules,
+        columns_of: ColumnLookup,
+        boundaries: Collection[str],
+        dropped: dict[int, list[DroppedToken]],
+        evaluate_query: Callable[[exp.Expr, "Scope"], Relation],
+    ) -> None:
+        self.rules = rules
+        self.boundaries = boundaries
+        self.dropped = dropped
+        #: Passed in because queries and expressions hold each other.
+        self.evaluate_query = evaluate_query
+        self.tables: dict[TableName, Relation] = {}
+        self.named: set[TableColumn] = set()
+        self.looked_up: defaultdict[TableName, set[str]] = defaultdict(set)
+        self.list_uses: defaultdict[TableName, set[ListUse]] = defaultdict(set)
+        self.notes: dict[str, None] = {}
+        #: The offsets of the calls in `dropped` that an expression has accounted for.
+        self.claimed: set[int] = set()
+        self._columns_of = columns_of
+        self._work = 0
+
+    def name(self, node: exp.Expr) -> str:
+        if isinstance(node, exp.Column):
+            node = node.this
+        if not isinstance(node, exp.Identifier):
+            raise UnsupportedSqlError("it has an expression where a name is expected")
+        return self.rules.fold(node.this, bool(node.args.get("quoted")))
+
+    def note(self, message: str) -> None:
+        self.notes[message] = None
+
+    def spend(self, work: int) -> None:
+        self._work += work
+        if self._work > MAX_WORK:
+            raise UnsupportedSqlError(f"it expands to more than {MAX_WORK:,} column references")
+
+    def use_list(self, tables: Iterable[TableName], use: ListUse) -> None:
+        for table in tables:
+            self.list_uses[table].add(use)
+
+    def look_up(self, relation: Relation, name: str) -> list[Field]:
+        """The known fields of that name. Records that the query spells it."""
+        for table in relation.stars:
+            self.looked_up[table].add(name)
+        fields = relation.named(name)
+        for field in fields:
+            self.named |= field.origins
+        return fields
+
+    def require(self, relation: Relation, name: str) -> list[Field]:
+        """The fields of a name that the query can't do without."""
+        if fields := self.look_up(relation, name):
+            return fields
+        if relation.rest is not None:
+            return [self.guess(relation.rest, name)]
+        self.named.update(TableColumn(table, name) for table in relation.stars)
+        raise UnsupportedSqlError(f"it names `{name}`, which is not a known column")
+
+    def guess(self, rest: Callable[[str], Field], name: str) -> Field:
+        field = rest(name)
+        self.named |= field.origins
+        return field
+
+    def table(self, table: TableName) -> Relation:
+        if table not in self.tables:
+            self.tables[table] = self._new_table(table)
+        return self.tables[table]
+
+    def _new_table(self, table: TableName) -> Relation:
+        label = repr(table)
+        rows, stars = Value(digest=label), frozenset([table])
+
+        def field(name: str, certainty: Certainty, type_name: str | None = None) -> Field:
+            value = Value(frozenset([Input(table, name, Kind.IDENTITY)]), label + name, certainty)
+            if type_name and (nested := _nested_type(type_name, self.rules.name)):
+                value = self._shaped(value, nested)
+            return Field(name, value, frozenset([TableColumn(table, name)]))
+
+        columns = self._columns_of(table)
+        if not columns:
+            self.note(f"the columns of `{'.'.join(table)}` are unknown")
+            return Relation([], rows, stars, cache(lambda name: field(name, Certainty.INFERRED)))
+        return Relation(
+            [field(name, Certainty.EXACT, kind) for name, kind in columns.items()], rows, stars
+        )
+
+    def _shaped(self, value: Value, data_type: exp.Expr | None) -> Value:
+        if not isinstance(data_type, exp.DataType):
+            return value
+        parts = data_type.expressions
+        if data_type.is_type("array") and parts:
+            element = derived(value, "element", Kind.TRANSFORMATION)
+            return value._replace(element=self._shaped(element, parts[0]))
+        if not data_type.is_type("struct"):
+            return value._replace(members=())
+        members = []
+        for part in parts:
+            name = self.rules.fold(part.name, quoted=False)
+            member = derived(value, f"member {name}", Kind.TRANSFORMATION)
+            members.append((name, self._shaped(member, part.args.get("kind"))))
+        is_named = members and all(isinstance(part, exp.ColumnDef) for part in parts)
+        return value._replace(members=tuple(members)) if is_named else value
+
+
+@lru_cache(maxsize=4096)
+def _nested_type(text: str, dialect: str) -> exp.Expr | None:
+    lowered = text.lower()
+    is_nested = lowered.startswith(("struct", "row", "array")) or lowered.endswith("]")
+    if not is_nested or len(text) > _MAX_TYPE_CHARS:
+        return None
+    try:
+        casts = parse(f"cast(x as {text})", dialect)
+    except UnreadableSqlError:
+        return None
+    return casts[0].args.get("to")

@@ -1,0 +1,77 @@
+"""Where dialects resolve the same SQL differently."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+from sqlglot.dialects.dialect import Dialect, NormalizationStrategy
+
+_DATE_PARTS = (
+    "nanosecond microsecond millisecond second minute hour day week month quarter year decade "
+    "century millennium date time datetime dayofweek dayofmonth dayofyear dayofweekiso dow doy "
+    "isodow isoweek isoyear weekday weekiso weekofyear yearofweek yearday epoch epoch_second "
+    "epoch_millisecond epoch_microsecond epoch_nanosecond timezone_hour timezone_minute "
+    "yyyy yy yr qtr mon mm wk dd dw dy hh hr mi min sec ss ms us ns y q m w d h s "
+    "monday tuesday wednesday thursday friday saturday sunday"
+)
+DATE_PARTS = frozenset(stem + plural for stem in _DATE_PARTS.split() for plural in ("", "s"))
+#: Functions without parentheses, which sqlglot may take for columns.
+_SESSION_WORDS = (
+    "current_catalog current_database current_date current_role current_schema current_time "
+    "current_timestamp current_user current_user_id localtime localtimestamp session_user "
+    "sysdate systimestamp user"
+)
+SESSION_WORDS = frozenset(_SESSION_WORDS.split())
+
+
+@dataclass(frozen=True)
+class Rules:
+    name: str = ""
+    #: A select list, `where` or `on` can use the select list's aliases.
+    lateral_aliases: bool = True
+    #: A table's bare name is a value: its whole row.
+    row_values: bool = False
+    #: A function in a select list can return several rows.
+    generating_functions: bool = False
+    #: Date parts are written as bare words.
+    bare_date_parts: bool = False
+    #: `from t, t.items` unnests a column.
+    implicit_unnest: bool = False
+    #: The name and the first number of an unnamed `values` column.
+    values_column: tuple[str, int] = ("column", 1)
+    upper_case: bool = False
+    case_blind: bool = False
+
+    def fold(self, name: str, quoted: bool) -> str:
+        """A column's name as the warehouse compares it."""
+        if quoted and not self.case_blind:
+            return name
+        return name.upper() if self.upper_case else name.lower()
+
+
+_SPARK = Rules(generating_functions=True, bare_date_parts=True, values_column=("col", 1))
+_RULES = {
+    "bigquery": Rules(
+        lateral_aliases=False, row_values=True, bare_date_parts=True, implicit_unnest=True
+    ),
+    "databricks": _SPARK,
+    "duckdb": Rules(row_values=True, generating_functions=True, values_column=("col", 0)),
+    "postgres": Rules(lateral_aliases=False, row_values=True, generating_functions=True),
+    "redshift": Rules(bare_date_parts=True, implicit_unnest=True),
+    "snowflake": Rules(bare_date_parts=True),
+    "spark": _SPARK,
+    "trino": Rules(lateral_aliases=False, values_column=("_col", 0)),
+}
+_GENERIC = Rules(row_values=True, generating_functions=True, bare_date_parts=True)
+
+
+@cache
+def rules_for(dialect: str) -> Rules:
+    strategy = Dialect.get_or_raise(dialect).normalization_strategy
+    return replace(
+        _RULES.get(dialect, _GENERIC),
+        name=dialect,
+        upper_case=strategy
+        in (NormalizationStrategy.UPPERCASE, NormalizationStrategy.CASE_INSENSITIVE_UPPERCASE),
+        case_blind=strategy
+        not in (NormalizationStrategy.UPPERCASE, NormalizationStrategy.LOWERCASE),
+    )

@@ -1,0 +1,382 @@
+"""Evaluates an expression to the table columns that it depends on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from ods_engine.sql.columns import functions
+from ods_engine.sql.columns.dialects import DATE_PARTS, SESSION_WORDS
+from ods_engine.sql.columns.model import Certainty, Kind, ListUse
+from ods_engine.sql.columns.scope import Scope
+from ods_engine.sql.columns.values import (
+    COMPOSED,
+    Blend,
+    Relation,
+    UnsupportedSqlError,
+    Value,
+    derived,
+    element_of,
+    member_of,
+    struct_of,
+)
+
+#: Arguments that choose among values without being one.
+_INDIRECT: dict[tuple[type, str], Kind] = {
+    (exp.If, "this"): Kind.CONDITIONAL,
+    (exp.Case, "this"): Kind.CONDITIONAL,
+    (exp.Filter, "expression"): Kind.CONDITIONAL,
+    (exp.HavingMax, "expression"): Kind.SORT,
+    (exp.ArgMax, "expression"): Kind.SORT,
+    (exp.ArgMin, "expression"): Kind.SORT,
+    (exp.Order, "expressions"): Kind.SORT,
+    (exp.Window, "partition_by"): Kind.WINDOW,
+    (exp.Window, "order"): Kind.WINDOW,
+    (exp.Window, "spec"): Kind.WINDOW,
+}
+_SHAPED = (exp.Column, exp.Dot, exp.Bracket, exp.Query)
+_LISTS_OF_SCALARS = (exp.Split, exp.GenerateSeries, exp.GenerateDateArray, exp.RegexpSplit)
+_STAR_TAKERS = (exp.Func, exp.Distinct, exp.Order, exp.Tuple, exp.StarMap)
+
+
+class _Step(NamedTuple):
+    node: exp.Expr
+    kind: Kind
+    #: The variables of the lambdas around it.
+    bound: frozenset[str]
+
+
+def evaluate(node: exp.Expr, scope: Scope, bound: frozenset[str] = frozenset()) -> Value:
+    """Keeps track of struct fields and array elements where it can."""
+    while isinstance(node, exp.Paren | exp.Alias):
+        node = node.this
+    if isinstance(node, exp.Column):
+        return _column(node, scope, bound)
+    if isinstance(node, exp.Query):
+        return _subquery(node, scope)
+    if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
+        if not isinstance(node.this, exp.Identifier):
+            return member_of(evaluate(node.this, scope, bound), scope.context.name(node.expression))
+    elif isinstance(node, exp.Bracket):
+        return _subscript(node, scope, bound)
+    elif isinstance(node, exp.Struct) and _has_named_members(node):
+        return struct_of(
+            [
+                (scope.context.name(member.this), evaluate(member.expression, scope, bound))
+                for member in node.expressions
+            ]
+        )
+    elif isinstance(node, exp.ArrayAgg | exp.AnyValue) and (value := _picked(node, scope, bound)):
+        return value
+    value = _Fold(scope).run(node, bound)
+    if isinstance(node, _LISTS_OF_SCALARS) or (
+        isinstance(node, exp.Array) and all(type(item) is exp.Literal for item in node.expressions)
+    ):
+        return value._replace(element=element_of(value)._replace(members=()))
+    return value
+
+
+def star_relation(node: exp.Expr, scope: Scope) -> Relation | None:
+    """What `*` or `t.*` stands for. None when `t` is no table here."""
+    if isinstance(node, exp.Star):
+        return scope.joined
+    if not isinstance(node, exp.Column):
+        return None
+    matches = scope.source([scope.context.name(part) for part in node.parts[:-1]])
+    return matches[0] if len(matches) == 1 else None
+
+
+def _column(node: exp.Column, scope: Scope, bound: frozenset[str]) -> Value:
+    context = scope.context
+    if isinstance(node.this, exp.Star):
+        relation = star_relation(node, scope)
+        if relation is None:
+            row = scope.resolve([context.name(part) for part in node.parts[:-1]])
+        else:
+            row = scope.whole_row(relation)
+        return _with_star_modifiers(row, node.this, scope)
+    if not isinstance(node.this, exp.Identifier):
+        raise UnsupportedSqlError("it picks a column by its number")
+    parts = [context.name(part) for part in node.parts]
+    if parts[0] in bound:
+        return scope.find(parts, guess=False) or Value(digest=repr(parts))
+    word = "" if node.this.args.get("quoted") else parts[-1].lower()
+    if len(parts) == 1 and word in SESSION_WORDS:
+        column = scope.find(parts, guess=word == "user")
+        if column is not None and column.certainty is Certainty.EXACT:
+            return column
+        return (column or Value(digest=word))._replace(volatile=True)
+    is_argument = len(parts) == 1 and isinstance(node.parent, exp.Func)
+    if is_argument and word in DATE_PARTS and context.rules.bare_date_parts:
+        can_be_unit = isinstance(node.parent, exp.Anonymous) or node.arg_key == "unit"
+        if can_be_unit:
+            return scope.find(parts) or Value(digest=word)
+    return scope.resolve(parts)
+
+
+def _with_star_modifiers(row: Value, star: exp.Star, scope: Scope) -> Value:
+    """Inside a call, as in `hash(* exclude (a))`, the columns left out still count as inputs."""
+    if not any(star.args.values()):
+        return row
+    blend = Blend(*(key for key, value in star.args.items() if value)).add(row)
+    for modifier in star.iter_expressions():
+        blend.add(_Fold(scope).run(modifier), Kind.TRANSFORMATION)
+    return blend.doubt(Certainty.INFERRED).value()
+
+
+def _subquery(node: exp.Query, scope: Scope) -> Value:
+    relation = scope.context.evaluate_query(node, scope.nested())
+    blend = Blend("subquery").add(relation.rows)
+    if not isinstance(node.parent, exp.Exists):
+        blend.add(scope.whole_row(relation))
+    return blend.value()
+
+
+def _subscript(node: exp.Bracket, scope: Scope, bound: frozenset[str]) -> Value:
+    container = evaluate(node.this, scope, bound)
+    index = Blend("subscript", str(node.args.get("offset")), str(node.args.get("safe")))
+    for item in node.expressions:
+        index.add(evaluate(item, scope, bound), Kind.CONDITIONAL)
+    if container.element and all(type(item) is exp.Literal for item in node.expressions):
+        return derived(container.element, "subscript", Kind.TRANSFORMATION, index.value())
+    return index.add(container, Kind.TRANSFORMATION).value()
+
+
+def _has_named_members(node: exp.Struct) -> bool:
+    return not isinstance(node.parent, exp.ToMap) and all(
+        isinstance(member, exp.PropertyEQ)
+        and isinstance(member.this, exp.Identifier)
+        and not member.expression.is_star
+        for member in node.expressions
+    )
+
+
+def _picked(node: exp.Func, scope: Scope, bound: frozenset[str]) -> Value | None:
+    """`array_agg(row order by ...)` keeps each field of the row apart from the others."""
+    item, choice = node.this, []
+    while isinstance(item, exp.Limit | exp.Order):
+        choice += [child for child in item.iter_expressions() if child is not item.this]
+        item = item.this
+    is_plain = not any(value for key, value in node.args.items() if key not in _PLAIN_PICK)
+    if not is_plain or not isinstance(item, exp.Column | exp.Struct):
+        return None
+    with _aggregating(scope):
+        order = Blend().add_all((_Fold(scope).run(key, bound) for key in choice), Kind.SORT)
+        value = derived(evaluate(item, scope, bound), node.key, Kind.AGGREGATION, order.value())
+    if isinstance(node, exp.AnyValue):
+        return value
+    return Blend("array").add(value).value()._replace(element=value)
+
+
+_PLAIN_PICK = ("this", "nulls_excluded")
+
+
+@contextmanager
+def _aggregating(scope: Scope) -> Iterator[None]:
+    effects = scope.effects
+    effects.aggregates += 1
+    before, effects.inside_aggregate = effects.inside_aggregate, True
+    yield
+    effects.inside_aggregate = before
+
+
+def _is_windowed(call: exp.Expr) -> bool:
+    while call.arg_key == "this" and isinstance(
+        call.parent, exp.Filter | exp.IgnoreNulls | exp.RespectNulls | exp.WithinGroup
+    ):
+        call = call.parent
+    return call.arg_key == "this" and isinstance(call.parent, exp.Window)
+
+
+class _Fold:
+    """Any other expression depends on all that it holds.
+
+    It keeps its own stack: a long `a || b || ...` is as deep as it is long.
+    """
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.blend = Blend()
+        self.pending: list[_Step] = []
+
+    def run(self, root: exp.Expr, bound: frozenset[str] = frozenset()) -> Value:
+        self.pending.append(_Step(root, Kind.TRANSFORMATION, bound))
+        steps = 0
+        while self.pending:
+            step = self.pending.pop()
+            steps += 1
+            if isinstance(step.node, _SHAPED) and step.node is not root:
+                self.blend.add(evaluate(step.node, self.scope, step.bound), step.kind)
+            else:
+                self._visit(step)
+        self.scope.context.spend(steps)
+        return self.blend.value()
+
+    def _visit(self, step: _Step) -> None:
+        node, kind, bound = step
+        if type(node) is exp.Literal:
+            self.blend.mark(repr((node.this, node.is_string)))
+        elif type(node) is exp.Paren:
+            self.pending.append(_Step(node.this, kind, bound))
+        elif isinstance(node, exp.Identifier):
+            self._identifier(node, kind, bound)
+        elif isinstance(node, exp.Column | exp.Query):
+            self.blend.add(evaluate(node, self.scope, bound), kind)
+        elif isinstance(node, exp.Star | exp.Columns | exp.PositionalColumn):
+            self._unnamed_columns(step)
+        elif isinstance(node, exp.Table | exp.DynamicIdentifier | exp.Command | exp.Pivot):
+            raise UnsupportedSqlError("it names a table or a column inside an expression")
+        elif isinstance(node, exp.Parameter) and node.name.isdigit():
+            raise UnsupportedSqlError("it picks a column by its number")
+        elif isinstance(node, exp.Func):
+            self._call(node, step)
+        else:
+            if isinstance(node, exp.Window):
+                self._named_window(node, step)
+            elif isinstance(node, exp.Parameter | exp.SessionParameter | exp.Placeholder):
+                self.blend.volatile = True
+            self._descend(node, kind, self._bind(node, bound))
+
+    def _descend(self, node: exp.Expr, kind: Kind, bound: frozenset[str]) -> None:
+        parts, node_type = self.blend.parts, type(node)
+        parts.append(node.key)
+        for key, argument in node.args.items():
+            if argument is None or argument is False:
+                continue
+            role = _INDIRECT.get((node_type, key))
+            inner = kind if role is None else COMPOSED[kind][role]
+            for child in argument if isinstance(argument, list) else (argument,):
+                if isinstance(child, exp.Expr):
+                    parts.append(key)
+                    self.pending.append(_Step(child, inner, bound))
+                else:
+                    parts.append(f"{key}={child!r}")
+        parts.append(")")
+
+    def _call(self, node: exp.Func, step: _Step) -> None:
+        scope, kind = self.scope, step.kind
+        name = functions.call_name(node)
+        self.blend.volatile |= functions.is_volatile(name)
+        if isinstance(node, exp.AggFunc) and _is_windowed(node):
+            kind = COMPOSED[kind][Kind.AGGREGATION]
+        elif isinstance(node, exp.AggFunc):
+            with _aggregating(scope):
+                self.blend.add(self._arguments(node, step), COMPOSED[kind][Kind.AGGREGATION])
+            return
+        elif functions.is_generator(node, scope.context.rules.name):
+            value = self._arguments(node, step)
+            self.blend.add(value, kind)
+            if not isinstance(node.parent, exp.In):
+                self._generates(node, value, step)
+            return
+        elif isinstance(node, exp.Anonymous) and self._may_shape_rows(node, name, step):
+            return
+        self._dropped_arguments(node, kind)
+        self._descend(node, kind, step.bound)
+
+    def _may_shape_rows(self, node: exp.Anonymous, name: str, step: _Step) -> bool:
+        """A function that we don't know could be an aggregate, or return several rows."""
+        scope = self.scope
+        is_user_function = isinstance(node.parent, exp.Dot) and scope.context.rules.name != "duckdb"
+        if (functions.is_known_scalar(name) and not is_user_function) or _is_windowed(node):
+            return False
+        scope.effects.unknown_calls.add(name)
+        if not scope.context.rules.generating_functions or scope.effects.inside_aggregate:
+            return False
+        value = self._arguments(node, step)
+        self.blend.add(value, step.kind)
+        self._generates(node, Blend().add(value).doubt(Certainty.INFERRED).value(), step)
+        return True
+
+    def _generates(self, node: exp.Func, arguments: Value, step: _Step) -> None:
+        self.scope.effects.generators.append(arguments)
+        # `x.f()` is `f(x)` in DuckDB.
+        if isinstance(node.parent, exp.Dot) and node.arg_key == "expression":
+            self.scope.effects.generators.append(
+                _Fold(self.scope).run(node.parent.this, step.bound)
+            )
+
+    def _arguments(self, node: exp.Func, step: _Step) -> Value:
+        inner = _Fold(self.scope)
+        inner._dropped_arguments(node, Kind.TRANSFORMATION)
+        inner._descend(node, Kind.TRANSFORMATION, step.bound)
+        return inner.run(exp.Null())
+
+    def _dropped_arguments(self, node: exp.Func, kind: Kind) -> None:
+        context = self.scope.context
+        if not context.dropped or (start := node.meta.get("start")) not in context.dropped:
+            return
+        context.claimed.add(start)
+        for text, column, is_whole_argument in context.dropped[start]:
+            self.blend.mark(repr(text))
+            if column and (value := self.scope.find([column], guess=is_whole_argument)):
+                self.blend.add(value, kind)
+
+    def _bind(self, node: exp.Expr, bound: frozenset[str]) -> frozenset[str]:
+        if isinstance(node, exp.Lambda):
+            variables = node.expressions
+        elif isinstance(node, exp.Comprehension):
+            variables = [node.expression, *filter(None, [node.args.get("position")])]
+        else:
+            return bound
+        names = (variable.find(exp.Identifier) for variable in variables)
+        return bound | {self.scope.context.name(name) for name in names if name is not None}
+
+    def _identifier(self, node: exp.Identifier, kind: Kind, bound: frozenset[str]) -> None:
+        """A bare name is usually a label, but the parser leaves some columns so."""
+        parent, name = node.parent, self.scope.context.name(node)
+        self.blend.mark(repr(name))
+        if isinstance(parent, exp.PropertyEQ):
+            is_label = parent.parent is None or not isinstance(parent.parent.parent, exp.ToMap)
+        else:
+            is_label = isinstance(parent, exp.Window | exp.ColumnDef | exp.DataType | exp.Anonymous)
+            is_label = is_label and node.arg_key != "expressions"
+        if is_label or node.arg_key == "alias":
+            return
+        parts, chain = [name], parent
+        if isinstance(parent, exp.Dot) and node.arg_key == "expression":
+            return
+        while isinstance(chain, exp.Dot) and isinstance(chain.expression, exp.Identifier):
+            parts.append(self.scope.context.name(chain.expression))
+            chain = chain.parent if chain.arg_key == "this" else None
+        if isinstance(parent, exp.Lambda):
+            # `j -> 'key'` as an argument is parsed as a lambda that ignores its variable.
+            guess = not any(
+                other.name == node.name for other in parent.this.find_all(exp.Identifier)
+            )
+        else:
+            is_schema = isinstance(parent, exp.Dot) and self.scope.context.rules.name != "duckdb"
+            guess = name not in bound and not is_schema
+        if value := self.scope.find(parts, guess=guess):
+            self.blend.add(value, kind)
+
+    def _named_window(self, node: exp.Window, step: _Step) -> None:
+        seen = set()
+        window: exp.Expr | None = node
+        while window is not None and (base := window.args.get("alias")) is not None:
+            name = self.scope.context.name(base)
+            window = self.scope.windows.get(name)
+            if window is None or name in seen:
+                raise UnsupportedSqlError(f"its window `{name}` is not defined")
+            seen.add(name)
+            self._descend(window, step.kind, step.bound)
+
+    def _unnamed_columns(self, step: _Step) -> None:
+        node, scope = step.node, self.scope
+        if isinstance(node, exp.PositionalColumn):
+            scope.context.use_list(scope.joined.stars, ListUse.POSITION)
+            self.blend.mark(node.name).doubt(Certainty.INFERRED)
+            self.blend.add(scope.whole_row(scope.joined), step.kind)
+        elif isinstance(node, exp.Columns):
+            self.blend.add(scope.whole_row(scope.joined), step.kind).doubt(Certainty.INFERRED)
+            self._descend(node, step.kind, step.bound)
+        elif isinstance(node.parent, exp.Count):
+            self.blend.mark("*")
+        elif isinstance(node, exp.Star) and isinstance(node.parent, _STAR_TAKERS):
+            row = _with_star_modifiers(scope.whole_row(scope.joined), node, scope)
+            self.blend.add(row, step.kind)
+        elif isinstance(node.parent, exp.Dot):
+            self.blend.mark("*")
+        else:
+            raise UnsupportedSqlError("it picks columns by a pattern")

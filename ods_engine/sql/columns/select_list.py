@@ -1,0 +1,161 @@
+"""Evaluates a select list: expands its stars and names its columns."""
+
+from sqlglot import exp
+
+from ods_engine.sql.columns import functions
+from ods_engine.sql.columns.expressions import evaluate, star_relation
+from ods_engine.sql.columns.model import UNNAMED, Certainty, Kind, ListUse
+from ods_engine.sql.columns.scope import Scope
+from ods_engine.sql.columns.sources import any_rest
+from ods_engine.sql.columns.values import (
+    Blend,
+    Field,
+    Relation,
+    UnsupportedSqlError,
+    Value,
+    member_of,
+    unknown_field,
+)
+
+
+class SelectList:
+    def __init__(self, select: exp.Select, scope: Scope) -> None:
+        self._scope = scope
+        self._context = scope.context
+        self._fields: list[Field] = []
+        self._expanded: list[Relation] = []
+        #: What `group by all` groups by.
+        self.keys: list[Value] = []
+        for item in select.expressions:
+            self._add(item)
+        excluded = {self._context.name(name) for name in select.args.get("exclude") or ()}
+        self.relation = Relation(
+            [field for field in self._fields if field.name not in excluded],
+            Value(),
+            frozenset(table for relation in self._expanded for table in relation.stars),
+            any_rest(self._expanded),
+        )
+        for name in excluded:
+            self._context.require(self.relation.with_fields(self._fields), name)
+        self._context.spend(len(self._fields))
+
+    def _add(self, item: exp.Expr) -> None:
+        star = item.expression if isinstance(item, exp.Dot) else item
+        star = star.this if isinstance(star, exp.Column) else star
+        if isinstance(star, exp.Star):
+            expanded = self._expand(item, star)
+            self._expanded.append(expanded)
+            self._fields += expanded.fields
+            self.keys += (field.value for field in expanded.fields)
+            return
+        if any(not columns.args.get("unpack") for columns in _own_patterns(item)):
+            raise UnsupportedSqlError("it picks columns by a pattern")
+
+        effects = self._scope.effects
+        aggregates, effects.ungrouped = effects.aggregates, []
+        value = self._value(item.this if isinstance(item, exp.Aliases) else item)
+        self.keys += [value] if effects.aggregates == aggregates else effects.ungrouped
+        if isinstance(item, exp.Aliases):
+            for place, alias in enumerate(item.expressions):
+                self._fields.append(Field(self._context.name(alias), member_of(value, str(place))))
+        elif self._may_give_several_columns(item):
+            self._context.note("a function in its select list may give several columns")
+            self._expanded.append(Relation([], Value(), rest=unknown_field))
+        else:
+            name = self._name(item) or f"{UNNAMED}{len(self._fields)}"
+            self._fields.append(Field(name, value))
+            if isinstance(item, exp.Alias):
+                self._scope.aliases.setdefault(name, []).append(value)
+
+    def _value(self, item: exp.Expr) -> Value:
+        inner, joined = item.unalias(), self._scope.joined
+        if isinstance(inner, exp.PositionalColumn) and len(self._scope.sources) == 1:
+            self._context.use_list(joined.stars, ListUse.POSITION)
+            place = int(inner.name) - 1
+            if joined.rest is None and 0 <= place < len(joined.fields):
+                return joined.fields[place].value
+        return evaluate(item, self._scope)
+
+    def _may_give_several_columns(self, item: exp.Expr) -> bool:
+        call, dialect = item.unalias(), self._context.rules.name
+        if not functions.is_generator(call, dialect) or dialect == "postgres":
+            return False
+        if dialect != "duckdb" or not isinstance(call, exp.Explode):
+            return not isinstance(item, exp.Alias)
+        # DuckDB's unnest turns a struct into columns, whatever its alias.
+        has_options = len(list(call.iter_expressions())) > 1
+        return has_options or bool(evaluate(call.this, self._scope).members)
+
+    def _name(self, item: exp.Expr) -> str | None:
+        if isinstance(item, exp.Alias):
+            return self._context.name(item.args["alias"])
+        dialect = self._context.rules.name
+        keeps_name = (exp.Paren, exp.Cast) if dialect in ("postgres", "redshift") else (exp.Paren,)
+        while isinstance(item, keeps_name):
+            item = item.this
+        if isinstance(item, exp.Dot) and isinstance(item.expression, exp.Identifier):
+            item = item.expression
+        if isinstance(item, exp.Column | exp.Identifier):
+            return self._context.name(item)
+        if dialect == "postgres" and isinstance(item, exp.AggFunc | exp.Anonymous | exp.Coalesce):
+            return functions.call_name(item)
+        return None
+
+    def _expand(self, item: exp.Expr, star: exp.Star) -> Relation:
+        if star.args.get("ilike"):
+            raise UnsupportedSqlError("it picks columns by a pattern")
+        relation = star_relation(item, self._scope) or self._struct_columns(item)
+        fields = relation.visible
+        for column in star.args.get("except_") or ():
+            dropped = self._starred(relation, column)
+            fields = [field for field in fields if not any(field is other for other in dropped)]
+        for alias in star.args.get("replace") or ():
+            name = self._context.name(alias.args["alias"])
+            new = Field(name, evaluate(alias.this, self._scope))
+            fields = self._swap(fields, self._context.require(relation, name), new, relation)
+        for alias in star.args.get("rename") or ():
+            old = self._starred(relation, alias.this)
+            old = [field for field in fields if field.name == old[0].name] or old
+            new = Field(self._context.name(alias.args["alias"]), old[0].value)
+            fields = self._swap(fields, old, new, relation)
+        return relation.with_fields(fields)
+
+    def _swap(
+        self, fields: list[Field], old: list[Field], new: Field, relation: Relation
+    ) -> list[Field]:
+        if len(old) > 1:
+            raise UnsupportedSqlError(f"its star replaces or renames `{old[0].name}` twice")
+        if not relation.named(old[0].name):
+            return [*fields, new]
+        return [new if field is old[0] else field for field in fields]
+
+    def _starred(self, relation: Relation, column: exp.Expr) -> list[Field]:
+        """The star's own fields that a name in `exclude` or `rename` means."""
+        name = self._context.name(column)
+        fields = self._context.require(relation, name)
+        if isinstance(column, exp.Column) and column.table:
+            owners = self._scope.source([self._context.name(part) for part in column.parts[:-1]])
+            own = [field for owner in owners for field in owner.named(name)]
+            fields = [field for field in fields if any(field is other for other in own)]
+        if not fields:
+            raise UnsupportedSqlError(f"its star leaves out a part of `{name}`")
+        return fields
+
+    def _struct_columns(self, item: exp.Expr) -> Relation:
+        if isinstance(item, exp.Column):
+            struct = self._scope.resolve([self._context.name(part) for part in item.parts[:-1]])
+        else:
+            struct = evaluate(item.this, self._scope)
+        if not struct.members:
+            self._context.note("it expands a struct whose fields are unknown")
+            doubted = Blend().add(struct, Kind.TRANSFORMATION).doubt(Certainty.INFERRED).value()
+            return Relation([], Value(), rest=lambda name: Field(name, member_of(doubted, name)))
+        return Relation([Field(*member) for member in struct.members], Value())
+
+
+def _own_patterns(item: exp.Expr) -> list[exp.Columns]:
+    """Each `columns(...)` of a select-list entry, but not of its subqueries."""
+    if isinstance(item.unalias(), exp.Column):
+        return []
+    nodes = item.walk(prune=lambda node: isinstance(node, exp.Query))
+    return [node for node in nodes if isinstance(node, exp.Columns)]

@@ -1,0 +1,201 @@
+"""The abstract values that stand in for data while a query is evaluated."""
+
+from collections.abc import Callable, Iterable, Sequence
+from hashlib import blake2b
+from typing import NamedTuple
+
+from ods_engine.sql.columns.model import (
+    DIRECT_KINDS,
+    Certainty,
+    Input,
+    Kind,
+    TableColumn,
+    TableName,
+)
+
+#: Past this, a struct's fields are tracked but theirs are not: structs of structs can double.
+_MAX_NESTED_VALUES = 200
+
+
+class UnsupportedSqlError(Exception):
+    """The query uses something whose lineage can't be told. The message never quotes a value."""
+
+
+class Value(NamedTuple):
+    inputs: frozenset[Input] = frozenset()
+    digest: str = ""
+    certainty: Certainty = Certainty.EXACT
+    volatile: bool = False
+    #: A struct's fields. Empty when it is known not to be a struct; None when unknown.
+    members: "tuple[tuple[str, Value], ...] | None" = None
+    #: An array's elements, where something is known about them.
+    element: "Value | None" = None
+
+
+UNKNOWN = Value(certainty=Certainty.UNKNOWN)
+
+
+class Field(NamedTuple):
+    name: str
+    value: Value
+    #: The table columns that got here through stars alone.
+    origins: frozenset[TableColumn] = frozenset()
+    #: It can be named, but a star leaves it out.
+    hidden: bool = False
+
+
+class Relation:
+    """A table or a query's result."""
+
+    __slots__ = ("_by_name", "fields", "rest", "rows", "stars")
+
+    def __init__(
+        self,
+        fields: Sequence[Field],
+        rows: Value,
+        stars: frozenset[TableName] = frozenset(),
+        rest: Callable[[str], Field] | None = None,
+    ) -> None:
+        self.fields = fields
+        self.rows = rows
+        #: Tables whose new columns would show up here.
+        self.stars = stars
+        #: Set when there may be more columns than `fields`: gives the one that a name would be.
+        self.rest = rest
+        self._by_name: dict[str, list[Field]] | None = None
+
+    def named(self, name: str) -> list[Field]:
+        if self._by_name is None:
+            self._by_name = {}
+            for field in self.fields:
+                self._by_name.setdefault(field.name, []).append(field)
+        return self._by_name.get(name, [])
+
+    def candidates(self, name: str) -> list[Field]:
+        return self.named(name) or ([self.rest(name)] if self.rest else [])
+
+    @property
+    def visible(self) -> list[Field]:
+        return [field for field in self.fields if not field.hidden]
+
+    def with_fields(self, fields: Sequence[Field]) -> "Relation":
+        return Relation(fields, self.rows, self.stars, self.rest)
+
+    def with_rows(self, rows: Value) -> "Relation":
+        return Relation(self.fields, rows, self.stars, self.rest)
+
+
+def unknown_field(name: str) -> Field:
+    return Field(name, UNKNOWN)
+
+
+def digest_of(parts: Iterable[str]) -> str:
+    text = "\0".join(parts).encode(errors="surrogatepass")
+    return blake2b(text, digest_size=12).hexdigest()
+
+
+def _compose(outer: Kind, inner: Kind) -> Kind:
+    if not outer.is_direct:
+        return outer
+    return max(outer, inner, key=DIRECT_KINDS.index) if inner.is_direct else inner
+
+
+#: COMPOSED[outer][inner]: how an input counts when a value that uses it as `inner` is used as
+#: `outer`.
+COMPOSED = {outer: {inner: _compose(outer, inner) for inner in Kind} for outer in Kind}
+
+
+class Blend:
+    """Builds one value out of several, and out of the operations that join them."""
+
+    __slots__ = ("certainty", "inputs", "parts", "volatile")
+
+    def __init__(self, *labels: str) -> None:
+        self.inputs: set[Input] = set()
+        self.parts = list(labels)
+        self.certainty = Certainty.EXACT
+        self.volatile = False
+
+    def add(self, value: Value, kind: Kind = Kind.IDENTITY) -> "Blend":
+        if kind is Kind.IDENTITY:
+            self.inputs |= value.inputs
+        else:
+            kinds = COMPOSED[kind]
+            self.inputs.update(Input(table, name, kinds[old]) for table, name, old in value.inputs)
+        self.parts.append(value.digest)
+        self.volatile |= value.volatile
+        return self.doubt(value.certainty)
+
+    def add_all(self, values: Iterable[Value], kind: Kind = Kind.IDENTITY) -> "Blend":
+        for value in values:
+            self.add(value, kind)
+        return self
+
+    def mark(self, *labels: str) -> "Blend":
+        self.parts += labels
+        return self
+
+    def doubt(self, certainty: Certainty) -> "Blend":
+        if certainty > self.certainty:
+            self.certainty = certainty
+        return self
+
+    def value(self) -> Value:
+        return Value(frozenset(self.inputs), digest_of(self.parts), self.certainty, self.volatile)
+
+
+def either(values: Sequence[Value]) -> Value:
+    return values[0] if len(values) == 1 else Blend("either").add_all(values).value()
+
+
+def either_field(name: str, fields: Sequence[Field]) -> Field:
+    origins = frozenset(origin for field in fields for origin in field.origins)
+    return Field(name, either([field.value for field in fields]), origins)
+
+
+def derived(value: Value, label: str, kind: Kind, extra: Value | None = None) -> Value:
+    """`value` after an operation that keeps its shape, and that `extra` also influences."""
+    blend = Blend(label).add(value, kind)
+    return (
+        (blend if extra is None else blend.add(extra))
+        .value()
+        ._replace(
+            members=value.members
+            and tuple(
+                (name, derived(member, label, kind, extra)) for name, member in value.members
+            ),
+            element=value.element and derived(value.element, label, kind, extra),
+        )
+    )
+
+
+def relabelled(value: Value, label: str) -> Value:
+    """The same value under another digest, as each side of a self-join needs."""
+    if value.members or value.element:
+        return derived(value, label, Kind.IDENTITY)
+    inputs, digest, certainty, volatile, members, _ = value
+    return Value(inputs, label + digest, certainty, volatile, members)
+
+
+def struct_of(members: Sequence[tuple[str, Value]]) -> Value:
+    blend = Blend("struct", *(name for name, _ in members))
+    blend.add_all((value for _, value in members), Kind.TRANSFORMATION)
+    if sum(_size(value) for _, value in members) > _MAX_NESTED_VALUES:
+        members = [(name, value._replace(members=None, element=None)) for name, value in members]
+    return blend.value()._replace(members=tuple(members))
+
+
+def _size(value: Value) -> int:
+    inside = sum(_size(member) for _, member in value.members or ())
+    return 1 + inside + (_size(value.element) if value.element else 0)
+
+
+def member_of(value: Value, name: str) -> Value:
+    matches = [member for key, member in value.members or () if key == name]
+    if matches:
+        return either(matches)
+    return Blend("member", name).add(value, Kind.TRANSFORMATION).value()
+
+
+def element_of(array: Value) -> Value:
+    return array.element or Blend("element").add(array, Kind.TRANSFORMATION).value()

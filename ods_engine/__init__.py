@@ -1,0 +1,106 @@
+"""ODS as a library. These names are its public surface; they load on first use."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ods_engine.engine import Engine
+    from ods_engine.errors import ErrorCode, OdsError
+    from ods_engine.options import RunOptions
+    from ods_engine.results.events import (
+        CheckFinished,
+        DbtOutput,
+        NodeFinished,
+        NodeQueued,
+        NodeStarted,
+        Notice,
+        Planned,
+        RunEvent,
+        RunFinished,
+        RunStarted,
+    )
+    from ods_engine.results.history import (
+        BackupReport,
+        DiffReport,
+        DoctorReport,
+        HistoryReport,
+        NodeHistoryReport,
+        ResetReport,
+        RunHistoryReport,
+        SavingsReport,
+    )
+    from ods_engine.results.plan import (
+        Action,
+        ExplainReport,
+        GraphReport,
+        Plan,
+        PlanEntry,
+        PlanReport,
+        PoliciesReport,
+        Reason,
+        ReasonCode,
+    )
+    from ods_engine.results.run import CheckRun, NodeStats, RecordReport, RunReport
+    from ods_engine.runs.stream import Run
+    from ods_engine.version import __version__
+
+__all__ = [
+    "Action",
+    "BackupReport",
+    "CheckFinished",
+    "CheckRun",
+    "DbtOutput",
+    "DiffReport",
+    "DoctorReport",
+    "Engine",
+    "ErrorCode",
+    "ExplainReport",
+    "GraphReport",
+    "HistoryReport",
+    "NodeFinished",
+    "NodeHistoryReport",
+    "NodeQueued",
+    "NodeStarted",
+    "NodeStats",
+    "Notice",
+    "OdsError",
+    "Plan",
+    "PlanEntry",
+    "PlanReport",
+    "Planned",
+    "PoliciesReport",
+    "Reason",
+    "ReasonCode",
+    "RecordReport",
+    "ResetReport",
+    "Run",
+    "RunEvent",
+    "RunFinished",
+    "RunHistoryReport",
+    "RunOptions",
+    "RunReport",
+    "RunStarted",
+    "SavingsReport",
+    "__version__",
+]
+
+#: Cheapest first, so that a light name never imports the engine.
+_MODULES = (
+    "version",
+    "errors",
+    "options",
+    "results.plan",
+    "results.run",
+    "results.events",
+    "results.history",
+    "engine",
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for module_name in _MODULES:
+            module = importlib.import_module(f"ods_engine.{module_name}")
+            if hasattr(module, name):
+                return getattr(module, name)
+    raise AttributeError(f"module 'ods_engine' has no attribute '{name}'")

@@ -175,9 +175,9 @@ def _shape_change(
         return None
     if then is not None and not checked and now.origin == "sources.json" and now.shape is None:
         return None
-    if then is not None and now.origin == "build" and now.data == then.data:
-        return None
     if then is not None and now.origin == "build" and now.shape is None:
+        if now.data == then.data:
+            return None
         return _upstream(now) if now.logic != then.logic else _REBUILT
     if then is None or now.shape is None or then.shape is None:
         return ReasonCode.UNKNOWN_INPUT, "the columns of {name} are not known"

@@ -85,7 +85,7 @@ def _evidence(planner: Planner, assessment: Assessment) -> Iterator[Evidence]:
             is_current = facts.checked or bool(
                 facts.record and version.seen_at and version.seen_at > facts.record.at
             )
-            yield from _input_evidence(planner.identify(key)[0], key, version, is_current)
+            yield from _input_evidence(planner.project.identify(key)[0], key, version, is_current)
     if not node.is_test and facts.record and facts.record.status == "built":
         presence = _PRESENCE.get(facts.relation)
         exactness: Exactness = "exact" if facts.contents_checked else "structural"

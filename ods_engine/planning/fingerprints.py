@@ -155,10 +155,11 @@ class Fingerprinter:
 
     def _artifact_sql_is_whole(self, node: Node) -> bool:
         """`dbt compile` shows one branch, and sees other flags than `dbt build` does."""
+        return not (node.has_branches or node.is_microbatch or self._reads_command(node))
+
+    def _reads_command(self, node: Node) -> bool:
         per_command = {"flags", "invocation_args_dict", "selected_resources", "context"}
-        return not (
-            node.has_branches or node.is_microbatch or self._body_reach(node).roots & per_command
-        )
+        return bool(self._body_reach(node).roots & per_command)
 
     def _hook_components(self, node: Node, rendering: Rendering) -> dict[str, Component]:
         if not node.hooks:
@@ -285,7 +286,7 @@ class Fingerprinter:
             return Reads(), Reads()
         if node.is_python:
             return Reads(data_shapes_columns=True), Reads(data_shapes_columns=True)
-        if rendering.sql is None:
+        if rendering.sql is None or (rendering.branch == "unknown" and self._reads_command(node)):
             return standing.query, standing.query
         dialect = self._project.dialect
         reads = query_reads(rendering.sql, dialect)

@@ -4,17 +4,21 @@ from collections.abc import Mapping, Sequence
 
 from ods_engine.planning.fingerprints import Rendering
 from ods_engine.planning.planner import Assessment, Planner
-from ods_engine.planning.records import NodeRecord
+from ods_engine.planning.records import Analysis, NodeRecord
 from ods_engine.project.graph import Node
 from ods_engine.results.plan import Reason, ReasonCode
+from ods_engine.sql.reads import Reads
 
 _KEEPS_COLUMNS = {ReasonCode.NEW_UPSTREAM_DATA, ReasonCode.MISSING_DATA_EVIDENCE, ReasonCode.CLOCK}
 
 
 def forecast(
-    planner: Planner, nodes: Sequence[Node], renderings: Mapping[str, Rendering] | None = None
+    planner: Planner,
+    nodes: Sequence[Node],
+    renderings: Mapping[str, Rendering] | None = None,
+    forced: Mapping[str, str] | None = None,
 ) -> dict[str, Assessment]:
-    """`nodes` come parents first."""
+    """`nodes` come parents first. `forced` gives nodes that must run in any case, with why."""
     renderings = renderings or {}
     predicted = planner.world.predicted
     planner.prefetch(nodes, renderings)
@@ -23,7 +27,7 @@ def forecast(
         pending = list(nodes)
         while pending:
             for node in pending:
-                assessment = _assess(planner, node, renderings.get(node.id))
+                assessment = _assess(planner, node, renderings.get(node.id), forced or {})
                 assessments[node.id] = assessment
                 if assessment.builds and node.key and not node.is_test:
                     predicted[node.key] = _predicted_record(planner, assessment)
@@ -42,15 +46,20 @@ def forecast(
     return assessments
 
 
-def _assess(planner: Planner, node: Node, rendering: Rendering | None) -> Assessment:
+def _assess(
+    planner: Planner, node: Node, rendering: Rendering | None, forced: Mapping[str, str]
+) -> Assessment:
     assessment = planner.assess(node, rendering)
+    if not assessment.builds and node.id in forced:
+        reason = Reason(code=ReasonCode.ALWAYS_RUNS, message=forced[node.id])
+        return planner.assess(node, rendering, reason)
     run_time = assessment.facts.code.run_time
     if assessment.builds or not run_time:
         return assessment
     rebuilt = next((key for key in assessment.facts.inputs if key in planner.world.predicted), None)
     if rebuilt is None:
         return assessment
-    subject, name = planner.identify(rebuilt)
+    subject, name = planner.project.identify(rebuilt)
     message = f"its SQL may change once {name} is rebuilt: it reads {run_time}"
     reason = Reason(code=ReasonCode.CODE_UNKNOWN, message=message, subject=subject)
     return planner.assess(node, rendering, forced=reason)
@@ -60,6 +69,9 @@ def _predicted_record(planner: Planner, assessment: Assessment) -> NodeRecord:
     facts = assessment.facts
     record = planner.built_record(assessment, "forecast", seen=None)
     reads = facts.code.reads
+    if record.analysis.query is None:
+        # Its readers build in any case; they need no second reason.
+        record = record.model_copy(update={"analysis": Analysis(query=reads or Reads())})
     keeps_columns = (
         assessment.codes <= _KEEPS_COLUMNS
         and reads is not None

@@ -12,12 +12,20 @@ from ods_engine.planning.observations import Observation
 from ods_engine.planning.policies import policy_for, uses_dbt_state
 from ods_engine.planning.records import CheckResult, NodeRecord, Version
 from ods_engine.planning.world import UNTRACKED, WINDOW, Versions, World, unknown
-from ods_engine.project.graph import Node
+from ods_engine.project.graph import Node, Project
 from ods_engine.results.plan import Action, Reason, ReasonCode
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.sql.reads import Reads, merge_reads
 
 _BATCH_FORMATS = {"year": "%Y", "month": "%Y-%m", "day": "%Y-%m-%d"}
+
+
+def record_key(project: Project, node: Node) -> str:
+    """Records follow the relation. A test's follows the relations that it reads."""
+    if node.key and not node.is_test:
+        return node.key
+    parents = [parent.key for parent in project.real_parents(node)]
+    return f"{node.kind}:{digest(node.id, parents, node.raw.get('schema'))}"
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,11 @@ class Assessment:
         return self.decision.action is Action.BUILD
 
     @property
+    def has_recorded_failure(self) -> bool:
+        record = self.facts.record
+        return bool(not self.builds and record and record.check and record.check.status == "fail")
+
+    @property
     def codes(self) -> set[ReasonCode]:
         return {reason.code for reason in self.decision.reasons}
 
@@ -62,13 +75,6 @@ class Planner:
         self.project = self.world.project
         self.uses_state = uses_dbt_state(self.project)
 
-    def record_key(self, node: Node) -> str:
-        """Records follow the relation. A test's follows the relations that it reads."""
-        if node.key and not node.is_test:
-            return node.key
-        parents = [parent.key for parent in self.project.real_parents(node)]
-        return f"{node.kind}:{digest(node.id, parents, node.raw.get('schema'))}"
-
     def assess(
         self, node: Node, rendering: Rendering | None = None, forced: Reason | None = None
     ) -> Assessment:
@@ -76,6 +82,15 @@ class Planner:
         while self._probe_wanted():
             facts = self._facts(node, rendering, forced)
         return Assessment(node, facts, rules.decide(node, facts))
+
+    def with_other_branch(
+        self, assessment: Assessment, rendering: Rendering, sql: str
+    ) -> Assessment:
+        """Adds the incremental branch, which is rendered only after a full build."""
+        facts = assessment.facts
+        whole = replace(rendering, other_branch=sql)
+        code = self.fingerprinter.describe(assessment.node, whole, facts.record)
+        return replace(assessment, facts=replace(facts, code=code))
 
     def prefetch(self, nodes: Collection[Node], renderings: Mapping[str, Rendering]) -> None:
         """Probes what these nodes need in a few batches, rather than node by node."""
@@ -94,10 +109,11 @@ class Planner:
 
     def _facts(self, node: Node, rendering: Rendering | None, forced: Reason | None) -> Facts:
         world = self.world
-        record = world.records.get(self.record_key(node))
+        record = world.records.get(record_key(self.project, node))
         elsewhere = self.built_elsewhere.get(node.id)
         if record is not None and record.environment != self.request.environment:
-            record, elsewhere = None, f"the environment {record.environment or 'of its target'}"
+            elsewhere = f"the environment {record.environment or 'of its target'}"
+            record = None
         code = self.fingerprinter.describe(node, rendering, record)
         facts = Facts(
             code=code,
@@ -106,7 +122,7 @@ class Planner:
             relation="intact",
             policy=policy_for(node, self.uses_state),
             now=self.clock(),
-            identify=self.identify,
+            identify=self.project.identify,
             parent_groups=lambda: self._parent_groups(node),
             needs_only_shapes=node.kind == "unit_test"
             or (node.materialized == "view" and not self._hook_reads(node, code)),
@@ -198,10 +214,6 @@ class Planner:
             if parent.relation
         ]
 
-    def identify(self, key: str) -> tuple[str, str]:
-        node = self.project.by_key.get(key)
-        return (node.id, self.project.label(node)) if node else (key, key.replace(":", " "))
-
     def written_tables(self, assessment: Assessment) -> set[str]:
         """Keys of the relations that the node's hooks may have changed."""
         return {
@@ -225,6 +237,12 @@ class Planner:
             parents=assessment.node.parents,
         )
 
+    def failed_record(
+        self, assessment: Assessment, run_id: str, check: CheckResult | None
+    ) -> NodeRecord:
+        pending = self.pending_record(assessment, run_id)
+        return pending.model_copy(update={"status": "failed", "check": check})
+
     def built_record(
         self,
         assessment: Assessment,
@@ -244,9 +262,14 @@ class Planner:
             shape=seen.shape if seen else None,
             binding=seen.binding if seen else None,
         )
-        if facts.record is not None and assessment.codes <= DATA_REASONS:
-            kept = {"logic": facts.record.version.logic, "cause": facts.record.version.cause}
-            version = version.model_copy(update=kept)
+        kept: tuple[str, ...] = ()
+        if facts.needs_only_shapes and assessment.codes <= _SAME_VIEW_REASONS:
+            kept = ("data", "logic", "cause")
+        elif assessment.codes <= DATA_REASONS:
+            kept = ("logic", "cause")
+        if facts.record is not None:
+            previous = facts.record.version
+            version = version.model_copy(update={name: getattr(previous, name) for name in kept})
         parents = self.project.real_parents(node)
         return self.pending_record(assessment, run_id).model_copy(
             update={
@@ -281,3 +304,9 @@ class Planner:
 
 
 _REFRESH_REASONS = {ReasonCode.FULL_REFRESH, ReasonCode.UPSTREAM_FULL_REFRESH}
+#: A view made again from the same code. Its readers look through it, so they see the rest.
+_SAME_VIEW_REASONS = _REFRESH_REASONS | {
+    ReasonCode.RELATION_MISSING,
+    ReasonCode.UPSTREAM_CODE_CHANGED,
+    ReasonCode.UPSTREAM_COLUMNS_CHANGED,
+}

@@ -45,9 +45,9 @@ def outside_dependency(code: str) -> str | None:
             names = [node.id]
         elif isinstance(node, ast.Attribute):
             names = [node.attr]
-        elif isinstance(node, ast.Constant) and id(node) not in docstrings:
-            if isinstance(node.value, str) and _OUTSIDE_TEXT.search(node.value):
-                return "text that may be a query or read the clock"
+        is_text = isinstance(node, ast.Constant) and id(node) not in docstrings
+        if is_text and _OUTSIDE_TEXT.search(str(getattr(node, "value", ""))):
+            return "text that may be a query or read the clock"
         if outside := next(filter(_OUTSIDE_NAMES.fullmatch, names), None):
             return f"`{outside}`"
     return None

@@ -36,6 +36,7 @@ _STATIC_MEMBERS = {
     "adapter": {"dispatch", "quote", "type", "quote_as_configured"},
     "modules": {"re", "itertools"},
     "builtins": {"ref", "source"},
+    "flags": {"WHICH", "FULL_REFRESH", "STORE_FAILURES", "EMPTY"},
 }
 #: Adapters that inherit from no other, so dispatch tries only their own and the default macro.
 _STANDALONE_ADAPTERS = {"bigquery", "duckdb", "postgres", "snowflake", "spark", "trino"}

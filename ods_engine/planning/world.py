@@ -175,7 +175,7 @@ class _Walk:
         base = Version(origin="unchecked" if not world.checked else "none")
         if seen is not None:
             facts = {"shape": seen.shape, "binding": seen.binding, "seen_at": seen.seen_at}
-            base = Version(origin="none", loaded_at=seen.loaded_at, **facts)  # type: ignore[arg-type]
+            base = Version(origin="none", loaded_at=seen.loaded_at, **facts)
         freshness = world.freshness
         if source and freshness and source.id in freshness.loaded_at:
             is_newest = seen is None or seen.seen_at < freshness.measured_at

@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -133,6 +134,10 @@ class Project:
         return {node.key: node for node in owners if node.key}
 
     @cached_property
+    def fqn_part_counts(self) -> Counter[str]:
+        return Counter(part for node in self.nodes.values() for part in node.raw.get("fqn") or [])
+
+    @cached_property
     def table_names(self) -> set[str]:
         """The last part of the name of every relation in the project."""
         return {node.relation[-1] for node in self.by_key.values() if node.relation}
@@ -173,6 +178,11 @@ class Project:
         if isinstance(column, str) and column.strip('"`').replace(" ", "_").isidentifier():
             place.append(column.strip('"`'))
         return f"{generic.get('name')} on {'.'.join(place)}" if place else str(generic.get("name"))
+
+    def identify(self, key: str) -> tuple[str, str]:
+        """(id, label) of whatever an input's key stands for."""
+        node = self.by_key.get(key)
+        return (node.id, self.label(node)) if node else (key, key.replace(":", " "))
 
     def find(self, name: str, among: Iterable[Node] | None = None) -> Node:
         """The one node with this id, name or label."""

@@ -14,6 +14,7 @@ from ods_engine.project.graph import Node, Project
 
 MAX_YAML_BYTES = 10 << 20
 MAX_YAML_VALUES = 1_000_000
+_PROJECT_FILES = (".sql", ".py", ".yml", ".yaml", ".csv")
 _BEHAVIOUR_KEYS = ("dispatch", "flags", "quoting")
 _COSMETIC_FLAGS = {"send_anonymous_usage_stats", "use_colors", "printer_width", "partial_parse"}
 
@@ -103,8 +104,10 @@ def seed_digest(seed: Node, settings: ProjectSettings | None) -> str | None:
     return hasher.hexdigest()
 
 
-def newer_file(project: Project, project_dir: Path, manifest: Path) -> Path | None:
-    """A project file that was saved after the manifest was written."""
+def newer_file(
+    project: Project, project_dir: Path, manifest: Path, kinds: tuple[str, ...] = _PROJECT_FILES
+) -> Path | None:
+    """A project file, with one of these endings, saved after the manifest was written."""
     folders = {
         str(node.raw.get("original_file_path")).replace("\\", "/").partition("/")[0]
         for node in project.nodes.values()
@@ -115,6 +118,8 @@ def newer_file(project: Project, project_dir: Path, manifest: Path) -> Path | No
         paths += (project_dir / folder).rglob("*")
     try:
         written = manifest.stat().st_mtime
-        return next((p for p in paths if p.is_file() and p.stat().st_mtime > written), None)
+        return next(
+            (p for p in paths if p.name.endswith(kinds) and p.stat().st_mtime > written), None
+        )
     except OSError:
         return None

@@ -50,7 +50,7 @@ class Change(Result):
 
 
 class NodeEvent(Result):
-    event: Literal["built", "failed", "tested"]
+    event: Literal["built", "failed", "tested", "dropped"]
     snapshot: int | None
     run_id: str
     at: datetime

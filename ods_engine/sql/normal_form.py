@@ -2,7 +2,7 @@
 
 import re
 
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from ods_engine.sql.parsing import UnreadableSqlError, tokenize
 

@@ -4,7 +4,7 @@ import logging
 
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 MAX_SQL_CHARS = 5_000_000
 #: The compiled parser can overflow the C stack on deep nesting.

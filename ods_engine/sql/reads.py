@@ -6,7 +6,7 @@ from itertools import groupby, pairwise
 
 from pydantic import BaseModel, ConfigDict
 from sqlglot import exp
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from ods_engine.sql.clock import Clock, clock_use, function_name
 from ods_engine.sql.names import TableName, table_name

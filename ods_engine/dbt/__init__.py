@@ -1,0 +1,1 @@
+"""Runs dbt: the worker with its gate, and the plain command line."""

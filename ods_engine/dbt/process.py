@@ -1,0 +1,133 @@
+"""Finds dbt, and runs it as a child that can be asked, then made, to stop."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ods_engine.errors import ErrorCode, OdsError
+
+#: How long dbt gets to cancel its queries before it is killed.
+STOP_GRACE_SECS = 10.0
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_ENTRY_POINT = "from dbt.cli.main import cli"
+#: The lines that installers put in a console script. Any other line makes it a wrapper.
+_CONSOLE_SCRIPT_LINE = re.compile(
+    r"|#.*|import (re|sys)|from dbt\.cli\.main import cli|if __name__ == .*|'''exec' .*|' '''"
+    r"|(el)?if sys\.argv\[0\].*|sys\.argv\[0\] = .*|sys\.exit\(cli\(\)\)"
+)
+
+
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text)
+
+
+def find_program(program: str, env: Mapping[str, str]) -> Path:
+    # After PATH comes the folder of ODS's own interpreter, for a virtualenv that isn't active.
+    search = os.pathsep.join([env.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+    found = shutil.which(program, path=search)
+    if found is None:
+        raise OdsError(
+            ErrorCode.RUN_FAILED,
+            f"can't run dbt: `{program}` was not found, or is not executable",
+            "install dbt-core with your adapter, or name it with --dbt",
+        )
+    return Path(found).absolute()
+
+
+def find_interpreter(program: Path, env: Mapping[str, str]) -> list[str] | None:
+    """The Python that runs dbt-core's console script. None for anything else."""
+    try:
+        program = _behind_shim(program, env).resolve()
+        with program.open("rb") as file:
+            lines = [line.strip() for line in file.read(4096).decode().splitlines()]
+        if _ENTRY_POINT not in lines or not all(map(_CONSOLE_SCRIPT_LINE.fullmatch, lines)):
+            return None
+        if not lines[1].startswith("'''exec'"):
+            return shlex.split(lines[0].removeprefix("#!"))
+        # Installers go through sh for a path that is long, has spaces or can move.
+        python = shlex.split(lines[1])[1]
+        return [str(program.with_name(Path(python).name)) if "$(" in lines[1] else python]
+    except (OSError, ValueError, IndexError, subprocess.SubprocessError):
+        return None
+
+
+def _behind_shim(program: Path, env: Mapping[str, str]) -> Path:
+    pyenv = program.parent.with_name("bin") / "pyenv"
+    if program.parent.name != "shims" or not pyenv.is_file():
+        return program
+    answer = subprocess.check_output([pyenv, "which", program.name], env=env, timeout=30)
+    return Path(os.fsdecode(answer).strip())
+
+
+class Child:
+    """In a session of its own, so that Ctrl-C reaches ODS alone, which then stops it in order."""
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        on_line: Callable[[str], None],
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        try:
+            self._process = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=pass_fds,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise OdsError(
+                ErrorCode.RUN_FAILED,
+                f"can't start `{argv[0]}`: {getattr(error, 'strerror', None) or error}",
+                "check that it is a working dbt, or name another with --dbt",
+            ) from error
+        self.pid = self._process.pid
+        self._kill_at: float | None = None
+        self._pump = threading.Thread(target=self._read, args=(on_line,), daemon=True)
+        self._pump.start()
+
+    def wait(self, seconds: float) -> int | None:
+        """Its exit status, or None if it is still running."""
+        with suppress(subprocess.TimeoutExpired):
+            return self._process.wait(seconds)
+        return None
+
+    def interrupt(self) -> None:
+        """Call it until the child ends: it asks once, and kills when the grace has run out."""
+        if self._kill_at is None:
+            self._kill_at = time.monotonic() + STOP_GRACE_SECS
+            self._signal(signal.SIGINT)
+        elif time.monotonic() > self._kill_at:
+            self._signal(signal.SIGKILL)
+
+    def close(self) -> None:
+        self._signal(signal.SIGKILL)
+        self._process.wait()
+        # A grandchild may hold the pipe open for ever.
+        self._pump.join(2)
+
+    def _signal(self, number: int) -> None:
+        if self._process.poll() is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.pid, number)
+
+    def _read(self, on_line: Callable[[str], None]) -> None:
+        assert self._process.stdout is not None
+        with self._process.stdout as output:
+            for line in output:
+                on_line(without_colours(line.decode(errors="replace").rstrip("\r\n")))

@@ -1,0 +1,72 @@
+"""Which warehouse dbt builds in, told by dbt itself and without any credential."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ods_engine.digests import digest
+from ods_engine.results.base import Target
+from ods_engine.store.leases import this_host
+from ods_engine.warehouses.base import Row
+from ods_engine.warehouses.probes import literal
+
+_PLACE_KEYS = ("path", "host", "account", "server", "project", "region_name")
+_DATABASE_KEYS = ("database", "dbname", "catalog")
+_PLAIN_KEYS = ["name", "profile_name", "type", "port", *_PLACE_KEYS, *_DATABASE_KEYS]
+_VAR_ROW = "--vars"
+
+#: Needs no connection. Keys that don't name the warehouse come back hashed.
+TARGET_PROBE = f"""
+    {{%- set rows = [] -%}}
+    {{%- for key, value in target.items() if key != "threads" and value is not none -%}}
+      {{%- set text = value | string -%}}
+      {{%- do rows.append([key, text if key in {literal(_PLAIN_KEYS)} else local_md5(text)]) -%}}
+    {{%- endfor -%}}
+    {{%- for name in invocation_args_dict.get("vars") or [] -%}}
+      {{%- do rows.append(["{_VAR_ROW}", name | string]) -%}}
+    {{%- endfor -%}}
+    {{{{ tojson(rows) }}}}"""
+
+
+@dataclass(frozen=True)
+class TargetFacts:
+    target: Target
+    #: All of Jinja's `target`. It can hold a token, so only a keyed digest of it is kept.
+    values: dict[str, str]
+    #: The names of the vars that dbt got on its command line.
+    var_names: frozenset[str]
+    #: What runs take turns on: the warehouse, or the file.
+    lease_space: str
+    #: True for a DuckDB file, which admits one process.
+    is_single_user: bool
+
+
+def read_target(rows: list[Row], working_dir: Path, project_dir: Path) -> TargetFacts:
+    values = {str(key): str(value) for key, value in rows if key != _VAR_ROW}
+    kind = values.get("type", "")
+    place = next((values[key] for key in _PLACE_KEYS if key in values), "")
+    database = next((values[key] for key in _DATABASE_KEYS if key in values), None)
+    is_file = kind == "duckdb" and not re.match(r"\w\w+:|:memory:", place)
+    if is_file:
+        file = (working_dir / Path(place).expanduser()).resolve()
+        # Relative, so that a checkout can move with its database file.
+        root = project_dir.resolve()
+        location = file.relative_to(root).as_posix() if file.is_relative_to(root) else str(file)
+    else:
+        location = re.sub(r"^(\w+://)?.*@", r"\1", re.split(r"[?;#\s]", place)[0])
+        location += f":{values['port']}" if "port" in values else ""
+    location_digest = digest(kind, location, database)
+    return TargetFacts(
+        target=Target(
+            name=values.get("name", ""),
+            profile=values.get("profile_name", ""),
+            kind=kind,
+            location=location,
+            location_digest=location_digest,
+            database=database,
+        ),
+        values=values,
+        var_names=frozenset(str(value) for key, value in rows if key == _VAR_ROW),
+        lease_space=digest(this_host(), str(file)) if is_file else location_digest,
+        is_single_user=is_file,
+    )

@@ -1,0 +1,114 @@
+"""The conversation with the engine. Everything that touches dbt is in `internals`."""
+
+from __future__ import annotations
+
+import atexit
+import contextvars
+import os
+import sys
+import threading
+from typing import Any, Callable
+
+from .channel import Channel
+
+
+def serve(channel: Channel, args: list[str]) -> None:
+    try:
+        from . import internals
+
+        internals.install(Gate(channel))
+    except Exception as error:
+        channel.send("unsupported", reason=f"{type(error).__name__}: {error}")
+    else:
+        succeeded, failure = internals.invoke(args)
+        channel.send("finished", succeeded=succeeded, error=failure)
+
+
+class Gate:
+    """Called by dbt's threads at the points that `internals.install` wraps."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._task: Any = None
+        self._gated: set[str] = set()
+        self._first_builds: dict[str, Any] = {}
+
+    def parsed(self, task: Any) -> None:
+        """The project is parsed and the selection resolved; nothing has connected yet."""
+        self._task = task
+        # dbt keeps its invocation in context variables, which a new thread doesn't inherit.
+        serve_calls = (self._channel.answer_calls, self._handle)
+        threading.Thread(
+            target=contextvars.copy_context().run, args=serve_calls, name="ods-probe", daemon=True
+        ).start()
+        try:
+            facts = task.describe()
+        except Exception as error:
+            self._channel.send("unsupported", reason=f"{type(error).__name__}: {error}")
+            _exit()
+        reply = self._channel.ask("parsed", **facts)
+        if reply["action"] == "stop":
+            task.close()
+            self._channel.send("finished", succeeded=True, error=None)
+            _exit()
+        self._gated = set(reply["gated"])
+        task.rearrange(set(reply["drop"]), reply["edges"])
+
+    def started(self) -> None:
+        """Schemas exist and the start hooks have run."""
+        self._channel.ask("started")
+
+    def executed(self) -> None:
+        """Every node is done, and the end hooks have not run."""
+        self._channel.ask("executed")
+
+    def around_node(self, node: Any, run: Callable[[], Any]) -> Any:
+        """Wraps a node's compile and execute together."""
+        if node.id not in self._gated:
+            result = run()
+            if node.failed(result):
+                self._channel.ask("result", node=node.id, result=node.describe_result(result))
+            return result
+        reply = {"action": "compile"}
+        if not node.is_skipped:
+            reply = self._channel.ask("prepare", node=node.id)
+        if reply["action"] == "compile":
+            node.refresh_cache(reply.get("refresh") or [])
+            result = run()
+        else:
+            result = node.stand_in(reply)
+        compiled = self._first_builds.pop(node.id, None)
+        # Before a first build, the incremental branch may query a table that isn't there.
+        late = node.render_incremental(compiled) if compiled and not node.failed(result) else None
+        self._channel.ask(
+            "result", node=node.id, result=node.describe_result(result), other_branch=late
+        )
+        return result
+
+    def before_execute(self, node: Any, compiled: Any, execute: Callable[[], Any]) -> Any:
+        """The gate itself: the SQL is compiled, and nothing has been written."""
+        if node.id not in self._gated:
+            return execute()
+        rendering = node.render(compiled)
+        thread = threading.current_thread().name
+        reply = self._channel.ask("gate", node=node.id, rendering=rendering, thread=thread)
+        if reply["action"] != "build":
+            return node.stand_in(reply)
+        if node.has_branches and rendering["branch"] == "full":
+            self._first_builds[node.id] = compiled
+        return execute()
+
+    def _handle(self, call: dict[str, Any]) -> Any:
+        if call["call"] == "compile":
+            return self._task.compile(call["node"])
+        if call["call"] == "write_manifest":
+            return self._task.write_manifest(call["path"])
+        return self._task.probe(call["template"])
+
+
+def _exit() -> None:
+    # Unwinding through dbt would report an error, and overwrite run_results.json.
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)

@@ -1,0 +1,343 @@
+"""Every use of dbt's internals. Tried on dbt-core 1.7, 1.9, 1.11 and 1.12.
+
+If an import or a lookup here fails, the engine falls back to dbt's command line.
+"""
+
+from __future__ import annotations
+
+import copy
+import re
+import threading
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
+from types import SimpleNamespace
+from typing import Any
+
+from dbt import selected_resources, version
+from dbt.adapters.factory import get_adapter
+from dbt.cli.main import dbtRunner
+from dbt.clients.jinja import get_rendered
+from dbt.context.providers import generate_runtime_macro_context, generate_runtime_model_context
+from dbt.graph import Graph, GraphQueue
+from dbt.parser.manifest import write_manifest
+from dbt.task import run as run_task
+from dbt.task.base import BaseRunner, RunResult
+from dbt.task.runnable import GraphRunnableTask
+
+try:
+    from dbt.artifacts.schemas.results import RunStatus, TestStatus
+except ImportError:  # dbt 1.7
+    from dbt.contracts.results import RunStatus, TestStatus
+
+#: A microbatch model is gated once, at its outer runner.
+_BATCH_RUNNER = getattr(run_task, "MicrobatchBatchRunner", ())
+_COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
+_READS = re.compile(r"[\s(]*(select|with|show|describe|desc|from|values)\b", re.IGNORECASE)
+_WRITES = re.compile(r"\b(insert|update|delete|merge|into|nextval|setval)\b|;\s*\S", re.IGNORECASE)
+_PURE_METHODS = {
+    *("dispatch", "quote", "quote_as_configured", "type", "get_relation", "Relation", "Column"),
+    *("config", "render_model_constraint", "render_column_constraint", "convert_type"),
+}
+_READING_METHODS = re.compile(r"get_.*|list_.*|check_.*|verify_database|execute")
+_compiling = threading.local()
+
+
+def install(gate: Any) -> None:
+    major, minor = (int(part) for part in version.__version__.split(".")[:2])
+    if major != 1 or minor < 7:
+        raise RuntimeError(f"dbt {version.__version__} is not 1.7 or a later 1.x")
+    if minor == 9 and not _BATCH_RUNNER:
+        raise RuntimeError("this dbt 1.9 runs microbatch models without an outer runner")
+    initialize, execute_nodes = (
+        GraphRunnableTask._runtime_initialize,
+        GraphRunnableTask.execute_nodes,
+    )
+    run_with_hooks, run = BaseRunner.run_with_hooks, BaseRunner.run
+
+    def initialize_then_pause(task: Any) -> None:
+        initialize(task)
+        gate.parsed(Task(task))
+
+    def pause_then_execute(task: Any) -> Any:
+        gate.started()
+        results = execute_nodes(task)
+        gate.executed()
+        return results
+
+    def gated_run_with_hooks(runner: Any, manifest: Any) -> Any:
+        if isinstance(runner, _BATCH_RUNNER):
+            return run_with_hooks(runner, manifest)
+        _compiling.wrote = False
+        return gate.around_node(Node(runner, manifest), lambda: run_with_hooks(runner, manifest))
+
+    def gated_run(runner: Any, compiled: Any, manifest: Any) -> Any:
+        if isinstance(runner, _BATCH_RUNNER):
+            return run(runner, compiled, manifest)
+        node = Node(runner, manifest)
+        return gate.before_execute(node, compiled, lambda: run(runner, compiled, manifest))
+
+    GraphRunnableTask._runtime_initialize = initialize_then_pause
+    GraphRunnableTask.execute_nodes = pause_then_execute
+    BaseRunner.run_with_hooks = gated_run_with_hooks
+    BaseRunner.run = gated_run
+
+
+def invoke(args: list[str]) -> tuple[bool, str | None]:
+    """Whether dbt succeeded, and the error that stopped it or failed a run hook."""
+    outcome = dbtRunner().invoke(args)
+    if outcome.exception is not None:
+        return False, str(outcome.exception) or type(outcome.exception).__name__
+    results = getattr(outcome.result, "results", None) or []
+    hooks = [r for r in results if r.node.resource_type == "operation" and r.status == "error"]
+    return outcome.success, str(hooks[0].message) if hooks else None
+
+
+class Task:
+    """The dbt command as a whole."""
+
+    def __init__(self, task: Any) -> None:
+        self._task = task
+        self._adapter = get_adapter(task.config)
+        self._probe_context: dict[str, Any] | None = None
+        execute = self._adapter.execute
+
+        def noting_writes(sql: str, *args: Any, **kwargs: Any) -> Any:
+            if getattr(_compiling, "wrote", True) is False and not _only_reads(sql):
+                _compiling.wrote = True
+            return execute(sql, *args, **kwargs)
+
+        self._adapter.execute = noting_writes
+
+    def describe(self) -> dict[str, Any]:
+        task = self._task
+        selected = {*task.job_queue.get_selected_nodes(), *getattr(task, "selected_unit_tests", ())}
+        # An error in making the context shows now, while falling back is still possible.
+        macro = task.manifest.macros["macro.dbt.run_query"]
+        self._probe_context = generate_runtime_macro_context(
+            macro, task.config, task.manifest, task.config.project_name
+        )
+        return {"selected": sorted(selected)}
+
+    def write_manifest(self, path: str) -> None:
+        self._task.manifest.write(path)
+
+    def rearrange(self, drop: set[str], edges: list[list[str]]) -> None:
+        """Leaves nodes out, and orders others. A new edge never makes a failure skip more."""
+        task = self._task
+        if not drop and not edges:
+            return
+        selected = set(task.job_queue.get_selected_nodes()) - drop
+        graph = task.graph.graph.copy()
+        for parent, child in edges:
+            if parent not in Graph(graph).descendants(child, None):
+                graph.add_edge(parent, child)
+        subset = Graph(graph).get_subset_graph(selected)
+        task.job_queue = GraphQueue(subset.graph, task.manifest, selected)
+        task._flattened_nodes = [n for n in task._flattened_nodes if n.unique_id in selected]
+        if hasattr(task, "selected_unit_tests"):
+            task.selected_unit_tests -= drop
+            task.build_model_to_unit_test_map(task.selected_unit_tests)
+        selected_resources.set_selected_resources(selected)
+        task.num_nodes = sum(not node.is_ephemeral_model for node in task._flattened_nodes)
+
+    def probe(self, template: str) -> str:
+        # A connection of its own: closing it ends the transaction that a failure may have spoilt.
+        with self._adapter.connection_named("ods_probe"):
+            return str(get_rendered(template, self._probe_context))
+
+    def compile(self, node_id: str) -> dict[str, Any]:
+        """Compiles one node as the build would, without running it."""
+        task = self._task
+        runner = task.get_runner(task.manifest.nodes[node_id])
+        _compiling.wrote = False
+        with self._adapter.connection_named(node_id, runner.node):
+            return Node(runner, task.manifest).render(runner.compile(task.manifest))
+
+    def close(self) -> None:
+        write_manifest(self._task.manifest, self._task.config.project_target_path)
+        self._adapter.cleanup_connections()
+
+
+class Node:
+    """One node, as its runner holds it."""
+
+    def __init__(self, runner: Any, manifest: Any) -> None:
+        self._runner = runner
+        self._manifest = manifest
+        self._node = node = runner.node
+        self.id: str = node.unique_id
+        self.is_skipped: bool = runner.skip
+        self._is_sql = getattr(node, "language", None) == "sql"
+        self._is_microbatch = type(runner).__name__ == "MicrobatchModelRunner"
+        self.has_branches = (
+            self._is_sql
+            and getattr(node.config, "materialized", None) == "incremental"
+            and node.config.full_refresh is not True
+        )
+
+    def render(self, compiled: Any) -> dict[str, Any]:
+        """The fields of the engine's `Rendering`. What can't be rendered stays None."""
+        wrote = _compiling.wrote
+        rendering: dict[str, Any] = {"branch": "full", "problem": None}
+        if self._node.resource_type == "unit_test":
+            return rendering
+        with suppress(Exception):
+            if self.has_branches and self._is_incremental(compiled):
+                rendering["branch"] = "incremental"
+            is_incremental = rendering["branch"] == "incremental"
+            rendering["sql"] = getattr(compiled, "compiled_code", None)
+            if self._is_microbatch:
+                rendering["sql"] = self._render_branch(compiled, is_incremental)
+            if is_incremental:
+                rendering["other_branch"] = self._render_branch(compiled, False)
+        try:
+            rendering["hooks"] = self._render_hooks(compiled)
+        except Exception:
+            rendering["problem"] = "a hook queries the warehouse while it renders, or can't render"
+        if wrote:
+            rendering["problem"] = "compiling it writes to the warehouse"
+        return rendering
+
+    def render_incremental(self, compiled: Any) -> str | None:
+        with suppress(Exception), self._runner.adapter.connection_named(self.id, compiled):
+            return self._render_branch(compiled, True)
+        return None
+
+    def refresh_cache(self, node_ids: list[str]) -> None:
+        """Another run may have created or dropped these since dbt listed the schema."""
+        adapter = self._runner.adapter
+        for node_id in node_ids:
+            relation = adapter.Relation.create_from(
+                self._runner.config, self._manifest.nodes[node_id]
+            )
+            with adapter.connection_named(self.id, self._node):
+                cached = adapter.list_relations(relation.database, relation.schema)
+                listed = adapter.list_relations_without_caching(relation.without_identifier())
+            # The prefix takes in dbt's temporary and backup relations.
+            before, after = (
+                {
+                    (each.identifier.lower(), each.type): each
+                    for each in found
+                    if each.identifier.lower().startswith(relation.identifier.lower())
+                    and each.identifier.lower()[len(relation.identifier) :][:6] in ("", "__dbt_")
+                }
+                for found in (cached, listed)
+            )
+            for key in before.keys() - after.keys():
+                adapter.cache_dropped(before[key])
+            for key in after.keys() - before.keys():
+                adapter.cache_added(after[key])
+
+    def stand_in(self, reply: dict[str, Any]) -> Any:
+        """The result of a node that dbt doesn't execute."""
+        is_test = self._node.resource_type in ("test", "unit_test")
+        return RunResult(
+            node=self._node,
+            status=(TestStatus if is_test else RunStatus)(reply["status"]),
+            timing=[],
+            thread_id=threading.current_thread().name,
+            execution_time=0.0,
+            message=reply["message"],
+            adapter_response={},
+            failures=reply.get("failures"),
+        )
+
+    @staticmethod
+    def failed(result: Any) -> bool:
+        return str(result.status) in ("error", "fail", "partial success")
+
+    def describe_result(self, result: Any) -> dict[str, Any]:
+        """Shaped like an entry of run_results.json."""
+        return {
+            "unique_id": self.id,
+            "status": str(result.status),
+            "message": result.message,
+            "failures": result.failures,
+            "execution_time": result.execution_time,
+            "thread_id": result.thread_id,
+            "adapter_response": result.adapter_response,
+            "timing": [step.to_dict() for step in result.timing],
+        }
+
+    def _context(self, node: Any) -> dict[str, Any]:
+        return dict(generate_runtime_model_context(node, self._runner.config, self._manifest))
+
+    def _is_incremental(self, node: Any) -> bool:
+        return bool(self._context(node)["is_incremental"]())
+
+    def _render_branch(self, compiled: Any, is_incremental: bool) -> str:
+        node = copy.deepcopy(compiled)
+        node.extra_ctes, node.extra_ctes_injected = [], False
+        if self._is_microbatch:
+            # A fixed batch, so that the SQL shows the code and not the window.
+            start = datetime(2000, 1, 1, tzinfo=timezone.utc)
+            end = start + timedelta(days=1)
+            node.batch = run_task.BatchContext(id="0", event_time_start=start, event_time_end=end)
+            node.config["__dbt_internal_microbatch_event_time_start"] = start
+            node.config["__dbt_internal_microbatch_event_time_end"] = end
+        (node.compiled_code,) = self._render_safely(node, [node.raw_code], is_incremental, True)
+        compiler = getattr(self._runner, "compiler", None) or self._runner.adapter.get_compiler()
+        return str(compiler._recursively_prepend_ctes(node, self._manifest, {})[0].compiled_code)
+
+    def _render_hooks(self, compiled: Any) -> list[str]:
+        config = compiled.config
+        hooks = [*getattr(config, "pre_hook", ()), *getattr(config, "post_hook", ())]
+        if not hooks:
+            return []
+        is_incremental = config.materialized == "incremental"
+        return [
+            sql
+            for branch in ((False, True) if is_incremental else (False,))
+            for sql in self._render_safely(
+                copy.deepcopy(compiled), [hook.sql for hook in hooks], branch, False
+            )
+        ]
+
+    def _render_safely(
+        self, node: Any, templates: list[str], is_incremental: bool, may_read: bool
+    ) -> list[str]:
+        """Renders code that dbt isn't running now, so it must not write or log."""
+        # Macros hold on to this very dict, so changes to it reach them too.
+        context = generate_runtime_model_context(node, self._runner.config, self._manifest)
+        guard = _GuardedAdapter(context["adapter"], may_read)
+        overrides = {"adapter": guard, "log": _silent, "print": _silent}
+        context.update(overrides)
+        context["builtins"].update(overrides)
+        context["is_incremental"] = lambda: is_incremental
+        context["dbt"] = {**context["dbt"], "is_incremental": context["is_incremental"]}
+        context["exceptions"] = SimpleNamespace(**{**context["exceptions"], "warn": _silent})
+        rendered = [str(get_rendered(template, context, node)) for template in templates]
+        if guard.refused:
+            raise RuntimeError("the template used the warehouse")
+        return rendered
+
+
+class _GuardedAdapter:
+    def __init__(self, adapter: Any, may_read: bool) -> None:
+        self._adapter = adapter
+        self._may_read = may_read
+        # Kept as well as raised, since a template can swallow the error.
+        self.refused = False
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._adapter, name)
+        if name in _PURE_METHODS or not callable(member):
+            return member
+
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            allowed = self._may_read and _READING_METHODS.fullmatch(name)
+            if not allowed or (name == "execute" and not _only_reads(kwargs.get("sql") or args[0])):
+                self.refused = True
+                raise RuntimeError(f"adapter.{name} is not available while ODS renders")
+            return member(*args, **kwargs)
+
+        return guarded
+
+
+def _only_reads(sql: str) -> bool:
+    text = _COMMENT.sub(" ", sql)
+    return bool(_READS.match(text)) and not _WRITES.search(text)
+
+
+def _silent(*args: Any, **kwargs: Any) -> str:
+    return ""

@@ -1,0 +1,192 @@
+"""The one door into ODS, for the command line, orchestrators and your own code."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from ods_engine.config import Config, load_config
+from ods_engine.dbt.invocation import Invocation, parse_vars
+from ods_engine.offline import history, plans, recording
+from ods_engine.offline.desk import Desk, artifact_project, existing_store, project_name
+from ods_engine.options import Command, RunOptions
+from ods_engine.results.events import RunEvent
+from ods_engine.results.history import (
+    BackupReport,
+    DiffReport,
+    DoctorReport,
+    HistoryReport,
+    NodeHistoryReport,
+    ResetReport,
+    RunHistoryReport,
+    SavingsReport,
+)
+from ods_engine.results.plan import (
+    ExplainReport,
+    GraphReport,
+    PlanReport,
+    PoliciesReport,
+    Question,
+)
+from ods_engine.results.run import RecordReport
+from ods_engine.runs.stats import run_stats
+from ods_engine.runs.stream import Run
+from ods_engine.runs.workspace import find_freshness
+from ods_engine.settings import resolve_settings
+from ods_engine.store import upkeep
+from ods_engine.store.runs import Runs
+
+Vars = str | Mapping[str, Any] | None
+AnyPath = str | Path | None
+
+
+class Engine:
+    """Plans, runs and remembers the builds of one dbt project. It never prints.
+
+    An argument left out comes from dbt's own `DBT_*` variable, then from ods.toml. dbt starts in
+    `working_dir`, which is the project's folder unless you name another. Every failure that a
+    user can mend is an `OdsError`.
+    """
+
+    def __init__(
+        self,
+        project_dir: AnyPath = None,
+        *,
+        profiles_dir: AnyPath = None,
+        dbt_profile: str | None = None,
+        target: str | None = None,
+        target_dir: AnyPath = None,
+        dbt: AnyPath = None,
+        state_db: AnyPath = None,
+        environment: str | None = None,
+        working_dir: AnyPath = None,
+        config: Config | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        if working_dir is None and project_dir is not None:
+            working_dir = project_dir = Path(project_dir).expanduser().absolute()
+        folder = Path(working_dir or ".").absolute()
+        env = dict(os.environ if env is None else env)
+        given = {
+            "project_dir": project_dir,
+            "profiles_dir": profiles_dir,
+            "profile": dbt_profile,
+            "target": target,
+            "target_dir": target_dir,
+            "program": dbt,
+            "state_db": state_db,
+            "environment": environment,
+        }
+        self._settings = resolve_settings(given, folder, config or load_config(folder, env), env)
+
+    def run(self, command: Command = "build", options: RunOptions | None = None) -> Run:
+        """Starts the dbt command on what needs it. Iterate over the result for its events."""
+        return Run(Invocation(self._settings, command, options or RunOptions()))
+
+    def plan(
+        self, select: Sequence[str] = (), *, vars: Vars = None, sources: AnyPath = None
+    ) -> PlanReport:
+        """From the artifacts and the store alone. For a checked plan, `run` with `dry_run`."""
+        with self._desk(vars, sources) as desk:
+            return plans.plan(desk, [select] if isinstance(select, str) else select)
+
+    def explain(
+        self,
+        node: str,
+        question: Question = "explain",
+        *,
+        vars: Vars = None,
+        sources: AnyPath = None,
+    ) -> ExplainReport:
+        with self._desk(vars, sources) as desk:
+            return plans.explain(desk, node, question)
+
+    def graph(
+        self,
+        *,
+        changed_only: bool = False,
+        format: Literal["mermaid", "dot"] = "mermaid",
+        select: Sequence[str] = (),
+        vars: Vars = None,
+        sources: AnyPath = None,
+    ) -> GraphReport:
+        with self._desk(vars, sources) as desk:
+            return plans.graph(desk, select, changed_only, format)
+
+    def diff(
+        self,
+        from_snapshot: int | None = None,
+        to_snapshot: int | None = None,
+        *,
+        vars: Vars = None,
+        sources: AnyPath = None,
+    ) -> DiffReport:
+        """Between two snapshots, or with no `to_snapshot`, up to the project as it is now."""
+        if to_snapshot is None:
+            with self._desk(vars, sources) as desk:
+                return history.diff_project(desk, from_snapshot)
+        project = artifact_project(self._settings)
+        scope = self._settings.scope(project.name)
+        with self._runs() as runs:
+            return history.diff_snapshots(runs, project, scope, from_snapshot, to_snapshot)
+
+    def policies(self, models: Sequence[str] = ()) -> PoliciesReport:
+        settings = self._settings
+        return plans.policies(
+            artifact_project(settings), settings.show(settings.target_dir), models
+        )
+
+    def record(self, *, run_results: AnyPath = None, sources: AnyPath = None) -> RecordReport:
+        """Takes the run that plain dbt has just finished into the state."""
+        return recording.record(self._settings, run_results, sources)
+
+    def history(self, limit: int = 20) -> HistoryReport:
+        with self._runs() as runs:
+            return history.snapshots(self._settings, runs, self._scope(), limit)
+
+    def node_history(self, node: str, limit: int = 20) -> NodeHistoryReport:
+        with self._runs() as runs:
+            project = artifact_project(self._settings)
+            return history.node_history(self._settings, runs, project, node, limit)
+
+    def run_history(self, run_id: str) -> RunHistoryReport:
+        with self._runs() as runs:
+            stats = run_stats(*history.journal(runs, run_id))
+        return RunHistoryReport(state_db=self._settings.store.display, run=stats)
+
+    def run_events(self, run_id: str) -> list[RunEvent]:
+        with self._runs() as runs:
+            return history.journal(runs, run_id)[1]
+
+    def savings(self, since: datetime | None = None, limit: int = 20) -> SavingsReport:
+        with self._runs() as runs:
+            return history.savings(self._settings, runs, self._scope(), since, limit)
+
+    def doctor(self) -> DoctorReport:
+        return upkeep.doctor(self._settings.store)
+
+    def backup(self, to: AnyPath = None) -> BackupReport:
+        destination = None if to is None else Path(to)
+        return upkeep.backup(self._settings.store, destination, self._settings.working_dir)
+
+    def reset(self) -> ResetReport:
+        """Sets the store aside, so that the next run builds everything. Deletes nothing."""
+        return upkeep.reset(self._settings.store)
+
+    def _scope(self) -> str:
+        return self._settings.scope(project_name(self._settings))
+
+    @contextmanager
+    def _runs(self) -> Iterator[Runs | None]:
+        with existing_store(self._settings) as database:
+            yield Runs(database) if database else None
+
+    @contextmanager
+    def _desk(self, vars: Vars, sources: AnyPath) -> Iterator[Desk]:
+        settings = self._settings
+        with existing_store(settings) as database:
+            project = artifact_project(settings)
+            freshness = find_freshness(settings, sources, use_default=True)
+            yield Desk(settings, project, database, parse_vars(vars), freshness)

@@ -1,0 +1,1 @@
+"""Commands that work from dbt's artifacts and the store, without running dbt."""

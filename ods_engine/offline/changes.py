@@ -1,0 +1,60 @@
+"""What differs between two states of one node."""
+
+from collections.abc import Iterator
+
+from ods_engine.planning.planner import Assessment
+from ods_engine.planning.records import Fingerprint, NodeRecord, Version
+from ods_engine.planning.world import UNTRACKED, VOLATILE
+from ods_engine.project.graph import Project
+from ods_engine.results.history import Change
+
+
+def changes_between(project: Project, before: NodeRecord, after: NodeRecord) -> list[Change]:
+    changes = list(_code_changes(before.fingerprint, after.fingerprint))
+    for key, version in sorted(after.inputs.items()):
+        earlier = before.inputs.get(key)
+        if key not in (UNTRACKED, VOLATILE) and earlier and version.data != earlier.data:
+            changes.append(_input_change(*project.identify(key), version))
+    return changes
+
+
+def pending_changes(assessment: Assessment, before: NodeRecord) -> list[Change]:
+    """Changes in the node's own code and in outside data. What follows from them is the plan's."""
+    facts = assessment.facts
+    changes = list(_code_changes(before.fingerprint, facts.code.fingerprint))
+    for key, version in sorted(facts.inputs.items()):
+        earlier = before.inputs.get(key)
+        if earlier is None or version.origin == "build" or version.data is None:
+            continue
+        is_newer = version.seen_at is not None and version.seen_at > before.at
+        by_stamp = "sources.json" in (version.origin, earlier.origin)
+        differs = (
+            version.loaded_at != earlier.loaded_at if by_stamp else version.data != earlier.data
+        )
+        if is_newer and differs:
+            changes.append(_input_change(*facts.identify(key), version))
+    return changes
+
+
+def _code_changes(before: Fingerprint | None, after: Fingerprint | None) -> Iterator[Change]:
+    if before is None or after is None:
+        return
+    moved, undecided = after.compare(before)
+    if moved:
+        yield Change(
+            kind="code",
+            message=f"code changed: {', '.join(moved)}",
+            changed=[n for n in moved if n in before.components and n in after.components],
+            added=[name for name in moved if name not in before.components],
+            removed=[name for name in moved if name not in after.components],
+        )
+    elif undecided:
+        message = f"its code can't be compared without a compile: {', '.join(undecided)}"
+        yield Change(kind="code_unknown", message=message)
+
+
+def _input_change(subject: str, name: str, version: Version) -> Change:
+    if version.origin == "build":
+        return Change(kind="upstream", message=f"{name} was rebuilt", parent=subject)
+    what = "moved" if version.origin == "clock" else "has new data"
+    return Change(kind="data", message=f"{name} {what}", source=subject)

@@ -1,0 +1,207 @@
+"""The unchecked forecast, as a plan, an explanation or a graph."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Literal
+
+from ods_engine.offline.desk import Desk
+from ods_engine.planning.entries import make_plan, plan_entry, savings_of
+from ods_engine.planning.planner import Assessment
+from ods_engine.planning.policies import format_duration, policy_for, uses_dbt_state
+from ods_engine.project.graph import Node, Project, loaded_at
+from ods_engine.project.selection import exact_selector, select_offline
+from ods_engine.results.plan import (
+    Action,
+    ExplainReport,
+    Explanation,
+    GraphNode,
+    GraphReport,
+    LastBuild,
+    LoadedAt,
+    ModelPolicy,
+    PlanReport,
+    PoliciesReport,
+    Question,
+    SourcePolicy,
+)
+
+#: Past this depth a chain of causes is cut; `explain` on its last node goes on from there.
+MAX_CAUSE_DEPTH = 60
+
+
+def plan(desk: Desk, select: Sequence[str]) -> PlanReport:
+    shown = _selected(desk, select)
+    entries = (plan_entry(desk.planner, each) for each in shown)
+    building = [each.node for each in shown if each.builds and not each.node.is_test]
+    savings = savings_of(shown)
+    freshness, settings = desk.world.freshness, desk.settings
+    selectors = (_short_selector(desk.project, node) for node in building)
+    return PlanReport(
+        target_dir=settings.show(settings.target_dir),
+        state_db=settings.store.display,
+        scope=desk.scope,
+        based_on=desk.based_on,
+        recorded_target=desk.last_run.target if desk.last_run else None,
+        sources_file=settings.show(freshness.path) if freshness else None,
+        build=savings.built,
+        reuse=savings.reused,
+        savings=savings,
+        dbt_command=shlex.join(["dbt", "build", "--select", *selectors]) if building else None,
+        plan=make_plan(desk.planner, entries, desk.based_on),
+        warnings=desk.warnings,
+    )
+
+
+def explain(desk: Desk, name: str, question: Question) -> ExplainReport:
+    assessments = desk.assessments
+    node = desk.project.find(name, (each.node for each in assessments.values()))
+    assessment, label = assessments[node.id], desk.project.label(node)
+    verb = "run" if node.is_test else "be built"
+    verdict = f"{label} would {verb if assessment.builds else 'be reused'}"
+    if question == "why_skip" and assessment.builds:
+        verdict = f"{label} isn't reused: it would {verb}"
+    elif question == "why_build" and not assessment.builds:
+        verdict = f"{label} isn't built: it would be reused"
+    return ExplainReport(
+        scope=desk.scope,
+        based_on=desk.based_on,
+        question=question,
+        verdict=verdict,
+        explanation=_explanation(desk, assessment, set(), depth=0),
+        last_build=_last_build(desk, assessment),
+        warnings=desk.warnings,
+    )
+
+
+def graph(
+    desk: Desk, select: Sequence[str], changed_only: bool, style: Literal["mermaid", "dot"]
+) -> GraphReport:
+    shown = [
+        each
+        for each in _selected(desk, select)
+        if not each.node.is_test and (each.builds or not changed_only)
+    ]
+    nodes = [
+        GraphNode(
+            node=each.node.id,
+            name=desk.project.label(each.node),
+            action=each.decision.action,
+            why=each.decision.reasons[0].message,
+        )
+        for each in shown
+    ]
+    numbers = {node.node: number for number, node in enumerate(nodes)}
+    edges = [
+        (parent.id, each.node.id)
+        for each in shown
+        for parent in desk.project.real_parents(each.node)
+        if parent.id in numbers
+    ]
+    arrows = [(numbers[parent], numbers[child]) for parent, child in edges]
+    return GraphReport(
+        scope=desk.scope,
+        format=style,
+        changed_only=changed_only,
+        nodes=nodes,
+        edges=edges,
+        text=_mermaid(nodes, arrows) if style == "mermaid" else _dot(nodes, arrows),
+    )
+
+
+def policies(project: Project, target_dir: str, names: Sequence[str]) -> PoliciesReport:
+    uses_state = uses_dbt_state(project)
+    models = project.of_kind("model", "snapshot")
+    chosen = [project.find(name, models) for name in names] or sorted(models, key=lambda n: n.id)
+    return PoliciesReport(
+        target_dir=target_dir,
+        uses_dbt_state=uses_state,
+        models=[_model_policy(node, uses_state) for node in chosen],
+        sources=[
+            SourcePolicy(unique_id=source.id, loaded_at=_loaded_at(source))
+            for source in project.of_kind("source")
+        ],
+    )
+
+
+def _model_policy(node: Node, uses_state: bool) -> ModelPolicy:
+    policy = policy_for(node, uses_state)
+    tolerance = format_duration(policy.lag_tolerance_secs)
+    return ModelPolicy(unique_id=node.id, lag_tolerance=tolerance, **dict(policy))
+
+
+def _loaded_at(source: Node) -> LoadedAt:
+    kind, value = loaded_at(source) or ("warehouse_metadata", None)
+    return LoadedAt.model_validate({"kind": kind, "value": value})
+
+
+def _selected(desk: Desk, select: Sequence[str]) -> list[Assessment]:
+    """With the tests of whatever is selected, as in dbt."""
+    ids = select_offline(desk.project, select)
+    return [
+        each
+        for each in desk.assessments.values()
+        if each.node.id in ids or (each.node.is_test and not ids.isdisjoint(each.node.parents))
+    ]
+
+
+def _short_selector(project: Project, node: Node) -> str:
+    """Its bare name, unless that would select more."""
+    is_plain = node.name.isidentifier() and project.fqn_part_counts[node.name] == 1
+    return node.name if is_plain else exact_selector(node)
+
+
+def _explanation(desk: Desk, assessment: Assessment, shown: set[str], depth: int) -> Explanation:
+    entry = plan_entry(desk.planner, assessment)
+    if assessment.node.id in shown or not assessment.builds or depth == MAX_CAUSE_DEPTH:
+        return Explanation(entry=entry)
+    shown.add(assessment.node.id)
+    subjects = dict.fromkeys(reason.subject or "" for reason in assessment.decision.reasons)
+    causes = [each for s in subjects if (each := desk.assessments.get(s)) and each.builds]
+    # A cause that another cause already leads to is shown there.
+    indirect = {reason.subject for each in causes for reason in each.decision.reasons}
+    direct = [each for each in causes if each.node.id not in indirect] or causes
+    return Explanation(
+        entry=entry, causes=[_explanation(desk, each, shown, depth + 1) for each in direct]
+    )
+
+
+def _last_build(desk: Desk, assessment: Assessment) -> LastBuild | None:
+    record = assessment.facts.record
+    if record is None or record.status != "built":
+        return None
+    children = (desk.assessments.get(c) for c in desk.project.graph.successors(assessment.node.id))
+    tests = [each.facts.record for each in children if each and each.node.kind == "test"]
+    passes = [
+        test
+        for test in tests
+        if test and test.check and test.check.status in ("pass", "warn") and test.at >= record.at
+    ]
+    is_tested = bool(tests) and len(passes) == len(tests)
+    tested_in = max(passes, key=lambda test: test.at).run_id if is_tested else None
+    return LastBuild(run_id=record.run_id, built_at=record.at, tested_in=tested_in)
+
+
+def _mermaid(nodes: list[GraphNode], arrows: list[tuple[int, int]]) -> str:
+    def text(name: str) -> str:
+        return "".join(c if c.isalnum() or c in "_.- " else f"#{ord(c)};" for c in name)
+
+    lines = [f'  n{i}["{text(n.name)}: {n.action}"]:::{n.action}' for i, n in enumerate(nodes)]
+    lines += [f"  n{parent} --> n{child}" for parent, child in arrows]
+    lines += [f"  classDef {action} fill:{fill},color:#111" for action, fill in _FILLS.items()]
+    return "\n".join(["graph LR", *lines, ""])
+
+
+def _dot(nodes: list[GraphNode], arrows: list[tuple[int, int]]) -> str:
+    def text(name: str) -> str:
+        return name.replace("\\", "\\\\").replace('"', '\\"')
+
+    lines = ["  rankdir=LR;", "  node [shape=box, style=filled];"]
+    lines += [
+        f'  n{i} [label="{text(n.name)}: {n.action}", fillcolor="{_FILLS[n.action]}"];'
+        for i, n in enumerate(nodes)
+    ]
+    lines += [f"  n{parent} -> n{child};" for parent, child in arrows]
+    return "\n".join(["digraph plan {", *lines, "}", ""])
+
+
+_FILLS = {Action.BUILD: "#ffd9a8", Action.REUSE: "#d5ecd4"}

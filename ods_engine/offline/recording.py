@@ -1,0 +1,149 @@
+"""Takes a finished run of plain dbt into the state."""
+
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ods_engine.dbt.invocation import parse_vars
+from ods_engine.dbt.redaction import Redactor
+from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.offline.desk import Desk, artifact_project
+from ods_engine.planning.planner import record_key
+from ods_engine.planning.records import NodeRecord
+from ods_engine.project.artifacts import RunResults, load_run_results
+from ods_engine.project.graph import Node, Project
+from ods_engine.project.settings import newer_file
+from ods_engine.results.plan import Reason, ReasonCode
+from ods_engine.results.run import RecordReport
+from ods_engine.runs.artifacts import as_executed, without_races
+from ods_engine.runs.stats import check_result, milliseconds
+from ods_engine.runs.workspace import find_freshness
+from ods_engine.settings import Settings
+from ods_engine.store.database import Database
+from ods_engine.store.leases import has_live_runs
+from ods_engine.store.runs import RunRow, Runs
+
+_BUILDING_COMMANDS = ("build", "run", "seed", "snapshot")
+_RIGHT_AFTER = "record right after `dbt build`, `run`, `seed` or `snapshot`"
+_RECORDED = Reason(code=ReasonCode.ALWAYS_RUNS, message="plain dbt ran it")
+
+
+def record(
+    settings: Settings, run_results: Path | str | None, sources: Path | str | None
+) -> RecordReport:
+    path = settings.working_dir / (run_results or settings.target_dir / "run_results.json")
+    run = load_run_results(path)
+    project = artifact_project(settings)
+    _check_is_a_build(run, project)
+    warnings = []
+    freshness = find_freshness(settings, sources, use_default=True)
+    if freshness is not None and freshness.measured_at > run.started_at:
+        warnings.append("sources were measured after the run began, so their versions are not kept")
+        freshness = None
+    manifest = settings.target_dir / "manifest.json"
+    if edited := newer_file(project, settings.project_dir, manifest, kinds=_NOT_IN_MANIFEST):
+        message = f"`{settings.show(edited)}` has changed since the run, so what dbt read is lost"
+        raise OdsError(ErrorCode.STATE_INPUT, message, _RIGHT_AFTER)
+    cli_vars = parse_vars(run.args.get("vars"))
+    flags = {
+        "which": run.args["which"],
+        "full_refresh": bool(run.args.get("full_refresh")),
+        "store_failures": bool(run.args.get("store_failures")),
+    }
+    with closing(Database.open(settings.store)) as database:
+        desk = Desk(settings, project, database, cli_vars, freshness, flags)
+        # What ODS saw earlier says nothing about what this run read.
+        desk.world.observations.clear()
+        snapshot, written = _write(desk, database, run, Redactor(cli_vars, settings.env))
+    nodes = [node for node in project.buildable if node.id in run.results]
+    return RecordReport(
+        state_db=settings.store.display,
+        scope=desk.scope,
+        snapshot=snapshot,
+        parent=desk.based_on,
+        run_id=run.invocation_id,
+        sources_recorded=freshness is not None,
+        advanced=[node.id for node in nodes if written.get(node.id) == "built"],
+        kept={
+            node.id: "failed; it builds next time" if node.id in written else "skipped"
+            for node in nodes
+            if written.get(node.id) != "built"
+        },
+        ignored=sorted(
+            id_ for id_ in run.results if id_ not in project.nodes and "test." not in id_
+        ),
+        warnings=warnings,
+    )
+
+
+#: ODS reads these from disk, since the manifest holds neither vars nor seeds' rows.
+_NOT_IN_MANIFEST = ("dbt_project.yml", ".csv")
+
+
+def _check_is_a_build(run: RunResults, project: Project) -> None:
+    which = run.args.get("which")
+    problem = None
+    if which not in _BUILDING_COMMANDS:
+        problem = f"run_results.json is from `dbt {which}`, which builds nothing"
+    elif partial := [flag for flag in ("empty", "sample", "defer") if run.args.get(flag)]:
+        problem = f"the run used --{partial[0]}, so its tables are not what a full build leaves"
+    elif run.invocation_id != project.invocation_id:
+        problem = "manifest.json and run_results.json come from different dbt commands"
+    if problem:
+        raise OdsError(ErrorCode.STATE_INPUT, problem, _RIGHT_AFTER)
+
+
+def _write(
+    desk: Desk, database: Database, run: RunResults, redactor: Redactor
+) -> tuple[int, dict[str, str]]:
+    runs, project = Runs(database), desk.project
+    assert desk.records is not None
+    row = RunRow(
+        run_id=run.invocation_id,
+        project=project.name,
+        scope=desk.scope,
+        command="record",
+        started_at=run.started_at,
+        location=desk.location,
+        target=desk.last_run.target if desk.last_run else None,
+        target_digest=desk.last_run.target_digest if desk.last_run else "",
+        invocation_id=run.invocation_id,
+        finished_at=datetime.now(UTC),
+    )
+    if runs.find(run.invocation_id):
+        message = f"run {run.invocation_id} is already recorded"
+        raise OdsError(ErrorCode.STATE_INPUT, message, "there is nothing more to do")
+    if any(record.at > run.started_at for record in desk.world.records.values()):
+        message = "the run began before the recorded state, so it would undo newer builds"
+        raise OdsError(ErrorCode.STATE_INPUT, message, _RIGHT_AFTER)
+    written: dict[str, str] = {}
+    with database.writing() as connection:
+        if runs.head(desk.scope) != desk.based_on or has_live_runs(database, connection):
+            message = "another run is using the state, or recorded first; nothing was written"
+            raise OdsError(ErrorCode.STATE_CONFLICT, message, "try again when it has ended")
+        runs.begin(connection, row)
+        for node in project.in_order(run.results):
+            if (node.is_buildable or node.is_test) and run.results[node.id].status != "skipped":
+                made = _node_record(desk, node, run, redactor)
+                desk.records.settle(connection, desk.scope, record_key(project, node), made)
+                written[node.id] = made.status
+        built = [node.id for node in project.buildable if node.key in desk.world.records]
+        return runs.finish(connection, row, built), written
+
+
+def _node_record(desk: Desk, node: Node, run: RunResults, redactor: Redactor) -> NodeRecord:
+    planner, result = desk.planner, run.results[node.id]
+    assessment = planner.assess(node, as_executed(node))
+    if not assessment.builds:
+        assessment = planner.assess(node, as_executed(node), _RECORDED)
+    inputs = without_races(desk.project, assessment, run.results)
+    assessment = replace(assessment, facts=replace(assessment.facts, inputs=inputs))
+    check = check_result(result, redactor) if node.is_test else None
+    if (check.status != "error") if check else (result.status == "success"):
+        made = planner.built_record(
+            assessment, run.invocation_id, None, milliseconds(result.seconds), check
+        )
+    else:
+        made = planner.failed_record(assessment, run.invocation_id, check)
+    return made.model_copy(update={"at": result.finished_at or run.started_at})

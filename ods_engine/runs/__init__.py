@@ -1,0 +1,1 @@
+"""One run: the loop that joins dbt, the planner and the store, and the events it yields."""

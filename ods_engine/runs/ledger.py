@@ -1,0 +1,213 @@
+"""Writes each node's fate to the store as it happens, and announces it."""
+
+import logging
+from collections.abc import Iterable, Mapping
+
+from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.planning.entries import make_plan, plan_entry
+from ods_engine.planning.planner import Assessment, record_key
+from ods_engine.planning.records import CheckResult, NodeRecord
+from ods_engine.planning.world import data_version
+from ods_engine.project.artifacts import NodeResult
+from ods_engine.project.graph import Node
+from ods_engine.results.events import (
+    CheckFinished,
+    NodeFinished,
+    NodeQueued,
+    NodeStarted,
+    Planned,
+    RunStarted,
+)
+from ods_engine.results.plan import Plan, PlanEntry
+from ods_engine.results.run import CheckRun, NodeStats
+from ods_engine.runs.stats import check_result, milliseconds, node_stats
+from ods_engine.runs.workspace import Workspace
+from ods_engine.store.runs import RunRow, Runs
+
+_log = logging.getLogger(__name__)
+
+
+class Ledger:
+    def __init__(self, workspace: Workspace, *, live: bool) -> None:
+        self.workspace = workspace
+        self.context = context = workspace.context
+        #: The forecast, with each entry replaced by the final decision once there is one.
+        self.decisions: dict[str, Assessment] = {}
+        self.started: set[str] = set()
+        self.finished: set[str] = set()
+        #: Nodes with a lease of their own.
+        self.leased: set[str] = set()
+        self.has_whole_target = not live or workspace.target.is_single_user
+        self.run = RunRow(
+            run_id=context.run_id,
+            project=workspace.project.name,
+            scope=context.scope,
+            command=context.invocation.command,
+            started_at=context.started_at,
+            target=workspace.target.target,
+            location=workspace.target.target.location_digest,
+            target_digest=workspace.target_digest,
+            invocation_id=workspace.project.invocation_id if live else None,
+            live=live,
+        )
+        if context.database is not None and not context.invocation.is_dry:
+            with context.database.writing() as connection:
+                Runs(context.database).begin(connection, self.run)
+        nodes = [node.id for node in workspace.nodes if not node.is_test]
+        context.emit(
+            RunStarted, nodes=nodes, mode=self.run.command, live=live, target=self.run.target
+        )
+
+    def announce(self, forecast: Mapping[str, Assessment]) -> None:
+        self.decisions = dict(forecast)
+        self.context.emit(Planned, plan=self.plan())
+        for each in forecast.values():
+            if each.builds and not each.node.is_test and not self.context.invocation.is_dry:
+                self.context.emit(NodeQueued, node=each.node.id)
+
+    def plan(self) -> Plan:
+        planner = self.workspace.planner
+        entries = (plan_entry(planner, each) for each in self.decisions.values())
+        return make_plan(planner, entries, self.workspace.based_on)
+
+    def reuse(self, assessment: Assessment) -> None:
+        node, record = assessment.node, assessment.facts.record
+        assert record is not None
+        self._decided(assessment)
+        # Artifacts that this run didn't compile may not belong to the files as they are now.
+        may_refresh = self.context.invocation.options.compile and (
+            node.id in self.leased or self.has_whole_target
+        )
+        refreshed = self.workspace.planner.refreshed_record(assessment) if may_refresh else None
+        self._write(node, refreshed, is_result=False)
+        if record.check is not None:
+            self._check_finished(node, record.check, reused=True)
+        else:
+            version = data_version(record, assessment.facts.inputs)
+            self._node_finished(node, NodeStats(status="reused"), version, record.build_ms)
+
+    def start(self, assessments: Iterable[Assessment], thread: str | None = None) -> None:
+        """Marks nodes unsettled. dbt may touch them only after this has returned."""
+        context, workspace = self.context, self.workspace
+        assert context.database and context.holder and workspace.records
+        assessments = list(assessments)
+        with context.database.writing() as connection:
+            if not context.holder.is_held(connection):
+                raise _lease_lost()
+            for each in assessments:
+                pending = workspace.planner.pending_record(each, context.run_id)
+                key = record_key(workspace.project, each.node)
+                workspace.records.put(connection, context.scope, key, pending)
+        for each in assessments:
+            self._decided(each)
+            self.started.add(each.node.id)
+            if thread is not None and not each.node.is_test:
+                name = workspace.project.label(each.node)
+                context.emit(NodeStarted, node=each.node.id, name=name, thread=thread)
+
+    def finish(
+        self, node: Node, result: NodeResult, *, untouched: bool = False, code_is_known: bool = True
+    ) -> None:
+        """`untouched` vouches that dbt never began a node that was marked unsettled."""
+        assessment = self.decisions.get(node.id)
+        redactor, run_id = self.context.redactor, self.context.run_id
+        planner = self.workspace.planner
+        check = check_result(result, redactor) if node.is_test else None
+        stats = node_stats(result, redactor)
+        is_sound = check.status != "error" if check else stats.status == "success"
+        record = None
+        if assessment is None or result.status == "skipped" or (is_sound and not code_is_known):
+            earlier = assessment.facts.record if assessment and untouched else None
+            self._write(node, earlier, is_result=False)
+        else:
+            record = planner.failed_record(assessment, run_id, check)
+            if is_sound and node.id in self.started:
+                seen = None if check else planner.world.observations.get(node.key or "")
+                record = planner.built_record(assessment, run_id, seen, stats.duration_ms, check)
+            self._write(node, record, is_result=True)
+        if check is not None:
+            self._check_finished(node, check, duration_ms=milliseconds(result.seconds))
+        else:
+            version = data_version(record, record.inputs) if record else None
+            self._node_finished(node, stats, version)
+
+    def abandon_the_rest(self) -> None:
+        """Closes every node that dbt never reported on. Those it had started stay unsettled."""
+        for node in self.workspace.nodes:
+            if node.id not in self.finished:
+                if node.is_test:
+                    self._check_finished(node, CheckResult(status="skipped"))
+                else:
+                    status = "unknown" if node.id in self.started else "skipped"
+                    self._node_finished(node, NodeStats.model_validate({"status": status}), None)
+
+    def _write(self, node: Node, record: NodeRecord | None, *, is_result: bool) -> None:
+        """Stores the record, if any, and gives up the node's lease in the same transaction."""
+        context, records = self.context, self.workspace.records
+        assert context.database and context.holder and records
+        if record is None and node.id not in self.leased:
+            return
+        key = record_key(self.workspace.project, node)
+        with context.database.writing() as connection:
+            is_held = context.holder.is_held(connection)
+            if record is not None and is_held:
+                write = records.settle if is_result else records.put
+                write(connection, context.scope, key, record)
+            elif not is_held and node.id in self.started:
+                # Another run took over, and either of the two builds may have landed last.
+                pending = self.workspace.planner.pending_record(
+                    self.decisions[node.id], context.run_id
+                )
+                records.put(connection, context.scope, key, pending)
+            context.holder.release(connection, node.id)
+        self.leased.discard(node.id)
+        if not is_held:
+            raise _lease_lost()
+
+    def _decided(self, assessment: Assessment) -> None:
+        self.decisions[assessment.node.id] = assessment
+        reasons = "; ".join(reason.message for reason in assessment.decision.reasons)
+        name = self.workspace.project.label(assessment.node)
+        _log.debug("%s: %s (%s)", name, assessment.decision.action, reasons)
+
+    def _entry(self, node: Node) -> PlanEntry | None:
+        assessment = self.decisions.get(node.id)
+        return plan_entry(self.workspace.planner, assessment) if assessment else None
+
+    def _node_finished(
+        self, node: Node, stats: NodeStats, version: str | None, saved_ms: int | None = None
+    ) -> None:
+        self.finished.add(node.id)
+        self.context.emit(
+            NodeFinished,
+            node=node.id,
+            name=self.workspace.project.label(node),
+            stats=stats,
+            decision=self._entry(node),
+            data_version=version,
+            saved_ms=saved_ms,
+        )
+
+    def _check_finished(
+        self, node: Node, check: CheckResult, reused: bool = False, duration_ms: int | None = None
+    ) -> None:
+        self.finished.add(node.id)
+        result = CheckRun(
+            check=node.public_id,
+            name=self.workspace.project.label(node),
+            tested=list(node.parents),
+            status=check.status,
+            reused=reused,
+            failures=check.failures,
+            duration_ms=duration_ms,
+            error=check.error,
+        )
+        self.context.emit(CheckFinished, node=node.id, result=result)
+
+
+def _lease_lost() -> OdsError:
+    return OdsError(
+        ErrorCode.STATE_CONFLICT,
+        "this run fell silent for too long, and another run took over its nodes",
+        "what it was building is left unsettled; run again",
+    )

@@ -1,0 +1,252 @@
+"""Closes a run: its outcome, its snapshot and its report."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+from ods_engine.planning.entries import savings_of
+from ods_engine.project.graph import Node
+from ods_engine.results.events import RunFinished
+from ods_engine.results.plan import Action, Plan
+from ods_engine.results.run import (
+    CheckRun,
+    ExecutedNode,
+    Execution,
+    NodeRun,
+    Outcome,
+    Prepared,
+    Recorded,
+    RunReport,
+    RunStats,
+    SourceTests,
+    Tested,
+)
+from ods_engine.runs.ledger import Ledger
+from ods_engine.runs.sighting import save_sighting
+from ods_engine.runs.stats import checks_by_node, run_stats
+from ods_engine.store.runs import Runs
+
+_FAILING = ("fail", "error")
+_KEPT = {
+    "error": "failed; it builds next time",
+    "skipped": "skipped; its record is unchanged",
+    "unknown": "never reported a result; it builds next time",
+}
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Ending:
+    """What a driver knows that the ledger doesn't."""
+
+    ledger: Ledger
+    driver: Literal["worker", "cli"]
+    command: str
+    #: What stopped dbt, redacted.
+    error: str | None = None
+    dbt_failed: bool = False
+    left_out: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+
+    def note_other_parents(self) -> None:
+        workspace = self.ledger.workspace
+        stale = [n for n in workspace.other_parents() if workspace.planner.assess(n).builds]
+        self.left_out = [node.id for node in stale]
+        if stale:
+            self.ledger.context.warn(
+                f"this command doesn't build {self._names(stale)}, which may be out of date; "
+                "readers see the warehouse as it is"
+            )
+
+    def note_dropped(self, views: Iterable[Node]) -> None:
+        seen = self.ledger.workspace.world.observations
+        gone = [view for view in views if seen[str(view.key)].kind == "missing"]
+        self.missing = [view.id for view in gone]
+        if gone:
+            self.ledger.context.warn(
+                f"the warehouse dropped {self._names(gone)} along with a rebuilt parent; "
+                "select those views to build them again"
+            )
+
+    def _names(self, nodes: Sequence[Node]) -> str:
+        names = [self.ledger.workspace.project.label(node) for node in nodes]
+        return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+
+def close_run(ending: Ending) -> RunReport:
+    ledger = ending.ledger
+    context, workspace = ledger.context, ledger.workspace
+    invocation = context.invocation
+    if not invocation.is_dry:
+        ledger.abandon_the_rest()
+    save_sighting(context.settings.target_dir, ledger.run.location, workspace.world)
+    plan = ledger.plan()
+    run = ledger.run.model_copy(update={"finished_at": datetime.now(UTC)})
+    stats = run_stats(run, context.journal)
+    outcome, problem = _verdict(ending, stats)
+    # A node that dbt skipped saved nothing, whatever the forecast said of it.
+    skipped = {node.node for node in stats.nodes if node.stats.status == "skipped"}
+    savings = savings_of(each for each in ledger.decisions.values() if each.node.id not in skipped)
+    run = run.model_copy(update={"outcome": outcome, "savings": savings, "totals": stats.totals})
+    report = RunReport(
+        run_id=context.run_id,
+        state_db=context.settings.store.display,
+        scope=context.scope,
+        based_on=workspace.based_on,
+        outcome=outcome,
+        driver=ending.driver,
+        build=sum(entry.action is Action.BUILD for entry in plan.entries),
+        reuse=sum(entry.action is Action.REUSE for entry in plan.entries),
+        savings=savings,
+        tests=invocation.wants("test") and invocation.command != "compile",
+        prepared=Prepared(
+            sources_measured=workspace.world.measures_sources, warnings=context.warnings
+        ),
+        plan=plan,
+        source_tests=_source_tests(ledger, plan),
+        left_out=ending.left_out,
+        missing_relations=ending.missing,
+        dbt=list(context.settings.in_effect),
+        target=workspace.target.target,
+        problem=problem,
+    )
+    if not invocation.is_dry:
+        assert context.database is not None
+        built = [n.id for n in workspace.project.buildable if n.key in workspace.world.records]
+        with context.database.writing() as connection:
+            snapshot = Runs(context.database).finish(connection, run, built)
+        _log.info("recorded snapshot %s", snapshot)
+        report = _with_execution(report, ending, run_stats(run, context.journal), snapshot)
+    context.emit(RunFinished, outcome=outcome)
+    return report
+
+
+def _verdict(ending: Ending, stats: RunStats) -> tuple[Outcome, str | None]:
+    context = ending.ledger.context
+    command = context.invocation.command
+    statuses = stats.totals.by_status
+    counts = {
+        "node failed": statuses.get("error", 0),
+        "test failed": sum(check.status in _FAILING for check in stats.checks),
+        "node was skipped": statuses.get("skipped", 0),
+        "node gave no result": statuses.get("unknown", 0),
+        "test didn't run": sum(check.status == "skipped" for check in stats.checks),
+    }
+    troubles = [
+        f"{count} {what if count == 1 else what.replace(' ', 's ', 1).replace('was', 'were')}"
+        for what, count in counts.items()
+        if count
+    ]
+    if context.is_cancelled() and (troubles or ending.error or context.invocation.is_dry):
+        return "cancelled", "the run was stopped; what had finished is recorded"
+    if ending.error or troubles or ending.dbt_failed:
+        causes = [*filter(None, [ending.error]), *troubles] or ["dbt reported a failure"]
+        only_unrun = command == "test" and not counts["test failed"] and not ending.error
+        return "incomplete" if only_unrun else "failed", "; ".join(causes)
+    if context.invocation.is_dry:
+        return "compiled" if command == "compile" else "dry_run", None
+    if command == "test":
+        return "passed" if ending.ledger.started else "nothing_to_test", None
+    return "succeeded" if ending.ledger.started else "nothing_to_build", None
+
+
+def _with_execution(report: RunReport, ending: Ending, stats: RunStats, snapshot: int) -> RunReport:
+    ledger = ending.ledger
+    project = ledger.workspace.project
+    grouped = checks_by_node(stats.checks)
+    retested = [node for node, checks in grouped.items() if any(not c.reused for c in checks)]
+    sources = [node for node in retested if node.startswith("source.")]
+    tested = [node for node in retested if node not in sources]
+    nodes = [_executed(node, grouped.get(node.node, [])) for node in stats.nodes]
+    update: dict[str, object] = {}
+    if ledger.context.invocation.command == "test":
+        nodes = [_tested(node, grouped[node], stats) for node in tested]
+        covered = {
+            parent for test in project.nodes.values() if test.is_test for parent in test.parents
+        }
+        update["requested"] = len(tested)
+        update["without_checks"] = sum(node.id not in covered for node in project.buildable)
+    update["record"] = Recorded(
+        snapshot=snapshot,
+        sources_recorded=ledger.workspace.world.measures_sources,
+        advanced=[node.node for node in stats.nodes if node.stats.status == "success"],
+        kept={n.node: _KEPT[n.stats.status] for n in stats.nodes if n.stats.status in _KEPT},
+        source_tests=_split(sources, grouped),
+        **_split(tested, grouped).model_dump(),
+    )
+    assert stats.finished_at is not None
+    update["run_stats"] = stats
+    update["execution"] = Execution(
+        run_id=stats.run_id,
+        started_at=stats.started_at,
+        finished_at=stats.finished_at,
+        nodes=nodes,
+        sources=[_tested(source, grouped[source], stats) for source in sources],
+        checks_failed=_handles(stats.checks, *_FAILING),
+        succeeded=report.succeeded,
+        command=ending.command,
+    )
+    return report.model_copy(update=update)
+
+
+def _executed(node: NodeRun, checks: list[CheckRun]) -> ExecutedNode:
+    status = node.stats.status
+    return ExecutedNode(
+        node=node.node,
+        status="success" if status == "success" else "skipped" if status == "skipped" else "failed",
+        completed_at=node.stats.finished_at,
+        message=status,
+        **_check_lists(checks),
+    )
+
+
+def _tested(node: str, checks: list[CheckRun], stats: RunStats) -> ExecutedNode:
+    lists = _check_lists(checks)
+    incomplete: Literal["skipped", "success"] = "skipped" if lists["checks_skipped"] else "success"
+    status: Literal["failed", "skipped", "success"]
+    status = "failed" if lists["checks_failed"] else incomplete
+    return ExecutedNode(
+        node=node, status=status, completed_at=stats.finished_at, message=None, **lists
+    )
+
+
+def _check_lists(checks: list[CheckRun]) -> dict[str, list[str]]:
+    return {
+        "checks_failed": _handles(checks, *_FAILING),
+        "checks_skipped": _handles(checks, "skipped"),
+        "checks_passed": _handles(checks, "pass", "warn"),
+    }
+
+
+def _handles(checks: Iterable[CheckRun], *statuses: str) -> list[str]:
+    return [check.check for check in checks if check.status in statuses]
+
+
+def _split(nodes: list[str], grouped: dict[str, list[CheckRun]]) -> Tested:
+    failed = [node for node in nodes if _handles(grouped[node], *_FAILING)]
+    passed = [node for node in nodes if not _handles(grouped[node], "skipped", *_FAILING)]
+    return Tested(passed=passed, failed=failed)
+
+
+def _source_tests(ledger: Ledger, plan: Plan) -> list[SourceTests]:
+    project = ledger.workspace.project
+    decisions = []
+    for source in project.of_kind("source"):
+        children = (project.nodes[child] for child in project.graph.successors(source.id))
+        handles = {child.public_id for child in children if child.is_test}
+        checks = [check for check in plan.checks if check.node in handles] if handles else []
+        running = [check for check in checks if check.action is Action.BUILD]
+        if checks:
+            main = (running or checks)[0]
+            decisions.append(
+                SourceTests(
+                    source=source.id,
+                    name=project.label(source),
+                    action="test" if running else "skip",
+                    reasons=main.reasons,
+                    evidence=[each for each in main.evidence if each.subject == source.id],
+                )
+            )
+    return decisions

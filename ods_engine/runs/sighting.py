@@ -1,0 +1,42 @@
+"""The last look at the warehouse, kept in dbt's target folder for the offline commands."""
+
+import logging
+import uuid
+from pathlib import Path
+
+from ods_engine.planning.observations import Observation, Session
+from ods_engine.planning.records import Stored
+from ods_engine.planning.world import World
+
+FILE_NAME = "ods-sighting.json"
+_log = logging.getLogger(__name__)
+
+
+class Sighting(Stored):
+    """Only a cache: no run that builds ever reads it."""
+
+    location: str = ""
+    session: Session = Session()
+    #: By relation key.
+    observations: dict[str, Observation] = {}
+
+
+def load_sighting(target_dir: Path) -> Sighting:
+    try:
+        return Sighting.model_validate_json((target_dir / FILE_NAME).read_bytes())
+    except (OSError, ValueError):
+        return Sighting()
+
+
+def save_sighting(target_dir: Path, location: str, world: World) -> None:
+    earlier = load_sighting(target_dir)
+    kept = earlier.observations if earlier.location == location else {}
+    sighting = Sighting(
+        location=location, session=world.session, observations=kept | world.observations
+    )
+    draft = target_dir / f"{FILE_NAME}.{uuid.uuid4().hex}"
+    try:
+        draft.write_text(sighting.model_dump_json(exclude_defaults=True), encoding="utf-8")
+        draft.replace(target_dir / FILE_NAME)
+    except OSError as error:
+        _log.info("couldn't save %s: %s", FILE_NAME, error.strerror)

@@ -1,0 +1,126 @@
+"""dbt's results as stats, and a run's stats from its events."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from ods_engine.dbt.redaction import Redactor
+from ods_engine.planning.records import CheckResult
+from ods_engine.project.artifacts import NodeResult
+from ods_engine.results.events import CheckFinished, NodeFinished, NodeStarted, RunEvent
+from ods_engine.results.run import (
+    CheckRun,
+    CheckStatus,
+    NodeRun,
+    NodeStats,
+    NodeStatus,
+    RunStats,
+    TestCounts,
+    Totals,
+)
+from ods_engine.store.runs import RunRow
+
+_NODE_STATUSES: dict[str, NodeStatus] = {
+    "success": "success",
+    "error": "error",
+    "partial success": "error",
+    "runtime error": "error",
+    "skipped": "skipped",
+}
+_CHECK_STATUSES: dict[str, CheckStatus] = {
+    "pass": "pass",
+    "warn": "warn",
+    "fail": "fail",
+    "skipped": "skipped",
+}
+
+
+def node_stats(result: NodeResult, redactor: Redactor) -> NodeStats:
+    status = _NODE_STATUSES.get(result.status, "unknown")
+    response = result.adapter_response
+    rows = response.get("rows_affected")
+    spans = {name: (end - start).total_seconds() for name, (start, end) in result.timing.items()}
+    return NodeStats(
+        status=status,
+        started_at=result.started_at,
+        finished_at=result.finished_at,
+        duration_ms=None if status == "skipped" else milliseconds(result.seconds),
+        compile_ms=milliseconds(spans.get("compile")),
+        execute_ms=milliseconds(spans.get("execute")),
+        rows_affected=rows if isinstance(rows, int) and rows >= 0 else None,
+        thread=result.thread or None,
+        adapter_response={
+            name: value
+            for name, value in response.items()
+            if name not in ("_message", "rows_affected") and isinstance(value, str | int | float)
+        },
+        error=redactor.summary(result.message) if status == "error" else None,
+    )
+
+
+def check_result(result: NodeResult, redactor: Redactor) -> CheckResult:
+    status = _CHECK_STATUSES.get(result.status, "error")
+    return CheckResult(
+        status=status,
+        failures=result.failures if status in ("warn", "fail") else None,
+        # A failed unit test's message holds rows, so only an error's is kept.
+        error=redactor.summary(result.message) if status == "error" else None,
+    )
+
+
+def milliseconds(seconds: float | None) -> int | None:
+    return None if seconds is None else round(seconds * 1000)
+
+
+def checks_by_node(checks: Iterable[CheckRun]) -> dict[str, list[CheckRun]]:
+    grouped = defaultdict(list)
+    for check in checks:
+        for node in check.tested:
+            grouped[node].append(check)
+    return grouped
+
+
+def run_stats(run: RunRow, events: Sequence[RunEvent]) -> RunStats:
+    checks = [event.result for event in events if isinstance(event, CheckFinished)]
+    grouped = checks_by_node(checks)
+    nodes: dict[str, NodeRun] = {}
+    for event in events:
+        if isinstance(event, NodeStarted):
+            stats = NodeStats(status="unknown", started_at=event.at, thread=event.thread)
+        elif isinstance(event, NodeFinished) and event.stats.status != "reused":
+            stats = event.stats.model_copy(update={"tests": _counts(grouped.get(event.node))})
+        else:
+            continue
+        nodes[event.node] = NodeRun(node=event.node, name=event.name, stats=stats)
+    built = [node.stats for node in nodes.values() if node.stats.status == "success"]
+    unreported = sum(stats.rows_affected is None for stats in built)
+    elapsed = (run.finished_at - run.started_at).total_seconds() if run.finished_at else None
+    return RunStats(
+        run_id=run.run_id,
+        scope=run.scope,
+        mode=run.command,
+        live=run.live,
+        started_at=run.started_at,
+        finished_at=run.finished_at,
+        outcome="succeeded" if run.outcome == "passed" else run.outcome,
+        nodes=list(nodes.values()),
+        checks=checks,
+        totals=Totals(
+            duration_ms=milliseconds(elapsed),
+            by_status=dict(Counter(node.stats.status for node in nodes.values())),
+            rows_affected=sum(stats.rows_affected or 0 for stats in built),
+            rows_unreported=unreported,
+            rows_at_least=unreported > 0,
+        ),
+    )
+
+
+def _counts(checks: list[CheckRun] | None) -> TestCounts | None:
+    if not checks:
+        return None
+    count = Counter(check.status for check in checks)
+    return TestCounts(
+        passed=count["pass"],
+        failed=count["fail"] + count["error"],
+        warned=count["warn"],
+        skipped=count["skipped"],
+    )

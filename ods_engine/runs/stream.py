@@ -1,0 +1,99 @@
+"""A run in progress, as a stream of events."""
+
+import queue
+import threading
+from collections.abc import Iterator
+from types import TracebackType
+from typing import Self
+
+from ods_engine.dbt.invocation import Invocation
+from ods_engine.dbt.process import find_interpreter, find_program
+from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.results.events import RunEvent
+from ods_engine.results.run import RunReport
+from ods_engine.runs.context import RunContext
+from ods_engine.runs.fallback import run_plain
+from ods_engine.runs.gated import WorkerUnusableError, run_gated
+from ods_engine.runs.report import Ending, close_run
+
+
+class Run:
+    """Starts at once, on a thread of its own, so a slow reader never holds the build up.
+
+    Use it as a context manager: leaving the block early stops dbt and keeps what has finished.
+    """
+
+    def __init__(self, invocation: Invocation) -> None:
+        self._events: queue.SimpleQueue[RunEvent | None] = queue.SimpleQueue()
+        self._context = RunContext(invocation, self._events.put)
+        self._ending: RunReport | BaseException | None = None
+        self._done = threading.Event()
+        self.run_id = self._context.run_id
+        threading.Thread(target=self._work, name="ods-run", daemon=True).start()
+
+    def __iter__(self) -> Iterator[RunEvent]:
+        while (event := self._events.get()) is not None:
+            yield event
+        self._events.put(None)
+        self.result()
+
+    def cancel(self) -> None:
+        """Asks dbt to stop, and returns at once. Safe from any thread or a signal handler."""
+        self._context.cancel()
+
+    def result(self) -> RunReport:
+        """Waits for the end. Failed nodes are in the report; it raises only without one."""
+        self._done.wait()
+        if isinstance(self._ending, BaseException):
+            raise self._ending
+        assert self._ending is not None
+        return self._ending
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.cancel()
+        self._done.wait()
+
+    def _work(self) -> None:
+        context = self._context
+        try:
+            try:
+                context.check_store()
+                self._ending = close_run(_drive(context))
+            finally:
+                context.flush_journal(now=True)
+                context.close()
+        except BaseException as error:
+            self._ending = error
+        finally:
+            self._done.set()
+            self._events.put(None)
+
+
+def _drive(context: RunContext) -> Ending:
+    settings = context.settings
+    for warning in context.invocation.warnings:
+        context.warn(warning)
+    program = find_program(settings.program, settings.env)
+    driver = settings.option("state.driver", "auto")
+    if driver == "cli" or not context.invocation.options.compile:
+        return run_plain(context, program)
+    try:
+        interpreter = find_interpreter(program, settings.env)
+        if interpreter is None:
+            raise WorkerUnusableError("it is not the script that dbt-core installs")
+        return run_gated(context, interpreter)
+    except WorkerUnusableError as error:
+        why = f"ODS can't run inside this dbt: {context.redactor.line(str(error))}"
+        if driver == "worker":
+            hint = 'name dbt-core\'s script with --dbt, or set state.driver = "auto"'
+            raise OdsError(ErrorCode.RUN_FAILED, why, hint) from error
+    context.warn(f"{why}; it runs plain dbt commands instead, which is slower and as safe")
+    return run_plain(context, program)

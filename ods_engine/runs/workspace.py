@@ -1,0 +1,211 @@
+"""A parsed project, its records and its warehouse, set up for planning."""
+
+import hashlib
+import secrets
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import partial
+
+import networkx as nx
+
+from ods_engine.dbt.target import TargetFacts
+from ods_engine.digests import keyed_digest
+from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.planning.fingerprints import CompileContext, Fingerprinter
+from ods_engine.planning.planner import Planner, Request, record_key
+from ods_engine.planning.world import World
+from ods_engine.project.artifacts import Freshness, load_freshness
+from ods_engine.project.graph import Node, Project
+from ods_engine.project.settings import load_settings, seed_digest
+from ods_engine.runs.context import RunContext
+from ods_engine.settings import Settings
+from ods_engine.sql.names import TableName
+from ods_engine.store.database import Database
+from ods_engine.store.records import Records
+from ods_engine.store.runs import Runs
+from ods_engine.warehouses.observer import DEFAULT_SCAN_BUDGET_ROWS, Observer
+from ods_engine.warehouses.probes import Connection
+
+
+class Workspace:
+    def __init__(
+        self,
+        context: RunContext,
+        project: Project,
+        target: TargetFacts,
+        connection: Connection,
+        selected: Collection[str],
+    ) -> None:
+        self.context = context
+        self.project = project
+        self.target = target
+        settings, invocation, database = context.settings, context.invocation, context.database
+        options = invocation.options
+        context.scope = settings.scope(project.name)
+        self.key = digest_key(settings, database)
+        self.target_digest = keyed_digest(self.key, target.values)
+        self.based_on = Runs(database).head(context.scope) if database else None
+        self.records = Records(database, target.target.location_digest) if database else None
+        measures_sources = options.compile and options.source_freshness
+        self.world = World(
+            project,
+            self.records.by_key if self.records else {},
+            checked=True,
+            measures_sources=measures_sources,
+            freshness=None
+            if measures_sources
+            else find_freshness(settings, options.sources, use_default=options.compile),
+        )
+        if self.records:
+            self.records.load(all_record_keys(project))
+        budget = settings.option("state.scan_budget_rows", DEFAULT_SCAN_BUDGET_ROWS)
+        self.observer = Observer(self.world, connection, budget, context.warn)
+        candidates = [n for n in project.in_order(selected) if n.is_buildable or n.is_test]
+        #: What the run decides on, parents first.
+        self.nodes = [node for node in candidates if invocation.wants(node.kind)]
+        if invocation.command == "test":
+            self.nodes = self._testable(self.nodes)
+        else:
+            # `dbt build` runs a unit test only along with its model.
+            models = set(selected) if invocation.wants("model") else set()
+            self.nodes = [n for n in self.nodes if n.kind != "unit_test" or n.parents[0] in models]
+        #: What dbt selected but must not run.
+        self.dropped = {node.id for node in candidates} - {node.id for node in self.nodes}
+        self.planner: Planner
+
+    def look(self) -> None:
+        """Probes the warehouse afresh, and makes the planner that rests on what it showed."""
+        context, invocation = self.context, self.context.invocation
+        project_settings = load_settings(context.settings.project_dir, invocation.vars)
+        # A file edited during the parse, or a wrapper that adds vars, hides what dbt really read.
+        same_vars = self.target.var_names == set(map(str, invocation.vars))
+        if project_settings != context.project_settings or not same_vars:
+            project_settings = None
+        compile_context = CompileContext(
+            project_settings, self.target_digest, invocation.jinja_flags, invocation.warn_error
+        )
+        fingerprinter = self.fingerprinter(self.project, compile_context)
+        nodes = [*self.nodes, *self.other_parents()]
+        env = self.observer.open(self._relations_of(nodes), fingerprinter.env_names(nodes))
+        if env is None:
+            fingerprinter = self.fingerprinter(
+                self.project, replace(compile_context, settings=None)
+            )
+        else:
+            fingerprinter.context = replace(compile_context, env=env)
+        options = invocation.options
+        force_tests = "--all asks for every test" if options.all_tests else None
+        elsewhere = self.records.nodes_built_elsewhere(context.scope) if self.records else set()
+        self.planner = Planner(
+            self.world,
+            fingerprinter,
+            Request(
+                full_refresh=invocation.full_refresh,
+                force_tests="it stores its failures" if invocation.stores_failures else force_tests,
+                event_time_start=options.event_time_start,
+                event_time_end=options.event_time_end,
+                environment=context.settings.environment,
+            ),
+            probe=self.observer.probe,
+            built_elsewhere=dict.fromkeys(elsewhere, "another warehouse"),
+        )
+
+    def fingerprinter(self, project: Project, context: CompileContext) -> Fingerprinter:
+        seeds = partial(seed_digest, settings=self.context.project_settings)
+        return Fingerprinter(project, context, self.key, seeds)
+
+    def other_parents(self) -> list[Node]:
+        """Parents of a type that this command doesn't build, such as a seed under `run`."""
+        invocation = self.context.invocation
+        readers = (node for node in self.nodes if not node.is_test)
+        parents = {parent.id for node in readers for parent in self.project.real_parents(node)}
+        nodes = self.project.in_order(parents)
+        return [node for node in nodes if node.is_buildable and not invocation.wants(node.kind)]
+
+    def views_at_risk(self, built: Collection[str]) -> list[Node]:
+        """Views that were not built again, though the warehouse may have dropped them."""
+        if not self.world.session.binds_views:
+            return []
+        roots = [node_id for node_id in built if node_id in self.project.graph]
+        below = {each for layer in nx.bfs_layers(self.project.graph, roots) for each in layer}
+        return [
+            node
+            for node in self.project.in_order(below - set(built))
+            if (record := self.world.records.get(node.key or "")) and record.node == node.id
+            if record.is_view
+        ]
+
+    def ordering_edges(self) -> list[tuple[str, str]]:
+        """A node that is also a source goes before the source's readers. dbt has no such edge."""
+        sources = self.project.of_kind("source")
+        owners = ((self.project.by_key.get(source.key or ""), source) for source in sources)
+        selected = {node.id for node in self.nodes}
+        return [(owner.id, source.id) for owner, source in owners if owner and owner.id in selected]
+
+    def _testable(self, tests: list[Node]) -> list[Node]:
+        """`test` leaves alone what ODS has never built here."""
+        records = self.world.records
+        testable = [
+            test
+            for test in tests
+            if all(
+                parent.key in records
+                for parent in self.project.real_parents(test)
+                if parent.is_buildable
+            )
+        ]
+        if not testable and not any(node.key in records for node in self.project.buildable):
+            raise OdsError(
+                ErrorCode.STATE_INPUT,
+                "ODS has no recorded builds to test in this target",
+                "build first, with `ods state build` or `ods state run`",
+            )
+        if left := len(tests) - len(testable):
+            self.context.warn(f"{left} of the selected tests read nodes that ODS hasn't built")
+        return testable
+
+    def _relations_of(self, nodes: list[Node]) -> set[TableName]:
+        """What planning these nodes is known to need, so that one round of probes can fetch it."""
+        names: set[TableName] = set()
+        pending, visited = list(nodes), {node.id for node in nodes}
+        while pending:
+            node = pending.pop()
+            record = self.world.records.get(record_key(self.project, node))
+            if record and record.status == "built":
+                query = record.analysis.query
+                names.update(table for table in (query.tables if query else ()) if len(table) == 3)
+                names.update([node.relation] if node.relation and not node.is_test else [])
+            for parent in self.project.real_parents(node):
+                names.update([parent.relation] if parent.relation else [])
+                if parent.materialized == "view" and parent.id not in visited:
+                    visited.add(parent.id)
+                    pending.append(parent)
+        return names
+
+
+def all_record_keys(project: Project) -> set[str]:
+    nodes = project.nodes.values()
+    return {record_key(project, node) for node in nodes if node.is_buildable or node.is_test}
+
+
+def digest_key(settings: Settings, database: Database | None) -> bytes:
+    configured = settings.option("state.digest_key")
+    if configured:
+        return str(configured).encode()
+    # With no store there is nothing to compare with, and a digest shown must still hide its input.
+    return database.digest_key() if database else secrets.token_bytes(32)
+
+
+def find_freshness(settings: Settings, named: object, *, use_default: bool) -> Freshness | None:
+    if named is not None:
+        return load_freshness(settings.working_dir / str(named))
+    default = settings.target_dir / "sources.json"
+    return load_freshness(default) if use_default and default.is_file() else None
+
+
+def env_digests(env: Mapping[str, str]) -> dict[str, str]:
+    """As dbt's `local_md5` gives them."""
+    return {
+        name: hashlib.md5(value.encode(errors="replace"), usedforsecurity=False).hexdigest()
+        for name, value in env.items()
+    }

@@ -1,0 +1,173 @@
+"""Where everything is: from an argument, else a DBT_* variable, else configuration."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ods_engine.config import Config, SecretRef
+from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.project.settings import read_yaml_file
+from ods_engine.results.run import DbtSetting
+from ods_engine.store.database import Address
+
+DEFAULT_STATE_DB = ".ods/state.db"
+MAX_ENVIRONMENT_CHARS = 128
+#: Each dbt setting, with the variable that dbt itself would read for it.
+DBT_VARIABLES = {
+    "project_dir": "DBT_PROJECT_DIR",
+    "profiles_dir": "DBT_PROFILES_DIR",
+    "profile": "DBT_PROFILE",
+    "target": "DBT_TARGET",
+    "target_dir": "DBT_TARGET_PATH",
+}
+
+
+def spellings(name: str) -> tuple[str, str]:
+    """dbt 1.11 also reads each of its variables as DBT_ENGINE_*, and prefers that."""
+    return name.replace("DBT_", "DBT_ENGINE_", 1), name
+
+
+def dbt_variable(env: Mapping[str, str], name: str) -> tuple[str, str] | None:
+    """(the spelling that is set, its value)."""
+    return next(((each, env[each]) for each in spellings(name) if env.get(each)), None)
+
+
+@dataclass(frozen=True)
+class Settings:
+    working_dir: Path
+    project_dir: Path
+    target_dir: Path
+    profiles_dir: Path | None
+    dbt_profile: str | None
+    target: str | None
+    program: str
+    #: The environment, when it was named. Otherwise the target stands for it.
+    environment: str | None
+    #: The dbt settings in effect, and where each came from.
+    in_effect: tuple[DbtSetting, ...]
+    config: Config = field(repr=False)
+    env: Mapping[str, str] = field(repr=False)
+    state_db: str | None = field(repr=False)
+
+    def scope(self, project: str) -> str:
+        return f"{project}/{self.environment or self.target or 'default'}"
+
+    def option(self, key: str, default: Any = None) -> Any:
+        """A configured value, with a secret reference resolved."""
+        setting = self.config.get(key)
+        if setting is None:
+            return default
+        value = setting.value
+        return value.resolve(self.env) if isinstance(value, SecretRef) else value
+
+    @property
+    def store(self) -> Address:
+        if self.state_db is not None:
+            return Address.parse(self.state_db, self.working_dir)
+        setting = self.config.get("state.db")
+        inside_project = self.working_dir.is_relative_to(self.project_dir)
+        base = self.config.project_dir or (self.project_dir if inside_project else self.working_dir)
+        if setting is not None:
+            base = setting.base_dir or self.working_dir
+        address = Address.parse(self.option("state.db", DEFAULT_STATE_DB), base)
+        return Address(self.show(address.path), address.path) if address.path else address
+
+    def show(self, path: Path) -> str:
+        """Relative to the working folder, when it is inside it."""
+        inside = path.is_relative_to(self.working_dir)
+        return str(path.relative_to(self.working_dir) if inside else path)
+
+
+def resolve_settings(
+    given: Mapping[str, str | Path | None],
+    working_dir: Path,
+    config: Config,
+    env: Mapping[str, str],
+) -> Settings:
+    chosen: dict[str, DbtSetting] = {}
+    bases: dict[str, Path] = {}
+    for name in ("program", *DBT_VARIABLES):
+        variable = dbt_variable(env, DBT_VARIABLES[name]) if name in DBT_VARIABLES else None
+        configured = config.dbt_setting(name)
+        if given.get(name) is not None:
+            chosen[name] = DbtSetting(name=name, value=str(given[name]), source="flag")
+        elif variable:
+            chosen[name] = DbtSetting(name=name, value=variable[1], source=variable[0])
+        elif configured:
+            chosen[name] = DbtSetting(name=name, value=configured.value, source=configured.origin)
+            bases[name] = configured.base_dir or working_dir
+
+    def text(name: str) -> str | None:
+        return chosen[name].value if name in chosen else None
+
+    def path(name: str) -> Path | None:
+        value = text(name)
+        return None if value is None else bases.get(name, working_dir) / Path(value).expanduser()
+
+    project_dir = path("project_dir") or _nearest_project(working_dir)
+    if "target_dir" in chosen and chosen["target_dir"].source.startswith("DBT_"):
+        bases["target_dir"] = project_dir
+    default_target_dir = _project_target_path(project_dir)
+    target_dir = path("target_dir") or project_dir / default_target_dir
+    chosen.setdefault(
+        "target_dir", DbtSetting(name="target_dir", value=default_target_dir, source="default")
+    )
+    program = text("program") or "dbt"
+    configured_environment = config.get("state.environment")
+    environment = given.get("environment")
+    if environment is None and configured_environment is not None:
+        environment = configured_environment.value
+    return Settings(
+        working_dir=working_dir,
+        project_dir=project_dir,
+        target_dir=target_dir,
+        profiles_dir=path("profiles_dir") or _overlooked_profiles(working_dir, project_dir, env),
+        dbt_profile=text("profile"),
+        target=text("target"),
+        program=str(path("program")) if Path(program).name != program else program,
+        environment=None if environment is None else _checked_environment(str(environment)),
+        in_effect=tuple(chosen.values()),
+        config=config,
+        env=env,
+        state_db=None if given.get("state_db") is None else str(given["state_db"]),
+    )
+
+
+def _nearest_project(working_dir: Path) -> Path:
+    folders = (working_dir, *working_dir.parents)
+    return next((each for each in folders if (each / "dbt_project.yml").is_file()), working_dir)
+
+
+def _project_target_path(project_dir: Path) -> str:
+    with suppress(OSError, ValueError):
+        value = read_yaml_file(project_dir / "dbt_project.yml").get("target-path")
+        if isinstance(value, str) and value and "{" not in value:
+            return value
+    return "target"
+
+
+def _overlooked_profiles(
+    working_dir: Path, project_dir: Path, env: Mapping[str, str]
+) -> Path | None:
+    """The project's own profiles.yml, when dbt would find none where it looks."""
+    usual = (working_dir, Path(env.get("HOME") or Path.home()) / ".dbt")
+    if any((folder / "profiles.yml").is_file() for folder in usual):
+        return None
+    return project_dir if (project_dir / "profiles.yml").is_file() else None
+
+
+def _checked_environment(name: str) -> str:
+    if (
+        not name.strip()
+        or "/" in name
+        or not name.isprintable()
+        or len(name) > MAX_ENVIRONMENT_CHARS
+    ):
+        raise OdsError(
+            ErrorCode.STATE_INPUT,
+            "the environment's name is not valid",
+            f"use 1 to {MAX_ENVIRONMENT_CHARS} printable characters and no slash, such as prod",
+        )
+    return name

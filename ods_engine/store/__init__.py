@@ -1,0 +1,1 @@
+"""The state store: one schema on SQLite and PostgreSQL."""

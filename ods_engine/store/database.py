@@ -1,0 +1,244 @@
+"""Opens the state database, checks that it is ours, migrates it, and hands out transactions."""
+
+import os
+import secrets
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self, TypeVar
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.store import tables
+from ods_engine.store.tables import SCHEMA_VERSION, VERSION_TABLE
+
+_WRITE_LOCK = 0x0D5_57A7E
+_BUSY_TIMEOUT_SECS = 60
+# Alembic keeps its context in module globals.
+_ALEMBIC = threading.Lock()
+_DAMAGE_SIGNS = ("malformed", "not a database", "no such table", "no such column", "decode")
+_RECOVERY = "run `ods state doctor`; `ods state reset --yes` sets it aside and deletes nothing"
+
+Document = TypeVar("Document", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Address:
+    """A SQLite file or a PostgreSQL database."""
+
+    #: Safe to show: it has no password.
+    display: str
+    path: Path | None = None
+    url: sa.URL | None = field(default=None, repr=False)
+
+    @classmethod
+    def parse(cls, text: str, base_dir: Path) -> "Address":
+        if "://" not in text:
+            return cls(display=text, path=base_dir / Path(text).expanduser())
+        try:
+            url = sa.make_url(text)
+        except (sa.exc.ArgumentError, ValueError):
+            url = None
+        if url is None or url.drivername.partition("+")[0] not in ("postgres", "postgresql"):
+            raise OdsError(
+                ErrorCode.STATE_INPUT,
+                "the state database is neither a file path nor a PostgreSQL URL",
+                "use a path, or postgresql://user@host:port/database",
+            )
+        # An unescaped @ in a password leaves part of it in the host.
+        host = (url.host or "").rpartition("@")[2]
+        display = f"postgresql://{host}{f':{url.port}' if url.port else ''}/{url.database or ''}"
+        return cls(display=display, url=url.set(drivername="postgresql+psycopg"))
+
+
+class Database:
+    def __init__(self, address: Address, *, read_only: bool = False) -> None:
+        self.address = address
+        self._engine = _engine(address, read_only)
+
+    @classmethod
+    def open(cls, address: Address) -> Self:
+        """For writing. Creates or migrates it, and never touches a file that isn't ours."""
+        if (existing := cls.open_existing(address, read_only=False)) is not None:
+            return existing
+        database = cls(address)
+        with database._errors():
+            if address.path is not None:
+                address.path.parent.mkdir(parents=True, exist_ok=True)
+            database._migrate()
+        return database
+
+    @classmethod
+    def open_existing(cls, address: Address, *, read_only: bool = True) -> Self | None:
+        """None when nothing has been stored there yet."""
+        with closing(cls(address, read_only=True)) as look:
+            version = look.schema_version()
+        if version is None:
+            return None
+        if version > SCHEMA_VERSION:
+            raise newer_schema(address, version)
+        if version < SCHEMA_VERSION:
+            with closing(cls(address)) as older:
+                if address.path is not None:
+                    older.copy_to(Path(f"{address.path}.v{version}-{unique_suffix()}.bak"))
+                older._migrate()
+        return cls(address, read_only=read_only)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def schema_version(self) -> int | None:
+        path = self.address.path
+        if path is not None and not os.path.lexists(path):
+            return None
+        with self.reading() as connection:
+            names = sa.inspect(connection).get_table_names()
+            if VERSION_TABLE in names:
+                stored = connection.scalar(sa.text(f"select version_num from {VERSION_TABLE}"))
+                if not str(stored).isdecimal():
+                    raise self.damaged("has no readable schema version")
+                return int(stored)
+        # A PostgreSQL database may be shared with other tables; a SQLite file is ours alone.
+        if (names and path is not None) or set(names) & set(tables.metadata.tables):
+            raise OdsError(
+                ErrorCode.STORE_DAMAGED,
+                f"`{self.address.display}` is another tool's database; nothing was changed",
+                "name another place with --state-db, or set it aside with `ods state reset --yes`",
+            )
+        return None
+
+    @contextmanager
+    def reading(self) -> Iterator[sa.Connection]:
+        with self._errors(), self._engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sa.Connection]:
+        """Write transactions are short and run one at a time, across all machines."""
+        with self._errors(), self._engine.begin() as connection:
+            if self.address.path is not None:
+                connection.exec_driver_sql("begin immediate")
+            else:
+                connection.exec_driver_sql(f"select pg_advisory_xact_lock({_WRITE_LOCK})")
+            yield connection
+
+    def now(self, connection: sa.Connection) -> float:
+        """The database's clock, which every machine shares."""
+        query = "select extract(epoch from clock_timestamp())"
+        if self.address.path is not None:
+            query = "select (julianday('now') - 2440587.5) * 86400"
+        return float(connection.exec_driver_sql(query).scalar_one())
+
+    def digest_key(self) -> bytes:
+        with self.reading() as connection:
+            value = connection.scalar(
+                sa.select(tables.settings.c.value).where(tables.settings.c.name == "digest_key")
+            )
+        if not value:
+            raise self.damaged("has lost its digest key")
+        return str(value).encode()
+
+    def decode(self, model: type[Document], text: str) -> Document:
+        try:
+            return model.model_validate_json(text)
+        except ValueError as error:
+            raise self.damaged("holds an entry that can't be decoded") from error
+
+    def damaged(self, how: str) -> OdsError:
+        message = f"the state database `{self.address.display}` {how}; nothing was changed"
+        return OdsError(ErrorCode.STORE_DAMAGED, message, _RECOVERY)
+
+    def copy_to(self, destination: Path) -> None:
+        """A consistent copy of a SQLite store, even while runs use it."""
+        with self.reading() as connection:
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            destination.touch(exist_ok=False)
+            with closing(sqlite3.connect(destination)) as copy:
+                connection.connection.backup(copy)
+
+    def _migrate(self) -> None:
+        from alembic import command, config  # Slow to import, and seldom needed.
+
+        if self.address.path is not None:
+            # Fails only while another process is making the same switch.
+            with suppress(OdsError), self.reading() as connection:
+                connection.exec_driver_sql("pragma journal_mode = wal")
+        with self.writing() as connection:
+            settings = config.Config(attributes={"connection": connection})
+            settings.set_main_option("script_location", "ods_engine.store:migrations")
+            with _ALEMBIC:
+                command.upgrade(settings, "head")
+            if not connection.scalar(sa.select(sa.func.count()).select_from(tables.settings)):
+                key = {"name": "digest_key", "value": secrets.token_hex(32)}
+                connection.execute(tables.settings.insert(), key)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.SQLAlchemyError, sqlite3.Error, OSError) as error:
+            cause = getattr(error, "orig", None) or error
+            detail = getattr(cause, "strerror", None) or str(cause).partition("\n")[0]
+            url = self.address.url
+            if url is not None and "@" in (url.host or ""):
+                detail = "write an @ in its password as %40"
+            is_missing_table = getattr(cause, "sqlstate", None) in ("42P01", "42703")
+            if is_missing_table or any(sign in detail for sign in _DAMAGE_SIGNS):
+                raise self.damaged(f"can't be read ({detail})") from error
+            raise OdsError(
+                ErrorCode.STORE_UNAVAILABLE,
+                f"can't use the state database `{self.address.display}`: {detail}",
+                "check its place and permissions, or name another with --state-db",
+            ) from error
+
+
+def newer_schema(address: Address, version: int) -> OdsError:
+    return OdsError(
+        ErrorCode.STORE_UNAVAILABLE,
+        f"a newer ODS wrote `{address.display}` (schema {version}; this one reads "
+        f"{SCHEMA_VERSION}); nothing was changed",
+        "upgrade ODS, or restore the copy that was kept when it was migrated",
+    )
+
+
+def unique_suffix() -> str:
+    return f"{int(time.time())}-{os.getpid()}"
+
+
+def _engine(address: Address, read_only: bool) -> sa.Engine:
+    if address.url is not None:
+        try:
+            return sa.create_engine(
+                address.url,
+                hide_parameters=True,
+                pool_pre_ping=True,
+                connect_args={"connect_timeout": address.url.query.get("connect_timeout", 15)},
+            )
+        except ImportError as error:
+            raise OdsError(
+                ErrorCode.STORE_UNAVAILABLE,
+                "a PostgreSQL state database needs the psycopg driver",
+                "install ods-engine with its `postgres` extra",
+            ) from error
+    assert address.path is not None
+    uri = address.path.absolute().as_uri()
+
+    def connect() -> sqlite3.Connection:
+        # With no isolation level, a transaction starts only where `writing` says so.
+        return sqlite3.connect(
+            f"{uri}?mode={'ro' if read_only else 'rwc'}",
+            uri=True,
+            timeout=_BUSY_TIMEOUT_SECS,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+
+    return sa.create_engine(
+        "sqlite://", creator=connect, poolclass=sa.QueuePool, hide_parameters=True
+    )

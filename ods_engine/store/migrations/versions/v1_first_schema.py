@@ -1,0 +1,69 @@
+"""Records, results, snapshots, runs, the journal and leases."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "1"
+down_revision = None
+
+_Id = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
+
+def _texts(*names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, sa.Text, nullable=False) for name in names]
+
+
+def _serial_table(name: str, key: str, *columns: sa.Column[Any]) -> None:
+    op.create_table(
+        name, sa.Column(key, _Id, primary_key=True), *columns, sqlite_autoincrement=True
+    )
+
+
+def upgrade() -> None:
+    op.create_table("ods_settings", *_texts("name", "value"), sa.PrimaryKeyConstraint("name"))
+    op.create_table("ods_node_sets", *_texts("digest", "doc"), sa.PrimaryKeyConstraint("digest"))
+    op.create_table(
+        "ods_records",
+        *_texts("location", "key", "node", "scope", "status", "revision", "doc"),
+        sa.PrimaryKeyConstraint("location", "key"),
+    )
+    _serial_table("ods_results", "id", *_texts("scope", "node", "run_id", "doc"))
+    op.create_index("ods_results_by_node", "ods_results", ["scope", "node", "id"])
+    _serial_table(
+        "ods_snapshots",
+        "id",
+        *_texts("scope", "run_id", "created_at", "node_set"),
+        sa.Column("parent", _Id),
+        sa.Column("last_result", _Id, nullable=False),
+        sa.Column("node_count", sa.Integer, nullable=False),
+    )
+    op.create_index("ods_snapshots_by_scope", "ods_snapshots", ["scope", "id"])
+    _serial_table(
+        "ods_runs",
+        "id",
+        *_texts("run_id", "project", "scope", "doc"),
+        sa.Column("invocation_id", sa.Text),
+        sa.Column("finished_at", sa.Text),
+    )
+    op.create_index("ods_runs_by_run_id", "ods_runs", ["run_id"], unique=True)
+    op.create_index("ods_runs_by_scope", "ods_runs", ["scope", "id"])
+    op.create_table(
+        "ods_events",
+        *_texts("run_id", "doc"),
+        sa.Column("position", sa.Integer, nullable=False, autoincrement=False),
+        sa.PrimaryKeyConstraint("run_id", "position"),
+    )
+    _serial_table(
+        "ods_holders",
+        "token",
+        *_texts("run_id", "host", "processes"),
+        sa.Column("expires_at", sa.Double, nullable=False),
+    )
+    op.create_table(
+        "ods_leases",
+        sa.Column("token", _Id, nullable=False, autoincrement=False),
+        *_texts("name", "space", "writes", "reads"),
+        sa.PrimaryKeyConstraint("token", "name"),
+    )

@@ -1,0 +1,75 @@
+"""The present record of each relation in one warehouse."""
+
+import uuid
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from ods_engine.planning.records import NodeRecord
+from ods_engine.store import tables
+from ods_engine.store.database import Database
+
+_records = tables.records
+_KEYS_PER_QUERY = 5000
+
+
+class Records:
+    """A cache of the store that can tell when another run has written to it."""
+
+    def __init__(self, database: Database, location: str) -> None:
+        self._database = database
+        self._location = location
+        self._revisions: dict[str, str] = {}
+        self.by_key: dict[str, NodeRecord] = {}
+
+    def load(self, keys: Collection[str]) -> set[str]:
+        """Reads these records again. Returns the keys of those that are new to this cache."""
+        changed = set()
+        keys = list(keys)
+        with self._database.reading() as connection:
+            for start in range(0, len(keys), _KEYS_PER_QUERY):
+                query = sa.select(_records.c.key, _records.c.revision, _records.c.doc).where(
+                    _records.c.location == self._location,
+                    _records.c.key.in_(keys[start : start + _KEYS_PER_QUERY]),
+                )
+                for key, revision, doc in (map(str, row) for row in connection.execute(query)):
+                    if self._revisions.get(key) != revision:
+                        self.by_key[key] = self._database.decode(NodeRecord, doc)
+                        self._revisions[key] = revision
+                        changed.add(key)
+        return changed
+
+    def nodes_built_elsewhere(self, scope: str) -> set[str]:
+        query = sa.select(_records.c.node).where(
+            _records.c.scope == scope, _records.c.location != self._location
+        )
+        with self._database.reading() as connection:
+            return set(connection.scalars(query))
+
+    def put(self, connection: sa.Connection, scope: str, key: str, record: NodeRecord) -> None:
+        revision = uuid.uuid4().hex
+        values = {
+            "node": record.node,
+            "scope": scope,
+            "status": record.status,
+            "revision": revision,
+            "doc": record.model_dump_json(exclude_defaults=True),
+        }
+        row = (_records.c.location == self._location, _records.c.key == key)
+        if not connection.execute(_records.update().where(*row), values).rowcount:
+            connection.execute(_records.insert(), {"location": self._location, "key": key} | values)
+        self.by_key[key] = record
+        self._revisions[key] = revision
+
+    def settle(self, connection: sa.Connection, scope: str, key: str, record: NodeRecord) -> None:
+        """Like `put`, and keeps the result for history."""
+        self.put(connection, scope, key, record)
+        connection.execute(
+            tables.results.insert(),
+            {
+                "scope": scope,
+                "node": record.node,
+                "run_id": record.run_id,
+                "doc": record.model_dump_json(exclude_defaults=True),
+            },
+        )

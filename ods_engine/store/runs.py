@@ -1,0 +1,175 @@
+"""Runs, their journals, and the snapshot that each ends in."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import RootModel
+
+from ods_engine.digests import digest
+from ods_engine.planning.records import NodeRecord, Stored
+from ods_engine.results.base import Savings, Target
+from ods_engine.results.events import RunEvent
+from ods_engine.results.run import Outcome, Totals
+from ods_engine.store.database import Database
+from ods_engine.store.tables import events, node_sets, results, runs, snapshots
+
+JOURNALS_KEPT = 50
+
+
+class RunRow(Stored):
+    run_id: str
+    project: str
+    scope: str
+    command: str
+    started_at: datetime
+    #: None for a run that was recorded from dbt's artifacts.
+    target: Target | None = None
+    #: The warehouse that its records belong to.
+    location: str
+    #: A digest of dbt's `target`, for offline commands, which can't ask dbt.
+    target_digest: str = ""
+    invocation_id: str | None = None
+    live: bool = False
+    finished_at: datetime | None = None
+    outcome: Outcome | None = None
+    savings: Savings | None = None
+    totals: Totals | None = None
+
+
+class JournalEntry(RootModel[RunEvent]):
+    pass
+
+
+class NodeSet(RootModel[list[str]]):
+    pass
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    id: int
+    scope: str
+    parent: int | None
+    run_id: str
+    created_at: str
+    last_result: int
+    node_set: str
+    node_count: int
+
+
+class Runs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def begin(self, connection: sa.Connection, run: RunRow) -> None:
+        names = ("run_id", "project", "scope", "invocation_id")
+        values = {name: getattr(run, name) for name in names}
+        connection.execute(runs.insert(), values | {"doc": run.model_dump_json()})
+        newest = sa.select(runs.c.run_id).where(runs.c.scope == run.scope)
+        # Each start pushes one journal out; the spare ones cover starts that were killed.
+        aged = newest.order_by(runs.c.id.desc()).offset(JOURNALS_KEPT).limit(10)
+        connection.execute(events.delete().where(events.c.run_id.in_(aged)))
+
+    def finish(self, connection: sa.Connection, run: RunRow, nodes: Collection[str]) -> int:
+        """Closes the run with a snapshot over `nodes`, and returns the snapshot's id."""
+        assert run.finished_at is not None
+        values = {
+            "finished_at": run.finished_at.isoformat(),
+            "invocation_id": run.invocation_id,
+            "doc": run.model_dump_json(),
+        }
+        connection.execute(runs.update().where(runs.c.run_id == run.run_id), values)
+        ids = sorted(nodes)
+        node_set = digest(ids)
+        if not connection.scalar(sa.select(1).where(node_sets.c.digest == node_set)):
+            connection.execute(node_sets.insert(), {"digest": node_set, "doc": json.dumps(ids)})
+        snapshot: int = connection.scalar(
+            snapshots.insert().returning(snapshots.c.id),
+            {
+                "scope": run.scope,
+                "parent": connection.scalar(_head(run.scope)),
+                "run_id": run.run_id,
+                "created_at": run.finished_at.isoformat(),
+                "last_result": connection.scalar(sa.select(sa.func.max(results.c.id))) or 0,
+                "node_set": node_set,
+                "node_count": len(ids),
+            },
+        )
+        return snapshot
+
+    def append(self, run_id: str, first_position: int, batch: Sequence[RunEvent]) -> None:
+        rows = [
+            {"run_id": run_id, "position": position, "doc": event.model_dump_json()}
+            for position, event in enumerate(batch, first_position)
+        ]
+        with self._database.writing() as connection:
+            connection.execute(events.insert(), rows)
+
+    def journal(self, run_id: str) -> list[RunEvent]:
+        query = sa.select(events.c.doc).where(events.c.run_id == run_id).order_by(events.c.position)
+        return [self._database.decode(JournalEntry, doc).root for (doc,) in self._rows(query)]
+
+    def head(self, scope: str) -> int | None:
+        with self._database.reading() as connection:
+            head: int | None = connection.scalar(_head(scope))
+        return head
+
+    def newest(self, *conditions: sa.ColumnElement[bool], limit: int | None) -> list[RunRow]:
+        query = sa.select(runs.c.doc).where(*conditions).order_by(runs.c.id.desc()).limit(limit)
+        return [self._database.decode(RunRow, doc) for (doc,) in self._rows(query)]
+
+    def in_scope(self, scope: str, limit: int | None = None) -> list[RunRow]:
+        return self.newest(runs.c.scope == scope, limit=limit)
+
+    def in_project(self, project: str, limit: int) -> list[RunRow]:
+        return self.newest(runs.c.project == project, limit=limit)
+
+    def unfinished(self, scope: str, limit: int) -> list[RunRow]:
+        return self.newest(runs.c.scope == scope, runs.c.finished_at.is_(None), limit=limit)
+
+    def find(self, run_id: str) -> list[RunRow]:
+        """By ODS's id or dbt's, or by the start of ODS's."""
+        by_start = runs.c.run_id.startswith(run_id, autoescape=True)
+        return self.newest(by_start | (runs.c.invocation_id == run_id), limit=2)
+
+    def by_id(self, run_ids: Collection[str]) -> dict[str, RunRow]:
+        return {run.run_id: run for run in self.newest(runs.c.run_id.in_(run_ids), limit=None)}
+
+    def snapshots(self, scope: str, limit: int | None = None) -> list[Snapshot]:
+        query = sa.select(snapshots).where(snapshots.c.scope == scope)
+        rows = self._rows(query.order_by(snapshots.c.id.desc()).limit(limit))
+        return [Snapshot(**row._asdict()) for row in rows]
+
+    def nodes_of(self, snapshot: Snapshot) -> set[str]:
+        rows = self._rows(sa.select(node_sets.c.doc).where(node_sets.c.digest == snapshot.node_set))
+        if not rows:
+            raise self._database.damaged(f"has lost the nodes of snapshot {snapshot.id}")
+        return set(self._database.decode(NodeSet, rows[0].doc).root)
+
+    def records_at(self, snapshot: Snapshot) -> dict[str, NodeRecord]:
+        """By node id."""
+        newest = (
+            sa.select(sa.func.max(results.c.id))
+            .where(results.c.scope == snapshot.scope, results.c.id <= snapshot.last_result)
+            .group_by(results.c.node)
+        )
+        nodes = self.nodes_of(snapshot)
+        rows = self._rows(sa.select(results.c.node, results.c.doc).where(results.c.id.in_(newest)))
+        return {node: self._database.decode(NodeRecord, doc) for node, doc in rows if node in nodes}
+
+    def results_of(self, scope: str, nodes: Collection[str], limit: int) -> list[NodeRecord]:
+        """Newest first."""
+        query = sa.select(results.c.doc).where(results.c.scope == scope, results.c.node.in_(nodes))
+        rows = self._rows(query.order_by(results.c.id.desc()).limit(limit))
+        return [self._database.decode(NodeRecord, doc) for (doc,) in rows]
+
+    def _rows(self, query: sa.Executable) -> Sequence[Any]:
+        with self._database.reading() as connection:
+            return connection.execute(query).all()
+
+
+def _head(scope: str) -> sa.Executable:
+    return sa.select(sa.func.max(snapshots.c.id)).where(snapshots.c.scope == scope)

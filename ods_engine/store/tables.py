@@ -1,0 +1,114 @@
+"""The store's tables as they are at the latest migration. Documents are JSON text."""
+
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, MetaData, Table, Text
+
+#: The latest migration. Revisions are named by their number.
+SCHEMA_VERSION = 1
+VERSION_TABLE = "ods_schema_version"
+
+metadata = MetaData()
+# SQLite numbers rows by itself only for a column typed exactly INTEGER.
+_Id = BigInteger().with_variant(Integer, "sqlite")
+
+settings = Table(
+    "ods_settings",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+#: The present state of each relation and test.
+records = Table(
+    "ods_records",
+    metadata,
+    Column("location", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("node", Text, nullable=False),
+    Column("scope", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("revision", Text, nullable=False),
+    Column("doc", Text, nullable=False),
+)
+
+#: Every result that was ever settled. Rows are only added.
+results = Table(
+    "ods_results",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    Column("scope", Text, nullable=False),
+    Column("node", Text, nullable=False),
+    Column("run_id", Text, nullable=False),
+    Column("doc", Text, nullable=False),
+    Index("ods_results_by_node", "scope", "node", "id"),
+    sqlite_autoincrement=True,
+)
+
+#: A snapshot is the newest result of each of its nodes, up to `last_result`.
+snapshots = Table(
+    "ods_snapshots",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    Column("scope", Text, nullable=False),
+    Column("parent", _Id),
+    Column("run_id", Text, nullable=False),
+    Column("created_at", Text, nullable=False),
+    Column("last_result", _Id, nullable=False),
+    Column("node_set", Text, nullable=False),
+    Column("node_count", Integer, nullable=False),
+    Index("ods_snapshots_by_scope", "scope", "id"),
+    sqlite_autoincrement=True,
+)
+
+#: Lists of node ids, which most snapshots share.
+node_sets = Table(
+    "ods_node_sets",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("doc", Text, nullable=False),
+)
+
+runs = Table(
+    "ods_runs",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    Column("run_id", Text, nullable=False),
+    Column("project", Text, nullable=False),
+    Column("scope", Text, nullable=False),
+    Column("invocation_id", Text),
+    Column("finished_at", Text),
+    Column("doc", Text, nullable=False),
+    Index("ods_runs_by_run_id", "run_id", unique=True),
+    Index("ods_runs_by_scope", "scope", "id"),
+    sqlite_autoincrement=True,
+)
+
+#: The journal.
+events = Table(
+    "ods_events",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("position", Integer, primary_key=True, autoincrement=False),
+    Column("doc", Text, nullable=False),
+)
+
+#: One row per live run. Its id is the fencing token of all the run's leases.
+holders = Table(
+    "ods_holders",
+    metadata,
+    Column("token", _Id, primary_key=True),
+    Column("run_id", Text, nullable=False),
+    Column("host", Text, nullable=False),
+    Column("processes", Text, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+leases = Table(
+    "ods_leases",
+    metadata,
+    Column("token", _Id, primary_key=True, autoincrement=False),
+    Column("name", Text, primary_key=True),
+    Column("space", Text, nullable=False),
+    Column("writes", Text, nullable=False),
+    Column("reads", Text, nullable=False),
+)

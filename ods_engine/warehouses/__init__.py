@@ -1,0 +1,1 @@
+"""What ODS asks each kind of warehouse, always through dbt's own connection."""

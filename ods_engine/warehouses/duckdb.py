@@ -1,0 +1,97 @@
+"""DuckDB. It has no lasting object ids, so a table is known by its contents."""
+
+import json
+import re
+from collections.abc import Collection
+
+from ods_engine.digests import digest
+from ods_engine.planning.observations import Function, Session
+from ods_engine.sql.names import TableName
+from ods_engine.sql.reads import Reads, query_reads
+from ods_engine.warehouses.base import (
+    CatalogEntry,
+    Row,
+    Warehouse,
+    quote_name,
+    quote_text,
+    text_list,
+)
+
+_MARK = re.compile(r" ?\[ods:\w+\]")
+
+
+class DuckDB(Warehouse):
+    session_sql = """
+        select current_date::varchar, current_setting('TimeZone')::varchar, current_database(),
+            current_schema(), current_setting('search_path')::varchar"""
+    functions_sql = """
+        select lower(function_name), function_type, macro_definition, parameters::varchar
+        from duckdb_functions() where not internal"""
+
+    def read_session(self, row: Row) -> Session:
+        date, timezone, database, schema, path = (cell or "" for cell in row)
+        database = database.lower()
+        entries = [schema, "main", *filter(None, path.replace('"', "").split(","))]
+        places = [(database, *entry.strip().lower().split("."))[-2:] for entry in entries]
+        return Session(
+            date=date,
+            timezone=timezone,
+            database=database,
+            search_path=tuple(dict.fromkeys(places)),
+        )
+
+    def read_function(self, row: Row) -> tuple[str, Function]:
+        name, kind, body, _ = row
+        reads = Reads(unknown=f"it calls {name}(), whose code ODS can't see")
+        if body and kind == "macro":
+            reads = query_reads(f"select {body}", "duckdb")
+        return str(name), Function(definition=digest(row), reads=reads)
+
+    def catalog_sql(self, names: Collection[TableName], with_sql: Collection[TableName]) -> str:
+        wanted = text_list([name[-1] for name in names])
+        # A table of an attached Postgres or SQLite database is read like any other.
+        return f"""
+            with relations as (
+                select database_name, schema_name, table_name, 'table' as kind,
+                    estimated_size, null as sql, comment
+                from duckdb_tables() where lower(table_name) in ({wanted})
+                union all
+                select database_name, schema_name, view_name, 'view', 0, sql, comment
+                from duckdb_views() where lower(view_name) in ({wanted})
+            ), columns as (
+                select database_name, schema_name, table_name,
+                    to_json(list([column_name, data_type] order by column_index)) as columns
+                from duckdb_columns() where lower(table_name) in ({wanted}) group by all
+            )
+            select database_name, schema_name, table_name, kind, columns::varchar,
+                estimated_size::varchar, sql, comment
+            from relations left join columns using (database_name, schema_name, table_name)"""
+
+    def read_entry(self, row: Row) -> CatalogEntry:
+        *name, kind, columns, size, sql, comment = row
+        mark = _MARK.search(comment or "")
+        return CatalogEntry(
+            name=tuple(str(part).lower() for part in name),
+            kind="view" if kind == "view" else "table",
+            columns=tuple((column, type_) for column, type_ in json.loads(columns or "[]")),
+            storage=mark[0].strip() if mark else None,
+            estimated_rows=int(size or 0),
+            definition=digest(sql) if sql else None,
+            sql=sql,
+            comment=comment,
+        )
+
+    def scan_sql(self, name: TableName, limit: int) -> str:
+        # Hashing the row itself collides for NULL and [], and for a month and 30 days.
+        return (
+            "select count(*)::varchar, sum(hash(__ods_row::varchar))::varchar "
+            f"from (select * from {quote_name(name)} limit {limit}) as __ods_row"
+        )
+
+    def oversize_sql(self, entry: CatalogEntry) -> str | None:
+        return f"select count(*)::varchar from {quote_name(entry.name)}" if entry.storage else None
+
+    def mark_sql(self, entry: CatalogEntry, token: str) -> str | None:
+        # A comment is lost when the table is replaced.
+        comment = f"{_MARK.sub('', entry.comment or '')} [ods:{token}]".lstrip()
+        return f"comment on table {quote_name(entry.name)} is {quote_text(comment)}"

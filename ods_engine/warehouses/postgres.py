@@ -1,0 +1,106 @@
+"""PostgreSQL. A row's place and the transaction that wrote it show any change, cheaply."""
+
+import json
+import re
+from collections.abc import Collection
+from typing import Literal
+
+from ods_engine.planning.observations import Function, Session
+from ods_engine.sql.names import TableName
+from ods_engine.sql.reads import Reads, query_reads
+from ods_engine.warehouses.base import CatalogEntry, Row, Warehouse, quote_name, text_list
+
+_KINDS: dict[str | None, Literal["table", "view"]] = {
+    "r": "table",
+    "p": "table",
+    "m": "table",
+    "v": "view",
+}
+
+
+class Postgres(Warehouse):
+    session_sql = """
+        select to_char(current_date, 'YYYY-MM-DD'), current_setting('TimeZone'),
+            current_database()::text, to_json(current_schemas(true))::text"""
+    functions_sql = """
+        select lower(p.proname), md5((to_jsonb(p) - 'oid' - 'proacl')::text), l.lanname::text,
+            p.provolatile::text, case when l.lanname = 'sql' then p.prosrc end
+        from pg_proc p
+        join pg_namespace n on n.oid = p.pronamespace
+        join pg_language l on l.oid = p.prolang
+        where n.nspname not in ('pg_catalog', 'information_schema')"""
+
+    def read_session(self, row: Row) -> Session:
+        date, timezone, database, schemas = (cell or "" for cell in row)
+        return Session(
+            date=date,
+            timezone=timezone,
+            database=database,
+            search_path=tuple((database, schema) for schema in json.loads(schemas)),
+            binds_views=True,
+        )
+
+    def read_function(self, row: Row) -> tuple[str, Function]:
+        name, definition, language, volatility, source = row
+        reads = Reads(unknown=f"it calls {name}(), which can read tables that ODS can't see")
+        if source:
+            reads = query_reads(re.sub(r"\$\d+", "null", source), "postgres")
+        elif volatility == "i" or language in ("c", "internal"):
+            reads = Reads(random=volatility == "v")
+        return str(name), Function(definition=str(definition), reads=reads)
+
+    def catalog_sql(self, names: Collection[TableName], with_sql: Collection[TableName]) -> str:
+        # Printing a view's SQL takes locks. Giving up before the deadlock timeout of one second
+        # means that this query loses a deadlock, never a build.
+        return f"""
+            set lock_timeout = '800ms';
+            select current_database()::text, n.nspname::text, c.relname::text,
+                case when c.relhassubclass and exists (
+                    with recursive tree as (
+                        select c.oid as member
+                        union select inhrelid from pg_inherits join tree on inhparent = member
+                    ) select from tree join pg_foreign_table on ftrelid = member
+                ) then 'f' else c.relkind::text end,
+                (
+                    select json_agg(json_build_array(
+                        a.attname,
+                        format_type(a.atttypid, a.atttypmod) || coalesce((
+                            select ' ' || json_agg(enumlabel order by enumsortorder)::text
+                            from pg_enum where enumtypid in (a.atttypid, t.typelem)
+                        ), '')
+                    ) order by a.attnum)::text
+                    from pg_attribute a join pg_type t on t.oid = a.atttypid
+                    where a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped
+                ),
+                c.oid::text,
+                concat_ws('/', c.relfilenode, pg_stat_get_tuples_inserted(c.oid),
+                    pg_stat_get_tuples_updated(c.oid), pg_stat_get_tuples_deleted(c.oid)),
+                greatest(c.reltuples, 0)::bigint::text,
+                (select md5(ev_action::text) from pg_rewrite
+                    where ev_class = c.oid and rulename = '_RETURN'),
+                case when c.relkind = 'v' and c.relname in ({text_list([n[-1] for n in with_sql])})
+                    then pg_get_viewdef(c.oid) end
+            from pg_class c join pg_namespace n on n.oid = c.relnamespace
+            where c.relname in ({text_list([name[-1] for name in names])})
+                and n.nspname in ({text_list([name[-2] for name in names])})"""
+
+    def read_entry(self, row: Row) -> CatalogEntry:
+        *name, kind, columns, oid, storage, size, definition, sql = row
+        return CatalogEntry(
+            name=tuple(map(str, name)),
+            kind=_KINDS.get(kind, "other"),
+            columns=tuple((column, type_) for column, type_ in json.loads(columns or "[]")),
+            binding=oid,
+            storage=storage,
+            estimated_rows=int(size or 0),
+            definition=definition if kind == "v" else None,
+            sql=sql,
+        )
+
+    def scan_sql(self, name: TableName, limit: int) -> str:
+        # The statistics counters can't serve: they arrive late and miss TRUNCATE.
+        row_hash = "hashtidextended(ctid, xmin::text::bigint + (tableoid::bigint << 32))"
+        return (
+            "select count(*)::text, sum(row_hash)::text "
+            f"from (select {row_hash} as row_hash from {quote_name(name)} limit {limit}) as hashed"
+        )

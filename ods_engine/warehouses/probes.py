@@ -1,0 +1,96 @@
+"""Probes as Jinja templates that print rows as JSON. Any dbt can render them."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from ods_engine.project.graph import Node, loaded_at
+from ods_engine.warehouses.base import Row
+
+
+@dataclass(frozen=True)
+class Failure:
+    #: Already redacted.
+    message: str
+
+
+Answer = list[Row] | Failure
+
+
+class Connection(Protocol):
+    """dbt's connection to the warehouse."""
+
+    #: Whether asking again costs little, so that a failed batch is worth taking apart.
+    is_cheap: bool
+
+    def ask(self, probes: Sequence[str]) -> list[Answer]: ...
+
+
+_PRINT_ROWS = """
+{%- set rows = [] -%}
+{%- for row in adapter.execute(probe_sql, fetch=True)[1].rows -%}
+  {%- set cells = [] -%}
+  {%- for cell in row -%}
+    {%- do cells.append(none if cell is none else cell | string) -%}
+  {%- endfor -%}
+  {%- do rows.append(cells) -%}
+{%- endfor -%}
+{{ tojson(rows) }}"""
+
+
+def literal(value: object) -> str:
+    """A Jinja string or list that holds `value` as text, whatever is in it."""
+    return "none" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+def query(sql: str) -> str:
+    return f"{{%- set probe_sql = {literal(sql)} -%}}{_PRINT_ROWS}"
+
+
+def statement(sql: str) -> str:
+    return f"{{%- do adapter.execute({literal(sql)}) -%}}[]"
+
+
+def newest_row(source: Node) -> str | None:
+    """One row: when the source was last loaded, and its row count where that is stable."""
+    how = loaded_at(source)
+    if how is None:
+        return None
+    if how[0] == "query":
+        # The query is the user's own Jinja, in which `this` is the source.
+        names = f"{literal(source.raw['source_name'])}, {literal(source.name)}"
+        head = f"{{%- set this = source({names}) -%}}"
+        return f"{head}{{%- set probe_sql %}}{how[1]}\n{{% endset -%}}{_PRINT_ROWS}"
+    relation = source.raw.get("relation_name")
+    row_filter = (source.raw.get("freshness") or {}).get("filter")
+    if row_filter:
+        # A filter is often a moving window, whose count would change by itself.
+        return query(f"select max({how[1]}) as loaded_at from {relation} where {row_filter}")
+    return query(f"select max({how[1]}) as loaded_at, count(*) as row_count from {relation}")
+
+
+def description(node: Node) -> str:
+    """No rows for a missing relation; else its type, then a row for each column."""
+    place = (node.raw.get("database"), node.raw.get("schema"))
+    name = node.raw.get("identifier") or node.raw.get("alias")
+    arguments = ", ".join(literal(part) for part in (*place, name))
+    return f"""
+        {{%- set found = adapter.get_relation({arguments}) -%}}
+        {{%- set rows = [["view" if found.is_view else "table"]] if found else [] -%}}
+        {{%- for column in (adapter.get_columns_in_relation(found) if found else []) -%}}
+          {{%- do rows.append([column.name, column.data_type | string]) -%}}
+        {{%- endfor -%}}
+        {{{{ tojson(rows) }}}}"""
+
+
+def environment(names: Iterable[str]) -> str:
+    """(name, MD5) of each variable that dbt sees, so that no value leaves dbt."""
+    # dbt refuses secrets outside profiles, so no node can have read one.
+    names = [name for name in names if not name.startswith("DBT_ENV_SECRET")]
+    return f"""
+        {{%- set rows = [] -%}}
+        {{%- for name in {literal(sorted(names))} if env_var(name, "a") == env_var(name, "b") -%}}
+          {{%- do rows.append([name, local_md5(env_var(name, ""))]) -%}}
+        {{%- endfor -%}}
+        {{{{ tojson(rows) }}}}"""

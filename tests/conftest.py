@@ -5,14 +5,13 @@ import pytest
 from tests.support import environment, postgres
 
 # Workers take one file at a time. The longest go first, so that both workers end together.
-LONGEST_FOLDER = "differential"
-QUICK_FOLDERS = ("cli", "config", "sql")
+LONGEST = ("tests/differential/",)
+QUICK = ("tests/cli/", "tests/config/", "tests/sql/")
 
 
 def pytest_collection_modifyitems(items):
     def rank(item):
-        folder = item.path.relative_to(environment.REPO_ROOT / "tests").parts[0]
-        return folder != LONGEST_FOLDER, folder in QUICK_FOLDERS
+        return not item.nodeid.startswith(LONGEST), item.nodeid.startswith(QUICK)
 
     items.sort(key=rank)
 

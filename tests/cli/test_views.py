@@ -98,7 +98,7 @@ State build for p/dev
 node\tresult\ttook\trows\ttests\twhy
 orders\tbuilt\t1.2s\t99\t1 passed\tbecause code_changed
 people\tfailed\t40ms\t—\t—\tbecause new_upstream_data
-summary\tskipped\t—\t—\t—\tbecause upstream_code_changed
+summary\tskipped\t—\t—\t—\tan earlier failure
 
 test\tresult\ttook\tfailing rows
 unique on items.id\tfailed (reused)\t—\t3
@@ -184,6 +184,12 @@ def test_savings_with_a_cost():
     assert "r1\t2026-03-04T05:06:07Z\tsucceeded\t2\t1\t~30m00s\t2.00\n" in text
     assert "runs: 5 (the newest 1 are listed)\n" in text
     assert "cost avoided: ~2.00 USD (estimate, at 4 USD per hour of build time)\n" in text
+
+
+def test_run_ids_are_short_only_for_people():
+    run_id = "3af5334f-1316-4d00-ab96-84672195131e"
+    shown = [render([Line(words.run_id(run_id))]) for render in RENDERERS.values()]
+    assert shown == [f"{run_id}\n", "3af5334f\n"]
 
 
 @pytest.mark.parametrize(

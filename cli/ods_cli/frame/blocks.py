@@ -12,8 +12,15 @@ class Styled(NamedTuple):
     tone: Tone | None
 
 
+class Abbreviated(NamedTuple):
+    """Shown in full in plain output, and short where width matters."""
+
+    full: str
+    short: str
+
+
 #: None is a figure that nobody reported, and shows as a dash.
-Cell = str | int | Styled | None
+Cell = str | int | Styled | Abbreviated | None
 
 
 class Title(NamedTuple):
@@ -65,6 +72,8 @@ def printable(text: str) -> str:
 
 def styled(cell: Cell) -> Styled:
     """A cell as one line of printable text."""
+    if isinstance(cell, Abbreviated):
+        cell = cell.full
     text, tone = cell if isinstance(cell, Styled) else ("—" if cell is None else str(cell), None)
     return Styled(printable(re.sub(r"\r?\n|\t", " ", text)), tone)
 

@@ -42,7 +42,7 @@ def make_console(file: IO[str], *, color: bool, width: int | None) -> Console:
 
 
 def text(cell: blocks.Cell) -> Text:
-    content, tone = blocks.styled(cell)
+    content, tone = blocks.styled(cell.short if isinstance(cell, blocks.Abbreviated) else cell)
     return Text(content, _STYLES[tone], overflow="fold")
 
 

@@ -88,6 +88,8 @@ class Progress:
             tally.checks["reused" if check.reused and check.status == "pass" else check.status] += 1
             if check.status not in ("pass", "skipped"):
                 self._result(_check_line(check))
+        elif event.kind == "run_finished" and event.outcome.startswith("nothing_to_"):
+            self._session.step(words.spaced(event.outcome))
 
     def quote_captured_output(self) -> None:
         if self._captured and self._session.log_level != "off":

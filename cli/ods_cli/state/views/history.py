@@ -42,7 +42,11 @@ def history_view(report: HistoryReport) -> View:
 
 
 def _snapshot_row(snapshot: SnapshotSummary) -> list[Cell]:
-    row: list[Cell] = [snapshot.id, words.moment(snapshot.created_at), snapshot.run_id]
+    row: list[Cell] = [
+        snapshot.id,
+        words.moment(snapshot.created_at),
+        words.run_id(snapshot.run_id),
+    ]
     if (stats := snapshot.run_stats) is None:
         return [*row, None, None, None]
     built = stats.totals.by_status.get("success", 0)
@@ -64,9 +68,10 @@ def _event_tree(event: NodeEvent) -> Tree:
     snapshot = "" if event.snapshot is None else f"snapshot {event.snapshot}, "
     label = f"{words.moment(event.at)} {what.text} ({snapshot}run {event.run_id})"
     causes = [reason.message for reason in event.reasons] or [c.message for c in event.changes]
-    if not causes and event.event == "built":
-        causes = ["first build" if event.first else "nothing that ODS records had changed"]
-    return Tree(Styled(label, what.tone), [Tree(cause) for cause in causes])
+    if event.event == "built":
+        causes = ["first build"] if event.first else causes or ["nothing that ODS records changed"]
+    children = [Tree(words.short_ids(cause)) for cause in causes]
+    return Tree(Styled(words.short_ids(label), what.tone), children)
 
 
 def run_history_view(report: RunHistoryReport) -> View:
@@ -117,7 +122,7 @@ def savings_view(report: SavingsReport) -> View:
         ["run", "finished", "outcome", "reused", "built", "saved", *([cost.unit] if cost else [])],
         [
             (
-                run.run_id,
+                words.run_id(run.run_id),
                 words.moment(run.finished_at),
                 words.outcome(run.outcome),
                 run.reused,

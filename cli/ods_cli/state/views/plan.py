@@ -149,7 +149,7 @@ def _explanation_tree(root: Explanation) -> Tree:
     while pending:
         explanation, siblings = pending.pop()
         entry = explanation.entry
-        children = [Tree(reason.message) for reason in entry.reasons]
+        children = [Tree(words.short_ids(reason.message)) for reason in entry.reasons]
         siblings.append(Tree(Styled(f"{entry.name}: {entry.action}", "strong"), children))
         pending.extend((cause, children) for cause in reversed(explanation.causes))
     return top[0]

@@ -18,12 +18,15 @@ if TYPE_CHECKING:
 def run_view(report: RunReport, command: str) -> View:
     stats, plan = report.run_stats, report.plan
     forecast = report.outcome in ("dry_run", "compiled")
+    idle = report.outcome in ("nothing_to_build", "nothing_to_test")
     yield Title(f"State {command} for {report.scope}")
     if forecast:
         yield decisions_table(plan)
     elif stats:
-        decisions = (*plan.entries, *plan.checks)
-        yield from results_view(stats, {e.node: words.why(e.reasons) for e in decisions})
+        why = {entry.node: words.why(entry.reasons) for entry in plan.entries}
+        held_back = "the run was stopped" if report.outcome == "cancelled" else "an earlier failure"
+        why |= {run.node: held_back for run in stats.nodes if run.stats.status == "skipped"}
+        yield from results_view(stats, why)
     yield from exceptions_view(plan)
     totals: dict[str, Cell] = (
         {"nodes": node_counts(plan), "tests": check_counts(plan)}
@@ -40,7 +43,7 @@ def run_view(report: RunReport, command: str) -> View:
                 if setting.source != "default"
             )
             or None,
-            "ran": report.execution.command if report.execution else None,
+            "ran": report.execution.command if report.execution and not idle else None,
             "run": None if forecast else report.run_id,
             "recorded": f"{recorded} in {words.path(report.state_db)}",
             **totals,
@@ -55,8 +58,10 @@ def run_view(report: RunReport, command: str) -> View:
 
 def _counts(report: RunReport, command: str) -> dict[str, Cell]:
     stats = report.run_stats
-    nodes = Counter[str](node.stats.status for node in stats.nodes) if stats else Counter()
-    nodes["reused"] = report.reuse
+    # dbt can skip a node that the plan would have reused.
+    statuses = {entry.node: "reused" for entry in report.plan.entries if entry.action == "reuse"}
+    statuses |= {run.node: run.stats.status for run in stats.nodes} if stats else {}
+    nodes = Counter(statuses.values())
     tests = checks_line(stats.checks) if stats else None
     reused_tests = sum(check.action == "reuse" for check in report.plan.checks)
     if tests is None and reused_tests:

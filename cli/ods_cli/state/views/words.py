@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ods_cli.frame import Styled
+from ods_cli.frame.blocks import Abbreviated, Styled
 
 if TYPE_CHECKING:
     from ods_engine.results.base import Savings, Target
@@ -30,6 +31,7 @@ CHECK_RESULTS = {
     "reused": Styled("reused", "muted"),
 }
 _NAMES_SHOWN = 6
+_RUN_ID = re.compile(r"(?:^|(?<=run ))([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def node_result(status: str) -> Styled:
@@ -76,7 +78,16 @@ def node_name(unique_id: str) -> str:
 
 def why(reasons: Sequence[Reason]) -> str | None:
     """The main reason. `ods state explain` gives them all."""
-    return reasons[0].message if reasons else None
+    return short_ids(reasons[0].message) if reasons else None
+
+
+def short_ids(text: str) -> str:
+    """`history --run` takes the start of a run's id."""
+    return _RUN_ID.sub(r"\1", text)
+
+
+def run_id(full: str) -> Abbreviated:
+    return Abbreviated(full, short_ids(full))
 
 
 def duration(ms: int) -> str:
@@ -98,7 +109,9 @@ def moment(at: datetime) -> str:
 
 
 def error(summary: ErrorSummary) -> str:
-    return f"{summary.kind}: {summary.message}" if summary.kind else summary.message
+    if summary.kind is None or summary.message.startswith(summary.kind):
+        return summary.message
+    return f"{summary.kind}: {summary.message}"
 
 
 def path(location: str) -> str:

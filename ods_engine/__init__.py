@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ods_engine.engine import Engine
     from ods_engine.errors import ErrorCode, OdsError
+    from ods_engine.lineage import Lineage
     from ods_engine.options import RunOptions
     from ods_engine.results.events import (
         CheckFinished,
@@ -29,6 +30,14 @@ if TYPE_CHECKING:
         RunHistoryReport,
         SavingsReport,
     )
+    from ods_engine.results.lineage import (
+        ColumnsReport,
+        CompareReport,
+        ImpactReport,
+        LineageDocument,
+        LineageExportReport,
+        LineageGraphReport,
+    )
     from ods_engine.results.plan import (
         Action,
         ExplainReport,
@@ -49,6 +58,8 @@ __all__ = [
     "BackupReport",
     "CheckFinished",
     "CheckRun",
+    "ColumnsReport",
+    "CompareReport",
     "DbtOutput",
     "DiffReport",
     "DoctorReport",
@@ -57,6 +68,11 @@ __all__ = [
     "ExplainReport",
     "GraphReport",
     "HistoryReport",
+    "ImpactReport",
+    "Lineage",
+    "LineageDocument",
+    "LineageExportReport",
+    "LineageGraphReport",
     "NodeFinished",
     "NodeHistoryReport",
     "NodeQueued",
@@ -93,7 +109,9 @@ _MODULES = (
     "results.run",
     "results.events",
     "results.history",
+    "results.lineage",
     "engine",
+    "lineage",
 )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ods_engine.config import Config, load_config
 from ods_engine.dbt.invocation import Invocation, parse_vars
@@ -37,6 +37,9 @@ from ods_engine.runs.workspace import find_freshness
 from ods_engine.settings import resolve_settings
 from ods_engine.store import upkeep
 from ods_engine.store.runs import Runs
+
+if TYPE_CHECKING:
+    from ods_engine.lineage import Lineage
 
 Vars = str | Mapping[str, Any] | None
 AnyPath = str | Path | None
@@ -136,6 +139,25 @@ class Engine:
         settings = self._settings
         return plans.policies(
             artifact_project(settings), settings.show(settings.target_dir), models
+        )
+
+    def lineage(
+        self,
+        *,
+        dialect: str | None = None,
+        observed: AnyPath = None,
+        trust_observed: bool = False,
+        vars: Vars = None,
+    ) -> "Lineage":
+        """Column lineage. `vars` are those of the last build, if it had any."""
+        from ods_engine.lineage import Lineage
+
+        return Lineage(
+            self._settings,
+            dialect=dialect,
+            observed=observed,
+            trust_observed=trust_observed,
+            vars=parse_vars(vars),
         )
 
     def record(self, *, run_results: AnyPath = None, sources: AnyPath = None) -> RecordReport:

@@ -17,13 +17,13 @@ from ods_engine.sql.columns.model import (
     DIRECT_KINDS,
     UNNAMED,
     Certainty,
-    ColumnLookup,
     Derivation,
     Input,
     ListUse,
     OutputColumn,
     QueryAnalysis,
-    TableName,
+    TableId,
+    TableLookup,
     TableUse,
 )
 from ods_engine.sql.columns.queries import evaluate_query
@@ -41,12 +41,12 @@ from ods_engine.sql.reads import query_reads
 
 
 def analyse(
-    sql: str, dialect: str, columns_of: ColumnLookup, boundaries: Collection[str] = ()
+    sql: str, dialect: str, find_table: TableLookup, boundaries: Collection[str] = ()
 ) -> QueryAnalysis:
     """Never raises: a query that it can't follow is opaque, and `notes` says why.
 
-    `columns_of` gives None for a table whose columns are unknown. A CTE whose normalised name is
-    in `boundaries` counts as a table of that name, as an inlined ephemeral model should.
+    A CTE whose normalised name is in `boundaries` counts as a table of that name, as an inlined
+    ephemeral model should.
     """
     try:
         tokens = tokenize(sql, dialect)
@@ -58,7 +58,7 @@ def analyse(
         return QueryAnalysis(notes=("its SQL is not a single query",))
     rules = rules_for(dialect)
     dropped = dropped_tokens(trees[0], tokens, rules)
-    context = Context(rules, columns_of, boundaries, dropped, evaluate_query)
+    context = Context(rules, find_table, boundaries, dropped, evaluate_query)
     try:
         return _result(evaluate_query(trees[0], Scope(context)), context)
     except UnsupportedSqlError as error:
@@ -68,7 +68,7 @@ def analyse(
     except (AttributeError, TypeError, KeyError, IndexError, ValueError):
         # The parser accepts much that no warehouse would, in shapes that nothing here expects.
         reason = "its SQL has a form that ODS doesn't know"
-    tables = {*context.tables, *query_reads(sql, dialect).tables}
+    tables = {*context.tables, *(find_table(name).id for name in query_reads(sql, dialect).tables)}
     return QueryAnalysis(tables=_table_uses(tables, context), notes=(reason, *context.notes))
 
 
@@ -139,7 +139,7 @@ def _derivation(value: Value) -> Derivation:
     return Derivation(tuple(sorted(inputs)), digest, value.certainty, value.volatile)
 
 
-def _table_uses(tables: Iterable[TableName], context: Context) -> tuple[TableUse, ...]:
+def _table_uses(tables: Iterable[TableId], context: Context) -> tuple[TableUse, ...]:
     named = defaultdict(set)
     for table, column in context.named:
         named[table].add(column)

@@ -11,14 +11,16 @@ from ods_engine.sql.columns.dialects import Rules
 from ods_engine.sql.columns.dropped import DroppedToken
 from ods_engine.sql.columns.model import (
     Certainty,
-    ColumnLookup,
     Input,
     Kind,
     ListUse,
     TableColumn,
-    TableName,
+    TableColumns,
+    TableId,
+    TableLookup,
 )
 from ods_engine.sql.columns.values import Field, Relation, UnsupportedSqlError, Value, derived
+from ods_engine.sql.names import TableName
 from ods_engine.sql.parsing import UnreadableSqlError, parse
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ class Context:
     def __init__(
         self,
         rules: Rules,
-        columns_of: ColumnLookup,
+        find_table: TableLookup,
         boundaries: Collection[str],
         dropped: dict[int, list[DroppedToken]],
         evaluate_query: Callable[[exp.Expr, "Scope"], Relation],
@@ -43,14 +45,14 @@ class Context:
         self.dropped = dropped
         #: Passed in because queries and expressions hold each other.
         self.evaluate_query = evaluate_query
-        self.tables: dict[TableName, Relation] = {}
+        self.tables: dict[TableId, Relation] = {}
         self.named: set[TableColumn] = set()
-        self.looked_up: defaultdict[TableName, set[str]] = defaultdict(set)
-        self.list_uses: defaultdict[TableName, set[ListUse]] = defaultdict(set)
+        self.looked_up: defaultdict[TableId, set[str]] = defaultdict(set)
+        self.list_uses: defaultdict[TableId, set[ListUse]] = defaultdict(set)
         self.notes: dict[str, None] = {}
         #: The offsets of the calls in `dropped` that an expression has accounted for.
         self.claimed: set[int] = set()
-        self._columns_of = columns_of
+        self._find_table = find_table
         self._work = 0
 
     def name(self, node: exp.Expr) -> str:
@@ -68,7 +70,7 @@ class Context:
         if self._work > MAX_WORK:
             raise UnsupportedSqlError(f"it expands to more than {MAX_WORK:,} column references")
 
-    def use_list(self, tables: Iterable[TableName], use: ListUse) -> None:
+    def use_list(self, tables: Iterable[TableId], use: ListUse) -> None:
         for table in tables:
             self.list_uses[table].add(use)
 
@@ -95,12 +97,13 @@ class Context:
         self.named |= field.origins
         return field
 
-    def table(self, table: TableName) -> Relation:
+    def table(self, name: TableName) -> Relation:
+        table, columns = self._find_table(name)
         if table not in self.tables:
-            self.tables[table] = self._new_table(table)
+            self.tables[table] = self._new_table(table, columns)
         return self.tables[table]
 
-    def _new_table(self, table: TableName) -> Relation:
+    def _new_table(self, table: TableId, columns: TableColumns | None) -> Relation:
         label = repr(table)
         rows, stars = Value(digest=label), frozenset([table])
 
@@ -110,9 +113,8 @@ class Context:
                 value = self._shaped(value, nested)
             return Field(name, value, frozenset([TableColumn(table, name)]))
 
-        columns = self._columns_of(table)
         if not columns:
-            self.note(f"the columns of `{'.'.join(table)}` are unknown")
+            self.note(f"the columns of `{table}` are unknown")
             return Relation([], rows, stars, cache(lambda name: field(name, Certainty.INFERRED)))
         return Relation(
             [field(name, Certainty.EXACT, kind) for name, kind in columns.items()], rows, stars

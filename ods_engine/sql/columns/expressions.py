@@ -35,6 +35,16 @@ _INDIRECT: dict[tuple[type, str], Kind] = {
     (exp.Window, "order"): Kind.WINDOW,
     (exp.Window, "spec"): Kind.WINDOW,
 }
+_LABELS = {
+    (exp.Anonymous, "this"),
+    (exp.Collate, "expression"),
+    (exp.Comprehension, "expression"),
+    (exp.Comprehension, "position"),
+    (exp.Dot, "expression"),
+    (exp.Kwarg, "this"),
+    (exp.Window, "this"),
+    (exp.XMLElement, "this"),
+}
 _SHAPED = (exp.Column, exp.Dot, exp.Bracket, exp.Query)
 _LISTS_OF_SCALARS = (exp.Split, exp.GenerateSeries, exp.GenerateDateArray, exp.RegexpSplit)
 _STAR_TAKERS = (exp.Func, exp.Distinct, exp.Order, exp.Tuple, exp.StarMap)
@@ -99,6 +109,8 @@ def _column(node: exp.Column, scope: Scope, bound: frozenset[str]) -> Value:
     if not isinstance(node.this, exp.Identifier):
         raise UnsupportedSqlError("it picks a column by its number")
     parts = [context.name(part) for part in node.parts]
+    if isinstance(node.parent, exp.Collate) and node.arg_key == "expression":
+        return Value(digest=repr(parts))
     if parts[0] in bound:
         return scope.find(parts, guess=False) or Value(digest=repr(parts))
     word = "" if node.this.args.get("quoted") else parts[-1].lower()
@@ -189,6 +201,13 @@ def _is_windowed(call: exp.Expr) -> bool:
     return call.arg_key == "this" and isinstance(call.parent, exp.Window)
 
 
+def _is_label(node: exp.Identifier) -> bool:
+    parent = node.parent
+    if isinstance(parent, exp.PropertyEQ) and node.arg_key == "this":
+        return parent.parent is None or not isinstance(parent.parent.parent, exp.ToMap)
+    return node.arg_key == "alias" or (type(parent), node.arg_key) in _LABELS
+
+
 class _Fold:
     """Any other expression depends on all that it holds.
 
@@ -217,6 +236,8 @@ class _Fold:
         node, kind, bound = step
         if type(node) is exp.Literal:
             self.blend.mark(repr((node.this, node.is_string)))
+        elif isinstance(node, exp.DataType) and (node.expressions or node.args.get("kind")):
+            self.blend.mark(node.sql())
         elif type(node) is exp.Paren:
             self.pending.append(_Step(node.this, kind, bound))
         elif isinstance(node, exp.Identifier):
@@ -232,6 +253,9 @@ class _Fold:
         elif isinstance(node, exp.Func):
             self._call(node, step)
         else:
+            if isinstance(node, exp.Dot) and node.this.find(exp.Query):
+                # The parser has turned that query's columns into bare names.
+                raise UnsupportedSqlError("it chains a call onto a subquery")
             if isinstance(node, exp.Window):
                 self._named_window(node, step)
             elif isinstance(node, exp.Parameter | exp.SessionParameter | exp.Placeholder):
@@ -324,31 +348,30 @@ class _Fold:
         return bound | {self.scope.context.name(name) for name in names if name is not None}
 
     def _identifier(self, node: exp.Identifier, kind: Kind, bound: frozenset[str]) -> None:
-        """A bare name is usually a label, but the parser leaves some columns so."""
-        parent, name = node.parent, self.scope.context.name(node)
-        self.blend.mark(repr(name))
-        if isinstance(parent, exp.PropertyEQ):
-            is_label = parent.parent is None or not isinstance(parent.parent.parent, exp.ToMap)
-        else:
-            is_label = isinstance(parent, exp.Window | exp.ColumnDef | exp.DataType | exp.Anonymous)
-            is_label = is_label and node.arg_key != "expressions"
-        if is_label or node.arg_key == "alias":
+        """Usually a label. But in a lambda, or before `.f()`, the parser leaves columns bare."""
+        context, parent = self.scope.context, node.parent
+        parts = [context.name(node)]
+        self.blend.mark(repr(parts[0]))
+        if _is_label(node):
             return
-        parts, chain = [name], parent
-        if isinstance(parent, exp.Dot) and node.arg_key == "expression":
-            return
-        while isinstance(chain, exp.Dot) and isinstance(chain.expression, exp.Identifier):
-            parts.append(self.scope.context.name(chain.expression))
-            chain = chain.parent if chain.arg_key == "this" else None
-        if isinstance(parent, exp.Lambda):
+        path: exp.Expr = node
+        while isinstance(dot := path.parent, exp.Dot) and path.arg_key == "this":
+            if not isinstance(dot.expression, exp.Identifier):
+                break
+            parts.append(context.name(dot.expression))
+            path = dot
+        if isinstance(parent, exp.Lambda) and node.arg_key == "expressions":
             # `j -> 'key'` as an argument is parsed as a lambda that ignores its variable.
-            guess = not any(
-                other.name == node.name for other in parent.this.find_all(exp.Identifier)
-            )
+            body = parent.this.find_all(exp.Identifier)
+            value = self.scope.find(parts, guess=all(other.name != node.name for other in body))
+        elif parts[0] in bound:
+            value = self.scope.find(parts, guess=False)
+        elif isinstance(path.parent, exp.Dot):
+            # A function's schema, or in DuckDB its first argument.
+            value = self.scope.find(parts) if context.rules.name == "duckdb" else None
         else:
-            is_schema = isinstance(parent, exp.Dot) and self.scope.context.rules.name != "duckdb"
-            guess = name not in bound and not is_schema
-        if value := self.scope.find(parts, guess=guess):
+            value = self.scope.resolve(parts)
+        if value is not None:
             self.blend.add(value, kind)
 
     def _named_window(self, node: exp.Window, step: _Step) -> None:

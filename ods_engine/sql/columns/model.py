@@ -5,17 +5,27 @@ from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 from typing import NamedTuple
 
+from ods_engine.sql.names import TableName
+
 #: Raise it whenever the same query can get another answer: cached analyses are keyed by it.
 ANALYSIS_VERSION = 1
 
 #: Starts the name of a column that the query leaves unnamed. Each warehouse makes up its own.
 UNNAMED = "_col_"
 
-#: As in `ods_engine.sql.names`, which can't be imported without loading sqlglot.
-TableName = tuple[str, ...]
 #: Normalised column names in the table's order, each with its type where that is known.
 TableColumns = Mapping[str, str | None]
-ColumnLookup = Callable[[TableName], TableColumns | None]
+#: What the caller calls a table. Digests follow it, so they can hold across schemas.
+TableId = str
+
+
+class Table(NamedTuple):
+    id: TableId
+    #: None when they are unknown.
+    columns: TableColumns | None
+
+
+TableLookup = Callable[[TableName], Table]
 
 
 class Kind(StrEnum):
@@ -61,12 +71,12 @@ class ListUse(StrEnum):
 
 
 class TableColumn(NamedTuple):
-    table: TableName
+    table: TableId
     column: str
 
 
 class Input(NamedTuple):
-    table: TableName
+    table: TableId
     column: str
     kind: Kind
 
@@ -93,7 +103,7 @@ class OutputColumn:
 
 @dataclass(frozen=True, slots=True)
 class TableUse:
-    table: TableName
+    table: TableId
     #: Columns that the query spells out, even where the result ignores them. It fails without one.
     named: tuple[str, ...] = ()
     #: Names that mean something else now, and that a new column of this table could take over.

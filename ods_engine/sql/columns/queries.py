@@ -66,7 +66,7 @@ def _with_ctes(node: exp.Expr, scope: Scope) -> dict[str, Relation | None]:
         # Snowflake doesn't ask for the word `recursive`.
         may_recurse = clause.recursive or context.rules.name == "snowflake"
         if name in context.boundaries:
-            ctes[name] = context.table((name,))
+            ctes.pop(name, None)
         elif may_recurse and _reads_itself(cte, name, inner):
             ctes[name] = _recursive(cte, name, inner)
         else:
@@ -180,6 +180,8 @@ def _doubted(value: Value) -> Value:
 
 def _numbered_duplicates(relation: Relation) -> Relation:
     """DuckDB calls a second `id` `id_1`."""
+    if relation.rest is not None:
+        return _maybe_numbered(relation, relation.rest)
     taken: dict[str, int] = {}
     fields = []
     for field in relation.fields:
@@ -190,6 +192,21 @@ def _numbered_duplicates(relation: Relation) -> Relation:
         taken[name] = 0
         fields.append(field if name == field.name else field._replace(name=name))
     return relation.with_fields(fields)
+
+
+def _maybe_numbered(relation: Relation, rest: Callable[[str], Field]) -> Relation:
+    """Any of the unknown columns could be the first `id`, or the second."""
+
+    @cache
+    def any_named(name: str) -> Field:
+        stem, _, number = name.rpartition("_")
+        twins = [*relation.named(name), *([any_named(stem)] if stem and number.isdigit() else [])]
+        field = either_field(name, [rest(name), *twins])
+        own = relation.named(name) or [rest(name)]
+        return field._replace(origins=either_field(name, own).origins)
+
+    fields = [any_named(field.name) for field in relation.fields]
+    return Relation(fields, relation.rows, relation.stars, any_named)
 
 
 def _list_of(relation: Relation, scope: Scope, use: ListUse = ListUse.WHOLE_ROW) -> Value:

@@ -117,6 +117,7 @@ class SelectList:
             old = self._starred(relation, alias.this)
             old = [field for field in fields if field.name == old[0].name] or old
             new = Field(self._context.name(alias.args["alias"]), old[0].value)
+            self._scope.aliases.setdefault(new.name, []).append(new.value)
             fields = self._swap(fields, old, new, relation)
         return relation.with_fields(fields)
 

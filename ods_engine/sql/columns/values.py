@@ -10,7 +10,7 @@ from ods_engine.sql.columns.model import (
     Input,
     Kind,
     TableColumn,
-    TableName,
+    TableId,
 )
 
 #: Past this, a struct's fields are tracked but theirs are not: structs of structs can double.
@@ -53,7 +53,7 @@ class Relation:
         self,
         fields: Sequence[Field],
         rows: Value,
-        stars: frozenset[TableName] = frozenset(),
+        stars: frozenset[TableId] = frozenset(),
         rest: Callable[[str], Field] | None = None,
     ) -> None:
         self.fields = fields

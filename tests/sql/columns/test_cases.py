@@ -6,6 +6,7 @@ import yaml
 
 from ods_engine.sql.columns.analysis import analyse
 from ods_engine.sql.columns.model import Certainty
+from tests.sql.columns.tables import lookup, typed
 
 DIALECTS = "duckdb postgres snowflake bigquery databricks spark redshift trino generic"
 CASES = [
@@ -23,16 +24,12 @@ CASES = [
 CERTAINTY = {"?": Certainty.INFERRED, "??": Certainty.UNKNOWN}
 
 
-def typed(columns):
-    return dict.fromkeys(columns) if isinstance(columns, list) else columns
-
-
 def assert_inputs(derivation, expected, mark_indirect):
     words = expected if isinstance(expected, list) else expected.split()
     found = set()
     for item in derivation.inputs:
         mark = "~" if mark_indirect and not item.kind.is_direct else ""
-        name = f"{mark}{'.'.join(item.table)}.{item.column}"
+        name = f"{mark}{item.table}.{item.column}"
         found.add(f"{name}:{item.kind}" if f"{name}:{item.kind}" in words else name)
     assert found == set(words) - set(CERTAINTY)
     return next((CERTAINTY[word] for word in words if word in CERTAINTY), Certainty.EXACT)
@@ -61,9 +58,11 @@ def in_upper_case(case):
 def test_case(case, dialect):
     if case["dialect"] == "any" and dialect == "snowflake":
         case = in_upper_case(case)
-    tables = {tuple(name.split(".")): typed(columns) for name, columns in case["tables"].items()}
     analysis = analyse(
-        case["sql"], dialect.replace("generic", ""), tables.get, case.get("boundaries", ())
+        case["sql"],
+        dialect.replace("generic", ""),
+        lookup(case["tables"]),
+        case.get("boundaries", ()),
     )
 
     if "opaque" in case:
@@ -77,7 +76,7 @@ def test_case(case, dialect):
         assert column.derivation.certainty is certainty, column.name
         assert column.derivation.volatile == (column.name in case.get("volatile", ()))
     assert_inputs(analysis.rows, case.get("rows", ""), False)
-    uses = {".".join(use.table): use for use in analysis.tables}
+    uses = {use.table: use for use in analysis.tables}
     assert set(uses) <= set(case["tables"])
     for key, attribute in (("uses", "list_uses"), ("named", "named"), ("captures", "captures")):
         for table, expected in case.get(key, {}).items():

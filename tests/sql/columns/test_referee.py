@@ -14,9 +14,10 @@ import pytest
 from ods_engine.sql.columns.analysis import analyse
 from ods_engine.sql.columns.model import Certainty, ListUse
 from tests.sql.columns.generator import NAMES, TABLES, Generator
+from tests.sql.columns.tables import lookup
 
 QUERIES = int(os.environ.get("ODS_REFEREE_QUERIES", "100"))
-COLUMNS = {(table,): dict.fromkeys(names) for table, names in TABLES.items()}
+COLUMNS = lookup(TABLES)
 REFUSED = (duckdb.ProgrammingError, duckdb.NotSupportedError, duckdb.DataError)
 
 
@@ -64,7 +65,8 @@ class Referee:
 
 
 def contents(result, names):
-    assert result is not None, "DuckDB refused the query"
+    if result is None:
+        return "DuckDB refused the query"
     return Counter(tuple(row[name] for name in names) for row in result[1])
 
 
@@ -81,16 +83,23 @@ def queries(referee):
     found = []
     for seed in range(QUERIES):
         sql = Generator(Random(seed), referee.describe).statement()
-        analysis = analyse(sql, "duckdb", COLUMNS.get)
+        analysis = analyse(sql, "duckdb", COLUMNS)
         if (result := referee.run(sql)) and not analysis.is_opaque:
             found.append((seed, sql, result, analysis))
     assert len(found) > 0.9 * QUERIES
     return found
 
 
+@pytest.fixture(autouse=True)
+def original_tables(referee):
+    yield
+    for table, names in TABLES.items():
+        referee.show(table, names)
+
+
 def reads(derivation, table, column):
     return derivation.certainty is Certainty.UNKNOWN or any(
-        item.table == (table,) and item.column == column for item in derivation.inputs
+        item.table == table and item.column == column for item in derivation.inputs
     )
 
 
@@ -100,11 +109,11 @@ def test_columns_have_duckdbs_names_and_order(queries):
 
 
 @pytest.mark.parametrize(
-    "columns_of", [COLUMNS.get, {("t",): COLUMNS["t",]}.get], ids=["known", "partly known"]
+    "find_table", [COLUMNS, lookup({"t": TABLES["t"]})], ids=["known", "partly known"]
 )
-def test_other_data_in_a_column_changes_only_what_is_said_to_use_it(referee, queries, columns_of):
+def test_other_data_in_a_column_changes_only_what_is_said_to_use_it(referee, queries, find_table):
     checked = 0
-    analysed = [(sql, result, analyse(sql, "duckdb", columns_of)) for _, sql, result, _ in queries]
+    analysed = [(sql, result, analyse(sql, "duckdb", find_table)) for _, sql, result, _ in queries]
     for table, names in TABLES.items():
         for changed in names:
             referee.show(table, [f"other_{n} as {n}" if n == changed else n for n in names])
@@ -115,8 +124,7 @@ def test_other_data_in_a_column_changes_only_what_is_said_to_use_it(referee, que
                         c.name for c in analysis.columns if not reads(c.derivation, table, changed)
                     ]
                     assert contents(referee.run(sql), kept) == contents(result, kept), (
-                        changed,
-                        sql,
+                        f"{table}.{changed}: {sql}"
                     )
                     checked += 1
         referee.show(table, names)
@@ -130,13 +138,15 @@ def test_a_column_can_come_or_go_when_the_analysis_says_so(referee, queries):
         use = random.choice(analysis.tables)
         if set(use.list_uses) - {ListUse.STAR}:
             continue
-        (table,) = use.table
+        table = use.table
         names = TABLES[table]
         taken = {*names, *use.captures, *(result[0] if use.list_uses else ())}
         for added in [name for name in NAMES if name not in taken][:1]:
             after = referee.run_with(table, [f"extra as {added}", *names], sql)
-            assert contents(after, result[0]) == contents(result, result[0]), (added, sql)
-            assert use.list_uses or after[0] == result[0], (added, sql)
+            assert contents(after, result[0]) == contents(result, result[0]), (
+                f"{table}.{added}: {sql}"
+            )
+            assert use.list_uses or after[0] == result[0], f"{table}.{added}: {sql}"
             checked += 1
         for removed in [name for name in names if name not in use.named][:1]:
             kept = [
@@ -146,7 +156,7 @@ def test_a_column_can_come_or_go_when_the_analysis_says_so(referee, queries):
             ]
             after = referee.run_with(table, [name for name in names if name != removed], sql)
             if kept:
-                assert contents(after, kept) == contents(result, kept), (removed, sql)
+                assert contents(after, kept) == contents(result, kept), f"{table}.{removed}: {sql}"
                 checked += 1
     assert checked > QUERIES / 3
 
@@ -172,12 +182,12 @@ def test_an_edit_that_keeps_a_digest_keeps_the_contents(referee, queries):
                 continue
             match = random.choice(matches)
             edited = sql[: match.start()] + random.choice(replacements) + sql[match.end() :]
-            after = analyse(edited, "duckdb", COLUMNS.get)
+            after = analyse(edited, "duckdb", COLUMNS)
             if edited == sql or after.is_opaque or after.rows.digest != before.rows.digest:
                 continue
             known = {(column.name, column.derivation.digest) for column in before.columns}
             kept = [c.name for c in after.columns if (c.name, c.derivation.digest) in known]
             if new_result := referee.run(edited):
-                assert contents(new_result, kept) == contents(result, kept), (sql, edited)
+                assert contents(new_result, kept) == contents(result, kept), f"{sql}\n{edited}"
                 checked += 1
     assert checked > QUERIES / 4

@@ -117,6 +117,19 @@
   columns: {a: t.l t.y, b: t.l t.y, c: t.s, d: t.j, e: t.s t.y, f: t.s}
   rows: t.s  # A chained call could be a macro that returns several rows.
 
+- name: a call chained onto a struct
+  dialect: duckdb
+  tables: {t: [a, b]}
+  sql: "select ({'m': a + t.b}).m.abs() as x from t"
+  columns: {x: t.a t.b}
+  rows: t.a t.b
+
+- name: a collation and a type are no columns
+  dialect: postgres
+  tables: {t: [a, b]}
+  sql: select a collate "C" as x, b::public.mood as y, b::numeric(5, 2) as z from t
+  columns: {x: t.a, y: t.b, z: t.b}
+
 - name: a CTE named like the table it reads
   dialect: any
   tables: {orders: [a, b]}
@@ -155,6 +168,18 @@
   tables: {t: null}
   sql: select a as b, b as c from t
   columns: {b: "? t.a", c: "? t.a t.b"}
+
+- name: an unknown column could have an alias's name, and DuckDB then numbers the alias
+  dialect: duckdb
+  tables: {t: null, u: [c]}
+  sql: select b, b_1 from (select t.*, u.c as b from t, u)
+  columns: {b: "? t.b u.c", b_1: "? t.b t.b_1 u.c"}
+
+- name: a star's new name is an alias too
+  dialect: duckdb
+  tables: {t: [a, b]}
+  sql: select * rename (a as x), x + 1 as y from t
+  columns: {x: t.a, b: t.b, y: t.a}
 
 - name: a name that no table has
   dialect: any

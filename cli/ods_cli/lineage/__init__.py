@@ -1,0 +1,10 @@
+"""`ods lineage`."""
+
+from ods_cli.frame.commands import Group, Planned
+from ods_cli.lineage.commands import COMMANDS
+
+lineage = Group(
+    "lineage",
+    help="Trace columns, and the impact of a change.",
+    commands=[*COMMANDS, Planned("view", "Write an explorer for the browser.")],
+)

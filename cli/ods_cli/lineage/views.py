@@ -1,0 +1,221 @@
+"""The lineage reports, for people."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from ods_cli.frame import Block, Fields, Line, Styled, Table, Title, Tree, View
+
+if TYPE_CHECKING:
+    from ods_cli.frame.blocks import Tone
+    from ods_engine.results.lineage import (
+        ColumnEdge,
+        ColumnInput,
+        ColumnsReport,
+        CompareReport,
+        EdgeKind,
+        ImpactReport,
+        LineageExportReport,
+        LineageGraphReport,
+        LineageReport,
+        ModelLineage,
+        NodeImpact,
+        Upstream,
+    )
+
+_TONES: dict[str, Tone] = {"breaks": "bad", "loses_column": "warning", "unknown": "warning"}
+_AGREEMENTS = {"not_observed": "not observed", "opaque_observed": "opaque, but observed"}
+
+
+def _heading(title: str, report: LineageReport) -> Iterator[Block]:
+    summary, observed = report.summary, report.summary.observed
+    yield Title(title)
+    yield Fields(
+        {
+            "artifacts": summary.target_dir,
+            "dialect": summary.dialect,
+            "models": f"{summary.models_analyzed} analysed, {summary.models_opaque} opaque",
+            "observed": None
+            if observed is None
+            else f"{observed.file} fills in {len(observed.stitched)} opaque model(s), and is "
+            + ("trusted" if observed.trusted else "not trusted for impact"),
+        }
+    )
+
+
+def _kind(edge: EdgeKind) -> str:
+    return edge.subtype if edge.type == "direct" else f"indirect:{edge.subtype}"
+
+
+def columns_view(report: ColumnsReport) -> View:
+    yield from _heading("Column lineage", report)
+    yield from map(_model_tree, report.models)
+    for upstream in report.upstreams:
+        yield _upstream_tree(upstream, report)
+
+
+def _model_tree(model: ModelLineage) -> Tree:
+    def inputs(items: Iterable[ColumnInput]) -> list[Tree]:
+        return [Tree(f"{item.column} ({_kind(item.edge)})") for item in items]
+
+    def labelled(name: str, confidence: str) -> str:
+        return name if confidence == "exact" else f"{name} [{confidence}]"
+
+    return Tree(
+        Styled(labelled(model.name, model.confidence), "strong"),
+        [
+            *(Tree(Styled(f"note: {note}", "warning")) for note in model.diagnostics),
+            *(Tree(labelled(c.name, c.confidence), inputs(c.inputs)) for c in model.columns),
+            *([Tree("rows shaped by", inputs(model.row_inputs))] if model.row_inputs else []),
+        ],
+    )
+
+
+def _upstream_tree(upstream: Upstream, report: ColumnsReport) -> Tree:
+    """Each column is unfolded once, where it is first met."""
+    onward: defaultdict[tuple[str, str | None], list[ColumnEdge]] = defaultdict(list)
+    for edge in report.trail:
+        onward[edge.source.node, edge.source.column].append(edge)
+    pending: list[tuple[str, str | None, list[Tree]]] = []
+
+    def hop(node: str, column: str | None, kind: EdgeKind) -> Tree:
+        name = report.names[node]
+        label = f"{name}.{column}" if column is not None else f"rows of {name}"
+        children: list[Tree] = []
+        pending.append((node, column, children))
+        return Tree(f"{label} ({_kind(kind)})", children)
+
+    columns = [
+        Tree(
+            column.name,
+            [hop(use.node, use.name, use.edge) for use in column.used_by]
+            or [Tree(Styled("no known use", "muted"))],
+        )
+        for column in upstream.columns
+    ]
+    shown = set()
+    for node, column, children in pending:
+        edges = onward.get((node, column), [])
+        if edges and (node, column) in shown:
+            children.append(Tree(Styled("continued elsewhere in this tree", "muted")))
+        else:
+            shown.add((node, column))
+            children += [hop(e.to.node, e.to.column, e.kind) for e in edges]
+    return Tree(Styled(f"{upstream.name} ({upstream.kind}) is used by", "strong"), columns)
+
+
+def impact_view(report: ImpactReport) -> View:
+    yield from _heading("Downstream impact", report)
+    verdicts = Counter(node.verdict for node in report.impact.nodes.values())
+    yield Fields(
+        {
+            "changes": len(report.changes),
+            "must run": len(report.run),
+            "known to break": verdicts["breaks"],
+            "unknown": verdicts["unknown"],
+            "skipped": len({reader.node for reader in report.impact.pruned}),
+            "not downstream": report.untouched,
+        }
+    )
+    if not report.impact.nodes:
+        yield Line("Nothing downstream is affected.")
+    yield from map(_impact_tree, report.impact.nodes.values())
+    yield Table(
+        ["model", "reads", "changed columns that it doesn't use"],
+        [
+            (reader.node, ".".join(reader.upstream), ", ".join(reader.unused_changed_columns))
+            for reader in report.impact.pruned
+        ],
+        "Skipped",
+    )
+    yield Table(
+        ["model", "must change", "would lack", "would add"],
+        [
+            (
+                contract.node,
+                Styled("yes", "bad") if contract.must_change else "no",
+                ", ".join(contract.missing_columns) or None,
+                ", ".join(contract.undeclared_columns) or None,
+            )
+            for contract in report.contracts
+        ],
+        "Enforced contracts",
+    )
+    yield Table(
+        ["exposure", "type", "owner", "reads"],
+        [(each.name, each.type, each.owner, ", ".join(each.reads)) for each in report.exposures],
+        "Exposures",
+    )
+    yield Fields({"tests that run": len(report.tests) or None, "to build": report.command})
+
+
+def _impact_tree(node: NodeImpact) -> Tree:
+    lineage = "" if node.lineage == "parsed" else f" [{node.lineage}]"
+    label = f"{node.name}: {node.verdict.replace('_', ' ')}{lineage}"
+    changed = [name for name in node.changed_columns if name not in node.lost_columns]
+    lines = [
+        *(["any row may change"] if node.rows_changed else []),
+        *([f"loses {', '.join(node.lost_columns)}"] if node.lost_columns else []),
+        *([f"changed columns: {', '.join(changed)}"] if changed else []),
+        *dict.fromkeys(reason.message for reason in node.reasons),
+    ]
+    return Tree(Styled(label, _TONES.get(node.verdict, "strong")), list(map(Tree, lines)))
+
+
+def compare_view(report: CompareReport) -> View:
+    totals = report.comparison
+    yield from _heading("Static and observed lineage", report)
+    yield Fields(
+        {
+            "records": f"{report.records} read, {report.skipped} without two tables",
+            "edges": f"{totals.matched} matched, {totals.matched_indirect} matched as indirect, "
+            f"{totals.missing} missed, {totals.unobserved} not observed",
+            "tables outside the project": totals.outside_project or None,
+            "precision": None if report.precision is None else f"{report.precision:.1%}",
+            "recall": None if report.recall is None else f"{report.recall:.1%}",
+        }
+    )
+    yield Table(
+        ["model", "verdict", "matched", "missed", "not observed"],
+        [
+            (
+                model.node,
+                _AGREEMENTS.get(model.agreement, model.agreement),
+                model.matched + model.matched_indirect,
+                len(model.missing),
+                len(model.unobserved),
+            )
+            for model in totals.models
+        ],
+    )
+    yield Table(
+        ["model", "column", "observed input"],
+        [
+            (model.node, edge.output, ".".join([*edge.source.relation, edge.source.column]))
+            for model in totals.models
+            for edge in model.missing
+        ],
+        "Missed",
+    )
+
+
+def export_view(report: LineageExportReport) -> View:
+    yield from _heading("OpenLineage export", report)
+    events = (
+        f"{report.events} {report.event_type}s, {report.with_column_lineage} with column lineage"
+    )
+    yield Fields({"wrote": report.output_file, "events": events})
+
+
+def graph_view(report: LineageGraphReport) -> View:
+    yield from _heading("Lineage graph", report)
+    yield Fields(
+        {
+            "wrote": f"{report.output_file} ({report.format})",
+            "nodes": report.nodes,
+            "node edges": report.node_edges,
+            "column edges": report.column_edges,
+        }
+    )

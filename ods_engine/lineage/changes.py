@@ -1,0 +1,180 @@
+"""The changes that an impact analysis starts from: named columns, or all that differs."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import cast, get_args
+
+from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.lineage.graph import Dataset, LineageGraph
+from ods_engine.results.lineage import ChangeKind
+from ods_engine.sql.columns.model import Certainty
+from ods_engine.sql.normal_form import normal_form
+
+#: Config that differs between targets, or that leaves the contents alone.
+_INERT_CONFIG = {
+    *("access", "alias", "contract", "database", "description", "docs", "enabled", "freshness"),
+    *("grants", "group", "meta", "persist_docs", "schema", "state", "tags", "target_database"),
+    "target_schema",
+}
+
+
+@dataclass
+class Difference:
+    """How one dataset changes."""
+
+    #: Why any row may change.
+    rows: str | None = None
+    columns: dict[str, ChangeKind] = field(default_factory=dict)
+    reordered: bool = False
+    #: It may gain or lose columns that we can't name.
+    unknown_list: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.rows or self.columns or self.reordered or self.unknown_list)
+
+    @property
+    def changes_list(self) -> bool:
+        is_resized = any(kind != "modified" for kind in self.columns.values())
+        return is_resized or self.unknown_list or self.reordered
+
+    def mark(self, column: str, kind: ChangeKind) -> None:
+        if self.columns.get(column, "modified") == "modified":
+            self.columns[column] = kind
+
+    def merge(self, other: "Difference") -> None:
+        self.rows = self.rows or other.rows
+        self.reordered |= other.reordered
+        self.unknown_list |= other.unknown_list
+        for column, kind in other.columns.items():
+            self.mark(column, kind)
+
+
+def named_changes(graph: LineageGraph, specs: Iterable[str]) -> dict[str, Difference]:
+    """Each spec is `MODEL.COLUMN[=KIND]`."""
+    changes: dict[str, Difference] = {}
+    for spec in specs:
+        text, equals, word = spec.rpartition("=")
+        text, word = (text, word.strip().lower()) if equals else (spec, "modified")
+        if word not in get_args(ChangeKind):
+            raise OdsError(
+                ErrorCode.UNKNOWN_NAME,
+                f"`{word}` is not a kind of change",
+                "use modified, added or removed",
+            )
+        dataset, column = graph.find_column(text.strip())
+        assert column is not None
+        is_absent = dataset.columns is not None and column not in graph.column_names(dataset)
+        if word != "added" and is_absent and not _is_still_read(graph, dataset, column):
+            raise graph.no_such_column(dataset, column, "For a new column, add `=added`.")
+        changes.setdefault(dataset.id, Difference()).mark(column, cast(ChangeKind, word))
+    return changes
+
+
+def _is_still_read(graph: LineageGraph, dataset: Dataset, column: str) -> bool:
+    """Whether some model still spells a column that is gone."""
+    return any(
+        column in use.named
+        for reader in graph.readers[dataset.id]
+        if reader.analysis is not None
+        for use in reader.analysis.tables
+        if use.table == dataset.id
+    )
+
+
+def differences(
+    base: LineageGraph, current: LineageGraph
+) -> tuple[dict[str, Difference], list[str]]:
+    """How each dataset differs from the base's, and the ids of those whose own code does."""
+    found: dict[str, Difference] = {}
+    edited = []
+    for key, now in current.datasets.items():
+        before = base.datasets.get(key)
+        if before is None:
+            difference = Difference(rows=None if now.node is None else "it is new")
+            is_edited = True
+        else:
+            is_edited = _code(before, base) != _code(now, current) or _lacks_sql(before, now)
+            difference = _difference(before, now, is_edited)
+        if difference:
+            found[key] = difference
+            if is_edited or not now.is_query:
+                edited.append(key)
+    return found, edited
+
+
+def _lacks_sql(*versions: Dataset) -> bool:
+    return any(
+        each.is_query and each.sql is None and not (each.node and each.node.is_python)
+        for each in versions
+    )
+
+
+def _code(dataset: Dataset, graph: LineageGraph) -> object:
+    """What defines it, spelled the same in every target."""
+    node = dataset.node
+    if node is None:
+        return None
+    if dataset.kind == "source":
+        return (dataset.relation or ())[-1:], node.raw.get("identifier")
+    if dataset.kind == "seed":
+        return node.raw.get("checksum"), _config(dataset)
+    if dataset.sql is None:
+        return node.code.replace("\r\n", "\n"), node.parents, _config(dataset)
+    related = [node, *graph.project.inlined_ancestry(node)]
+    ids = {str(each.raw["relation_name"]): each.id for each in related if each.relation}
+    pattern = "|".join(map(re.escape, sorted(ids, key=len, reverse=True))) or "(?!)"
+    sql = re.sub(pattern, lambda match: ids[match[0]], dataset.sql)
+    return normal_form(sql, graph.dialect), _branches(dataset), _config(dataset)
+
+
+def _config(dataset: Dataset) -> dict[str, object]:
+    config = dataset.node.config if dataset.node else {}
+    # Versions of dbt differ in which empty defaults they write.
+    return {
+        key: value
+        for key, value in config.items()
+        if key not in _INERT_CONFIG and (any(value.values()) if isinstance(value, dict) else value)
+    }
+
+
+def _branches(dataset: Dataset) -> list[str] | None:
+    """The compiled SQL of an incremental shows only one branch."""
+    return dataset.node.code.split() if dataset.node and dataset.node.has_branches else None
+
+
+def _difference(before: Dataset, now: Dataset, is_edited: bool) -> Difference:
+    difference = Difference()
+    if before.columns is not None and now.columns is not None:
+        for name in now.columns.keys() - before.columns.keys():
+            difference.mark(name, "added")
+        for name in before.columns.keys() - now.columns.keys():
+            difference.mark(name, "removed")
+        shared = [name for name in now.columns if name in before.columns]
+        difference.reordered = shared != [name for name in before.columns if name in now.columns]
+    if _lacks_sql(before, now):
+        return Difference("one of the builds has no compiled SQL for it", unknown_list=True)
+    if not now.is_query:
+        is_unhashed = ((now.node and now.node.raw.get("checksum")) or {}).get("name") == "path"
+        if is_edited or is_unhashed:
+            difference.rows = (
+                "its file is too large for dbt to hash" if is_unhashed else "it changed"
+            )
+        return difference
+    if before.is_opaque or now.is_opaque or before.analysis is None or now.analysis is None:
+        # A stale catalog says nothing about an opaque model's new code.
+        return Difference("its code changed", unknown_list=True) if is_edited else Difference()
+    if _config(before) != _config(now):
+        difference.rows = "its config changed"
+    elif before.analysis.rows.digest != now.analysis.rows.digest:
+        difference.rows = "the logic that picks its rows changed"
+    elif _branches(before) != _branches(now):
+        difference.rows = "it is incremental, and its code changed"
+    digests = {column.name: column.derivation.digest for column in before.analysis.columns}
+    for column in now.analysis.columns:
+        is_unknown = is_edited and column.derivation.certainty is Certainty.UNKNOWN
+        if column.name in digests and (
+            digests[column.name] != column.derivation.digest or is_unknown
+        ):
+            difference.mark(column.name, "modified")
+    return difference

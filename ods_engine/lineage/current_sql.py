@@ -1,0 +1,124 @@
+"""Finds each model's compiled SQL, without running dbt and without ever using stale SQL.
+
+A node that `ods state build` reused was not compiled, so the manifest has no SQL for it. Its
+record has two digests: of everything that its compile read, and of the SQL that came out. While
+the first still stands, any text that matches the second is its current SQL, wherever it was found.
+"""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from sqlglot.tokenizer_core import TokenType
+
+from ods_engine.digests import keyed_digest
+from ods_engine.errors import OdsError
+from ods_engine.lineage.graph import EPHEMERAL_PREFIX, QUERY_KINDS
+from ods_engine.offline.desk import Desk, existing_store
+from ods_engine.planning.fingerprints import ALGORITHM
+from ods_engine.planning.planner import record_key
+from ods_engine.project.graph import Node, Project
+from ods_engine.runs.workspace import digest_key
+from ods_engine.settings import Settings
+from ods_engine.sql.normal_form import normal_form
+from ods_engine.sql.parsing import MAX_SQL_CHARS, UnreadableSqlError, tokenize
+
+log = logging.getLogger(__name__)
+
+_CALL = re.compile(r"\{\{-?\s*(ref|source|config|this)\b(.*?)\}\}|\{#.*?#\}", re.DOTALL)
+_QUOTED = re.compile(r"""['"]([^'"]+)['"]""")
+
+
+def current_sql(project: Project, settings: Settings, vars: Mapping[str, Any]) -> dict[str, str]:
+    """By node id. A node is left out when none of its SQL is known to be current."""
+    nodes = [node for node in project.of_kind(*QUERY_KINDS) if not node.is_python]
+    found = {node.id: node.compiled_code for node in nodes if node.compiled_code}
+    if missing := [node for node in nodes if node.id not in found and not node.is_ephemeral]:
+        try:
+            found.update(_recorded(missing, project, settings, vars))
+        except OdsError as error:
+            log.warning("couldn't look up reused models in the state: %s", error.message)
+    for node in nodes:
+        if node.id in found and not node.is_ephemeral:
+            for parent in project.inlined_ancestry(node):
+                if parent.is_ephemeral and parent.id not in found:
+                    found.update(_inlined(parent, found[node.id], project.dialect))
+    return found
+
+
+def _recorded(
+    nodes: list[Node], project: Project, settings: Settings, vars: Mapping[str, Any]
+) -> Iterator[tuple[str, str]]:
+    with existing_store(settings) as database:
+        if database is None:
+            return
+        desk = Desk(settings, project, database, vars, None)
+        key = digest_key(settings, database)
+    records = desk.records.by_key if desk.records else {}
+    for node in nodes:
+        record = records.get(record_key(project, node))
+        if (
+            record is None
+            or record.fingerprint is None
+            or record.fingerprint.algorithm != ALGORITHM
+        ):
+            continue
+        basis = desk.planner.fingerprinter.body_basis(node)
+        digests = {
+            part.rendered
+            for name, part in record.fingerprint.components.items()
+            if name in ("sql", "sql_incremental") and basis is not None and part.basis == basis
+        }
+        for sql in _candidates(node, project, settings.target_dir) if digests else ():
+            if keyed_digest(key, normal_form(sql, project.dialect)) in digests:
+                yield node.id, sql
+                break
+
+
+def _candidates(node: Node, project: Project, target_dir: Path) -> Iterator[str]:
+    """Guesses. None is believed until its digest matches."""
+    source = Path(str(node.raw.get("package_name")), str(node.raw.get("original_file_path")))
+    own_name = Path(str(node.raw.get("path"))).name
+    for path in (target_dir / "compiled" / source, target_dir / "compiled" / source / own_name):
+        sql = None
+        with suppress(OSError, ValueError):
+            if path.is_file() and path.stat().st_size <= MAX_SQL_CHARS:
+                sql = path.read_bytes().decode()
+        if sql:
+            yield sql
+    # Some versions of dbt write no file for a snapshot, and a fresh checkout has none at all.
+    relations = {
+        parent.name if parent.kind != "source" else project.label(parent): parent
+        for parent in project.inlined_ancestry(node)
+    }
+
+    def rendered(call: re.Match[str]) -> str:
+        names = _QUOTED.findall(call[2] or "")
+        wanted = ".".join(names if call[1] == "source" else names[-1:])
+        target = node if call[1] == "this" else relations.get(wanted)
+        return str(target.raw.get("relation_name")) if target and call[1] != "config" else ""
+
+    yield _CALL.sub(rendered, node.code)
+
+
+def _inlined(ephemeral: Node, reader_sql: str, dialect: str) -> Iterator[tuple[str, str]]:
+    """An ephemeral model has no record, but its reader's SQL holds it as a CTE."""
+    names = {EPHEMERAL_PREFIX + str(name) for name in (ephemeral.name, ephemeral.raw.get("alias"))}
+    try:
+        tokens = tokenize(reader_sql, dialect)
+    except UnreadableSqlError:
+        return
+    for place, token in enumerate(tokens[:-2]):
+        if token.text in names and tokens[place + 2].token_type is TokenType.L_PAREN:
+            if tokens[place + 1].token_type is not TokenType.ALIAS:
+                continue
+            depth = 0
+            for inner in tokens[place + 2 :]:
+                kind = inner.token_type
+                depth += (kind is TokenType.L_PAREN) - (kind is TokenType.R_PAREN)
+                if not depth:
+                    yield ephemeral.id, reader_sql[tokens[place + 2].end + 1 : inner.start]
+                    return

@@ -1,0 +1,201 @@
+"""A project's datasets, joined column by column."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.project.graph import Node, Project
+from ods_engine.results.lineage import Confidence, EdgeKind, RelationColumn
+from ods_engine.sql.columns.dialects import rules_for
+from ods_engine.sql.columns.model import Certainty, Kind, QueryAnalysis, TableColumns
+from ods_engine.sql.names import TableName
+
+#: dbt inlines an ephemeral model as a CTE whose name starts so.
+EPHEMERAL_PREFIX = "__dbt__cte__"
+QUERY_KINDS = ("model", "snapshot")
+EDGE_KINDS = {
+    kind: EdgeKind(type="direct" if kind.is_direct else "indirect", subtype=kind.value)
+    for kind in Kind
+}
+CONFIDENCE: dict[Certainty, Confidence] = {
+    Certainty.EXACT: "exact",
+    Certainty.INFERRED: "inferred",
+    Certainty.UNKNOWN: "unknown",
+}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A model, snapshot, seed or source, or a table that some SQL names directly."""
+
+    id: str
+    name: str
+    kind: str
+    relation: TableName | None
+    node: Node | None = None
+    #: None when they are unknown.
+    columns: TableColumns | None = None
+    #: Its tables are datasets' ids. None for a dataset that nothing in the project derives.
+    analysis: QueryAnalysis | None = None
+    #: The datasets that it declares or that its SQL reads.
+    parents: tuple[str, ...] = ()
+    #: For a source: the node that builds the same relation.
+    mirrors: str | None = None
+    is_observed: bool = False
+    #: Its compiled SQL, if that is known to be current. Held in memory only.
+    sql: str | None = field(default=None, repr=False)
+
+    @property
+    def is_query(self) -> bool:
+        return self.kind in QUERY_KINDS
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return self.node is not None and self.node.is_ephemeral
+
+    @property
+    def is_opaque(self) -> bool:
+        return self.is_query and (self.analysis is None or self.analysis.is_opaque)
+
+    @property
+    def confidence(self) -> Confidence | None:
+        if self.analysis is None or not self.is_query:
+            return None
+        if self.is_observed:
+            return "observed"
+        if self.is_opaque:
+            return "unknown"
+        parts = [self.analysis.rows, *(column.derivation for column in self.analysis.columns)]
+        return "inferred" if any(part.certainty for part in parts) else "exact"
+
+    @property
+    def address(self) -> list[str]:
+        """Its relation's parts, or its name when it has no relation."""
+        return list(self.relation or [self.name])
+
+    def column_address(self, column: str) -> RelationColumn:
+        return RelationColumn(relation=self.address, column=column)
+
+
+class Edge(NamedTuple):
+    source: str
+    column: str
+    target: str
+    #: None when it shapes the target's rows.
+    output: str | None
+    kind: Kind
+
+
+@dataclass(frozen=True)
+class LineageGraph:
+    project: Project
+    dialect: str
+    #: Parents first, unless tables that are named directly close a loop.
+    datasets: Mapping[str, Dataset]
+    warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def queries(self) -> list[Dataset]:
+        return [dataset for dataset in self.datasets.values() if dataset.is_query]
+
+    @cached_property
+    def readers(self) -> Mapping[str, list[Dataset]]:
+        readers: dict[str, list[Dataset]] = {key: [] for key in self.datasets}
+        for dataset in self.datasets.values():
+            for parent in dataset.parents:
+                readers[parent].append(dataset)
+        return readers
+
+    @cached_property
+    def layers(self) -> Mapping[str, int]:
+        layers: dict[str, int] = {}
+        for dataset in self.datasets.values():
+            above = (layers[parent] + 1 for parent in dataset.parents if parent in layers)
+            layers[dataset.id] = max(above, default=0)
+        return layers
+
+    def edges_into(self, dataset: Dataset) -> Iterator[Edge]:
+        if dataset.analysis is None:
+            return
+        for column in dataset.analysis.columns:
+            for table, name, kind in column.derivation.inputs:
+                yield Edge(table, name, dataset.id, column.name, kind)
+        for table, name, kind in dataset.analysis.rows.inputs:
+            yield Edge(table, name, dataset.id, None, kind)
+
+    @cached_property
+    def edges_from(self) -> Mapping[str, Mapping[str, list[Edge]]]:
+        """By dataset and column."""
+        edges: dict[str, dict[str, list[Edge]]] = {key: defaultdict(list) for key in self.datasets}
+        for dataset in self.datasets.values():
+            for edge in self.edges_into(dataset):
+                edges[edge.source][edge.column].append(edge)
+        return {key: dict(by_column) for key, by_column in edges.items()}
+
+    def column_names(self, dataset: Dataset) -> list[str]:
+        """Its known columns, and any others that it is seen to have or that a reader uses."""
+        own = [column.name for column in dataset.analysis.columns] if dataset.analysis else []
+        return list(dict.fromkeys([*(dataset.columns or ()), *own, *self.edges_from[dataset.id]]))
+
+    @cached_property
+    def _by_name(self) -> Mapping[str, list[Dataset]]:
+        """A label wins over a bare name, so `orders` is the model and not `raw.orders`."""
+        exact, loose = defaultdict(list), defaultdict(list)
+        for dataset in self.datasets.values():
+            exact[dataset.id].append(dataset)
+            exact[dataset.name].append(dataset)
+            if dataset.node is not None:
+                loose[dataset.node.name].append(dataset)
+        return {**loose, **exact}
+
+    def find(self, name: str) -> Dataset:
+        matches = self._by_name.get(name, [])
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            ids = ", ".join(dataset.id for dataset in matches)
+            raise OdsError(ErrorCode.UNKNOWN_NAME, f"`{name}` could be {ids}", "use one of the ids")
+        close = difflib.get_close_matches(name, [each.name for each in self.datasets.values()])
+        raise OdsError(
+            ErrorCode.UNKNOWN_NAME,
+            f"the project has no model, seed, snapshot or source `{name}`",
+            f"did you mean {', '.join(close)}?" if close else "`ods lineage columns` lists them",
+        )
+
+    def find_column(self, text: str, optional: bool = False) -> tuple[Dataset, str | None]:
+        """`MODEL.COLUMN`, where either part can hold dots. With `optional`, also `MODEL` alone."""
+        if optional and text in self._by_name:
+            return self.find(text), None
+        dots = [place for place, character in enumerate(text[:-1]) if character == "."]
+        if not dots and not optional:
+            raise OdsError(ErrorCode.UNKNOWN_NAME, f"`{text}` names no column", "use MODEL.COLUMN")
+        known = [place for place in dots if text[:place] in self._by_name]
+        place = (known or dots or [len(text)])[-1]
+        dataset = self.find(text[:place])
+        return dataset, self.spell(dataset, text[place + 1 :])
+
+    def spell(self, dataset: Dataset, column: str) -> str:
+        """A column's name as the dataset has it, however it was typed."""
+        quoted = len(column) > 2 and column[0] == column[-1] and column[0] in '"`'
+        column = column[1:-1] if quoted else column
+        names = self.column_names(dataset)
+        if column in names:
+            return column
+        folded = rules_for(self.dialect).fold(column, quoted)
+        alike = [] if quoted else [name for name in names if name.lower() == column.lower()]
+        return alike[0] if len(alike) == 1 else folded
+
+    def no_such_column(self, dataset: Dataset, column: str, advice: str = "") -> OdsError:
+        names = self.column_names(dataset)
+        close = difflib.get_close_matches(column, names)
+        listing = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
+        hint = f"did you mean {', '.join(close)}?" if close else f"its columns are {listing}."
+        return OdsError(
+            ErrorCode.UNKNOWN_NAME,
+            f"`{dataset.name}` has no column `{column}`",
+            f"{hint} {advice}".strip() if names else "run `dbt docs generate` to list its columns",
+        )

@@ -1,0 +1,189 @@
+"""What must run after a change, what can be skipped, and whom it concerns."""
+
+import shlex
+from collections.abc import Collection, Iterator, Mapping
+
+from ods_engine.lineage.changes import Difference, differences, named_changes
+from ods_engine.lineage.graph import Dataset, LineageGraph
+from ods_engine.lineage.propagation import VERDICTS, Effect, propagate
+from ods_engine.project.graph import Node
+from ods_engine.results.lineage import (
+    Change,
+    Impact,
+    ImpactReason,
+    ImpactReport,
+    LineageSummary,
+    NodeImpact,
+    PrunedReader,
+    ReachedContract,
+    ReachedExposure,
+)
+
+
+def impact_report(
+    graph: LineageGraph,
+    specs: Collection[str],
+    builds: tuple[LineageGraph, LineageGraph] | None,
+    summary: LineageSummary,
+) -> ImpactReport:
+    """`builds` are the base and the present one, both without observed lineage."""
+    base = builds[0] if builds else None
+    changes, edited = differences(*builds) if builds else ({}, [])
+    # The rest of `changes` follows from these, and is kept in case propagation missed any.
+    origins = {key: changes[key] for key in edited}
+    for key, difference in named_changes(graph, specs).items():
+        origins[key] = changes.setdefault(key, Difference())
+        origins[key].merge(difference)
+    state, effects = propagate(graph, changes)
+
+    nodes: dict[str, NodeImpact] = {}
+    for key, dataset in graph.datasets.items():
+        effect = effects.get(key, Effect())
+        is_buildable = dataset.is_query or dataset.kind == "seed"
+        if effect.causes or (
+            is_buildable and key in changes and (key in edited or key not in origins)
+        ):
+            nodes[key] = _node_impact(dataset, effect, state[key], key in edited, nodes)
+    reached = {key for key in graph.datasets if state[key] or key in nodes}
+    pruned = list(_pruned(graph, state, {*nodes, *origins}))
+    deleted = [each for each in base.datasets.values() if _is_deleted(each, graph)] if base else []
+    to_build = [
+        dataset
+        for key, dataset in graph.datasets.items()
+        if (key in nodes or key in origins) and dataset.node and dataset.node.is_buildable
+    ]
+    near = reached | {reader.node for reader in pruned}
+    return ImpactReport(
+        summary=summary,
+        warnings=[
+            *graph.warnings,
+            *(f"in the base, {text}" for text in (base.warnings if base else ())),
+        ],
+        changes=[
+            *(change for key in origins for change in _listed(graph.datasets[key], origins[key])),
+            *(change for each in deleted for change in _listed(each, Difference("it is deleted"))),
+        ],
+        changed_models=sorted([*edited, *(each.id for each in deleted)]),
+        run=sorted(dataset.id for dataset in to_build if dataset.id in nodes),
+        impact=Impact(
+            nodes=dict(sorted(nodes.items(), key=lambda item: VERDICTS.index(item[1].verdict))),
+            pruned=pruned,
+        ),
+        exposures=[
+            _exposure(node, reached)
+            for node in graph.project.of_kind("exposure")
+            if reached.intersection(node.parents)
+        ],
+        contracts=[
+            *(
+                c
+                for key in graph.datasets
+                if key in reached and (c := _contract(graph, key, state[key]))
+            ),
+            *(
+                c
+                for each in deleted
+                if base and (c := _contract(base, each.id, _all_removed(each)))
+            ),
+        ],
+        tests=sorted(
+            graph.project.label(node)
+            for node in graph.project.of_kind("test", "unit_test")
+            if reached.intersection(node.parents)
+        ),
+        untouched=sum(key not in near and bool(d.node) for key, d in graph.datasets.items()),
+        command=shlex.join(["ods", "state", "build", "-s", *(each.name for each in to_build)])
+        if to_build
+        else None,
+    )
+
+
+def _is_deleted(dataset: Dataset, graph: LineageGraph) -> bool:
+    return dataset.node is not None and dataset.id not in graph.datasets
+
+
+def _all_removed(dataset: Dataset) -> Difference:
+    declared = dataset.node.raw.get("columns") if dataset.node else None
+    return Difference(columns=dict.fromkeys(dataset.columns or declared or (), "removed"))
+
+
+def _node_impact(
+    dataset: Dataset,
+    effect: Effect,
+    total: Difference,
+    is_edited: bool,
+    earlier: Mapping[str, NodeImpact],
+) -> NodeImpact:
+    own = []
+    if is_edited or not effect.causes:
+        message = total.rows if total.rows and not effect.causes else "it differs from the base"
+        own.append(ImpactReason(reason="changed", message=message))
+    is_inferred = dataset.confidence in ("inferred", "observed") or (
+        bool(effect.causes)
+        and not own
+        and all(key in earlier and earlier[key].lineage == "opaque" for key in effect.causes)
+    )
+    return NodeImpact(
+        name=dataset.name,
+        verdict=effect.verdict,
+        lineage="opaque" if dataset.is_opaque else "inferred" if is_inferred else "parsed",
+        reasons=[*own, *effect.reasons],
+        changed_columns=sorted(total.columns),
+        lost_columns=sorted(name for name, kind in total.columns.items() if kind == "removed"),
+        rows_changed=bool(total.rows),
+    )
+
+
+def _listed(dataset: Dataset, difference: Difference) -> Iterator[Change]:
+    key, relation = dataset.id, dataset.address
+    if difference.rows:
+        yield Change(change="rows", node=key, relation=relation, why=difference.rows)
+    for name, kind in sorted(difference.columns.items()):
+        column = dataset.column_address(name)
+        yield Change(change="column", node=key, relation=relation, column=column, kind=kind)
+    if difference.reordered:
+        yield Change(change="order", node=key, relation=relation)
+
+
+def _pruned(
+    graph: LineageGraph, state: Mapping[str, Difference], running: Collection[str]
+) -> Iterator[PrunedReader]:
+    for reader in graph.queries:
+        for parent in reader.parents:
+            if state[parent] and reader.id not in running:
+                yield PrunedReader(
+                    node=reader.id,
+                    upstream=graph.datasets[parent].address,
+                    unused_changed_columns=sorted(state[parent].columns),
+                )
+
+
+def _exposure(node: Node, reached: set[str]) -> ReachedExposure:
+    owner = node.raw.get("owner") or {}
+    contact = owner.get("name") or owner.get("email")
+    return ReachedExposure(
+        unique_id=node.id,
+        name=node.name,
+        type=node.raw.get("type"),
+        owner=", ".join(contact) if isinstance(contact, list) else contact,
+        url=node.raw.get("url"),
+        reads=sorted(reached.intersection(node.parents)),
+    )
+
+
+def _contract(graph: LineageGraph, key: str, change: Difference) -> ReachedContract | None:
+    dataset = graph.datasets[key]
+    if dataset.node is None or not (dataset.node.config.get("contract") or {}).get("enforced"):
+        return None
+    promised = {graph.spell(dataset, name) for name in dataset.node.raw.get("columns") or ()}
+    removed, added, modified = (
+        {name for name, found in change.columns.items() if found == kind}
+        for kind in ("removed", "added", "modified")
+    )
+    return ReachedContract(
+        node=key,
+        missing_columns=sorted(promised & removed),
+        undeclared_columns=sorted(added - promised),
+        changed_columns=sorted(promised & modified),
+        must_change=bool(promised & removed or added - promised),
+    )

@@ -1,0 +1,50 @@
+"""Links to a relation in the warehouse's own UI."""
+
+import re
+from typing import TypedDict
+from urllib.parse import quote
+
+from ods_engine.lineage.graph import Dataset
+from ods_engine.settings import Settings
+
+_HOST = re.compile(r"(?:https://)?([a-z0-9.-]+(?::\d+)?)(?:[/?#].*)?", re.IGNORECASE)
+
+
+class Link(TypedDict, total=False):
+    """The fields of `Linked`."""
+
+    relation: str | None
+    relation_url: str
+    relation_url_label: str
+    relation_url_unavailable: str
+
+
+def databricks_host(settings: Settings) -> str | None:
+    configured = (
+        setting.value
+        for setting in settings.config.under("providers")
+        if setting.path[2:] == ("settings", "host") and isinstance(setting.value, str)
+        if (kind := settings.config.settings.get((*setting.path[:2], "kind")))
+        if kind.value == "databricks"
+    )
+    return settings.env.get("DATABRICKS_HOST") or next(configured, None)
+
+
+def link(dataset: Dataset, adapter: str, host: str | None) -> Link:
+    relation = ".".join(dataset.relation) if dataset.relation else None
+    # Only the host is kept, so a credential or a query in the setting never reaches a link.
+    match = _HOST.fullmatch((host or "").strip())
+    if adapter != "databricks":
+        why = f"ODS has no links into {adapter or 'this warehouse'}"
+    elif match is None:
+        why = "set DATABRICKS_HOST to the workspace's https URL"
+    elif len(dataset.relation or ()) != 3:
+        why = "it has no catalog, schema and table"
+    else:
+        path = "/".join(quote(part, safe="") for part in dataset.address)
+        return Link(
+            relation=relation,
+            relation_url=f"https://{match[1]}/explore/data/{path}",
+            relation_url_label="Open in Catalog Explorer",
+        )
+    return Link(relation=relation, relation_url_unavailable=why)

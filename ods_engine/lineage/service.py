@@ -1,0 +1,270 @@
+"""The lineage questions that a surface can ask."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, get_args
+
+from ods_engine.errors import ErrorCode, ExitStatus, OdsError
+from ods_engine.lineage import formats, listing
+from ods_engine.lineage.building import Analyser, GraphBuilder
+from ods_engine.lineage.cache import ANALYZER, AnalysisCache
+from ods_engine.lineage.current_sql import current_sql
+from ods_engine.lineage.document import graph_document
+from ods_engine.lineage.graph import Dataset, LineageGraph
+from ods_engine.lineage.impact import impact_report
+from ods_engine.lineage.links import Link, databricks_host, link
+from ods_engine.lineage.observed import compare_report, stitched
+from ods_engine.lineage.observed_file import Observed, read_observed
+from ods_engine.lineage.warehouse_columns import WarehouseColumns
+from ods_engine.project.manifest import load_project
+from ods_engine.project.settings import newer_file
+from ods_engine.results.lineage import (
+    ColumnsReport,
+    CompareReport,
+    ImpactReport,
+    LineageDocument,
+    LineageExportReport,
+    LineageFormat,
+    LineageGraphReport,
+    LineageSummary,
+    ObservedSummary,
+)
+from ods_engine.settings import Settings
+from ods_engine.sql.columns.analysis import analyse
+from ods_engine.sql.columns.dialects import rules_for
+
+DIALECTS = "bigquery databricks duckdb postgres redshift snowflake spark trino generic"
+
+
+class Lineage:
+    """Column lineage from dbt's artifacts. It runs no dbt and reaches no warehouse.
+
+    The artifacts are read once, at the first question. Make a new one to see a later build.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        dialect: str | None = None,
+        observed: str | Path | None = None,
+        trust_observed: bool = False,
+        vars: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._dialect = None if dialect is None else dialect.lower()
+        if self._dialect is not None and self._dialect not in DIALECTS.split():
+            hint = f"use one of {', '.join(DIALECTS.split())}"
+            raise OdsError(ErrorCode.UNKNOWN_NAME, f"`{dialect}` is not a dialect", hint)
+        if trust_observed and observed is None:
+            raise _usage("there is no observed lineage to trust", "pass --observed FILE too")
+        self._settings = settings
+        self._observed_path = None if observed is None else self._path(observed)
+        self._trust_observed = trust_observed
+        self._vars = vars or {}
+        self._host = databricks_host(settings)
+        self._seconds = 0.0
+
+    def columns(self, model: str | None = None) -> ColumnsReport:
+        """Of every dataset, or of one. For one seed or source, also all that is downstream."""
+        graph = self._graph
+        chosen = [graph.find(model)] if model is not None else graph.datasets.values()
+        datasets = sorted(chosen, key=lambda dataset: dataset.id)
+        upstreams = [dataset for dataset in datasets if not dataset.is_query]
+        followed = upstreams if model is not None else []
+        return ColumnsReport(
+            summary=self._summary(graph),
+            warnings=list(graph.warnings),
+            models=[listing.model_lineage(graph, d, self._link) for d in datasets if d.is_query],
+            upstreams=[listing.upstream(graph, d, self._link, bool(followed)) for d in upstreams],
+            names={key: dataset.name for key, dataset in graph.datasets.items()},
+            trail=[listing.column_edge(e) for d in followed for e in listing.trail(graph, d)],
+        )
+
+    def impact(self, columns: Sequence[str] = (), base: str | Path | None = None) -> ImpactReport:
+        """Each of `columns` is `MODEL.COLUMN[=KIND]`. `base` is another build's target folder."""
+        specs = [columns] if isinstance(columns, str) else columns
+        if base is None and not specs:
+            hint = "pass --column MODEL.COLUMN or --base DIR"
+            raise OdsError(ErrorCode.UNKNOWN_NAME, "there is no change to follow", hint)
+        if base is None:
+            return impact_report(self._graph, specs, None, self._summary(self._graph))
+        # The cache has no digests of expressions, and comparing builds needs them.
+        before = self._load(replace(self._settings, target_dir=self._path(base)), analyse)
+        now = self._load(self._settings, analyse)
+        graph = self._with_observed(now)
+        return impact_report(graph, specs, (before, now), self._summary(graph))
+
+    def compare(self) -> CompareReport:
+        """The analysis against the observed lineage."""
+        if self._observed is None:
+            raise _usage("there is no observed lineage to compare with", "pass --observed FILE")
+        return compare_report(self._static, self._observed, self._summary(self._graph))
+
+    def export(
+        self,
+        output_file: str | Path,
+        *,
+        namespace: str,
+        job_namespace: str = "ods",
+        event_time: datetime | None = None,
+        run_events: bool = False,
+        indirect_in_fields: bool = False,
+    ) -> LineageExportReport:
+        """Writes OpenLineage events, one on each line."""
+        from ods_engine.lineage.export import events
+        from ods_engine.openlineage.facets import DatasetFacets
+        from ods_engine.openlineage.naming import Naming, namespace_warnings
+
+        if not namespace.strip() or not job_namespace.strip():
+            raise _usage("a namespace can't be empty", "use one such as postgres://host:5432")
+        graph = self._graph
+        moment = event_time or datetime.now(UTC)
+        moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        facets = DatasetFacets(graph, Naming(namespace), indirect_in_fields)
+        traced: list[bool] = []
+
+        def lines() -> Iterator[str]:
+            for event in events(graph, facets, job_namespace, moment.isoformat(), run_events):
+                traced.append(event.has_column_lineage)
+                yield event.json
+
+        self._write(output_file, lines())
+        return LineageExportReport(
+            summary=self._summary(graph),
+            warnings=[*graph.warnings, *namespace_warnings(namespace)],
+            output_file=str(output_file),
+            events=len(traced),
+            with_column_lineage=sum(traced),
+            event_type="RunEvent" if run_events else "JobEvent",
+        )
+
+    def document(
+        self, focus: Sequence[str] = (), upstream: int | None = None, downstream: int | None = None
+    ) -> LineageDocument:
+        """The graph, or what is within so many hops of each `MODEL[.COLUMN]` in `focus`."""
+        if not focus and (upstream is not None or downstream is not None):
+            raise _usage("hops need somewhere to start from", "pass --focus MODEL[.COLUMN] too")
+        starts = [focus] if isinstance(focus, str) else focus
+        return graph_document(self._graph, self._link, starts, upstream, downstream)
+
+    def graph(
+        self,
+        output_file: str | Path,
+        format: LineageFormat = "json",
+        *,
+        focus: Sequence[str] = (),
+        upstream: int | None = None,
+        downstream: int | None = None,
+    ) -> LineageGraphReport:
+        """Writes `document` to a file."""
+        if format not in get_args(LineageFormat):
+            hint = f"use one of {', '.join(get_args(LineageFormat))}"
+            raise _usage(f"`{format}` is not a graph format", hint)
+        document = self.document(focus, upstream, downstream)
+        self._write(output_file, formats.render(document, format))
+        return LineageGraphReport(
+            summary=self._summary(self._graph),
+            warnings=list(self._graph.warnings),
+            format=format,
+            output_file=str(output_file),
+            nodes=len(document.nodes),
+            node_edges=len(document.node_edges),
+            column_edges=len(document.column_edges),
+        )
+
+    @cached_property
+    def _observed(self) -> Observed | None:
+        return None if self._observed_path is None else read_observed(self._observed_path)
+
+    @cached_property
+    def _static(self) -> LineageGraph:
+        cache = AnalysisCache(self._settings.target_dir)
+        graph = self._load(self._settings, cache.analyse)
+        cache.save()
+        return graph
+
+    @cached_property
+    def _graph(self) -> LineageGraph:
+        return self._with_observed(self._static)
+
+    def _with_observed(self, graph: LineageGraph) -> LineageGraph:
+        return stitched(graph, self._observed, self._trust_observed) if self._observed else graph
+
+    def _load(self, settings: Settings, analyser: Analyser) -> LineageGraph:
+        started = time.monotonic()
+        manifest = settings.target_dir / "manifest.json"
+        if not manifest.exists() and (settings.target_dir / "info_schema").is_dir():
+            raise OdsError(
+                ErrorCode.ARTIFACTS,
+                f"`{settings.show(settings.target_dir)}` holds only dbt's Parquet Information "
+                "Schema, which ODS doesn't read",
+                "run dbt without --no-write-json, so that it writes manifest.json",
+            )
+        project = load_project(manifest)
+        dialect = (
+            project.dialect if self._dialect is None else self._dialect.removesuffix("generic")
+        )
+        graph = GraphBuilder(
+            project,
+            dialect,
+            current_sql(project, settings, self._vars),
+            WarehouseColumns(settings.target_dir, rules_for(dialect)),
+            [settings.project_dir, settings.target_dir.parent],
+            analyser,
+        ).build()
+        is_ours = settings is self._settings
+        if is_ours and (edited := newer_file(project, settings.project_dir, manifest)):
+            warning = f"`{settings.show(edited)}` is newer than the manifest; run `dbt compile`"
+            graph = replace(graph, warnings=(*graph.warnings, warning))
+        self._seconds += time.monotonic() - started
+        return graph
+
+    def _summary(self, graph: LineageGraph) -> LineageSummary:
+        filled = sorted(model.id for model in graph.queries if model.is_observed)
+        opaque = sum(model.is_opaque or model.is_observed for model in graph.queries)
+        dialect = graph.dialect or "generic"
+        return LineageSummary(
+            target_dir=self._settings.show(self._settings.target_dir),
+            dialect=dialect,
+            analyzer=ANALYZER.format(dialect=dialect),
+            models_analyzed=len(graph.queries) - opaque,
+            models_opaque=opaque,
+            waves=max(graph.layers.values(), default=-1) + 1,
+            elapsed_ms=round(self._seconds * 1000),
+            observed=self._observed_path
+            and ObservedSummary(
+                file=self._settings.show(self._observed_path),
+                stitched=filled,
+                trusted=self._trust_observed,
+            ),
+        )
+
+    def _link(self, dataset: Dataset) -> Link:
+        return link(dataset, self._graph.project.adapter, self._host)
+
+    def _path(self, path: str | Path) -> Path:
+        return self._settings.working_dir / Path(path).expanduser()
+
+    def _write(self, output_file: str | Path, lines: Iterable[str]) -> None:
+        path = self._path(output_file)
+        artifacts = (self._settings.target_dir / name for name in ("manifest.json", "catalog.json"))
+        inputs = [each.resolve() for each in (*artifacts, self._observed_path) if each]
+        if path.resolve() in inputs:
+            raise _usage(f"`{output_file}` is one of the inputs", "name another --output-file")
+        try:
+            with path.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
+                file.writelines(line + "\n" for line in lines)
+        except OSError as error:
+            raise OdsError(
+                ErrorCode.ARTIFACTS,
+                f"can't write `{output_file}`: {error.strerror}",
+                "name a file in a folder that exists and can be written",
+            ) from error
+
+
+def _usage(message: str, hint: str) -> OdsError:
+    return OdsError(ErrorCode.UNKNOWN_NAME, message, hint, ExitStatus.USAGE)

@@ -1,0 +1,99 @@
+"""Column lists that come from outside the SQL: dbt's catalog, the last probe and seed headers."""
+
+import csv
+import hashlib
+import io
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from ods_engine.errors import ErrorCode
+from ods_engine.project.artifacts import parse_time, reading_artifact
+from ods_engine.project.graph import Node
+from ods_engine.runs.sighting import load_sighting
+from ods_engine.sql.columns.dialects import Rules
+from ods_engine.sql.columns.model import TableColumns
+from ods_engine.sql.names import TableName, relation_key
+
+#: dbt records no checksum of a larger seed.
+_MAX_HASHED_SEED_BYTES = 1 << 20
+
+
+class Listing(NamedTuple):
+    seen_at: datetime
+    #: (name, type), as the warehouse spells them.
+    columns: tuple[tuple[str, str | None], ...]
+
+
+def _read_catalog(path: Path) -> dict[str, Listing]:
+    """By node id. Empty when there is no catalog."""
+    if not path.exists():
+        return {}
+    hint = "write it again with `dbt docs generate`, or delete it"
+    with reading_artifact(path, ErrorCode.ARTIFACTS, hint) as document:
+        seen_at = parse_time(document["metadata"]["generated_at"])
+        entries = {**(document.get("sources") or {}), **document["nodes"]}
+        return {
+            node_id: Listing(seen_at, _top_level(entry["columns"].values()))
+            for node_id, entry in entries.items()
+            if entry["columns"]
+        }
+
+
+def _top_level(columns: Iterable[Mapping[str, str]]) -> tuple[tuple[str, str | None], ...]:
+    """BigQuery's catalog also lists each field of a struct, as `address.zip`."""
+    ordered = sorted(columns, key=lambda column: int(column["index"]))
+    names = {column["name"] for column in ordered}
+    return tuple(
+        (column["name"], str(column["type"]) if column.get("type") else None)
+        for column in ordered
+        if "." not in column["name"] or column["name"].partition(".")[0] not in names
+    )
+
+
+class WarehouseColumns:
+    def __init__(self, target_dir: Path, rules: Rules) -> None:
+        self._catalog = _read_catalog(target_dir / "catalog.json")
+        self._probed = {
+            key: Listing(observation.seen_at, observation.columns)
+            for key, observation in load_sighting(target_dir).observations.items()
+            if observation.columns
+        }
+        self._rules = rules
+
+    def of(self, node_id: str, relation: TableName | None) -> TableColumns | None:
+        """The newer of what the catalog and the probe saw."""
+        listings = [self._catalog.get(node_id), self._probed.get(relation_key(relation or ()))]
+        newest = max(filter(None, listings), key=lambda listing: listing.seen_at, default=None)
+        if newest is None:
+            return None
+        return {self._rules.fold(name, quoted=True): kind for name, kind in newest.columns}
+
+
+def seed_header(seed: Node, folders: Iterable[Path], rules: Rules) -> list[str] | None:
+    """None unless the file is the one that dbt parsed."""
+    root, relative = seed.raw.get("root_path"), str(seed.raw.get("original_file_path"))
+    for folder in [*([Path(str(root))] if root else []), *folders]:
+        with suppress(OSError, ValueError, TypeError, csv.Error, StopIteration):
+            path = folder / relative
+            if not path.is_file() or path.stat().st_size > _MAX_HASHED_SEED_BYTES:
+                continue
+            text = path.read_bytes().decode()
+            if (seed.raw.get("checksum") or {}).get("checksum") not in _checksums(text):
+                continue
+            lines = io.StringIO(text.removeprefix("\ufeff"), newline="")
+            header = next(csv.reader(lines, delimiter=seed.config.get("delimiter") or ","))
+            quoted = seed.config.get("quote_columns")
+            quoted = rules.name != "snowflake" if quoted is None else bool(quoted)
+            names = [rules.fold(name if quoted else name.strip(), quoted) for name in header]
+            # dbt makes up names for blank and repeated headings.
+            return names if all(names) and len(set(names)) == len(names) else None
+    return None
+
+
+def _checksums(text: str) -> set[str]:
+    """Versions of dbt differ in whether they strip the text and read CRLF as LF."""
+    texts = {text, text.replace("\r\n", "\n")}
+    return {hashlib.sha256(t.encode()).hexdigest() for each in texts for t in (each, each.strip())}

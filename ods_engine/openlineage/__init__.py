@@ -1,0 +1,1 @@
+"""OpenLineage names, facets and events."""

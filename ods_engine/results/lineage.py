@@ -1,0 +1,289 @@
+"""What the lineage commands return."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from ods_engine.results.base import Result
+
+Confidence = Literal["exact", "inferred", "observed", "unknown"]
+ChangeKind = Literal["modified", "added", "removed"]
+Verdict = Literal["breaks", "loses_column", "unknown", "affected"]
+Agreement = Literal["agrees", "covers", "misses", "not_observed", "opaque_observed"]
+LineageFormat = Literal["json", "dot", "dot-columns", "mermaid", "graphml"]
+
+
+class ObservedSummary(Result):
+    file: str
+    #: The opaque models that it filled in.
+    stitched: list[str]
+    trusted: bool
+
+
+class LineageSummary(Result):
+    target_dir: str
+    dialect: str
+    analyzer: str
+    models_analyzed: int
+    models_opaque: int
+    #: The length of the longest chain of dependencies.
+    waves: int
+    elapsed_ms: int
+    observed: ObservedSummary | None = None
+
+
+class LineageReport(Result):
+    summary: LineageSummary
+    warnings: list[str] = []
+
+
+class EdgeKind(Result):
+    type: Literal["direct", "indirect"]
+    subtype: str
+
+
+class Linked(Result):
+    """A relation, with where the warehouse's own UI should show it, or why that can't be told."""
+
+    relation: str | None
+    relation_url: str | None = None
+    relation_url_label: str | None = None
+    relation_url_unavailable: str | None = None
+
+
+class ColumnInput(Result):
+    #: `model.column`, for people. The next two say the same without ambiguity.
+    column: str
+    node: str
+    name: str
+    edge: EdgeKind
+
+
+class ModelColumn(Result):
+    name: str
+    inputs: list[ColumnInput]
+    confidence: Confidence
+    volatile: bool = False
+
+
+class ModelLineage(Linked):
+    unique_id: str
+    name: str
+    confidence: Confidence
+    opaque: bool
+    columns: list[ModelColumn]
+    row_inputs: list[ColumnInput]
+    diagnostics: list[str]
+
+
+class ColumnUse(Result):
+    #: `model.column`, or the model alone when its rows are shaped.
+    column: str
+    node: str
+    name: str | None
+    edge: EdgeKind
+    shapes_rows: bool
+
+
+class UpstreamColumn(Result):
+    name: str
+    #: One hop.
+    used_by: list[ColumnUse]
+    #: Every column that it can affect. Given only when one seed or source is asked for.
+    reaches: list[str] | None = None
+
+
+class Upstream(Linked):
+    unique_id: str
+    name: str
+    kind: str
+    columns: list[UpstreamColumn]
+
+
+class ColumnEnd(Result):
+    node: str
+    #: None for the node's rows.
+    column: str | None = None
+
+
+class ColumnEdge(Result):
+    source: ColumnEnd = Field(alias="from")
+    to: ColumnEnd
+    kind: EdgeKind
+
+
+class ColumnsReport(LineageReport):
+    models: list[ModelLineage]
+    upstreams: list[Upstream]
+    #: For one seed or source: each edge downstream of it, once.
+    trail: list[ColumnEdge] = []
+    #: The name of each dataset, by its id.
+    names: dict[str, str]
+
+
+class RelationColumn(Result):
+    relation: list[str]
+    column: str
+
+
+class Change(Result):
+    change: Literal["column", "rows", "order"]
+    node: str
+    relation: list[str]
+    column: RelationColumn | None = None
+    kind: ChangeKind | None = None
+    #: Why all of its rows count as changed.
+    why: str | None = None
+
+
+class ImpactReason(Result):
+    reason: Literal[
+        "column",
+        "wildcard",
+        "rows",
+        "opaque",
+        "named",
+        "column_list",
+        "capture",
+        "hidden",
+        "volatile",
+        "changed",
+    ]
+    message: str
+    upstream: RelationColumn | list[str] | None = None
+    change: ChangeKind | None = None
+    #: The column that it reaches. None for the rows.
+    output: str | None = None
+    edge: EdgeKind | None = None
+
+
+class NodeImpact(Result):
+    name: str
+    verdict: Verdict
+    #: `inferred` also when it is reached only through an opaque model.
+    lineage: Literal["parsed", "inferred", "opaque"]
+    reasons: list[ImpactReason]
+    changed_columns: list[str]
+    lost_columns: list[str]
+    rows_changed: bool
+
+
+class PrunedReader(Result):
+    node: str
+    upstream: list[str]
+    unused_changed_columns: list[str]
+
+
+class Impact(Result):
+    #: Those that break come first.
+    nodes: dict[str, NodeImpact]
+    pruned: list[PrunedReader]
+
+
+class ReachedExposure(Result):
+    unique_id: str
+    name: str
+    type: str | None
+    owner: str | None
+    url: str | None
+    reads: list[str]
+
+
+class ReachedContract(Result):
+    node: str
+    #: Columns that the contract promises and the model would lack, and the reverse.
+    missing_columns: list[str]
+    undeclared_columns: list[str]
+    changed_columns: list[str]
+    must_change: bool
+
+
+class ImpactReport(LineageReport):
+    changes: list[Change]
+    #: With a base: the nodes whose own code differs.
+    changed_models: list[str]
+    run: list[str]
+    impact: Impact
+    exposures: list[ReachedExposure]
+    contracts: list[ReachedContract]
+    #: The tests that read a changed node or one that must run.
+    tests: list[str]
+    #: How many nodes the change doesn't come near.
+    untouched: int
+    #: Builds the changed nodes and those that must run. None when there are none.
+    command: str | None
+
+
+class ComparedEdge(Result):
+    source: RelationColumn
+    #: None for the rows.
+    output: str | None
+
+
+class ModelComparison(Result):
+    node: str
+    agreement: Agreement
+    matched: int = 0
+    matched_indirect: int = 0
+    missing: list[ComparedEdge] = []
+    unobserved: list[ComparedEdge] = []
+    precision: float | None = None
+    recall: float | None = None
+
+
+class Comparison(Result):
+    models: list[ModelComparison]
+    matched: int
+    matched_indirect: int
+    missing: int
+    unobserved: int
+    outside_project: int
+
+
+class CompareReport(LineageReport):
+    records: int
+    skipped: int
+    precision: float | None
+    recall: float | None
+    comparison: Comparison
+
+
+class LineageExportReport(LineageReport):
+    output_file: str
+    events: int
+    with_column_lineage: int
+    event_type: Literal["JobEvent", "RunEvent"]
+
+
+class LineageNode(Linked):
+    id: str
+    name: str
+    kind: str
+    columns: list[str]
+    confidence: Confidence | None
+    opaque: bool
+    diagnostics: list[str]
+    layer: int
+
+
+class NodeEdge(Result):
+    source: str = Field(alias="from")
+    to: str
+    #: `declared` when no SQL that ODS could read names the parent.
+    via: Literal["sql", "declared"]
+
+
+class LineageDocument(Result):
+    schema_version: int = 1
+    nodes: list[LineageNode]
+    node_edges: list[NodeEdge]
+    column_edges: list[ColumnEdge]
+
+
+class LineageGraphReport(LineageReport):
+    format: LineageFormat
+    output_file: str
+    nodes: int
+    node_edges: int
+    column_edges: int
+    opened: bool = False

@@ -18,7 +18,7 @@ _NAMING = re.compile(
 )
 _NAME = re.compile(r"""['"][\w.\-/]+['"]""")
 _VALUE = re.compile(
-    r"""(?<!\w)'.*?(?:'(?!\w)|$)|".*?(?:"(?!\w)|$)|`.*?(?:`|$)|(?<==)\(.*\)|\{.*|(?<![\w.])\d[\w.:-]*"""
+    r"""(?<!\w)'.*?(?:'(?![\w'])|$)|".*?(?:"(?!\w)|$)|`.*?(?:`|$)|(?<==)\(.*\)|\{.*|(?<![\w.])\d[\w.:-]*"""
 )
 _SQL = re.compile(r"\b(select\b.*\bfrom|insert into|LINE \d|Failing row)\b.*", re.IGNORECASE)
 _NOISE = re.compile(r"(Encountered an error|Python model failed|Runtime Error|Traceback).*:?$")

@@ -125,6 +125,9 @@ def _shapes_rows(tree: exp.Expr, instants: list[exp.Expr]) -> bool:
         is_subquery = isinstance(select.parent, exp.Subquery | exp.Exists)
         if is_subquery and not isinstance(select.parent.parent, exp.From | exp.Join):  # type: ignore[union-attr]
             pending.append(select)
+        is_bare = any(item.unalias() is instant for instant in instants)
+        if select.args.get("distinct") and not is_bare:
+            return True
         if isinstance(select.parent, exp.SetOperation) or _is_picked_by_position(select, item):
             return True
         pending += columns.pop(item.alias_or_name.lower(), [])

@@ -83,6 +83,8 @@ def query_reads(sql: str, dialect: str) -> Reads:
     ]
     if len(trees) != 1 or not isinstance(trees[0], exp.Query | exp.Values | exp.Pivot):
         return Reads(unknown="its SQL is not a single query")
+    if trees[0].find(exp.Insert, exp.Update, exp.Delete, exp.Merge):
+        return Reads(unknown="its query changes data")
     return _tree_reads(trees[0], tokens, sql, dialect)
 
 
@@ -119,6 +121,7 @@ def merge_reads(parts: Iterable[Reads]) -> Reads:
 
 
 _UNREADABLE_HOOK = Statement(reads=Reads(unknown="a hook runs a statement that ODS can't read"))
+_REPLACING = ("overwrite", "conflict", "alternative", "where")
 _READABLE_STATEMENTS = (
     exp.Query,
     exp.Insert,
@@ -142,7 +145,7 @@ def _statement(tokens: list[Token], sql: str, dialect: str) -> Statement:
     if isinstance(tree, exp.Create | exp.Drop) and tree.kind not in ("TABLE", "VIEW"):
         return _UNREADABLE_HOOK
     appends_to = None
-    inserts = isinstance(tree, exp.Insert) and not tree.args.get("overwrite")
+    inserts = isinstance(tree, exp.Insert) and not any(map(tree.args.get, _REPLACING))
     if inserts or (isinstance(tree, exp.Create) and tree.args.get("exists")):
         target = tree.this.find(exp.Table)
         if target is not None and (appends_to := table_name(target, dialect)):

@@ -1,0 +1,135 @@
+"""What dbt is given, and what is refused before it starts."""
+
+import sys
+
+import pytest
+
+from ods_engine import Engine, OdsError, RunOptions
+from ods_engine.dbt.invocation import Invocation, displayed
+from ods_engine.dbt.process import find_interpreter
+from ods_engine.dbt.redaction import Redactor
+from ods_engine.dbt.target import read_target
+from tests.support.environment import DBT
+from tests.support.projects import write_files
+
+
+@pytest.fixture
+def invoke(tmp_path):
+    write_files(tmp_path, {"dbt_project.yml": {"name": "demo"}})
+
+    def invoke(env=None, command="build", engine=None, **options):
+        settings = Engine(tmp_path, env=env or {}, **(engine or {}))._settings
+        return Invocation(settings, command, RunOptions(**options))
+
+    return invoke
+
+
+def test_a_flag_beats_a_variable_which_beats_configuration(invoke, tmp_path):
+    write_files(tmp_path, {"ods.toml": '[providers.dbt]\nkind = "dbt"\nsettings.target = "file"'})
+    variable = {"DBT_TARGET": "variable"}
+    runs = (invoke(), invoke(variable), invoke(variable, engine={"target": "flag"}))
+    for run, target in zip(runs, ("file", "variable", "flag"), strict=True):
+        assert f"--target {target}" in displayed(run.build_args([]))
+        assert "DBT_TARGET" not in run.env()
+        assert run.settings.scope("demo") == f"demo/{target}"
+
+
+def test_variables_that_would_change_the_build_are_switched_off(invoke):
+    run = invoke(
+        {"DBT_DEFER": "1", "DBT_ENGINE_EMPTY": "true", "DBT_WRITE_JSON": "0", "DBT_X": "x"}
+    )
+    wanted = {"DBT_DEFER": "false", "DBT_EMPTY": "false", "DBT_WRITE_JSON": "true", "DBT_X": "x"}
+    assert wanted.items() <= run.env().items() and "DBT_ENGINE_EMPTY" not in run.env()
+    assert len(run.warnings) == 2
+
+
+def test_full_refresh_follows_its_variable_where_dbt_has_the_flag(invoke):
+    env = {"DBT_FULL_REFRESH": "true"}
+    runs = (invoke(env), invoke(env, "snapshot"), invoke(env, full_refresh=False))
+    assert ["--full-refresh" in run.build_args([]) for run in runs] == [True, False, False]
+
+
+def test_vars_reach_dbt_but_are_never_shown(invoke):
+    args = invoke(vars={"key": "hunter2"}, dbt_args=["--threads", "8", "--debug"]).build_args([])
+    assert "hunter2" in "".join(args) and "hunter2" not in displayed(args)
+    assert "--threads=8" in args and "--debug" not in args
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"env": {"DBT_SAMPLE": "3 days"}},
+        {"env": {"DBT_ENGINE_EVENT_TIME_START": "2026-01-01"}},
+        {"dbt_args": ["--empty"]},
+        {"dbt_args": ["--vars={key: hunter2}"]},
+        {"dbt_args": ["--threads", "2", "hunter2"]},
+        {"dbt_args": ["--threads"]},
+        {"select": ["--empty"]},
+        {"select": "orders"},
+        {"vars": "{key: hunter2"},
+        {"vars": "[" * 50_000},
+        {"resource_types": ["tabel"]},
+        {"event_time_start": "2026-01-01"},
+    ],
+    ids=lambda given: str(given)[:50],
+)
+def test_refusals(invoke, given):
+    with pytest.raises(OdsError) as raised:
+        invoke(**given)
+    assert raised.value.exit_status == 2 and "hunter2" not in str(raised.value)
+
+
+def test_only_dbts_own_script_reveals_an_interpreter(tmp_path):
+    entry = "import sys\nfrom dbt.cli.main import cli\nif __name__ == '__main__':\n sys.exit(cli())"
+    scripts = {
+        "spaces": f"#!/bin/sh\n'''exec' '/a b/python' \"$0\" \"$@\"\n' '''\n{entry}",
+        "wrapper": f'#!/bin/sh\nexec {DBT} "$@"',
+        "patched": f"#!/usr/bin/python\nimport os; os.environ['A'] = '1'\n{entry}",
+        "binary": b"\x7fELF\xff\xfe",
+    }
+    write_files(tmp_path, scripts)
+    assert [find_interpreter(tmp_path / n, {}) for n in scripts] == [
+        ["/a b/python"],
+        None,
+        None,
+        None,
+    ]
+    assert find_interpreter(DBT, {})[0].startswith(sys.prefix)
+
+
+@pytest.mark.parametrize(
+    ("values", "location"),
+    [
+        ({"type": "duckdb", "path": "data/a.duckdb"}, "data/a.duckdb"),
+        ({"type": "duckdb", "path": "md:shop?motherduck_token=hunter2"}, "md:shop"),
+        ({"type": "postgres", "host": "db", "port": "5432"}, "db:5432"),
+        ({"type": "trino", "host": "https://me:hunter2@db/x"}, "https://db/x"),
+    ],
+)
+def test_a_target_shows_no_credential(values, location, tmp_path):
+    assert read_target(list(values.items()), tmp_path, tmp_path).target.location == location
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            'Database Error in model a (models/a.sql)\n  invalid input for type integer: "bob"\n  LINE 3: x',
+            "invalid input for type integer: [value removed] (models/a.sql)",
+        ),
+        (
+            "Runtime Error in model a (models/a.sql)\n  Conversion Error: Could not convert 'it''s' to 12",
+            "Conversion Error: Could not convert [value removed] to [value removed] (models/a.sql)",
+        ),
+        ("Compilation Error\n  the key HUNTER2 is bad", "the key [value removed] is bad"),
+        (
+            "Runtime Error\n  Could not find profile named 'shop'",
+            "Could not find profile named 'shop'",
+        ),
+        ("no profile named 'hunter2'", "no profile named [value removed]"),
+        ("no secret sesame here", "no secret [value removed] here"),
+        ("can't run select a from b", "can't run [value removed]"),
+    ],
+)
+def test_errors_lose_their_values(text, expected):
+    assert Redactor({"k": ["hunter2"]}, {"DBT_ENV_SECRET_X": "sesame"}).line(text) == expected

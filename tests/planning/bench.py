@@ -1,0 +1,125 @@
+"""A planner over a manifest written as data, for tests that need neither dbt nor a warehouse."""
+
+from datetime import UTC, datetime, timedelta
+
+from ods_engine.planning.fingerprints import CompileContext, Fingerprinter, Rendering
+from ods_engine.planning.forecast import forecast
+from ods_engine.planning.observations import Observation, Session
+from ods_engine.planning.planner import Planner, Request, record_key
+from ods_engine.planning.records import CheckResult
+from ods_engine.planning.world import World
+from ods_engine.project.manifest import project_from_manifest
+from ods_engine.project.settings import ProjectSettings
+
+START = datetime(2026, 1, 1, tzinfo=UTC)
+COLUMNS = (("id", "int"),)
+
+
+def manifest(nodes, macros=None):
+    """`nodes` maps a name to `kind`, `parents`, `sql` and any config."""
+    ids = {name: f"{spec.get('kind', 'model')}.demo.{name}" for name, spec in nodes.items()}
+    sections = {"nodes": {}, "sources": {}}
+    for name, spec in nodes.items():
+        config = dict(spec)
+        kind, parents = config.pop("kind", "model"), config.pop("parents", [])
+        sections["sources" if kind == "source" else "nodes"][ids[name]] = {
+            "name": name,
+            "source_name": "raw",
+            "fqn": ["demo", *config.pop("folders", []), name],
+            "original_file_path": f"models/{name}.sql",
+            "tags": config.get("tags", []),
+            "resource_type": kind,
+            "raw_code": config.pop("sql", "select 1"),
+            "relation_name": None if kind == "test" else f"db.main.{name}",
+            "loaded_at_field": config.pop("loaded_at_field", None),
+            "depends_on": {"nodes": [ids[parent] for parent in parents]},
+            "config": {"materialized": "table" if kind == "model" else kind} | config,
+        }
+    metadata = {
+        "dbt_schema_version": "https://schemas.getdbt.com/dbt/manifest/v12.json",
+        "project_name": "demo",
+        "adapter_type": "duckdb",
+        "dbt_version": "1.11.0",
+    }
+    listed = {
+        f"macro.{path}": {
+            "package_name": path.split(".")[0],
+            "name": path.split(".")[1],
+            "macro_sql": sql,
+        }
+        for path, sql in (macros or {}).items()
+    }
+    return {"metadata": metadata, "macros": listed, **sections}
+
+
+def fingerprinter(project, variables=None, env=None, target="t", which="build"):
+    settings = ProjectSettings({k: [v] for k, v in (variables or {}).items()}, {}, {})
+    context = CompileContext(settings, target, {"which": which}, env=env or {})
+    return Fingerprinter(project, context, b"key", lambda seed: seed.code)
+
+
+class Bench:
+    """Plays the gate: decides each node in order, and records those that build."""
+
+    def __init__(self, nodes):
+        self.nodes = {name: dict(spec) for name, spec in nodes.items()}
+        self.records, self.now, self.runs = {}, START, 0
+        self.date = "2026-01-01"
+        self.seen = {
+            f"db.main.{name}": self._table("1")
+            for name, spec in nodes.items()
+            if spec.get("kind") == "source"
+        }
+
+    def apply(self, step):
+        self.now += timedelta(minutes=step.get("minutes", 1))
+        self.date = step.get("date", self.date)
+        for name, change in step.get("edit", {}).items():
+            self.nodes[name] |= change
+        for name, fields in step.get("see", {}).items():
+            known = self.seen.get(f"db.main.{name}") or self._table(None)
+            self.seen[f"db.main.{name}"] = Observation(**dict(known) | fields)
+
+    def run(self, step):
+        """Returns the forecast's and the gate's reasons, each by node name."""
+        self.runs += 1
+        project = project_from_manifest(manifest(self.nodes))
+        session = Session(date=self.date, database="db", search_path=(("db", "main"),))
+        world = World(project, self.records, True, session, self.seen)
+        request = Request(full_refresh=step.get("full_refresh", False))
+        planner = Planner(
+            world, fingerprinter(project), request, self._probe, clock=lambda: self.now
+        )
+        skipped = step.get("exclude", [])
+        nodes = [n for n in project.nodes.values() if n.kind != "source" and n.name not in skipped]
+        predicted = {each.node.name: each for each in forecast(planner, nodes).values()}
+        decided = {}
+        for node in nodes:
+            rendering = Rendering(
+                node.code, "full", node.code if node.has_branches else None, tuple(node.hooks)
+            )
+            decided[node.name] = assessment = planner.assess(node, rendering)
+            if assessment.builds:
+                self._build(planner, assessment, node.name in step.get("killed", []))
+        return predicted, decided
+
+    def _build(self, planner, assessment, is_killed):
+        node, run_id = assessment.node, f"run-{self.runs}"
+        seen = None
+        if not node.is_test:
+            seen = self.seen[node.key] = self._table(run_id)
+            if node.materialized == "view":
+                seen = self.seen[node.key] = Observation(
+                    kind="view", seen_at=self.now, columns=COLUMNS, definition=node.code
+                )
+        check = CheckResult(status="pass") if node.is_test else None
+        record = planner.built_record(assessment, run_id, seen, check=check)
+        pending = planner.pending_record(assessment, run_id)
+        self.records[record_key(planner.project, node)] = pending if is_killed else record
+
+    def _table(self, signal):
+        return Observation(kind="table", seen_at=self.now, columns=COLUMNS, signal=signal)
+
+    def _probe(self, names):
+        for name in names:
+            self.seen.setdefault(".".join(name), Observation(kind="missing", seen_at=self.now))

@@ -1,0 +1,164 @@
+# After a first build, each step says which nodes build and their main reason. `notes` gives the
+# codes on a reuse. `see` changes what the warehouse shows; a step takes one minute unless it says.
+lag tolerance delays data but not code:
+  nodes:
+    src: {kind: source}
+    a: {parents: [src], state: {lag_tolerance: 1h}}
+    b: {parents: [a], state: {lag_tolerance: 1d}}
+    check: {kind: test, parents: [src]}
+  steps:
+    - {see: {src: {signal: "2"}}, builds: {check: new_upstream_data}, notes: {a: [within_lag_tolerance]}}
+    - {minutes: 60, builds: {a: new_upstream_data}, notes: {b: [within_lag_tolerance]}}
+    - {edit: {a: {sql: select 2}}, builds: {a: code_changed, b: upstream_code_changed}}
+    - {minutes: 5000, builds: {}}
+
+one state config gives every model 45 minutes:
+  nodes:
+    src: {kind: source}
+    other: {freshness: {build_after: {count: 1, period: day}}}
+    a: {parents: [src]}
+  steps:
+    - {minutes: 44, see: {src: {signal: "2"}}, builds: {}}
+    - {builds: {a: new_upstream_data}}
+
+a change of columns or a full refresh ignores the tolerance:
+  nodes:
+    src: {kind: source}
+    a: {parents: [src], materialized: incremental, state: {lag_tolerance: 1d}}
+    b: {parents: [a]}
+    opted_out: {materialized: incremental, full_refresh: false}
+  steps:
+    - {full_refresh: true, builds: {a: full_refresh, b: upstream_full_refresh}}
+    - see: {src: {signal: "2", columns: [[id, text]]}}
+      builds: {a: upstream_columns_changed, b: upstream_code_changed}
+
+all parents must have new data, also through a view:
+  nodes:
+    one: {kind: source}
+    two: {kind: source}
+    v: {parents: [two], materialized: view}
+    a: {parents: [one, v], state: {lag_tolerance: 0s, require_fresh_data_from: all}}
+  steps:
+    - {see: {one: {signal: "2"}}, builds: {}, notes: {a: [waiting_for_all_parents]}}
+    - {see: {two: {signal: "2"}}, builds: {a: new_upstream_data}}
+
+settings that can't be honoured turn reuse off:
+  nodes:
+    a: {state: {evaluate_volatile_sql: true}}
+    b: {state: {lag_tolerance: soon}}
+    c: {state: {pre_clone: always, evaluate_volatile_sql: false}}
+  steps:
+    - builds: {a: always_runs, b: always_runs}
+
+unknown data builds, whatever the tolerance:
+  nodes:
+    src: {kind: source}
+    v: {parents: [src], materialized: view}
+    a: {parents: [v], state: {lag_tolerance: 1d}}
+  steps:
+    - {see: {src: {signal: null}}, builds: {a: missing_data_evidence}}
+    - {see: {src: {signal: "1"}}, builds: {a: missing_data_evidence}}
+    - builds: {}
+
+a load time is used only when there is no scan, and is named:
+  nodes:
+    src: {kind: source, loaded_at_field: at}
+    a: {parents: [src]}
+  steps:
+    - {see: {src: {signal: null, loaded_at: "1"}}, builds: {a: new_upstream_data}}
+    - {builds: {}, notes: {a: [unchanged, loaded_at_only]}}
+    - {see: {src: {loaded_rows: "9"}}, builds: {a: new_upstream_data}}
+
+a node is compared with what it consumed itself:
+  nodes:
+    src: {kind: source}
+    a: {parents: [src]}
+    b: {parents: [a]}
+  steps:
+    - {see: {src: {signal: "2"}}, exclude: [b], builds: {a: new_upstream_data}}
+    - builds: {b: new_upstream_data}
+
+a parent that is left out is read as it is:
+  nodes:
+    a: {}
+    b: {parents: [a]}
+  steps:
+    - {edit: {a: {sql: select 2}}, exclude: [a], builds: {}}
+    - {see: {a: {signal: foreign}}, exclude: [a], builds: {b: upstream_code_changed}}
+    - {exclude: [a], builds: {}}
+
+an unsettled node builds even with its old code:
+  nodes: {a: {}}
+  steps:
+    - {edit: {a: {sql: select 2}}, killed: [a], builds: {a: code_changed}}
+    - {edit: {a: {sql: select 1}}, builds: {a: unsettled}}
+
+a relation must be there, and be ours:
+  nodes: {a: {}}
+  steps:
+    - {see: {a: {kind: missing}}, builds: {a: relation_missing}}
+    - {see: {a: {signal: other}}, builds: {a: relation_replaced}}
+    - {see: {a: {kind: failed}}, builds: {a: relation_unverified}}
+
+the clock:
+  nodes:
+    dated: {sql: select current_date}
+    stamped: {sql: select now() as at}
+    filtered: {sql: select 1 where x < now()}
+    dated_view: {sql: select current_date, materialized: view}
+    reader: {parents: [dated_view]}
+  steps:
+    - {builds: {filtered: clock}, notes: {stamped: [unchanged, volatile_as_logic]}}
+    - {date: "2026-01-02", builds: {dated: clock, stamped: clock, filtered: clock, reader: clock}}
+
+with state configs the clock is logic, except in tests:
+  nodes:
+    a: {sql: select 1 where x < now(), state: {lag_tolerance: 0s}}
+    recent: {kind: test, parents: [a], sql: select 1 where x < now()}
+  steps:
+    - {date: "2026-01-02", builds: {recent: clock}, notes: {a: [unchanged, volatile_as_logic]}}
+
+a microbatch model's window is an input:
+  nodes:
+    a: {materialized: incremental, incremental_strategy: microbatch, batch_size: day}
+  steps:
+    - {minutes: 600, builds: {}}
+    - {minutes: 900, builds: {a: clock}}
+
+a table named by hand may come later in the graph:
+  nodes:
+    src: {kind: source}
+    early: {sql: select * from late}
+    late: {parents: [src]}
+  steps:
+    - builds: {early: missing_data_evidence}
+    - {see: {src: {signal: "2"}}, builds: {late: new_upstream_data}, forecast_builds: [early, late]}
+    - builds: {early: new_upstream_data}
+
+hooks:
+  nodes:
+    src: {kind: source}
+    logs: {post-hook: [{sql: "insert into audit select now()"}]}
+    reads: {post-hook: [{sql: "delete from db.main.reads using db.main.src"}]}
+    calls: {post-hook: [{sql: "call tidy()"}]}
+    loads: {post-hook: [{sql: "insert into db.main.src select 1"}]}
+  steps:
+    - builds: {calls: unknown_input}
+    - see: {src: {signal: "2"}}
+      builds: {calls: unknown_input, reads: new_upstream_data, loads: new_upstream_data}
+
+what ODS can't follow always runs:
+  nodes:
+    custom: {materialized: streaming_table}
+    itself: {sql: select * from db.main.itself}
+    stores: {kind: test, store_failures: true}
+    udf: {kind: function}
+    caller: {parents: [udf]}
+  steps:
+    - builds: {custom: always_runs, itself: always_runs, stores: always_runs, udf: always_runs, caller: new_upstream_data}
+
+cosmetic config changes nothing:
+  nodes: {a: {}}
+  steps:
+    - {edit: {a: {tags: [x], meta: {owner: me}, sql: "select  1 -- same"}}, builds: {}}
+    - {edit: {a: {some_new_key: 1}}, builds: {a: code_changed}}

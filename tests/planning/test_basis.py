@@ -1,0 +1,118 @@
+"""A node's basis lets ODS skip its compile, so it must move with all that the compile reads."""
+
+import pytest
+
+from ods_engine.planning.policies import parse_duration
+from ods_engine.planning.python_models import outside_dependency
+from ods_engine.project.manifest import project_from_manifest
+from tests.planning.bench import fingerprinter, manifest
+
+MACROS = {
+    "dbt.is_incremental": "{{ adapter.get_relation(this) }}",
+    "dbt.run_query": "{{ adapter.execute(sql) }}",
+    "demo.outer": "{% if never %}{{ demo.inner() }}{% endif %}",
+    "demo.inner": "{{ var('deep') }} {{ env_var('DEEP') }}",
+    "demo.cents": "{{ adapter.dispatch('cents', 'demo')() }}",
+    "demo.default__cents": "1",
+    "demo.snowflake__cents": "{{ run_query('x') }}",
+    "demo.unused": "1",
+}
+
+
+def basis(sql, macros=None, **context):
+    nodes = {"inlined": {"materialized": "ephemeral", "sql": context.pop("inlined", "select 1")}}
+    nodes["a"] = {"sql": sql, "parents": ["inlined"]}
+    project = project_from_manifest(manifest(nodes, MACROS | (macros or {})))
+    return fingerprinter(project, **context).body_basis(project.nodes["model.demo.a"])
+
+
+@pytest.mark.parametrize(
+    ("sql", "change", "moves"),
+    [
+        ("{{ outer() }}", {"macros": {"demo.inner": "2"}}, True),
+        ("{{ outer() }}", {"variables": {"deep": 1}}, True),
+        ("{{ outer() }}", {"env": {"DEEP": "x"}}, True),
+        ("{{ outer() }}", {"macros": {"other.outer": "a namesake"}}, True),
+        ("{{ outer() }}", {"macros": {"demo.unused": "2"}}, False),
+        ("{{ outer() }}", {"variables": {"other": 1}, "env": {"OTHER": "x"}}, False),
+        ("{{ outer() }}", {"target": "prod", "which": "run"}, False),
+        ("{{ cents() }}", {"macros": {"demo.duckdb__cents": "2"}}, True),
+        ("{{ cents() }}", {"macros": {"demo.snowflake__cents": "2"}}, False),
+        ("{{ var('a' ~ b) }}", {"variables": {"other": 1}}, True),
+        ("{{ target.name }}", {"target": "prod"}, True),
+        ("{{ flags.WHICH }}", {"which": "run"}, True),
+        ("{{ ref('x') }}", {"macros": {"demo.ref": "{{ builtins.ref(x) }}"}}, True),
+        ("{{ is_incremental() }}", {"inlined": "select 2"}, True),
+        ("select outer, run_query {# {{ outer() }} #}", {"macros": {"demo.outer": "2"}}, False),
+    ],
+)
+def test_the_basis_moves_with_what_the_compile_reads(sql, change, moves):
+    before, after = basis(sql), basis(sql, **change)
+    assert before and after and (before != after) == moves
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "{{ run_query('select 1') }}",
+        "{{ adapter.get_columns_in_relation(x) }}",
+        "{% set a = adapter %}",
+        "{{ run_started_at }}",
+        "{{ invocation_id }}",
+        "{{ modules.datetime.date.today() }}",
+        "{{ graph.nodes }}",
+        "{{ [1, 2] | random }}",
+        "{{ env_var(name) }}",
+        "{{ adapter.dispatch(name)() }}",
+        "{{ context[name]() }}",
+        "{{ demo[name]() }}",
+        "{{ render(text) }}",
+        "{{ flags.INVOCATION_COMMAND }}",
+        "{{ var('stamp') }}",
+        "{{ 'unclosed }}",
+    ],
+)
+def test_code_that_reads_run_time_values_has_no_basis(sql):
+    assert basis(sql, variables={"stamp": "{{ run_started_at }}"}) is None
+
+
+def test_line_endings_count_only_where_jinja_does_not_translate_them():
+    assert basis("{{ 1 }}\r\n'a'") == basis("{{ 1 }}\n'a'")
+    assert basis("'a\r\nb'") != basis("'a\nb'")
+
+
+@pytest.mark.parametrize(
+    ("body", "is_pure"),
+    [
+        ("import pandas as pd; return dbt.ref('a').df().groupby('x').sum()", True),
+        ("'''Select the rows of today.'''; return dbt.ref('a').filter('x > 1')", True),
+        ("return s.table('other')", False),
+        ("import requests", False),
+        ("import pandas as pd; return pd.read_csv('x')", False),
+        ("from pandas import read_csv as r", False),
+        ("from datetime import date; return date.today()", False),
+        ("return dbt.ref('a').filter('x < now()')", False),
+        ("return open('x')", False),
+        ("return (", False),
+    ],
+)
+def test_python_models(body, is_pure):
+    assert (outside_dependency(f"def model(dbt, s):\n    {body}") is None) == is_pure
+
+
+@pytest.mark.parametrize(
+    ("value", "seconds"),
+    [
+        ("45m", 2700),
+        ("1h 30m", 5400),
+        ("7 Days", 604800),
+        ({"count": 2, "period": "hour"}, 7200),
+        (0, 0),
+        (30, -1),
+        ("-1h", -1),
+        ("1 month", -1),
+        ({"count": None, "period": "day"}, -1),
+    ],
+)
+def test_durations(value, seconds):
+    assert parse_duration(value) == seconds

@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.planning.bench import Bench
+
+HISTORIES = yaml.safe_load(Path(__file__).with_name("histories.yml").read_text())
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+def test_history(name):
+    history = HISTORIES[name]
+    bench = Bench(history["nodes"])
+    assert all(each.builds for each in bench.run({})[1].values())
+    for number, step in enumerate(history["steps"], 1):
+        bench.apply(step)
+        predicted, decided = bench.run(step)
+        codes = {n: [r.code.value for r in each.decision.reasons] for n, each in decided.items()}
+        built = {n: codes[n][0] for n, each in decided.items() if each.builds}
+        assert built == step["builds"], f"step {number}"
+        for node, notes in step.get("notes", {}).items():
+            assert codes[node] == notes, f"step {number}"
+        forecast_builds = {n for n, each in predicted.items() if each.builds}
+        assert forecast_builds >= {*built, *step.get("forecast_builds", [])}, f"step {number}"

@@ -1,0 +1,16 @@
+same:
+  - ["select a,b from t", "select\r\n  a ,\r\n  b -- why\r\nfrom /* x */ t\r\n"]
+  - ["select a+1 from t group by 1", "select a + 1 from t group\n  by 1"]
+  - ["select f(a)", "select f ( a )"]
+different:
+  - ["select 'a  b'", "select 'a b'"]
+  - ["select 'a\r\nb'", "select 'a\nb'"]
+  - ["select '-- a'", "select '-- b'"]
+  - ['select "a  b"', 'select "a b"']
+  - ["select $$a  b$$", "select $$a b$$"]
+  - ["select e'a\\n'", "select e 'a\\n'"]
+  - ["select a @-b", "select a @ -b"]
+  - ["select a b", "select ab"]
+  - ["select 1 -- x\n, 2", "select 1 -- x, 2"]
+  - ["select /*+ hash */ 1", "select /*+ loop */ 1"]
+  - ["select 'open  ended", "select 'open ended"]

@@ -1,0 +1,50 @@
+# What a query reads. Fields left out must have their default; `unknown: true` takes any reason.
+- {sql: "select * from a.b.c join d.e using (x)", tables: [a.b.c, d.e]}
+- {sql: 'select * from "A b"."C" join Dd using (x)', dialect: postgres, tables: ['"A b".C', dd]}
+- {sql: 'select * from "Mixed"', tables: [mixed]}
+- {sql: "with t as (select 1) select * from t"}
+- {sql: "with orders as (select * from orders) select * from orders", tables: [orders]}
+- {sql: "with a as (select * from b), b as (select 1) select * from a, b", tables: [b]}
+- {sql: "select * from (with t as (select 1) select * from t) x, t", tables: [t]}
+- {sql: "with recursive r as (select 1 union all select * from r) select * from r"}
+- {sql: 'with "T" as (select 1) select * from t', dialect: postgres, tables: [t]}
+- {sql: "select (select max(x) from u) from t where x in (select y from v)", tables: [t, u, v]}
+- {sql: "select * from range(3), generate_series(1, 2), unnest([1])"}
+- {sql: "create view v as select * from t", tables: [t]}
+- {sql: "pivot t on a using sum(b)", tables: [t], data_shapes_columns: true}
+- {sql: "select random()", random: true}
+- {sql: "select * from t using sample 5", tables: [t], random: true}
+
+- {sql: "select current_date", clock: DATE}
+- {sql: "select today()", clock: DATE}
+- {sql: "select age(born)", dialect: postgres, clock: DATE}
+- {sql: "select age(born, died)", dialect: postgres}
+- {sql: "select 1 where d = 'yesterday'", dialect: postgres, clock: DATE}
+- {sql: "select 1 where d > now()::date", dialect: postgres, clock: DATE}
+- {sql: "select 1 where d > date_trunc('month', now())", dialect: postgres, clock: DATE}
+- {sql: "select 1 where d > date_trunc('hour', now())", dialect: postgres, clock: ROWS}
+- {sql: "select (now() at time zone 'utc')::date", dialect: postgres, clock: STAMP}
+- {sql: "select 'now'::timestamp as at", dialect: postgres, clock: STAMP}
+- {sql: "select now() as at, 1 as x order by 2", clock: STAMP}
+- {sql: "select getdate() as at", dialect: redshift, clock: STAMP}
+- {sql: "select sysdate() as at", dialect: snowflake, clock: STAMP}
+- {sql: "select 1 where x < localtimestamp", clock: ROWS}
+- {sql: "select 1 where x < (select now())", clock: ROWS}
+- {sql: "select x - now() as gap order by 1 limit 1", clock: ROWS}
+- {sql: "select x < now() as late, count(*) group by all", clock: ROWS}
+- {sql: "with a as (select now() as t), b as (select t as u from a) select 1 from b where u > x", clock: ROWS}
+- {sql: "with a(t) as (select now()) select 1 from a where t > x", clock: ROWS}
+- {sql: "select distinct x < now() as late", clock: ROWS}
+- {sql: "select generate_series(x, now(), '1 hour')", dialect: postgres, clock: ROWS}
+- {sql: "select now as at from t", tables: [t]}
+
+- {sql: "select * from read_csv('x.csv')", unknown: true}
+- {sql: "select * from my_table_function(1)", unknown: true}
+- {sql: "select * from information_schema.tables", unknown: true}
+- {sql: "select nextval('ids')", dialect: postgres, unknown: true}
+- {sql: "select current_setting('a.b')", dialect: postgres, unknown: true}
+- {sql: "select getenv('HOME')", unknown: true}
+- {sql: "select $region", dialect: snowflake, unknown: true}
+- {sql: "with gone as (delete from t returning *) select * from gone", dialect: postgres, unknown: true}
+- {sql: "select 1; select 2", unknown: true}
+- {sql: "select from where (", unknown: true}

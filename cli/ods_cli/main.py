@@ -5,7 +5,6 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from importlib.util import find_spec
 
 import click
 
@@ -37,8 +36,6 @@ _PLANNED = {
     "lsp": "Run the language server.",
     "agent": "Run the analytics-engineering agent.",
 }
-if not ((_spec := find_spec("ods_cli.lineage")) and _spec.origin):
-    _PLANNED["lineage"] = _LAZY.pop("lineage").summary
 
 
 def _show_version(ctx: click.Context, _: click.Parameter, value: bool) -> None:

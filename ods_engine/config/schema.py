@@ -69,6 +69,17 @@ class State(Section):
     lease_wait_secs: Count | None = None
 
 
+class OpenLineage(Section):
+    sql: bool | None = None
+    job_name: Text | None = None
+    dataset_namespace: Text | None = None
+    dataset_case: Literal["keep", "lower", "upper"] | None = None
+    indirect_in_fields: bool | None = None
+    wait_secs: Annotated[int, Field(ge=0, le=86400)] | None = None
+    max_event_bytes: Annotated[int, Field(ge=1000)] | None = None
+    max_queue_bytes: Annotated[int, Field(ge=1000)] | None = None
+
+
 class HealthSelector(Section):
     resource_type: list[str] | None = None
     tags: list[str] | None = None
@@ -112,6 +123,7 @@ class Document(Section):
     output: Output | None = None
     log: Log | None = None
     state: State | None = None
+    openlineage: OpenLineage | None = None
     health: Health | None = None
     policy: Policy | None = None
     providers: dict[str, Provider] | None = None

@@ -66,7 +66,7 @@ def _artifacts_option(function: Callable[..., Any]) -> Callable[..., Any]:
 
 project_options = combine(
     _engine_option(
-        "--project-dir", "DIR", "The dbt project. Default: the current folder.", path=True
+        "--project-dir", "DIR", "The dbt project. Default: the one you are in.", path=True
     ),
     _engine_option(
         "--target-dir", "DIR", "dbt's artifacts. Default: the project's target folder.", path=True

@@ -42,6 +42,7 @@ class Progress:
         self._command = command
         self._capture = capture
         self._captured: deque[str] = deque(maxlen=_QUOTED_LINES)
+        self._dbt_is_exiting = False
         self._tally = Tally()
         asked_for_plain = session.mode == "plain" and session.config.get("output.format")
         self._live = is_capable_terminal(sys.stderr) and not session.quiet and not asked_for_plain
@@ -63,8 +64,7 @@ class Progress:
     def show(self, event: "RunEvent") -> None:
         tally = self._tally
         if event.kind == "dbt_output":
-            line = printable(click.unstyle(event.line).rstrip())
-            (self._captured.append if self._capture else write_stderr)(line)
+            self._dbt_line(printable(click.unstyle(event.line).rstrip()))
         elif event.kind == "notice" and event.level == "warning":
             self.warnings.append(event.message)
             self._session.warn(event.message)
@@ -92,10 +92,18 @@ class Progress:
             self._session.step(words.spaced(event.outcome))
 
     def quote_captured_output(self) -> None:
-        if self._captured and self._session.log_level != "off":
+        if self._captured and not self._tally.stopping and self._session.log_level != "off":
             self._session.say("ods ▸", "cyan", "the end of dbt's output:")
             for line in self._captured:
                 write_stderr(f"  {line}")
+
+    def _dbt_line(self, line: str) -> None:
+        # dbt answers an interrupt with a traceback, which tells whoever asked for it nothing.
+        self._dbt_is_exiting |= self._tally.stopping and "Traceback (most recent call" in line
+        if self._capture:
+            self._captured.append(line)
+        elif not self._dbt_is_exiting:
+            write_stderr(line)
 
     def _result(self, line: str) -> None:
         # Above the live display, dbt's own line has just said the same.

@@ -42,14 +42,11 @@ _EXCEPTIONS = {
 
 def plan_summary(plan: Plan, *, tests_only: bool = False) -> Iterator[str]:
     """The step lines: what builds, grouped by its main reason."""
-    yield "plan: " + "; ".join(
-        f"{label}{counts}"
-        for label, counts in (
-            ("", None if tests_only else node_counts(plan)),
-            ("tests: ", check_counts(plan) or ("none" if tests_only else None)),
-        )
-        if counts
-    )
+    tests = check_counts(plan)
+    if tests_only:
+        yield f"test plan: {tests or 'no tests are selected'}"
+    else:
+        yield f"plan: {node_counts(plan)}" + (f"; tests: {tests}" if tests else "")
     groups: dict[str, list[str]] = defaultdict(list)
     for entry in _to_build(plan.checks if tests_only else plan.entries):
         code = entry.reasons[0].code if entry.reasons else "no_reason_given"

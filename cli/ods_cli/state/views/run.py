@@ -33,7 +33,7 @@ def run_view(report: RunReport, command: str) -> View:
         if forecast
         else _counts(report, command)
     )
-    recorded = f"snapshot {report.record.snapshot}" if report.record else "nothing"
+    store = words.path(report.state_db)
     yield Fields(
         {
             "target": words.target(report.target) if report.target else None,
@@ -45,7 +45,7 @@ def run_view(report: RunReport, command: str) -> View:
             or None,
             "ran": report.execution.command if report.execution and not idle else None,
             "run": None if forecast else report.run_id,
-            "recorded": f"{recorded} in {words.path(report.state_db)}",
+            "recorded": f"snapshot {report.record.snapshot} in {store}" if report.record else None,
             **totals,
             "still to build": _listed(report.left_out, "of types that this command leaves out"),
             "missing": _listed(report.missing_relations, "dropped along with a rebuilt parent"),
@@ -68,7 +68,10 @@ def _counts(report: RunReport, command: str) -> dict[str, Cell]:
         tests = f"{reused_tests} reused"
     if command == "test":
         untested = report.without_checks
-        return {"tests": tests, "no tests": words.count(untested, "node") if untested else None}
+        return {
+            "tests": tests,
+            "without tests": words.count(untested, "node") if untested else None,
+        }
     return {"nodes": counts_line(nodes, words.NODE_RESULTS) or "none selected", "tests": tests}
 
 

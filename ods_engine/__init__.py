@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from ods_engine.engine import Engine
     from ods_engine.errors import ErrorCode, OdsError
     from ods_engine.lineage import Lineage
-    from ods_engine.options import RunOptions
+    from ods_engine.options import ParentRun, RunOptions
     from ods_engine.results.events import (
         CheckFinished,
         DbtOutput,
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
         LineageExportReport,
         LineageGraphReport,
     )
+    from ods_engine.results.openlineage import FlushReport
     from ods_engine.results.plan import (
         Action,
         ExplainReport,
@@ -66,6 +67,7 @@ __all__ = [
     "Engine",
     "ErrorCode",
     "ExplainReport",
+    "FlushReport",
     "GraphReport",
     "HistoryReport",
     "ImpactReport",
@@ -80,6 +82,7 @@ __all__ = [
     "NodeStats",
     "Notice",
     "OdsError",
+    "ParentRun",
     "Plan",
     "PlanEntry",
     "PlanReport",
@@ -109,6 +112,7 @@ _MODULES = (
     "results.run",
     "results.events",
     "results.history",
+    "results.openlineage",
     "results.lineage",
     "engine",
     "lineage",

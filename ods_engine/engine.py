@@ -23,6 +23,7 @@ from ods_engine.results.history import (
     RunHistoryReport,
     SavingsReport,
 )
+from ods_engine.results.openlineage import FlushReport
 from ods_engine.results.plan import (
     ExplainReport,
     GraphReport,
@@ -185,6 +186,15 @@ class Engine:
     def savings(self, since: datetime | None = None, limit: int = 20) -> SavingsReport:
         with self._runs() as runs:
             return history.savings(self._settings, runs, self._scope(), since, limit)
+
+    def flush_lineage(self, *, everything: bool = False) -> FlushReport:
+        """Sends the OpenLineage events that wait in the store.
+
+        `everything` adds those that were refused, and those queued for another backend.
+        """
+        from ods_engine.openlineage.flushing import flush  # Slow to import.
+
+        return flush(self._settings, everything)
 
     def doctor(self) -> DoctorReport:
         return upkeep.doctor(self._settings.store)

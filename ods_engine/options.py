@@ -9,6 +9,18 @@ Command = Literal["build", "run", "seed", "snapshot", "test", "compile"]
 
 
 @dataclass(frozen=True, kw_only=True)
+class ParentRun:
+    """The orchestrator's run, as OpenLineage names it."""
+
+    namespace: str
+    job: str
+    #: A UUID.
+    run_id: str
+    #: The run at the top, such as a task's DAG run. None when it is this one.
+    root: "ParentRun | None" = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunOptions:
     """The flags of `ods state build` and its siblings. Selection is dbt's own."""
 
@@ -37,3 +49,5 @@ class RunOptions:
     source_freshness: bool = True
     #: The output of `dbt source freshness`.
     sources: Path | str | None = None
+    #: For OpenLineage. It wins over `OPENLINEAGE_CONTEXT` and `OPENLINEAGE_PARENT_ID`.
+    parent: ParentRun | None = None

@@ -11,6 +11,7 @@ from ods_engine.dbt.invocation import Invocation
 from ods_engine.dbt.redaction import Redactor
 from ods_engine.dbt.target import TARGET_PROBE, TargetFacts, read_target
 from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.openlineage.tap import LineageTap
 from ods_engine.project.settings import load_settings
 from ods_engine.results.events import DbtOutput, Notice, Planned, RunEvent
 from ods_engine.store.database import Database
@@ -43,6 +44,7 @@ class RunContext:
         self.lease_wait_secs: int = self.settings.option(
             "state.lease_wait_secs", DEFAULT_LEASE_WAIT_SECS
         )
+        self.lineage = LineageTap()
         self._deliver = deliver
         self._cancelled = False
         self._journalled = 0
@@ -59,6 +61,7 @@ class RunContext:
         event = kind(run_id=self.run_id, scope=self.scope, at=datetime.now(UTC), **fields)
         if not isinstance(event, Notice | DbtOutput | Planned):
             self.journal.append(event)
+        self.lineage.observe(event)
         self._deliver(event)
 
     def notice(self, message: str, level: Literal["step", "warning"] = "step") -> None:

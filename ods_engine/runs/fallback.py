@@ -189,6 +189,7 @@ def _update_facts(
         real = ran.nodes.get(planned.id)
         if real is None or _definition(real) != _definition(planned):
             return False
+    ledger.context.lineage.compiled(node.id, ran.nodes[node.id].compiled_code)
     fresh = planner.assess(node, as_executed(ran.nodes[node.id]))
     if node.kind == "seed" and fresh.facts.code.fingerprint != decided.facts.code.fingerprint:
         return False

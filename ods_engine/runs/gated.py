@@ -239,6 +239,7 @@ class _Conversation:
         if self._context.is_cancelled():
             self._worker.reply(question, action="skip", status="skipped", message="stopped")
         elif assessment.builds:
+            self._context.lineage.compiled(node.id, rendering.sql)
             self._ledger.start([assessment], question["thread"])
             self._worker.reply(question, action="build")
         else:

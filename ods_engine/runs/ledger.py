@@ -54,6 +54,7 @@ class Ledger:
             with context.database.writing() as connection:
                 Runs(context.database).begin(connection, self.run)
         nodes = [node.id for node in workspace.nodes if not node.is_test]
+        context.lineage.ledger = self
         context.emit(
             RunStarted, nodes=nodes, mode=self.run.command, live=live, target=self.run.target
         )

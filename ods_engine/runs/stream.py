@@ -65,6 +65,7 @@ class Run:
         context = self._context
         try:
             try:
+                context.lineage.start(context.invocation, context.run_id, context.started_at)
                 context.check_store()
                 self._ending = close_run(_drive(context))
             finally:
@@ -73,8 +74,20 @@ class Run:
         except BaseException as error:
             self._ending = error
         finally:
+            self._finish_lineage()
             self._done.set()
             self._events.put(None)
+
+    def _finish_lineage(self) -> None:
+        """After the leases are given up, so that a slow backend keeps no other run waiting."""
+        context, ending = self._context, self._ending
+        warnings = context.lineage.finish(ending, context.is_cancelled())
+        for warning in warnings:
+            context.notice(warning, "warning")
+        if warnings and isinstance(ending, RunReport):
+            update = {"warnings": [*ending.prepared.warnings, *warnings]}
+            prepared = ending.prepared.model_copy(update=update)
+            self._ending = ending.model_copy(update={"prepared": prepared})
 
 
 def _drive(context: RunContext) -> Ending:

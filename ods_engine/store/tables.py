@@ -91,6 +91,22 @@ events = Table(
     Column("doc", Text, nullable=False),
 )
 
+#: OpenLineage events that have not been delivered. They hold no SQL.
+outbox = Table(
+    "ods_outbox",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    Column("size", Integer, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("destination", Text, nullable=False),
+    Column("run_id", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("doc", Text, nullable=False),
+    Index("ods_outbox_by_subject", "subject"),
+    sqlite_autoincrement=True,
+)
+
 #: One row per live run. Its id is the fencing token of all the run's leases.
 holders = Table(
     "ods_holders",

@@ -1,4 +1,4 @@
-"""Records, results, snapshots, runs, the journal and leases."""
+"""Records, results, snapshots, runs, the journal, the OpenLineage queue and leases."""
 
 from typing import Any
 
@@ -55,6 +55,14 @@ def upgrade() -> None:
         sa.Column("position", sa.Integer, nullable=False, autoincrement=False),
         sa.PrimaryKeyConstraint("run_id", "position"),
     )
+    _serial_table(
+        "ods_outbox",
+        "id",
+        sa.Column("size", sa.Integer, nullable=False),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        *_texts("destination", "run_id", "subject", "status", "doc"),
+    )
+    op.create_index("ods_outbox_by_subject", "ods_outbox", ["subject"])
     _serial_table(
         "ods_holders",
         "token",

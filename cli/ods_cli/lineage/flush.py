@@ -1,0 +1,53 @@
+"""`ods lineage flush`."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from ods_cli.frame import Command, Fields, Line, Output, Title, View, open_engine
+from ods_cli.state.options import recorded_state_options
+from ods_cli.state.views import words
+from ods_engine.errors import ErrorCode, OdsError
+
+if TYPE_CHECKING:
+    from ods_engine.results.openlineage import FlushReport
+
+
+@click.command(cls=Command)
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Also send events that were refused, or queued for another backend.",
+)
+@recorded_state_options
+def flush(everything: bool) -> Output:
+    """Send the OpenLineage events that wait in the store."""
+    report = open_engine().flush_lineage(everything=everything)
+    error = None
+    if report.problem is not None:
+        events = words.count(report.waiting, "event")
+        error = OdsError(
+            ErrorCode.RUN_FAILED,
+            f"{events} didn't reach {report.backend}: {report.problem}",
+            "nothing is lost; check the backend's address and key, and flush again",
+        )
+    return Output(report, _view(report), report.warnings, error)
+
+
+def _view(report: "FlushReport") -> View:
+    yield Title("OpenLineage queue")
+    yield Fields(
+        {
+            "store": words.path(report.state_db),
+            "backend": report.backend,
+            "sent": str(report.sent),
+            "waiting": str(report.waiting),
+            "refused": str(report.refused) if report.refused else None,
+            "for other backends": str(report.for_other_backends)
+            if report.for_other_backends
+            else None,
+        }
+    )
+    if report.refused or report.for_other_backends:
+        yield Line("`ods lineage flush --all` sends those too.")

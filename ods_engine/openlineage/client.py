@@ -1,0 +1,117 @@
+"""Sends one stored event through openlineage-python, and says what its failure means."""
+
+import copy
+import logging
+from contextlib import suppress
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+import requests
+from openlineage.client.client import OpenLineageClient, OpenLineageConfig
+from openlineage.client.event_v2 import InputDataset, Job, OutputDataset, Run, RunEvent, RunState
+from urllib3.exceptions import ProtocolError
+
+from ods_engine.openlineage.configuration import Backend, unusable
+from ods_engine.openlineage.events import parent_facet
+from ods_engine.openlineage.parents import read_parent
+from ods_engine.openlineage.sizes import Json
+
+_log = logging.getLogger(__name__)
+
+
+class Verdict(Enum):
+    #: No event would get through now.
+    UNAVAILABLE = auto()
+    #: It may be the backend, or this event.
+    UNCLEAR = auto()
+    TOO_LARGE = auto()
+    REFUSED = auto()
+
+
+_BY_STATUS = {
+    400: Verdict.REFUSED,
+    409: Verdict.REFUSED,
+    413: Verdict.TOO_LARGE,
+    422: Verdict.REFUSED,
+    500: Verdict.UNCLEAR,
+    # A gateway gives up on an event that takes too long to store.
+    504: Verdict.UNCLEAR,
+}
+
+
+class Failure(NamedTuple):
+    verdict: Verdict
+    #: Never the library's own message, which can quote a URL with its credentials.
+    why: str
+
+
+class _ConfiguredClient(OpenLineageClient):
+    """Takes its whole configuration from the caller, and leaves the process's variables alone."""
+
+    def __init__(self, config: OpenLineageConfig) -> None:
+        self._given = config
+        super().__init__()
+
+    @property
+    def config(self) -> OpenLineageConfig:
+        return self._given
+
+    def _alias_env_vars(self) -> None:
+        pass
+
+
+class Client:
+    def __init__(self, backend: Backend) -> None:
+        try:
+            config = OpenLineageConfig.from_dict(copy.deepcopy(dict(backend.config)))
+            self._client = _ConfiguredClient(config)
+        except Exception as error:
+            why = f"openlineage-python refuses it ({type(error).__name__})"
+            raise unusable(why) from error
+
+    def send(self, event: Json) -> Failure | None:
+        try:
+            self._client.emit(_typed(event))
+        except Exception as error:
+            failure = _explain(error)
+            _log.debug("couldn't send an OpenLineage event: %s", failure.why)
+            return failure
+        return None
+
+    def close(self) -> None:
+        with suppress(Exception):
+            self._client.close(1.0)
+
+
+def _typed(event: Json) -> RunEvent:
+    """The client takes only its own classes. Facets can stay JSON, but Kafka's key reads one."""
+    facets: dict[str, Any] = dict(event["run"]["facets"])
+    if "parent" in facets:
+        facets["parent"] = parent_facet(read_parent(facets["parent"]))
+    job = event["job"]
+    return RunEvent(
+        eventType=RunState(event["eventType"]),
+        eventTime=event["eventTime"],
+        producer=event["producer"],
+        run=Run(event["run"]["runId"], facets),
+        job=Job(job["namespace"], job["name"], dict(job["facets"])),
+        inputs=[InputDataset(**each) for each in event["inputs"]],
+        outputs=[OutputDataset(**each) for each in event["outputs"]],
+    )
+
+
+def _explain(error: BaseException) -> Failure:
+    if isinstance(error, requests.HTTPError) and error.response is not None:
+        status = error.response.status_code
+        return Failure(_BY_STATUS.get(status, Verdict.UNAVAILABLE), f"it answered HTTP {status}")
+    if isinstance(error, requests.ReadTimeout):
+        return Failure(Verdict.UNCLEAR, "it didn't answer in time")
+    if isinstance(error, requests.exceptions.SSLError):
+        return Failure(Verdict.UNAVAILABLE, "the TLS connection failed")
+    if isinstance(error, requests.ConnectionError):
+        if error.args and isinstance(error.args[0], ProtocolError):
+            return Failure(Verdict.UNCLEAR, "it closed the connection")
+        return Failure(Verdict.UNAVAILABLE, "it can't be reached")
+    if isinstance(error.__cause__, requests.RequestException):
+        return _explain(error.__cause__)
+    return Failure(Verdict.UNCLEAR, f"its transport failed with {type(error).__name__}")

@@ -1,0 +1,115 @@
+"""Where a run meets OpenLineage. On the run's thread it only copies, and it never raises."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from ods_engine.dbt.invocation import Invocation
+from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.openlineage.configuration import find_backend
+from ods_engine.openlineage.emitter import Emitter, fault
+from ods_engine.openlineage.sightings import NodeSighting, sight
+from ods_engine.planning.entries import plan_entry
+from ods_engine.results.events import CheckFinished, NodeFinished, NodeStarted, RunEvent, RunStarted
+from ods_engine.results.run import RunReport
+
+if TYPE_CHECKING:
+    from ods_engine.openlineage.events import Translator
+    from ods_engine.runs.ledger import Ledger
+
+_STORE_FAILURES = (ErrorCode.STORE_UNAVAILABLE, ErrorCode.STORE_DAMAGED)
+_log = logging.getLogger(__name__)
+
+
+class LineageTap:
+    """Does nothing at all unless a backend is configured."""
+
+    def __init__(self) -> None:
+        #: Set before the run's first event.
+        self.ledger: Ledger | None = None
+        self._emitter: Emitter | None = None
+        self._sql: dict[str, str] = {}
+        self._warnings: list[str] = []
+
+    def start(self, invocation: Invocation, run_id: str, started_at: datetime) -> None:
+        settings = invocation.settings
+        with self._harmless():
+            backend = (
+                None if invocation.is_dry else find_backend(settings.env, settings.working_dir)
+            )
+            if backend is not None:
+                self._emitter = Emitter(invocation, backend, run_id, started_at)
+
+    def compiled(self, node_id: str, sql: str | None) -> None:
+        """The SQL that this run's own dbt invocation runs for the node."""
+        if self._emitter is not None and sql:
+            self._sql[node_id] = sql
+
+    def observe(self, event: RunEvent) -> None:
+        if self._emitter is not None and self.ledger is not None:
+            with self._harmless():
+                self._submit(event, self._emitter, self.ledger)
+
+    def finish(self, ending: RunReport | BaseException | None, is_cancelled: bool) -> list[str]:
+        """Returns warnings."""
+        if self._emitter is not None:
+            with self._harmless():
+                if isinstance(ending, RunReport):
+                    outcome, problem = str(ending.outcome), ending.problem
+                else:
+                    outcome = "cancelled" if is_cancelled else "failed"
+                    problem = f"internal error: {type(ending).__name__}"
+                    if isinstance(ending, OdsError):
+                        problem = f"{ending.code}: {ending.message}"
+                # Trying a store again that has just failed could take its whole timeout.
+                has_store = not isinstance(ending, OdsError) or ending.code not in _STORE_FAILURES
+                self._warnings += self._emitter.finish(outcome, problem, has_store)
+        return self._warnings
+
+    def _submit(self, event: RunEvent, emitter: Emitter, ledger: "Ledger") -> None:
+        workspace = ledger.workspace
+        project = workspace.project
+        if isinstance(event, RunStarted):
+            target, nodes = workspace.target.values, list(workspace.nodes)
+            emitter.submit(lambda translator: translator.open(project, target, event.scope, nodes))
+        elif isinstance(event, CheckFinished):
+            self._sql.pop(event.node, None)
+            tested = (project.nodes[key] for key in event.result.tested if key in project.nodes)
+            sightings = {node.id: sight(workspace.world, node) for node in tested}
+            emitter.submit(lambda translator: translator.check_finished(event, sightings))
+        elif isinstance(event, NodeStarted | NodeFinished):
+            sighting = self._sight(event, ledger)
+
+            def traced(translator: "Translator") -> NodeSighting:
+                sql = emitter.sql_to_trace(translator, event.node, sighting.sql)
+                return replace(sighting, sql=sql)
+
+            if isinstance(event, NodeStarted):
+                emitter.submit(lambda each: each.node_started(event, traced(each)))
+            else:
+                emitter.submit(lambda each: each.node_finished(event, traced(each)))
+
+    def _sight(self, event: NodeStarted | NodeFinished, ledger: "Ledger") -> NodeSighting:
+        workspace, sql = ledger.workspace, self._sql.pop(event.node, None)
+        if isinstance(event, NodeFinished) and event.stats.status in ("reused", "skipped"):
+            return NodeSighting()
+        assessment = ledger.decisions.get(event.node)
+        reads = assessment.facts.code.reads if assessment else None
+        decision = None
+        if assessment is not None and isinstance(event, NodeStarted):
+            decision = plan_entry(workspace.planner, assessment)
+        node = workspace.project.nodes[event.node]
+        return sight(workspace.world, node, reads.tables if reads else (), sql, decision)
+
+    @contextmanager
+    def _harmless(self) -> Iterator[None]:
+        try:
+            yield
+        except OdsError as error:
+            self._warnings.append(f"no OpenLineage events are sent, because {error.message}")
+        except Exception as error:
+            _log.debug("the OpenLineage fault came from here", exc_info=True)
+            self._warnings.append(fault(error))

@@ -1,0 +1,156 @@
+"""OpenLineage events that have not been delivered yet, oldest first."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from ods_engine.store.database import Database
+from ods_engine.store.tables import outbox
+
+WAITING = "waiting"
+#: The ABORT that goes out if the process dies before it writes the real ending.
+STANDBY = "standby"
+REFUSED = "refused"
+_column = outbox.c
+
+
+class Letter(NamedTuple):
+    #: The OpenLineage run that the event is about.
+    subject: str
+    doc: str
+    #: Only for a START.
+    standby_doc: str | None = None
+
+
+class Queued(NamedTuple):
+    id: int
+    subject: str
+    attempts: int
+    doc: str
+
+
+class Backlog(NamedTuple):
+    waiting: int
+    refused: int
+    #: Queued under another transport configuration.
+    elsewhere: int
+
+
+class Outbox:
+    """One backend's view of the queue. Runs that share a store may have different backends."""
+
+    def __init__(self, database: Database, destination: str) -> None:
+        self._database = database
+        self._destination = destination
+        self._is_ours = _column.destination == destination
+        self._is_waiting = sa.and_(self._is_ours, _column.status == WAITING)
+
+    def add(self, run_id: str, letters: Iterable[Letter]) -> None:
+        """A START comes with its standby, which its ending replaces: exactly one is ever sent."""
+        with self._database.writing() as connection:
+            for subject, doc, standby_doc in letters:
+                connection.execute(
+                    outbox.delete().where(_column.subject == subject, _column.status == STANDBY)
+                )
+                for status, text in ((WAITING, doc), (STANDBY, standby_doc)):
+                    if text is not None:
+                        row = {"run_id": run_id, "subject": subject, "status": status, "doc": text}
+                        row["destination"] = self._destination
+                        connection.execute(
+                            outbox.insert(), {**row, "attempts": 0, "size": len(text)}
+                        )
+
+    def first(self) -> Queued | None:
+        return self._one(sa.select(_column.id).where(self._is_waiting).order_by(_column.id))
+
+    def first_of_another_subject(self, subject: str) -> Queued | None:
+        """The least tried of the events that can overtake without passing their own START."""
+        leaders = (
+            sa.select(sa.func.min(_column.id))
+            .where(self._is_waiting, _column.subject != subject)
+            .group_by(_column.subject)
+        )
+        ids = sa.select(_column.id).where(_column.id.in_(leaders))
+        return self._one(ids.order_by(_column.attempts, _column.id))
+
+    def remove(self, event: Queued) -> None:
+        """A refused START goes with its delivered ending: sent later, it would reopen the run."""
+        earlier = sa.and_(_column.subject == event.subject, _column.id < event.id)
+        self._write(
+            outbox.delete().where(
+                (_column.id == event.id) | (earlier & (_column.status == REFUSED))
+            )
+        )
+
+    def count_attempt(self, event: Queued) -> None:
+        row = outbox.update().where(_column.id == event.id)
+        self._write(row.values(attempts=_column.attempts + 1))
+
+    def set_aside(self, event: Queued) -> None:
+        self._write(outbox.update().where(_column.id == event.id).values(status=REFUSED))
+
+    def adopt_all(self) -> None:
+        """Queues the refused events again, and those that were meant for another backend."""
+        rows = outbox.update().where(_column.status != STANDBY)
+        self._write(rows.values(status=WAITING, destination=self._destination, attempts=0))
+
+    def open_runs(self) -> list[str]:
+        query = sa.select(_column.run_id).where(_column.status == STANDBY).distinct()
+        with self._database.reading() as connection:
+            return list(connection.scalars(query))
+
+    def release_standbys(self, run_id: str) -> None:
+        """Moves them to the end of the queue, last begun first, so nodes end before the run."""
+        theirs = sa.and_(_column.run_id == run_id, _column.status == STANDBY)
+        with self._database.writing() as connection:
+            rows = connection.execute(sa.select(outbox).where(theirs).order_by(_column.id.desc()))
+            copies = [{**row, "status": WAITING} for row in rows.mappings().all()]
+            connection.execute(outbox.delete().where(theirs))
+            for copy in copies:
+                del copy["id"]
+                connection.execute(outbox.insert(), copy)
+
+    def backlog(self) -> Backlog:
+        query = sa.select(_column.destination, _column.status, sa.func.count())
+        query = query.where(_column.status != STANDBY).group_by(_column.destination, _column.status)
+        with self._database.reading() as connection:
+            rows: Sequence[Any] = connection.execute(query).all()
+        counts = {(place, status): count for place, status, count in rows}
+        waiting = counts.pop((self._destination, WAITING), 0)
+        refused = counts.pop((self._destination, REFUSED), 0)
+        return Backlog(waiting, refused, sum(counts.values()))
+
+    def trim(self, max_bytes: int) -> int:
+        """Drops refused events, then the oldest OpenLineage runs. Returns how many events went."""
+        droppable = _column.status != STANDBY
+        with self._database.reading() as connection:
+            total = connection.scalar(sa.select(sa.func.sum(_column.size)).where(droppable)) or 0
+            if total <= max_bytes:
+                return 0
+            has_waiting = sa.func.max(sa.case((_column.status == WAITING, 1), else_=0))
+            subjects: Sequence[Any] = connection.execute(
+                sa.select(_column.subject, sa.func.sum(_column.size))
+                .where(droppable)
+                .group_by(_column.subject)
+                .order_by(has_waiting, sa.func.max(_column.id))
+            ).all()
+        dropped = 0
+        with self._database.writing() as connection:
+            for subject, size in subjects:
+                if total <= max_bytes:
+                    break
+                rows = outbox.delete().where(droppable, _column.subject == subject)
+                dropped += connection.execute(rows).rowcount
+                total -= size
+        return dropped
+
+    def _one(self, ids: sa.Select[Any]) -> Queued | None:
+        query = ids.add_columns(_column.subject, _column.attempts, _column.doc).limit(1)
+        with self._database.reading() as connection:
+            row = connection.execute(query).first()
+        return Queued._make(row) if row else None
+
+    def _write(self, statement: sa.Executable) -> None:
+        with self._database.writing() as connection:
+            connection.execute(statement)

@@ -41,7 +41,7 @@ class Finished:
         lines = [_TIMESTAMP.sub("", line) for line in self.lines if not line.startswith(_MARK)]
         start = next((i for i, line in enumerate(lines) if "Encountered an error" in line), None)
         text = "\n".join(lines[-1:] if start is None else lines[start + 1 :])
-        return text.strip() or f"dbt exited with status {self.status}"
+        return text.strip() or "it failed without a message"
 
 
 @dataclass

@@ -14,7 +14,7 @@ _HEADER = re.compile(r"((?:[A-Z][a-z]+ )+Error)(?: in (\w+) (\S+)(?: \((.*)\))?)
 _KIND = re.compile(r"((?:[A-Z][A-Za-z]+ )*[A-Za-z]*(?:Error|Exception)):")
 #: dbt's own phrases that quote the name of something in the project, never data.
 _NAMING = re.compile(
-    r"(named|not provided:|Required var|profile|target|[Mm]odel|[Tt]est|macro|package) $"
+    r"(named|not provided:|no attribute|namespace:|Required var|profile|target|[Mm]odel|[Tt]est|macro|package) $"
 )
 _NAME = re.compile(r"""['"][\w.\-/]+['"]""")
 _VALUE = re.compile(

@@ -10,6 +10,8 @@ from ods_engine.results.history import Change
 
 
 def changes_between(project: Project, before: NodeRecord, after: NodeRecord) -> list[Change]:
+    if after.status != "built":
+        return []
     changes = list(_code_changes(before.fingerprint, after.fingerprint))
     for key, version in sorted(after.inputs.items()):
         earlier = before.inputs.get(key)
@@ -22,7 +24,8 @@ def pending_changes(assessment: Assessment, before: NodeRecord) -> list[Change]:
     """Changes in the node's own code and in outside data. What follows from them is the plan's."""
     facts = assessment.facts
     changes = list(_code_changes(before.fingerprint, facts.code.fingerprint))
-    for key, version in sorted(facts.inputs.items()):
+    # A view holds no data, so new data is no change to it.
+    for key, version in () if facts.needs_only_shapes else sorted(facts.inputs.items()):
         earlier = before.inputs.get(key)
         if earlier is None or version.origin == "build" or version.data is None:
             continue

@@ -90,7 +90,11 @@ def diff_snapshots(
     before = {} if first is None else runs.records_at(_snapshot(runs, scope, first))
     after = runs.records_at(new)
     changed = [
-        NodeDiff(node=node, rebuilt=True, changes=changes_between(project, before[node], record))
+        NodeDiff(
+            node=node,
+            rebuilt=record.status == "built",
+            changes=changes_between(project, before[node], record),
+        )
         for node, record in sorted(after.items())
         if node in before and record.run_id != before[node].run_id
     ]
@@ -198,7 +202,7 @@ def _build_events(
     previous: NodeRecord | None = None
     for record in reversed(results):
         is_built = record.status == "built"
-        changes = changes_between(project, previous, record) if previous and is_built else []
+        changes = changes_between(project, previous, record) if previous else []
         if previous and rows[previous.run_id].location != rows[record.run_id].location:
             changes = [Change(kind="target", message="it was built in another warehouse")]
         yield NodeEvent(

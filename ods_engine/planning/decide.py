@@ -9,6 +9,7 @@ from ods_engine.planning.policies import format_duration
 from ods_engine.planning.records import NodeRecord, Version
 from ods_engine.planning.world import (
     DATE,
+    SETTINGS,
     TIME,
     TIMEZONE,
     UNTRACKED,
@@ -36,6 +37,7 @@ _CLOCK_MESSAGES = {
     DATE: "it reads the date, which has changed",
     TIME: "the current time can decide its rows",
     WINDOW: "its event-time window is not the one that it last processed",
+    SETTINGS: "session settings that change results, such as the order of nulls, have changed",
     TIMEZONE: "the session's time zone has changed",
 }
 _RELATION_REASONS = {
@@ -151,6 +153,9 @@ def _input_reason(key: str, now: Version, record: NodeRecord, facts: Facts) -> R
     if key == UNTRACKED:
         return Reason(code=ReasonCode.UNKNOWN_INPUT, message=now.why or "unknown input")
     if key in _CLOCK_MESSAGES:
+        # A record taken from dbt's artifacts knows nothing of the session.
+        if not facts.checked and then is None and key in (SETTINGS, TIMEZONE):
+            return None
         if facts.needs_only_shapes or (then and now.data and now.data == then.data):
             return None
         message = _CLOCK_MESSAGES[key]
@@ -256,7 +261,7 @@ def _unchanged(node: Node, record: NodeRecord, facts: Facts) -> Reason:
     message = f"code and inputs unchanged since run {record.run_id}"
     if reformatted:
         message = f"only formatting changed since run {record.run_id}, or settings it ignores"
-    elif facts.needs_only_shapes and not node.is_test and facts.inputs:
+    elif facts.needs_only_shapes and not node.is_test and node.parents:
         message += "; as a view, it passes new data through"
     return Reason(code=ReasonCode.UNCHANGED, message=message)
 

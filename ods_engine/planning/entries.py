@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ods_engine.planning.planner import Assessment, Planner
 from ods_engine.planning.records import Version
-from ods_engine.planning.world import UNTRACKED, VOLATILE, is_relation
+from ods_engine.planning.world import SETTINGS, UNTRACKED, VOLATILE, is_relation
 from ods_engine.results.base import Savings
 from ods_engine.results.plan import Evidence, Exactness, Plan, PlanEntry
 
@@ -81,19 +81,20 @@ def savings_of(assessments: Iterable[Assessment]) -> Savings:
 def _evidence(planner: Planner, assessment: Assessment) -> Iterator[Evidence]:
     node, facts = assessment.node, assessment.facts
     for key, version in sorted(facts.inputs.items()):
-        if key not in (UNTRACKED, VOLATILE):
+        if key not in (UNTRACKED, VOLATILE, SETTINGS):
             is_current = facts.checked or bool(
                 facts.record and version.seen_at and version.seen_at > facts.record.at
             )
             yield from _input_evidence(planner.project.identify(key)[0], key, version, is_current)
     if not node.is_test and facts.record and facts.record.status == "built":
-        presence = _PRESENCE.get(facts.relation)
+        is_assumed = facts.relation == "intact" and not facts.checked
+        presence = None if is_assumed else _PRESENCE.get(facts.relation)
         exactness: Exactness = "exact" if facts.contents_checked else "structural"
         yield Evidence(
             kind="relation_exists",
             subject=node.id,
             value=presence,
-            exactness=exactness if presence else "none",
+            exactness=exactness if presence and facts.checked else "none",
         )
 
 

@@ -232,7 +232,11 @@ class Fingerprinter:
             self._index.var_values(reach.vars),
             {name: self.context.env.get(name) for name in reach.env},
             self.context.target_digest if "target" in reach.roots else None,
-            self.context.flags if with_flags and "flags" in reach.roots else None,
+            {
+                name: value
+                for name, value in self.context.flags.items()
+                if with_flags and f"flags.{name}" in reach.roots
+            },
         ]
 
     def _body_reach(self, node: Node) -> Reach:

@@ -64,6 +64,8 @@ class Session(Stored):
 
     date: str | None = None
     timezone: str | None = None
+    #: A digest of the settings that change what a query returns, such as the order of nulls.
+    settings: str | None = None
     database: str | None = None
     #: The (database, schema) pairs in which a bare table name is looked up.
     search_path: tuple[TableName, ...] = ()

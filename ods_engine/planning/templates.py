@@ -49,7 +49,7 @@ _LEXER = jinja2.Environment()
 class Mentions:
     """What one template's own text names."""
 
-    #: Names that are not attributes.
+    #: Names that are not attributes, and `flags.which` and the like.
     roots: frozenset[str] = frozenset()
     #: Anything that could be a macro.
     callables: frozenset[str] = frozenset()
@@ -108,6 +108,8 @@ def mentions(text: str) -> Mentions:
         if is_member:
             continue
         found["roots"].add(name)
+        if name == "flags":
+            found["roots"].add(f"flags.{argument.lower()}")
         if following != ".":
             found["bare"].add(name)
         if name == "var":

@@ -20,7 +20,8 @@ Versions = dict[str, Version]
 DATE = "clock:date"
 TIME = "clock:time"
 WINDOW = "clock:window"
-TIMEZONE = "clock:timezone"
+TIMEZONE = "session:timezone"
+SETTINGS = "session:settings"
 #: Stands for whatever SQL that can't be fully read may depend on.
 UNTRACKED = "untracked:"
 #: Present when the clock or chance is treated as logic. Its version never moves.
@@ -33,7 +34,7 @@ def unknown(why: str) -> Version:
 
 
 def is_relation(key: str) -> bool:
-    return not key.startswith(("clock:", "function:", UNTRACKED, VOLATILE))
+    return not key.startswith(("clock:", "session:", "function:", UNTRACKED, VOLATILE))
 
 
 @dataclass
@@ -90,6 +91,8 @@ class World:
         """`relations` are declared. `strict_clock` False treats clock functions as logic."""
         walk = _Walk(self, strict_clock, {relation_key(own)} if own else set())
         walk.query(relations, reads)
+        if stamp := self.session.settings:
+            walk.found[SETTINGS] = Version(origin="clock", data=stamp, shape="-")
         return walk.found
 
     def candidates(self, name: TableName, home: TableName | None = None) -> list[TableName]:

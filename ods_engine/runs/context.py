@@ -16,7 +16,7 @@ from ods_engine.project.settings import load_settings
 from ods_engine.results.events import DbtOutput, Notice, Planned, RunEvent
 from ods_engine.store.database import Database
 from ods_engine.store.leases import Holder
-from ods_engine.store.runs import Runs
+from ods_engine.store.runs import RunRow, Runs
 from ods_engine.warehouses.probes import Connection, Failure
 
 DEFAULT_LEASE_WAIT_SECS = 3600
@@ -39,6 +39,8 @@ class RunContext:
         self.journal: list[RunEvent] = []
         self.database: Database | None = None
         self.holder: Holder | None = None
+        #: Set from when the run is in the store until it has ended there.
+        self.open_run: RunRow | None = None
         #: Read before dbt starts, to be compared with the same files after it has parsed them.
         self.project_settings = load_settings(self.settings.project_dir, invocation.vars)
         self.lease_wait_secs: int = self.settings.option(
@@ -47,6 +49,7 @@ class RunContext:
         self.lineage = LineageTap()
         self._deliver = deliver
         self._cancelled = False
+        self._dbt_is_exiting = False
         self._journalled = 0
         self._journalled_at = 0.0
 
@@ -73,7 +76,10 @@ class RunContext:
             self.notice(message, "warning")
 
     def dbt_line(self, line: str) -> None:
-        self.emit(DbtOutput, line=line)
+        # dbt answers an interrupt with a traceback, which tells whoever asked for it nothing.
+        self._dbt_is_exiting |= self._cancelled and "Traceback (most recent call" in line
+        if not self._dbt_is_exiting:
+            self.emit(DbtOutput, line=line)
 
     def flush_journal(self, *, now: bool = False) -> None:
         """The journal is evidence, not state, so failing to write it only warns."""
@@ -143,8 +149,13 @@ class RunContext:
         try:
             if self.holder is not None:
                 self.holder.close()
+            if self.database is not None and self.open_run is not None:
+                outcome = "cancelled" if self._cancelled else "failed"
+                ending = {"finished_at": datetime.now(UTC), "outcome": outcome}
+                with self.database.writing() as connection:
+                    Runs(self.database).end(connection, self.open_run.model_copy(update=ending))
         except OdsError as error:
-            _log.info("couldn't give up the run's leases, so they will lapse: %s", error.message)
+            _log.info("couldn't close the run; its leases will lapse: %s", error.message)
         finally:
             if self.database is not None:
                 self.database.close()

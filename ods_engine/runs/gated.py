@@ -35,7 +35,7 @@ def run_gated(context: RunContext, interpreter: Sequence[str]) -> Ending:
     invocation = context.invocation
     args = invocation.build_args(invocation.selection_args())
     _log.info("%s", displayed(args))
-    context.notice(f"dbt {invocation.dbt_command}: parsing the project")
+    context.notice("dbt is parsing the project")
     worker = Worker(
         interpreter, invocation, args, context.redactor, context.dbt_line, context.is_cancelled
     )

@@ -53,6 +53,7 @@ class Ledger:
         if context.database is not None and not context.invocation.is_dry:
             with context.database.writing() as connection:
                 Runs(context.database).begin(connection, self.run)
+            context.open_run = self.run
         nodes = [node.id for node in workspace.nodes if not node.is_test]
         context.lineage.ledger = self
         context.emit(

@@ -117,6 +117,7 @@ def close_run(ending: Ending) -> RunReport:
         built = [n.id for n in workspace.project.buildable if n.key in workspace.world.records]
         with context.database.writing() as connection:
             snapshot = Runs(context.database).finish(connection, run, built)
+        context.open_run = None
         _log.info("recorded snapshot %s", snapshot)
         report = _with_execution(report, ending, run_stats(run, context.journal), snapshot)
     context.emit(RunFinished, outcome=outcome)
@@ -167,7 +168,7 @@ def _with_execution(report: RunReport, ending: Ending, stats: RunStats, snapshot
             parent for test in project.nodes.values() if test.is_test for parent in test.parents
         }
         update["requested"] = len(tested)
-        update["without_checks"] = sum(node.id not in covered for node in project.buildable)
+        update["without_checks"] = len(ledger.workspace.selected_builds - covered)
     update["record"] = Recorded(
         snapshot=snapshot,
         sources_recorded=ledger.workspace.world.measures_sources,

@@ -31,9 +31,8 @@ def load_sighting(target_dir: Path) -> Sighting:
 def save_sighting(target_dir: Path, location: str, world: World) -> None:
     earlier = load_sighting(target_dir)
     kept = earlier.observations if earlier.location == location else {}
-    sighting = Sighting(
-        location=location, session=world.session, observations=kept | world.observations
-    )
+    answered = {key: seen for key, seen in world.observations.items() if seen.kind != "failed"}
+    sighting = Sighting(location=location, session=world.session, observations=kept | answered)
     draft = target_dir / f"{FILE_NAME}.{uuid.uuid4().hex}"
     try:
         draft.write_text(sighting.model_dump_json(exclude_defaults=True), encoding="utf-8")

@@ -59,7 +59,7 @@ class Workspace:
         if self.records:
             self.records.load(all_record_keys(project))
         budget = settings.option("state.scan_budget_rows", DEFAULT_SCAN_BUDGET_ROWS)
-        self.observer = Observer(self.world, connection, budget, context.warn)
+        self.observer = Observer(self.world, connection, self.key, budget, context.warn)
         candidates = [n for n in project.in_order(selected) if n.is_buildable or n.is_test]
         #: What the run decides on, parents first.
         self.nodes = [node for node in candidates if invocation.wants(node.kind)]
@@ -72,6 +72,15 @@ class Workspace:
         #: What dbt selected but must not run.
         self.dropped = {node.id for node in candidates} - {node.id for node in self.nodes}
         self.planner: Planner
+        if invocation.selection_args() and not candidates:
+            context.warn(f"the selection holds nothing that `dbt {invocation.dbt_command}` runs")
+
+    @property
+    def selected_builds(self) -> set[str]:
+        """The nodes that the selected tests read; without a selection, all that can be built."""
+        if not self.context.invocation.selection_args():
+            return {node.id for node in self.project.buildable}
+        return {parent for node in self.nodes for parent in node.parents}
 
     def look(self) -> None:
         """Probes the warehouse afresh, and makes the planner that rests on what it showed."""

@@ -160,7 +160,8 @@ def _tree_reads(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str) -> 
     calls = {
         name.text.lower()
         for name, following in pairwise(tokens)
-        if following.token_type is TokenType.L_PAREN and name.text.replace("$", "").isidentifier()
+        if following.token_type is TokenType.L_PAREN and name.token_type is not TokenType.STRING
+        if name.text.replace("$", "").isidentifier()
     }
     used = set()
     for node in tree.walk():

@@ -73,8 +73,7 @@ class Runs:
         aged = newest.order_by(runs.c.id.desc()).offset(JOURNALS_KEPT).limit(10)
         connection.execute(events.delete().where(events.c.run_id.in_(aged)))
 
-    def finish(self, connection: sa.Connection, run: RunRow, nodes: Collection[str]) -> int:
-        """Closes the run with a snapshot over `nodes`, and returns the snapshot's id."""
+    def end(self, connection: sa.Connection, run: RunRow) -> None:
         assert run.finished_at is not None
         values = {
             "finished_at": run.finished_at.isoformat(),
@@ -82,6 +81,11 @@ class Runs:
             "doc": run.model_dump_json(),
         }
         connection.execute(runs.update().where(runs.c.run_id == run.run_id), values)
+
+    def finish(self, connection: sa.Connection, run: RunRow, nodes: Collection[str]) -> int:
+        """Ends the run with a snapshot over `nodes`, and returns the snapshot's id."""
+        assert run.finished_at is not None
+        self.end(connection, run)
         ids = sorted(nodes)
         node_set = digest(ids)
         if not connection.scalar(sa.select(1).where(node_sets.c.digest == node_set)):

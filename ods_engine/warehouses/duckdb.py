@@ -23,19 +23,24 @@ _MARK = re.compile(r" ?\[ods:\w+\]")
 class DuckDB(Warehouse):
     session_sql = """
         select current_date::varchar, current_setting('TimeZone')::varchar, current_database(),
-            current_schema(), current_setting('search_path')::varchar"""
+            current_schema(), current_setting('search_path')::varchar, (
+                select list([name, value] order by name)::varchar from duckdb_settings()
+                where name in ('default_collation', 'default_null_order', 'default_order',
+                    'ieee_floating_point_ops', 'integer_division', 'old_implicit_casting')
+            )"""
     functions_sql = """
         select lower(function_name), function_type, macro_definition, parameters::varchar
         from duckdb_functions() where not internal"""
 
     def read_session(self, row: Row) -> Session:
-        date, timezone, database, schema, path = (cell or "" for cell in row)
+        date, timezone, database, schema, path, settings = (cell or "" for cell in row)
         database = database.lower()
         entries = [schema, "main", *filter(None, path.replace('"', "").split(","))]
         places = [(database, *entry.strip().lower().split("."))[-2:] for entry in entries]
         return Session(
             date=date,
             timezone=timezone,
+            settings=digest(settings),
             database=database,
             search_path=tuple(dict.fromkeys(places)),
         )

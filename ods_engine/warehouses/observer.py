@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, TypeVar
 
-from ods_engine.digests import digest
+from ods_engine.digests import digest, keyed_digest
 from ods_engine.planning.observations import Function, Observation
 from ods_engine.planning.world import World
 from ods_engine.project.artifacts import parse_time
@@ -31,10 +32,17 @@ T = TypeVar("T")
 
 class Observer:
     def __init__(
-        self, world: World, connection: Connection, budget: int, warn: Callable[[str], None]
+        self,
+        world: World,
+        connection: Connection,
+        key: bytes,
+        budget: int,
+        warn: Callable[[str], None],
     ) -> None:
         self._world = world
         self._connection = connection
+        # A view's SQL and a table's rows can hold a var, so their digests are keyed.
+        self._digest = partial(keyed_digest, key)
         self._budget = budget
         self._warn = warn
         self._warehouse = WAREHOUSES.get(world.project.adapter)
@@ -108,7 +116,7 @@ class Observer:
                 if functions is None
                 else {
                     name: Function(
-                        definition=digest(sorted(each.definition for each in group)),
+                        definition=self._digest(sorted(each.definition for each in group)),
                         reads=merge_reads(each.reads for each in group),
                     )
                     for name, group in overloads.items()
@@ -173,8 +181,9 @@ class Observer:
                     why="the catalog could not be read" if failed else None,
                 )
                 continue
+            definition = entry.definition and self._digest(entry.definition)
             earlier = world.observations.get(key)
-            reads = earlier.reads if earlier and earlier.definition == entry.definition else None
+            reads = earlier.reads if earlier and earlier.definition == definition else None
             if reads is None and entry.sql:
                 reads = query_reads(entry.sql, world.project.dialect)
             self._entries[key] = entry
@@ -183,7 +192,7 @@ class Observer:
                 seen_at=seen_at,
                 columns=entry.columns,
                 binding=entry.binding,
-                definition=entry.definition,
+                definition=definition,
                 reads=reads,
                 why=None if entry.kind == "table" else f"ODS can't see into it; {_NO_LOAD_TIME}",
             )
@@ -258,7 +267,7 @@ class Observer:
         for index, count, row_hash in rows or []:
             entry = entries[int(str(index))]
             if int(str(count)) <= self._budget:
-                signal = digest(count, row_hash, entry.columns)
+                signal = self._digest(count, row_hash, entry.columns)
                 self._update(relation_key(entry.name), signal=signal)
 
     def _describe_oversize(self, entries: list[CatalogEntry]) -> None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from typing import Literal
 
+from ods_engine.digests import digest
 from ods_engine.planning.observations import Function, Session
 from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads, query_reads
@@ -21,7 +22,11 @@ _KINDS: dict[str | None, Literal["table", "view"]] = {
 class Postgres(Warehouse):
     session_sql = """
         select to_char(current_date, 'YYYY-MM-DD'), current_setting('TimeZone'),
-            current_database()::text, to_json(current_schemas(true))::text"""
+            current_database()::text, to_json(current_schemas(true))::text, (
+                select string_agg(setting, '|' order by name) from pg_settings
+                where name in ('DateStyle', 'IntervalStyle', 'extra_float_digits', 'lc_monetary',
+                    'lc_numeric', 'lc_time', 'transform_null_equals')
+            )"""
     functions_sql = """
         select lower(p.proname), md5((to_jsonb(p) - 'oid' - 'proacl')::text), l.lanname::text,
             p.provolatile::text, case when l.lanname = 'sql' then p.prosrc end
@@ -31,10 +36,11 @@ class Postgres(Warehouse):
         where n.nspname not in ('pg_catalog', 'information_schema')"""
 
     def read_session(self, row: Row) -> Session:
-        date, timezone, database, schemas = (cell or "" for cell in row)
+        date, timezone, database, schemas, settings = (cell or "" for cell in row)
         return Session(
             date=date,
             timezone=timezone,
+            settings=digest(settings),
             database=database,
             search_path=tuple((database, schema) for schema in json.loads(schemas)),
             binds_views=True,

@@ -114,12 +114,12 @@ def test_a_target_shows_no_credential(values, location, tmp_path):
     ("text", "expected"),
     [
         (
-            'Database Error in model a (models/a.sql)\n  invalid input for type integer: "bob"\n  LINE 3: x',
-            "invalid input for type integer: [value removed] (models/a.sql)",
+            'Database Error in model a (a.sql)\n  invalid input for integer: "bob"\n  LINE 3: x',
+            "invalid input for integer: [value removed] (a.sql)",
         ),
         (
-            "Runtime Error in model a (models/a.sql)\n  Conversion Error: Could not convert 'it''s' to 12",
-            "Conversion Error: Could not convert [value removed] to [value removed] (models/a.sql)",
+            "Runtime Error in model a (a.sql)\n  Conversion Error: Could not convert 'it''s' to 12",
+            "Conversion Error: Could not convert [value removed] to [value removed] (a.sql)",
         ),
         ("Compilation Error\n  the key HUNTER2 is bad", "the key [value removed] is bad"),
         (

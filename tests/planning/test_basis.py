@@ -41,6 +41,7 @@ def basis(sql, macros=None, **context):
         ("{{ var('a' ~ b) }}", {"variables": {"other": 1}}, True),
         ("{{ target.name }}", {"target": "prod"}, True),
         ("{{ flags.WHICH }}", {"which": "run"}, True),
+        ("{{ flags.STORE_FAILURES }}", {"which": "run"}, False),
         ("{{ ref('x') }}", {"macros": {"demo.ref": "{{ builtins.ref(x) }}"}}, True),
         ("{{ is_incremental() }}", {"inlined": "select 2"}, True),
         ("select outer, run_query {# {{ outer() }} #}", {"macros": {"demo.outer": "2"}}, False),

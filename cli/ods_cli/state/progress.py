@@ -42,7 +42,6 @@ class Progress:
         self._command = command
         self._capture = capture
         self._captured: deque[str] = deque(maxlen=_QUOTED_LINES)
-        self._dbt_is_exiting = False
         self._tally = Tally()
         asked_for_plain = session.mode == "plain" and session.config.get("output.format")
         self._live = is_capable_terminal(sys.stderr) and not session.quiet and not asked_for_plain
@@ -98,11 +97,9 @@ class Progress:
                 write_stderr(f"  {line}")
 
     def _dbt_line(self, line: str) -> None:
-        # dbt answers an interrupt with a traceback, which tells whoever asked for it nothing.
-        self._dbt_is_exiting |= self._tally.stopping and "Traceback (most recent call" in line
         if self._capture:
             self._captured.append(line)
-        elif not self._dbt_is_exiting:
+        else:
             write_stderr(line)
 
     def _result(self, line: str) -> None:

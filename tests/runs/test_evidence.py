@@ -1,0 +1,101 @@
+"""Kinds of evidence that the differential test doesn't reach, each in one short history."""
+
+import pytest
+
+from ods_engine import Engine, RunOptions
+from ods_engine.warehouses.observer import WAREHOUSES
+from tests.support.projects import write_project
+from tests.support.warehouses import DuckDB
+
+TABLE = "{{ config(materialized='table') }} "
+SOURCES = """
+sources:
+  - name: raw
+    schema: main
+    tables:
+      - {name: by_field, config: {loaded_at_field: seen}}
+      - {name: by_query, config: {loaded_at_query: "select max(seen) from {{ this }}"}}
+      - {name: by_nothing}
+"""
+NAMES = ("by_field", "by_query", "by_nothing")
+READERS = {
+    f"models/{name}_copy.sql": TABLE + f"select * from {{{{ source('raw', '{name}') }}}}"
+    for name in NAMES
+}
+
+
+@pytest.fixture(params=["duckdb", "postgres"])
+def warehouse(request, tmp_path):
+    if request.param == "duckdb":
+        return DuckDB(tmp_path / "demo.duckdb")
+    database = request.getfixturevalue("postgres_database")()
+    database.execute("create schema main")
+    return database
+
+
+def reasons(engine, **options):
+    report = engine.run("build", RunOptions(**options)).result()
+    assert (report.problem, report.prepared.warnings) == (None, [])
+    return {entry.name: [reason.code for reason in entry.reasons] for entry in report.plan.entries}
+
+
+def test_an_adapter_without_table_versions_relies_on_load_times(tmp_path, monkeypatch):
+    monkeypatch.delitem(WAREHOUSES, "duckdb")
+    warehouse = DuckDB(tmp_path / "demo.duckdb")
+    for name in NAMES:
+        warehouse.execute(f"create table {name} as select timestamp '2026-01-01' as seen")
+    files = {
+        "models/raw.yml": SOURCES,
+        "models/passes.sql": "select * from {{ source('raw', 'by_field') }}",
+        "models/by_name.sql": TABLE + "select * from main.by_name_only",
+        "models/dropped.sql": TABLE + "select 1 as id",
+    }
+    warehouse.execute("create table by_name_only as select 1 as id")
+    engine = Engine(write_project(tmp_path, warehouse, files | READERS, threads=1))
+    reasons(engine)
+    warehouse.execute("insert into by_field values ('2026-01-02'); drop table dropped")
+    assert reasons(engine) == {
+        "by_field_copy": ["new_upstream_data"],
+        "by_query_copy": ["unchanged", "contents_not_checked", "loaded_at_only"],
+        "by_nothing_copy": ["missing_data_evidence"],
+        "passes": ["unchanged", "contents_not_checked"],
+        "by_name": ["missing_data_evidence"],
+        "dropped": ["relation_missing"],
+    }
+
+
+def test_functions_and_tables_too_large_to_scan(warehouse, tmp_path):
+    def function(name, body):
+        if warehouse.kind == "duckdb":
+            return f"create or replace macro main.{name}() as ({body});"
+        return f"create or replace function main.{name}() returns int language sql as '{body}';"
+
+    warehouse.execute(
+        'create table main."odd ""name\'" as select 1 as n; create table main.rate as select 1 as n;'
+        + function("edited", "select 1")
+        + function("looks_up", "select n from main.rate")
+        + function("steady", "select 1")
+    )
+    large = TABLE + "select * from generate_series(1, 9) as numbers (n)"
+    files = {
+        f"models/calls_{f}.sql": TABLE + f"select main.{f}() as n"
+        for f in ("edited", "looks_up", "steady")
+    }
+    files |= {"models/large.sql": large, "models/replaced.sql": large}
+    files |= {"models/odd.sql": TABLE + 'select * from main."odd ""name\'"'}
+    files |= {"ods.toml": "[state]\nscan_budget_rows = 5"}
+    engine = Engine(write_project(tmp_path, warehouse, files, threads=1))
+    reasons(engine)
+    warehouse.execute(
+        function("edited", "select 2") + "update main.rate set n = 2; drop table main.replaced;"
+        "create table main.replaced as select * from main.large"
+    )
+    found = reasons(engine, dry_run=True)
+    assert found.pop("replaced")[0] in ("relation_replaced", "relation_unverified")
+    assert found == {
+        "calls_edited": ["upstream_code_changed"],
+        "calls_looks_up": ["new_upstream_data"],
+        "calls_steady": ["unchanged"],
+        "large": ["unchanged", "contents_not_checked"],
+        "odd": ["unchanged"],
+    }

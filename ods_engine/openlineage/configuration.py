@@ -5,6 +5,7 @@ must be answered without importing it, since most runs have no backend.
 """
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -39,7 +40,9 @@ class Backend:
 
 def find_backend(env: Mapping[str, str], working_dir: Path) -> Backend | None:
     """None when OpenLineage is disabled or has no transport."""
-    if env.get("OPENLINEAGE_DISABLED", "").strip().lower() == "true":
+    # The client obeys the process's variable too, and would discard what it was given.
+    switches = (each.get("OPENLINEAGE_DISABLED", "") for each in (env, os.environ))
+    if any(switch.strip().lower() == "true" for switch in switches):
         return None
     config = _merged(_from_variables(env), _from_file(env, working_dir))
     transport = config.get("transport") or {}

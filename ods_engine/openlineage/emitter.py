@@ -26,6 +26,7 @@ Step = Callable[["Translator"], Iterable[Json]]
 DEFAULT_WAIT_SECS = 3
 #: Column analysis may go on for this share of the run's time after the run has ended.
 _ANALYSIS_SHARE = 0.1
+_SHORTEST_ANALYSIS_SECS = 3
 #: Writing to the store is all that is left by then, unless the store itself hangs.
 _STORING_SECS = 10
 _SHORTEST_SEND_SECS = 1
@@ -78,7 +79,7 @@ class Emitter:
         )
         self._steps.put(None)
         elapsed = (now - self._started_at).total_seconds()
-        if not self._is_stored.wait(max(DEFAULT_WAIT_SECS, elapsed * _ANALYSIS_SHARE)):
+        if not self._is_stored.wait(max(_SHORTEST_ANALYSIS_SECS, elapsed * _ANALYSIS_SHARE)):
             self._is_hurried = True
         is_stored = self._is_stored.wait(_STORING_SECS)
         if not is_stored or not self._is_done.wait(self._send_secs() + _SHORTEST_SEND_SECS):

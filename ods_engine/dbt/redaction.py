@@ -14,11 +14,13 @@ _HEADER = re.compile(r"((?:[A-Z][a-z]+ )+Error)(?: in (\w+) (\S+)(?: \((.*)\))?)
 _KIND = re.compile(r"((?:[A-Z][A-Za-z]+ )*[A-Za-z]*(?:Error|Exception)):")
 #: dbt's own phrases that quote the name of something in the project, never data.
 _NAMING = re.compile(
-    r"(named|not provided:|no attribute|namespace:|Required var|profile|target|[Mm]odel|[Tt]est|macro|package) $"
+    r"(named|not provided:|no attribute|namespace:|"
+    r"Required var|profile|target|[Mm]odel|[Tt]est|macro|package) $"
 )
 _NAME = re.compile(r"""['"][\w.\-/]+['"]""")
 _VALUE = re.compile(
-    r"""(?<!\w)'.*?(?:'(?![\w'])|$)|".*?(?:"(?!\w)|$)|`.*?(?:`|$)|(?<==)\(.*\)|\{.*|(?<![\w.])\d[\w.:-]*"""
+    r"""(?<!\w)'.*?(?:'(?![\w'])|$)|".*?(?:"(?!\w)|$)|`.*?(?:`|$)"""
+    r"|(?<==)\(.*\)|\{.*|(?<![\w.])\d[\w.:-]*"
 )
 _SQL = re.compile(r"\b(select\b.*\bfrom|insert into|LINE \d|Failing row)\b.*", re.IGNORECASE)
 _NOISE = re.compile(r"(Encountered an error|Python model failed|Runtime Error|Traceback).*:?$")

@@ -67,6 +67,8 @@ class Session(Stored):
     #: A digest of the settings that change what a query returns, such as the order of nulls.
     settings: str | None = None
     database: str | None = None
+    #: On DuckDB, every attached database: `a.b` can mean table b of database a.
+    databases: tuple[str, ...] = ()
     #: The (database, schema) pairs in which a bare table name is looked up.
     search_path: tuple[TableName, ...] = ()
     functions: dict[str, Function] | None = None

@@ -105,7 +105,7 @@ class World:
             return list(dict.fromkeys((*schema, *name) for schema in schemas))
         databases = dict.fromkeys([session.database, *(schema[0] for schema in schemas)])
         found: list[TableName] = [(database, *name) for database in databases]
-        if self.project.dialect == "duckdb":
+        if name[0] in session.databases:
             found.append((name[0], "main", name[1]))
         return found
 

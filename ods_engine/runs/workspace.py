@@ -13,13 +13,13 @@ from ods_engine.digests import keyed_digest
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.planning.fingerprints import CompileContext, Fingerprinter
 from ods_engine.planning.planner import Planner, Request, record_key
-from ods_engine.planning.world import World
+from ods_engine.planning.world import World, is_relation
 from ods_engine.project.artifacts import Freshness, load_freshness
 from ods_engine.project.graph import Node, Project
 from ods_engine.project.settings import load_settings, seed_digest
 from ods_engine.runs.context import RunContext
 from ods_engine.settings import Settings
-from ods_engine.sql.names import TableName
+from ods_engine.sql.names import TableName, parse_table_name
 from ods_engine.store.database import Database
 from ods_engine.store.records import Records
 from ods_engine.store.runs import Runs
@@ -176,13 +176,14 @@ class Workspace:
     def _relations_of(self, nodes: list[Node]) -> set[TableName]:
         """What planning these nodes is known to need, so that one round of probes can fetch it."""
         names: set[TableName] = set()
+        dialect = self.project.dialect
         pending, visited = list(nodes), {node.id for node in nodes}
         while pending:
             node = pending.pop()
             record = self.world.records.get(record_key(self.project, node))
             if record and record.status == "built":
-                query = record.analysis.query
-                names.update(table for table in (query.tables if query else ()) if len(table) == 3)
+                keys = filter(is_relation, record.inputs)
+                names.update(filter(None, (parse_table_name(key, dialect) for key in keys)))
                 names.update([node.relation] if node.relation and not node.is_test else [])
             for parent in self.project.real_parents(node):
                 names.update([parent.relation] if parent.relation else [])

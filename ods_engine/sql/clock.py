@@ -93,16 +93,35 @@ def _cut_to_date(node: exp.Expr) -> bool:
     """Whether only the session's date survives, as in `now()::date`."""
     if not isinstance(node, exp.CurrentTimestamp | exp.Localtimestamp) or node.args.get("sysdate"):
         return False
+    while node.parent is not None and _keeps_time_of_day(node, node.parent):
+        node = node.parent
     parent = node.parent
-    while isinstance(parent, exp.Paren) or (
-        isinstance(parent, exp.Cast) and parent.to.is_type("timestamp", "timestampntz")
-    ):
-        parent = parent.parent
     if isinstance(parent, exp.Cast):
         return parent.to.is_type("date")
     if isinstance(parent, exp.TimestampTrunc | exp.DateTrunc):
         return parent.text("unit").upper() in _DAY_OR_LONGER and not parent.args.get("zone")
     return False
+
+
+def _keeps_time_of_day(child: exp.Expr, parent: exp.Expr) -> bool:
+    """Whether the parent's date depends on the child's date alone."""
+    if isinstance(parent, exp.Cast):
+        return parent.to.is_type("timestamp", "timestampntz")
+    if isinstance(parent, exp.If | exp.Case):
+        return child.arg_key != "this"
+    if isinstance(parent, exp.Add | exp.Sub):
+        return child.arg_key == "this" and _is_whole_days(parent.expression)
+    return isinstance(parent, exp.Paren | exp.Coalesce | exp.Least | exp.Greatest)
+
+
+def _is_whole_days(node: exp.Expr) -> bool:
+    node = node.unnest()
+    if isinstance(node, exp.Mul):
+        return _is_whole_days(node.this) and node.expression.unnest().is_int
+    if not isinstance(node, exp.Interval) or not isinstance(node.this, exp.Literal):
+        return False
+    unit = node.text("unit").upper().removesuffix("S")
+    return unit in _DAY_OR_LONGER and node.name.lstrip("-").isdecimal()
 
 
 def _shapes_rows(tree: exp.Expr, instants: list[exp.Expr]) -> bool:

@@ -27,13 +27,13 @@ class DuckDB(Warehouse):
                 select list([name, value] order by name)::varchar from duckdb_settings()
                 where name in ('default_collation', 'default_null_order', 'default_order',
                     'ieee_floating_point_ops', 'integer_division', 'old_implicit_casting')
-            )"""
+            ), (select to_json(list(lower(database_name)))::varchar from duckdb_databases())"""
     functions_sql = """
         select lower(function_name), function_type, macro_definition, parameters::varchar
         from duckdb_functions() where not internal"""
 
     def read_session(self, row: Row) -> Session:
-        date, timezone, database, schema, path, settings = (cell or "" for cell in row)
+        date, timezone, database, schema, path, settings, attached = (cell or "" for cell in row)
         database = database.lower()
         entries = [schema, "main", *filter(None, path.replace('"', "").split(","))]
         places = [(database, *entry.strip().lower().split("."))[-2:] for entry in entries]
@@ -42,6 +42,7 @@ class DuckDB(Warehouse):
             timezone=timezone,
             settings=digest(settings),
             database=database,
+            databases=tuple(json.loads(attached)),
             search_path=tuple(dict.fromkeys(places)),
         )
 

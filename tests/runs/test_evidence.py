@@ -71,7 +71,8 @@ def test_functions_and_tables_too_large_to_scan(warehouse, tmp_path):
         return f"create or replace function main.{name}() returns int language sql as '{body}';"
 
     warehouse.execute(
-        'create table main."odd ""name\'" as select 1 as n; create table main.rate as select 1 as n;'
+        'create table main."odd ""name\'" as select 1 as n;'
+        + "create table main.rate as select 1 as n;"
         + function("edited", "select 1")
         + function("looks_up", "select n from main.rate")
         + function("steady", "select 1")

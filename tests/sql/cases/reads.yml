@@ -22,6 +22,11 @@
 - {sql: "select 1 where d = 'yesterday'", dialect: postgres, clock: DATE}
 - {sql: "select 1 where d > now()::date", dialect: postgres, clock: DATE}
 - {sql: "select 1 where d > date_trunc('month', now())", dialect: postgres, clock: DATE}
+- {sql: "select 1 where d > (now() + (interval '1 year') * (2))::date", dialect: postgres, clock: DATE}
+- {sql: "select 1 where d > (now() + interval '1 hour')::date", dialect: postgres, clock: ROWS}
+- {sql: "select 1 where d > (now() + interval '1 day' * 0.5)::date", dialect: postgres, clock: ROWS}
+- {sql: "select 1 where d > (case when a then now() else b end)::date", dialect: postgres, clock: DATE}
+- {sql: "select 1 where d > (case when a < now() then b end)::date", dialect: postgres, clock: ROWS}
 - {sql: "select 1 where d > date_trunc('hour', now())", dialect: postgres, clock: ROWS}
 - {sql: "select (now() at time zone 'utc')::date", dialect: postgres, clock: STAMP}
 - {sql: "select 'now'::timestamp as at", dialect: postgres, clock: STAMP}

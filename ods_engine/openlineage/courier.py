@@ -12,7 +12,7 @@ from ods_engine.errors import OdsError
 from ods_engine.openlineage.client import Client, Failure, Verdict
 from ods_engine.openlineage.configuration import Backend
 from ods_engine.openlineage.facets import PRODUCER
-from ods_engine.openlineage.sizes import ODS_FACET, Json, encode, fit
+from ods_engine.openlineage.sizes import ODS_FACET, encode, fit
 from ods_engine.store.database import Database
 from ods_engine.store.leases import Holder
 from ods_engine.store.outbox import Outbox, Queued
@@ -78,13 +78,6 @@ class Courier:
         finally:
             self._release(_SENDING)
 
-    def shorten(self, event: Json, max_bytes: int) -> bool:
-        omitted = fit(event, min(max_bytes, self._max_bytes))
-        if omitted:
-            job = event["job"]["name"]
-            self.shortened[job] = list(dict.fromkeys([*self.shortened.get(job, ()), *omitted]))
-        return bool(omitted)
-
     def warnings(self) -> list[str]:
         found = []
         if shortened := dict(self.shortened):
@@ -92,7 +85,7 @@ class Courier:
             jobs = ", ".join(list(shortened)[:3]) + (" and others" if len(shortened) > 3 else "")
             found.append(
                 f"OpenLineage events of {jobs} were too large or were refused whole, "
-                f"so they go without: {', '.join(names)}"
+                f"so they went without: {', '.join(names)}"
             )
         for why, count in dict(self.refusals).items():
             found.append(
@@ -128,22 +121,24 @@ class Courier:
         """None when it has left the queue: delivered, or set aside."""
         try:
             event = json.loads(queued.doc)
-            event["run"]["facets"][ODS_FACET].keys()
-        except (ValueError, KeyError, TypeError, AttributeError):
+            about = event["run"]["facets"][ODS_FACET]
+        except (ValueError, KeyError, TypeError):
             return self._set_aside(queued, "it is damaged in the store")
         if sql := self.sql.get(queued.subject):
             facet = sql_job.SQLJobFacet(sql, producer=PRODUCER)
             event["job"]["facets"]["sql"] = Serde.to_dict(facet)
-        self.shorten(event, self._max_bytes)
+        fit(event, self._max_bytes)
         at_fault = (Verdict.REFUSED, Verdict.TOO_LARGE, *([Verdict.UNCLEAR] if is_suspect else []))
         while (failure := self._client.send(event)) and failure.verdict in at_fault:
             # A bare ending still closes its run, which would otherwise look busy for ever.
             is_too_large = failure.verdict is Verdict.TOO_LARGE
-            if not self.shorten(event, len(encode(event)) - 1 if is_too_large else 0):
+            if not fit(event, len(encode(event)) - 1 if is_too_large else 0):
                 return self._set_aside(queued, failure.why)
         if failure is None:
             self.outbox.remove(queued)
             self.sent += 1
+            if omitted := about.get("omitted"):
+                self.shortened[event["job"]["name"]] = omitted
             if event["eventType"] != "START":
                 self.sql.pop(queued.subject, None)
         elif failure.verdict is Verdict.UNCLEAR:

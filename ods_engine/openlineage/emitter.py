@@ -31,18 +31,25 @@ _SHORTEST_ANALYSIS_SECS = 3
 _STORING_SECS = 10
 _SHORTEST_SEND_SECS = 1
 _BATCH_SECS = 0.25
+_POLL_SECS = 0.1
 _log = logging.getLogger(__name__)
 
 
 class Emitter:
     def __init__(
-        self, invocation: "Invocation", backend: Backend, run_id: str, started_at: datetime
+        self,
+        invocation: "Invocation",
+        backend: Backend,
+        run_id: str,
+        started_at: datetime,
+        is_cancelled: Callable[[], bool],
     ) -> None:
         self._invocation = invocation
         self._settings = invocation.settings
         self._backend = backend
         self._run_id = run_id
         self._started_at = started_at
+        self._is_cancelled = is_cancelled
         self._wait_secs: float = self._settings.option("openlineage.wait_secs", DEFAULT_WAIT_SECS)
         self._steps: queue.SimpleQueue[Step | None] = queue.SimpleQueue()
         self._warnings: list[str] = []
@@ -79,12 +86,22 @@ class Emitter:
         )
         self._steps.put(None)
         elapsed = (now - self._started_at).total_seconds()
-        if not self._is_stored.wait(max(_SHORTEST_ANALYSIS_SECS, elapsed * _ANALYSIS_SHARE)):
+        if not self._wait(self._is_stored, max(_SHORTEST_ANALYSIS_SECS, elapsed * _ANALYSIS_SHARE)):
             self._is_hurried = True
         is_stored = self._is_stored.wait(_STORING_SECS)
         if not is_stored or not self._is_done.wait(self._send_secs() + _SHORTEST_SEND_SECS):
             return [*self._warnings, "gave up waiting for the store to take OpenLineage's work"]
         return list(dict.fromkeys(self._warnings))
+
+    def _wait(self, event: threading.Event, secs: float) -> bool:
+        """Whoever stops a run waits no longer than the default, whatever is configured."""
+        deadline = time.monotonic() + secs
+        patience = time.monotonic() + DEFAULT_WAIT_SECS
+        while not event.wait(min(_POLL_SECS, max(deadline - time.monotonic(), 0))):
+            now = time.monotonic()
+            if now >= deadline or (now >= patience and self._is_cancelled()):
+                return False
+        return True
 
     def _send_secs(self) -> float:
         left = self._ended_at + self._wait_secs - time.monotonic()
@@ -121,7 +138,7 @@ class Emitter:
                 )
             self._is_stored.set()
         finally:
-            self._warnings += post.close(self._send_secs())
+            self._warnings += post.close(lambda done: self._wait(done, self._send_secs()))
 
     def _store_batch(self, first: Step, translator: "Translator", post: "Post") -> Step | None:
         """Shares one write among the steps that are ready. Returns the step after them."""

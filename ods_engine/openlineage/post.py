@@ -4,7 +4,7 @@ import json
 import logging
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from ods_engine.openlineage.client import Client
 from ods_engine.openlineage.configuration import Backend
 from ods_engine.openlineage.courier import BUSY, DEFAULT_MAX_EVENT_BYTES, Courier, events
 from ods_engine.openlineage.events import standby_for
-from ods_engine.openlineage.sizes import Json, encode
+from ods_engine.openlineage.sizes import Json, encode, fit
 from ods_engine.settings import Settings
 from ods_engine.store.database import Address, Database
 from ods_engine.store.outbox import Letter
@@ -61,7 +61,7 @@ class Post:
             # Events of one job share their datasets, and shortening works in place.
             event = json.loads(encode(event))
             standby = encode(standby_for(event)) if event["eventType"] == "START" else None
-            self.courier.shorten(event, self._max_bytes)
+            fit(event, self._max_bytes)
             self._unstored.append(Letter(event["run"]["runId"], encode(event), standby))
         if not self._unstored:
             return
@@ -73,11 +73,11 @@ class Post:
         except OdsError as error:
             _log.info("couldn't queue OpenLineage events: %s", error.message)
 
-    def close(self, wait_secs: float) -> list[str]:
-        """Gives the sender that long to finish. Returns warnings."""
+    def close(self, wait: Callable[[threading.Event], bool]) -> list[str]:
+        """`wait` gives the sender its time to finish. Returns warnings."""
         self._is_last_call.set()
         self._has_news.set()
-        is_drained = self._is_drained.wait(wait_secs)
+        is_drained = wait(self._is_drained)
         try:
             return self._warnings(is_drained)
         finally:

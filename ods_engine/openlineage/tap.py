@@ -1,7 +1,7 @@
 """Where a run meets OpenLineage. On the run's thread it only copies, and it never raises."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -27,9 +27,10 @@ _log = logging.getLogger(__name__)
 class LineageTap:
     """Does nothing at all unless a backend is configured."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_cancelled: Callable[[], bool]) -> None:
         #: Set before the run's first event.
         self.ledger: Ledger | None = None
+        self._is_cancelled = is_cancelled
         self._emitter: Emitter | None = None
         self._sql: dict[str, str] = {}
         self._warnings: list[str] = []
@@ -41,7 +42,7 @@ class LineageTap:
                 None if invocation.is_dry else find_backend(settings.env, settings.working_dir)
             )
             if backend is not None:
-                self._emitter = Emitter(invocation, backend, run_id, started_at)
+                self._emitter = Emitter(invocation, backend, run_id, started_at, self._is_cancelled)
 
     def compiled(self, node_id: str, sql: str | None) -> None:
         """The SQL that this run's own dbt invocation runs for the node."""
@@ -53,14 +54,14 @@ class LineageTap:
             with self._harmless():
                 self._submit(event, self._emitter, self.ledger)
 
-    def finish(self, ending: RunReport | BaseException | None, is_cancelled: bool) -> list[str]:
+    def finish(self, ending: RunReport | BaseException | None) -> list[str]:
         """Returns warnings."""
         if self._emitter is not None:
             with self._harmless():
                 if isinstance(ending, RunReport):
                     outcome, problem = str(ending.outcome), ending.problem
                 else:
-                    outcome = "cancelled" if is_cancelled else "failed"
+                    outcome = "cancelled" if self._is_cancelled() else "failed"
                     problem = f"internal error: {type(ending).__name__}"
                     if isinstance(ending, OdsError):
                         problem = f"{ending.code}: {ending.message}"

@@ -46,7 +46,7 @@ class RunContext:
         self.lease_wait_secs: int = self.settings.option(
             "state.lease_wait_secs", DEFAULT_LEASE_WAIT_SECS
         )
-        self.lineage = LineageTap()
+        self.lineage = LineageTap(self.is_cancelled)
         self._deliver = deliver
         self._cancelled = False
         self._dbt_is_exiting = False

@@ -81,7 +81,7 @@ class Run:
     def _finish_lineage(self) -> None:
         """After the leases are given up, so that a slow backend keeps no other run waiting."""
         context, ending = self._context, self._ending
-        warnings = context.lineage.finish(ending, context.is_cancelled())
+        warnings = context.lineage.finish(ending)
         for warning in warnings:
             context.notice(warning, "warning")
         if warnings and isinstance(ending, RunReport):

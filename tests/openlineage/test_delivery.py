@@ -46,15 +46,19 @@ class Site:
         backend = find_backend(self.env, self.settings.working_dir)
         return Post(self.settings, backend, Client(backend), run_id, has_store=True)
 
-    def send(self, script, wait=LONG_ENOUGH, sql=None):
+    def send(self, script, sql=None):
         post = self.post(script.run_id)
         post.courier.sql = sql or {}
         post.store(script.events)
-        return post.close(wait)
+        return post.close(patiently)
 
     def stored(self):
         with closing(Database.open(self.settings.store)) as store, store.reading() as connection:
             return connection.execute(sa.select(outbox).order_by(outbox.c.id)).all()
+
+
+def patiently(done):
+    return done.wait(LONG_ENOUGH)
 
 
 def summary(*scripts):
@@ -97,7 +101,7 @@ def test_a_hanging_backend_loses_nothing_and_no_sql_or_key_is_stored(tmp_path, m
     post.store(script.events[:1])
     assert marquez.is_hanging.wait(LONG_ENOUGH)
     post.store(script.events[1:])
-    (warning,) = post.close(0)
+    (warning,) = post.close(lambda _: False)
     assert "4 OpenLineage events didn't reach" in warning
     assert not any(b"hunter2" in path.read_bytes() for path in (tmp_path / ".ods").iterdir())
     marquez.answer = answering(None)
@@ -111,8 +115,8 @@ def test_a_hanging_backend_loses_nothing_and_no_sql_or_key_is_stored(tmp_path, m
 def test_an_event_that_is_always_refused_does_not_block_the_rest(tmp_path, marquez, status):
     site, script = Site(tmp_path, marquez.url), plain_run("a", "bad", "c")
     marquez.answer = answering(status, "model.p.bad")
-    warnings = site.send(script)
-    assert any("refused 2 OpenLineage events" in warning for warning in warnings)
+    (warning,) = site.send(script)
+    assert "refused 2 OpenLineage events" in warning
     assert marquez.summary() == [each for each in summary(script) if each[1] != "model.p.bad"]
     marquez.answer = answering(None)
     assert site.engine.flush_lineage().refused == 2
@@ -237,7 +241,7 @@ os.kill(os.getpid(), signal.SIGKILL)
         ("START", "ods-p"),
     ]
     post.store(live.events[1:])
-    post.close(LONG_ENOUGH)
+    post.close(patiently)
     marquez.assert_sound()
 
 
@@ -291,7 +295,7 @@ def test_analysis_that_outlasts_the_run_is_dropped_and_its_events_are_not(
     site, script = Site(tmp_path, marquez.url, wait_secs=LONG_ENOUGH), plain_run("a")
     now, backend = datetime.now(UTC), find_backend(site.env, tmp_path)
     invocation = Invocation(site.settings, "build", RunOptions())
-    emitter = emitting.Emitter(invocation, backend, script.run_id, now)
+    emitter = emitting.Emitter(invocation, backend, script.run_id, now, lambda: False)
 
     def late(translator):
         yield from translator.open(script.project, POSTGRES, "p/dev", [])
@@ -304,6 +308,15 @@ def test_analysis_that_outlasts_the_run_is_dropped_and_its_events_are_not(
     (warning,) = emitter.finish("failed", "it broke off")
     assert "1 node(s) have no OpenLineage column lineage" in warning
     assert [state for state, _ in marquez.summary()] == ["START", "START", "ABORT", "FAIL"]
+
+
+def test_stopping_a_run_ends_a_long_wait_for_the_backend(tmp_path, marquez, monkeypatch):
+    monkeypatch.setattr(emitting, "DEFAULT_WAIT_SECS", 0)
+    marquez.answer = answering(HANG)
+    running = Site(tmp_path, marquez.url, wait_secs=86400).engine.run()
+    assert marquez.is_hanging.wait(LONG_ENOUGH)
+    running.cancel()
+    assert "time ran out" in next(iter(running)).message
 
 
 def test_the_flush_command(tmp_path):

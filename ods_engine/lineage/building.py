@@ -159,9 +159,11 @@ class GraphBuilder:
         whole = [key for key in owners if self._relations[key] == name]
         if not whole and len({self._relations[key] for key in owners}) == 1 and len(name) > 1:
             whole = owners
-        known = [key for key in whole or owners if key in declared] or whole
-        if known:
-            return min(known, key=lambda key: self._nodes[key].kind == "source")
+        # A source can be the same table as a seed or a model, and then has that node as a parent.
+        if known := [key for key in whole or owners if key in declared]:
+            return max(known, key=lambda key: self._nodes[key].kind == "source")
+        if whole:
+            return min(whole, key=lambda key: self._nodes[key].kind == "source")
         key = f"relation.{relation_key(name)}"
         if key not in self._datasets:
             columns = self._warehouse.of(key, name)

@@ -89,7 +89,7 @@ def _heading(text: str) -> str:
 
 def _cell(value: object) -> str:
     """Databricks writes a missing value as `null`."""
-    text = "" if value is None else str(value).strip()
+    text = "" if value is None else " ".join(str(value).replace("\0", "").split())
     return "" if text.lower() == "null" else text
 
 

@@ -33,6 +33,7 @@ def propagate(
     place = {key: index for index, key in enumerate(graph.datasets)}
     state = {key: Difference() for key in graph.datasets}
     effects: dict[str, Effect] = {}
+    drops = any("removed" in change.columns.values() for change in changes.values())
     pending = {*changes}
     # One pass is enough unless a model reads itself, or a table that it doesn't declare.
     while pending:
@@ -50,6 +51,10 @@ def propagate(
                 reader.meet(parent, state[parent.id])
             if reader.effect.reasons or dataset.id in changes:
                 reader.run()
+                # Once a column has gone, an opaque model may be mended by dropping any of its own.
+                reader.effect.difference.unknown_list |= (
+                    drops and dataset.is_opaque and bool(reader.effect.causes)
+                )
                 effects[dataset.id] = reader.effect
                 total.merge(reader.effect.difference)
         if total != state[dataset.id]:
@@ -150,8 +155,9 @@ class _Reader:
         is_gone = column not in (parent.columns or ()) and column not in (
             self._dataset.columns or ()
         )
-        if kind == "removed" and column not in use.named:
-            for output in passed_on or ([column] if is_starred and is_gone else []):
+        if kind == "removed":
+            was_starred = is_starred and is_gone and column not in use.named
+            for output in passed_on or ([column] if was_starred else []):
                 difference.mark(output, "removed")
                 self._judge("loses_column")
                 self._give("wildcard", f"its star loses {name}", output=output, **facts)

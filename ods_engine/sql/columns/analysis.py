@@ -65,7 +65,7 @@ def analyse(
         reason = str(error)
     except RecursionError:
         reason = "its SQL is nested too deeply"
-    except (AttributeError, TypeError, KeyError, IndexError, ValueError):
+    except Exception:
         # The parser accepts much that no warehouse would, in shapes that nothing here expects.
         reason = "its SQL has a form that ODS doesn't know"
     tables = {*context.tables, *(find_table(name).id for name in query_reads(sql, dialect).tables)}

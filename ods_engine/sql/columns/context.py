@@ -116,9 +116,10 @@ class Context:
         if not columns:
             self.note(f"the columns of `{table}` are unknown")
             return Relation([], rows, stars, cache(lambda name: field(name, Certainty.INFERRED)))
-        return Relation(
-            [field(name, Certainty.EXACT, kind) for name, kind in columns.items()], rows, stars
-        )
+        fields = [field(name, Certainty.EXACT, kind) for name, kind in columns.items()]
+        unlisted = (name for name in self.rules.pseudo_columns if name not in columns)
+        fields += (field(name, Certainty.EXACT)._replace(hidden=True) for name in unlisted)
+        return Relation(fields, rows, stars)
 
     def _shaped(self, value: Value, data_type: exp.Expr | None) -> Value:
         if not isinstance(data_type, exp.DataType):

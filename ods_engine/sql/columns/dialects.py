@@ -38,6 +38,8 @@ class Rules:
     implicit_unnest: bool = False
     #: The name and the first number of an unnamed `values` column.
     values_column: tuple[str, int] = ("column", 1)
+    #: Columns that any table may have, and that no catalog lists.
+    pseudo_columns: tuple[str, ...] = ()
     upper_case: bool = False
     case_blind: bool = False
 
@@ -51,7 +53,11 @@ class Rules:
 _SPARK = Rules(generating_functions=True, bare_date_parts=True, values_column=("col", 1))
 _RULES = {
     "bigquery": Rules(
-        lateral_aliases=False, row_values=True, bare_date_parts=True, implicit_unnest=True
+        lateral_aliases=False,
+        row_values=True,
+        bare_date_parts=True,
+        implicit_unnest=True,
+        pseudo_columns=("_table_suffix", "_partitiontime", "_partitiondate"),
     ),
     "databricks": _SPARK,
     "duckdb": Rules(row_values=True, generating_functions=True, values_column=("col", 0)),

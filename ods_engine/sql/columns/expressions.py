@@ -10,6 +10,7 @@ from ods_engine.sql.columns import functions
 from ods_engine.sql.columns.dialects import DATE_PARTS, SESSION_WORDS
 from ods_engine.sql.columns.model import Certainty, Kind, ListUse
 from ods_engine.sql.columns.scope import Scope
+from ods_engine.sql.columns.syntax import INDIRECT, has_named_members, is_label, is_windowed
 from ods_engine.sql.columns.values import (
     COMPOSED,
     Blend,
@@ -19,32 +20,10 @@ from ods_engine.sql.columns.values import (
     derived,
     element_of,
     member_of,
+    relabelled,
     struct_of,
 )
 
-#: Arguments that choose among values without being one.
-_INDIRECT: dict[tuple[type, str], Kind] = {
-    (exp.If, "this"): Kind.CONDITIONAL,
-    (exp.Case, "this"): Kind.CONDITIONAL,
-    (exp.Filter, "expression"): Kind.CONDITIONAL,
-    (exp.HavingMax, "expression"): Kind.SORT,
-    (exp.ArgMax, "expression"): Kind.SORT,
-    (exp.ArgMin, "expression"): Kind.SORT,
-    (exp.Order, "expressions"): Kind.SORT,
-    (exp.Window, "partition_by"): Kind.WINDOW,
-    (exp.Window, "order"): Kind.WINDOW,
-    (exp.Window, "spec"): Kind.WINDOW,
-}
-_LABELS = {
-    (exp.Anonymous, "this"),
-    (exp.Collate, "expression"),
-    (exp.Comprehension, "expression"),
-    (exp.Comprehension, "position"),
-    (exp.Dot, "expression"),
-    (exp.Kwarg, "this"),
-    (exp.Window, "this"),
-    (exp.XMLElement, "this"),
-}
 _SHAPED = (exp.Column, exp.Dot, exp.Bracket, exp.Query)
 _LISTS_OF_SCALARS = (exp.Split, exp.GenerateSeries, exp.GenerateDateArray, exp.RegexpSplit)
 _STAR_TAKERS = (exp.Func, exp.Distinct, exp.Order, exp.Tuple, exp.StarMap)
@@ -70,7 +49,7 @@ def evaluate(node: exp.Expr, scope: Scope, bound: frozenset[str] = frozenset()) 
             return member_of(evaluate(node.this, scope, bound), scope.context.name(node.expression))
     elif isinstance(node, exp.Bracket):
         return _subscript(node, scope, bound)
-    elif isinstance(node, exp.Struct) and _has_named_members(node):
+    elif isinstance(node, exp.Struct) and has_named_members(node):
         return struct_of(
             [
                 (scope.context.name(member.this), evaluate(member.expression, scope, bound))
@@ -124,7 +103,8 @@ def _column(node: exp.Column, scope: Scope, bound: frozenset[str]) -> Value:
         can_be_unit = isinstance(node.parent, exp.Anonymous) or node.arg_key == "unit"
         if can_be_unit:
             return scope.find(parts) or Value(digest=word)
-    return scope.resolve(parts)
+    value = scope.resolve(parts)
+    return relabelled(value, "(+)") if node.args.get("join_mark") else value
 
 
 def _with_star_modifiers(row: Value, star: exp.Star, scope: Scope) -> Value:
@@ -140,9 +120,10 @@ def _with_star_modifiers(row: Value, star: exp.Star, scope: Scope) -> Value:
 def _subquery(node: exp.Query, scope: Scope) -> Value:
     relation = scope.context.evaluate_query(node, scope.nested())
     blend = Blend("subquery").add(relation.rows)
-    if not isinstance(node.parent, exp.Exists):
-        blend.add(scope.whole_row(relation))
-    return blend.value()
+    if isinstance(node.parent, exp.Exists):
+        # Its select list has no inputs, but a `rollup` key is matched by its text.
+        return blend.mark(*(item.sql(comments=False) for item in node.selects)).value()
+    return blend.add(scope.whole_row(relation)).value()
 
 
 def _subscript(node: exp.Bracket, scope: Scope, bound: frozenset[str]) -> Value:
@@ -153,15 +134,6 @@ def _subscript(node: exp.Bracket, scope: Scope, bound: frozenset[str]) -> Value:
     if container.element and all(type(item) is exp.Literal for item in node.expressions):
         return derived(container.element, "subscript", Kind.TRANSFORMATION, index.value())
     return index.add(container, Kind.TRANSFORMATION).value()
-
-
-def _has_named_members(node: exp.Struct) -> bool:
-    return not isinstance(node.parent, exp.ToMap) and all(
-        isinstance(member, exp.PropertyEQ)
-        and isinstance(member.this, exp.Identifier)
-        and not member.expression.is_star
-        for member in node.expressions
-    )
 
 
 def _picked(node: exp.Func, scope: Scope, bound: frozenset[str]) -> Value | None:
@@ -191,21 +163,6 @@ def _aggregating(scope: Scope) -> Iterator[None]:
     before, effects.inside_aggregate = effects.inside_aggregate, True
     yield
     effects.inside_aggregate = before
-
-
-def _is_windowed(call: exp.Expr) -> bool:
-    while call.arg_key == "this" and isinstance(
-        call.parent, exp.Filter | exp.IgnoreNulls | exp.RespectNulls | exp.WithinGroup
-    ):
-        call = call.parent
-    return call.arg_key == "this" and isinstance(call.parent, exp.Window)
-
-
-def _is_label(node: exp.Identifier) -> bool:
-    parent = node.parent
-    if isinstance(parent, exp.PropertyEQ) and node.arg_key == "this":
-        return parent.parent is None or not isinstance(parent.parent.parent, exp.ToMap)
-    return node.arg_key == "alias" or (type(parent), node.arg_key) in _LABELS
 
 
 class _Fold:
@@ -250,6 +207,8 @@ class _Fold:
             raise UnsupportedSqlError("it names a table or a column inside an expression")
         elif isinstance(node, exp.Parameter) and node.name.isdigit():
             raise UnsupportedSqlError("it picks a column by its number")
+        elif isinstance(node, exp.Filter | exp.WithinGroup) and not is_windowed(node):
+            self._aggregate_clause(step)
         elif isinstance(node, exp.Func):
             self._call(node, step)
         else:
@@ -268,7 +227,7 @@ class _Fold:
         for key, argument in node.args.items():
             if argument is None or argument is False:
                 continue
-            role = _INDIRECT.get((node_type, key))
+            role = INDIRECT.get((node_type, key))
             inner = kind if role is None else COMPOSED[kind][role]
             for child in argument if isinstance(argument, list) else (argument,):
                 if isinstance(child, exp.Expr):
@@ -282,7 +241,7 @@ class _Fold:
         scope, kind = self.scope, step.kind
         name = functions.call_name(node)
         self.blend.volatile |= functions.is_volatile(name)
-        if isinstance(node, exp.AggFunc) and _is_windowed(node):
+        if isinstance(node, exp.AggFunc) and is_windowed(node):
             kind = COMPOSED[kind][Kind.AGGREGATION]
         elif isinstance(node, exp.AggFunc):
             with _aggregating(scope):
@@ -299,11 +258,20 @@ class _Fold:
         self._dropped_arguments(node, kind)
         self._descend(node, kind, step.bound)
 
+    def _aggregate_clause(self, step: _Step) -> None:
+        """`filter (where ...)` and `within group (order by ...)` are inside their aggregate."""
+        node, kind, bound = step
+        is_measured = isinstance(node.this, exp.PercentileCont | exp.PercentileDisc | exp.Mode)
+        with _aggregating(self.scope):
+            self.blend.add(self._arguments(node, step), kind)
+            for key in node.expression.expressions if is_measured else ():
+                self.blend.add(evaluate(key, self.scope, bound), COMPOSED[kind][Kind.AGGREGATION])
+
     def _may_shape_rows(self, node: exp.Anonymous, name: str, step: _Step) -> bool:
         """A function that we don't know could be an aggregate, or return several rows."""
         scope = self.scope
         is_user_function = isinstance(node.parent, exp.Dot) and scope.context.rules.name != "duckdb"
-        if (functions.is_known_scalar(name) and not is_user_function) or _is_windowed(node):
+        if (functions.is_known_scalar(name) and not is_user_function) or is_windowed(node):
             return False
         scope.effects.unknown_calls.add(name)
         if not scope.context.rules.generating_functions or scope.effects.inside_aggregate:
@@ -321,13 +289,13 @@ class _Fold:
                 _Fold(self.scope).run(node.parent.this, step.bound)
             )
 
-    def _arguments(self, node: exp.Func, step: _Step) -> Value:
+    def _arguments(self, node: exp.Expr, step: _Step) -> Value:
         inner = _Fold(self.scope)
         inner._dropped_arguments(node, Kind.TRANSFORMATION)
         inner._descend(node, Kind.TRANSFORMATION, step.bound)
         return inner.run(exp.Null())
 
-    def _dropped_arguments(self, node: exp.Func, kind: Kind) -> None:
+    def _dropped_arguments(self, node: exp.Expr, kind: Kind) -> None:
         context = self.scope.context
         if not context.dropped or (start := node.meta.get("start")) not in context.dropped:
             return
@@ -352,7 +320,7 @@ class _Fold:
         context, parent = self.scope.context, node.parent
         parts = [context.name(node)]
         self.blend.mark(repr(parts[0]))
-        if _is_label(node):
+        if is_label(node):
             return
         path: exp.Expr = node
         while isinstance(dot := path.parent, exp.Dot) and path.arg_key == "this":

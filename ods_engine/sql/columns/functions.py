@@ -11,11 +11,12 @@ _GENERATOR_NAMES = re.compile(
     r"|jsonb?_(each|tree|array_elements|object_keys|path_query|(to|populate)_recordset)(_text)?"
     r"|json_tuple|variant_explode(_outer)?"
 )
-#: Table functions whose rows come from their arguments or from a file, never from another table.
+#: Table functions whose rows come from their arguments alone, never from another table.
 _SELF_CONTAINED = re.compile(
     r"(exploding_)?generate_(series|date_array|timestamp_array)|generator|range|flatten|repeat"
-    r"|sequence|(strtok_)?split_to_table|jsonb?_(to|populate)_record|read_\w+|\w+_scan|glob"
+    r"|sequence|(strtok_)?split_to_table|jsonb?_(to|populate)_record"
 )
+_FILE_READERS = re.compile(r"read_\w+|(parquet|delta|iceberg)_scan|glob")
 #: Functions that sqlglot has no class for, and that give one value for one row.
 _SCALAR_NAMES = re.compile(
     r"age|btrim|cardinality|century|concat_ws|date_(part|sub|diff|add)|date(part|sub)|decade"
@@ -47,9 +48,14 @@ def is_generator(node: exp.Expr, dialect: str) -> bool:
     return isinstance(node, GENERATORS)
 
 
+def reads_file(node: exp.Func) -> bool:
+    return bool(_FILE_READERS.fullmatch(call_name(node)))
+
+
 def is_self_contained(node: exp.Expr, dialect: str) -> bool:
     return is_generator(node, dialect) or (
-        isinstance(node, exp.Func) and bool(_SELF_CONTAINED.fullmatch(call_name(node)))
+        isinstance(node, exp.Func)
+        and (reads_file(node) or bool(_SELF_CONTAINED.fullmatch(call_name(node))))
     )
 
 

@@ -170,7 +170,7 @@ def _as_result(node: exp.Select, output: Relation, scope: Scope) -> Relation:
         row = struct_of([(field.name, field.value) for field in output.fields])
         return Relation([], output.rows, rest=lambda name: Field(name, _doubted(row)))
     if scope.context.rules.name == "duckdb" and not isinstance(node.parent, exp.SetOperation):
-        return _numbered_duplicates(output)
+        return _numbered_duplicates(output, scope)
     return output
 
 
@@ -178,7 +178,7 @@ def _doubted(value: Value) -> Value:
     return Blend().add(value).doubt(Certainty.INFERRED).value()
 
 
-def _numbered_duplicates(relation: Relation) -> Relation:
+def _numbered_duplicates(relation: Relation, scope: Scope) -> Relation:
     """DuckDB calls a second `id` `id_1`."""
     if relation.rest is not None:
         return _maybe_numbered(relation, relation.rest)
@@ -186,6 +186,9 @@ def _numbered_duplicates(relation: Relation) -> Relation:
     fields = []
     for field in relation.fields:
         name = field.name
+        if name in taken:
+            # Its number follows from which columns come before it.
+            scope.context.use_list(relation.stars, ListUse.POSITION)
         while name in taken:
             taken[field.name] += 1
             name = f"{field.name}_{taken[field.name]}"
@@ -279,7 +282,9 @@ def _set_operations(node: exp.SetOperation, scope: Scope) -> Relation:
         relation = _combined(
             operation, relation, evaluate_query(operation.expression, scope), scope
         )
-    return _numbered_duplicates(relation) if scope.context.rules.name == "duckdb" else relation
+    return (
+        _numbered_duplicates(relation, scope) if scope.context.rules.name == "duckdb" else relation
+    )
 
 
 def _modifiers(node: exp.SetOperation) -> Iterator[object]:

@@ -48,7 +48,10 @@ def function_rows(node: exp.Expr, scope: Scope) -> tuple[tuple[str, ...], Relati
     if not isinstance(call, exp.Func) or not functions.is_self_contained(call, context.rules.name):
         raise UnsupportedSqlError("it reads from a table function, which could read any table")
 
-    value = Blend(str(node.args.get("outer"))).add(evaluate(call, scope)).value()
+    # A file reader's options, as in `header = true`, only look like columns.
+    reads_file = functions.reads_file(call)
+    arguments = Value(digest=call.sql(comments=False)) if reads_file else evaluate(call, scope)
+    value = Blend(str(node.args.get("outer"))).add(arguments).value()
     own_name = context.rules.fold(functions.call_name(call).removeprefix("exploding_"), False)
     alias, names = _alias(node, scope)
     is_series = isinstance(call, exp.GenerateSeries)

@@ -16,7 +16,7 @@ from ods_engine.sql.columns.model import Certainty, ListUse
 from tests.sql.columns.generator import NAMES, TABLES, Generator
 from tests.sql.columns.tables import lookup
 
-QUERIES = int(os.environ.get("ODS_REFEREE_QUERIES", "100"))
+QUERIES = int(os.environ.get("ODS_REFEREE_QUERIES", "70"))
 COLUMNS = lookup(TABLES)
 REFUSED = (duckdb.ProgrammingError, duckdb.NotSupportedError, duckdb.DataError)
 

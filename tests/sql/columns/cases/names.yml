@@ -194,6 +194,13 @@
   sql: select a from t where gone = 1
   opaque: gone
 
+- name: a pseudo-column is not in a star
+  dialect: bigquery
+  tables: {t: [a]}
+  sql: select * from t where _table_suffix > '2026'
+  columns: {a: t.a}
+  rows: t._table_suffix
+
 - name: several statements
   dialect: any
   tables: {t: [a]}

@@ -116,6 +116,13 @@
   sql: select a from query_table('t')
   opaque: table function
 
+- name: a file's options are no columns
+  dialect: duckdb
+  tables: {t: null}
+  sql: select f.x from read_csv('f.csv', header = true) f join t on t.a = f.x
+  columns: {x: "?"}
+  rows: t.a
+
 - name: a field of a struct
   dialect: bigquery
   tables: {stops: [lat, lon]}

@@ -49,6 +49,22 @@
   columns: {a: t.a, n: "t.c:aggregation"}
   rows: t.a:group_by t.b:group_by
 
+- name: an aggregate's own clauses are no keys
+  dialect: duckdb
+  tables: {t: [a, b, c, d]}
+  sql: >
+    select a, sum(b) filter (where c > 0) as x,
+      percentile_cont(0.5) within group (order by d) as y
+    from t group by all
+  columns: {a: t.a, x: "t.b ~t.c:conditional", y: t.d ~t.d}
+  rows: t.a
+
+- name: a percentile measures the column that it sorts
+  dialect: postgres
+  tables: {t: [d]}
+  sql: select percentile_cont(0.5) within group (order by d) as y from t
+  columns: {y: "t.d:aggregation ~t.d:sort"}
+
 - name: order by all
   dialect: [duckdb, databricks]
   tables: {t: [a, b]}

@@ -1,0 +1,53 @@
+"""What a node of the tree is, told from its type and its place alone."""
+
+from sqlglot import exp
+
+from ods_engine.sql.columns.model import Kind
+
+#: Arguments that choose among values without being one.
+INDIRECT: dict[tuple[type, str], Kind] = {
+    (exp.If, "this"): Kind.CONDITIONAL,
+    (exp.Case, "this"): Kind.CONDITIONAL,
+    (exp.Filter, "expression"): Kind.CONDITIONAL,
+    (exp.HavingMax, "expression"): Kind.SORT,
+    (exp.ArgMax, "expression"): Kind.SORT,
+    (exp.ArgMin, "expression"): Kind.SORT,
+    (exp.Order, "expressions"): Kind.SORT,
+    (exp.Window, "partition_by"): Kind.WINDOW,
+    (exp.Window, "order"): Kind.WINDOW,
+    (exp.Window, "spec"): Kind.WINDOW,
+}
+_LABELS = {
+    (exp.Anonymous, "this"),
+    (exp.Collate, "expression"),
+    (exp.Comprehension, "expression"),
+    (exp.Comprehension, "position"),
+    (exp.Dot, "expression"),
+    (exp.Kwarg, "this"),
+    (exp.Window, "this"),
+    (exp.XMLElement, "this"),
+}
+
+
+def is_windowed(call: exp.Expr) -> bool:
+    while call.arg_key == "this" and isinstance(
+        call.parent, exp.Filter | exp.IgnoreNulls | exp.RespectNulls | exp.WithinGroup
+    ):
+        call = call.parent
+    return call.arg_key == "this" and isinstance(call.parent, exp.Window)
+
+
+def is_label(node: exp.Identifier) -> bool:
+    parent = node.parent
+    if isinstance(parent, exp.PropertyEQ) and node.arg_key == "this":
+        return parent.parent is None or not isinstance(parent.parent.parent, exp.ToMap)
+    return node.arg_key == "alias" or (type(parent), node.arg_key) in _LABELS
+
+
+def has_named_members(node: exp.Struct) -> bool:
+    return not isinstance(node.parent, exp.ToMap) and all(
+        isinstance(member, exp.PropertyEQ)
+        and isinstance(member.this, exp.Identifier)
+        and not member.expression.is_star
+        for member in node.expressions
+    )

@@ -1,0 +1,110 @@
+from pathlib import Path
+
+import pytest
+import yaml
+
+from ods_engine import ErrorCode, OdsError
+from tests.lineage.reading import verdicts, with_sql
+
+CASES = yaml.safe_load((Path(__file__).parent / "impact_cases.yml").read_text())
+
+
+@pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
+def test_case(lineage, case):
+    report = lineage.impact(case["columns"])
+    assert verdicts(report) == case["verdicts"]
+    assert all(node.reasons for node in report.impact.nodes.values())
+    if "skipped" in case:
+        assert sorted({r.node.split(".")[-1] for r in report.impact.pruned}) == case["skipped"]
+
+
+def test_a_drop_names_the_contract_the_exposure_the_tests_and_the_command(lineage):
+    report = lineage.impact(["fares.fare=removed"])
+    (contract,) = report.contracts
+    assert (contract.missing_columns, contract.must_change) == (["fare"], True)
+    assert [(each.name, each.owner) for each in report.exposures] == [("takings", "Finance")]
+    assert report.tests == ["not_null on fares.id"]
+    assert report.command == "ods state build -s fares scored ranked"
+    assert verdicts(report) == {"scored": "unknown", "ranked": "unknown"}
+    assert report.impact.nodes["model.demo.ranked"].lineage == "inferred"
+
+
+def test_a_change_that_misses_them_names_neither(lineage):
+    report = lineage.impact(["wide.doubled"])
+    assert (report.run, report.contracts, report.exposures) == ([], [], [])
+
+
+def test_a_column_that_is_gone_can_be_named_while_a_model_reads_it(builds, altered):
+    target = altered(with_sql("done", "select 1 as other"))
+    manifest = target / "manifest.json"
+    manifest.write_text(manifest.read_text().replace("select count(*) as n", "select max(id) as n"))
+    assert verdicts(builds.lineage(target).impact(["done.id=removed"])) == {"done_count": "breaks"}
+
+
+def test_a_model_that_reads_itself_comes_to_an_end(builds, altered):
+    sql = "select n.body, me.body as before from raw.notes n, trips.main.noted me"
+    report = builds.lineage(altered(with_sql("noted", sql))).impact(["raw.notes.body"])
+    assert report.impact.nodes["model.demo.noted"].changed_columns == ["before", "body"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ("fare.id", "did you mean fares"),
+        ("fares.fair", "no column `fair`"),
+        ("fares.id=renamed", "modified, added or removed"),
+        ("fares", "MODEL.COLUMN"),
+        ("fares.", "MODEL.COLUMN"),
+    ],
+)
+def test_a_wrong_name_says_how_to_mend_it(lineage, spec, words):
+    with pytest.raises(OdsError, match=words) as raised:
+        lineage.impact([spec])
+    assert raised.value.code is ErrorCode.UNKNOWN_NAME
+
+
+class TestAgainstABase:
+    def test_only_real_edits_count_across_schemas(self, builds):
+        report = builds.lineage(builds.edited).impact(base=builds.first)
+        changes = {
+            (change.node.split(".")[-1], change.column and change.column.column, change.kind)
+            for change in report.changes
+        }
+        assert changes == {
+            ("wide", "fare", "removed"),
+            ("wide", "doubled", "modified"),
+            ("mid", None, None),
+            ("fresh", None, None),
+            ("lucky", None, None),
+        }
+        assert verdicts(report) == {
+            "fares": "breaks",
+            "scored": "unknown",
+            "ranked": "unknown",
+            **dict.fromkeys(["wide", "mid", "upper_mid", "distance", "fresh"], "affected"),
+        }
+
+    def test_a_build_that_reused_everything_is_no_change(self, builds):
+        report = builds.lineage(builds.idle).impact(base=builds.first)
+        assert (report.changes, report.run, report.command) == ([], [], None)
+
+    def test_a_base_without_sql_proves_nothing(self, builds, altered):
+        base = altered(with_sql("done", None), without=["compiled"])
+        report = builds.lineage().impact(base=base)
+        assert report.run == ["model.demo.done", "model.demo.done_count"]
+        assert "in the base" in report.warnings[0]
+
+    def test_a_config_a_seed_and_a_hidden_branch_each_count(self, builds, altered):
+        def change(manifest):
+            nodes = manifest["nodes"]
+            nodes["model.demo.lucky"]["config"]["post-hook"] = [{"sql": "delete from x"}]
+            nodes["model.demo.done"]["config"]["tags"] = ["cosmetic"]
+            nodes["model.demo.growing"]["raw_code"] += "{% if is_incremental() %}limit 1{% endif %}"
+            nodes["seed.demo.riders"]["checksum"]["checksum"] = "0"
+
+        report = builds.lineage().impact(base=altered(change))
+        assert report.changed_models == [
+            "model.demo.growing",
+            "model.demo.lucky",
+            "seed.demo.riders",
+        ]

@@ -27,8 +27,8 @@ DEFAULT_WAIT_SECS = 3
 #: Column analysis may go on for this share of the run's time after the run has ended.
 _ANALYSIS_SHARE = 0.1
 _SHORTEST_ANALYSIS_SECS = 3
-#: Writing to the store is all that is left by then, unless the store itself hangs.
-_STORING_SECS = 10
+#: Queueing is waited for while it advances. Only a store that hangs stops it for this long.
+_STALL_SECS = 10
 _SHORTEST_SEND_SECS = 1
 _BATCH_SECS = 0.25
 _POLL_SECS = 0.1
@@ -77,7 +77,7 @@ class Emitter:
         return sql
 
     def finish(self, outcome: str, problem: str | None, has_store: bool = True) -> list[str]:
-        """Waits a bounded time, and returns warnings."""
+        """Waits for the events to be queued, and briefly for the backend. Returns warnings."""
         self._has_store = has_store
         now = datetime.now(UTC)
         self._ended_at = time.monotonic()
@@ -88,7 +88,10 @@ class Emitter:
         elapsed = (now - self._started_at).total_seconds()
         if not self._wait(self._is_stored, max(_SHORTEST_ANALYSIS_SECS, elapsed * _ANALYSIS_SHARE)):
             self._is_hurried = True
-        is_stored = self._is_stored.wait(_STORING_SECS)
+        is_stored, left = False, None
+        while not is_stored and self._steps.qsize() != left:
+            left = self._steps.qsize()
+            is_stored = self._is_stored.wait(_STALL_SECS)
         if not is_stored or not self._is_done.wait(self._send_secs() + _SHORTEST_SEND_SECS):
             return [*self._warnings, "gave up waiting for the store to take OpenLineage's work"]
         return list(dict.fromkeys(self._warnings))

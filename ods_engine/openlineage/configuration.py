@@ -50,6 +50,8 @@ def find_backend(env: Mapping[str, str], working_dir: Path) -> Backend | None:
         raise unusable("`transport` is not a mapping")
     simple = _simple_transport(env)
     if not transport.get("type"):
+        if transport.get("url") and not simple:
+            raise unusable("`transport` has a `url` but no `type`, such as http")
         transport = simple
     elif transport["type"] == "async_http":
         transport = simple | transport
@@ -139,7 +141,7 @@ def _for_the_queue(transport: Any) -> Any:
         return transport | {"transports": {k: _for_the_queue(v) for k, v in members.items()}}
     if transport.get("type") == "composite" and isinstance(members, list):
         return transport | {"transports": [_for_the_queue(member) for member in members]}
-    if transport.get("type") not in ("http", "async_http"):
+    if str(transport.get("type")).lower() not in ("http", "async_http"):
         return transport
     url = str(transport.get("url") or "").strip()
     if not re.match(r"(?i)https?://[^/]", url):
@@ -147,6 +149,11 @@ def _for_the_queue(transport: Any) -> Any:
     if "endpoint" not in transport and not url.endswith("/"):
         # Joining the endpoint would otherwise replace the last part of the URL's path.
         url += "/"
+    if isinstance(timeout := transport.get("timeout"), str):
+        try:
+            transport = transport | {"timeout": float(timeout)}
+        except ValueError:
+            raise unusable("`timeout` is not a number of seconds") from None
     # `async_http` reports success before it has sent anything, which would empty the queue.
     return transport | {"type": "http", "url": url, "retry": _NO_RETRIES}
 

@@ -18,7 +18,13 @@ from tests.sql.columns.tables import lookup
 
 QUERIES = int(os.environ.get("ODS_REFEREE_QUERIES", "70"))
 COLUMNS = lookup(TABLES)
-REFUSED = (duckdb.ProgrammingError, duckdb.NotSupportedError, duckdb.DataError)
+# A few of these queries trip DuckDB's own assertions.
+REFUSED = (
+    duckdb.ProgrammingError,
+    duckdb.NotSupportedError,
+    duckdb.DataError,
+    duckdb.InternalError,
+)
 
 
 class Referee:

@@ -105,10 +105,11 @@ def test_the_standard_sources_rank_as_in_the_client(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
-    text = yaml.safe_dump(http("folder")).replace("\n", "\r\n")
+def test_a_file_saved_on_windows_and_typed_loosely_reads_the_same(tmp_path, encoding):
+    text = "transport:\r\n  type: HTTP\r\n  url: http://folder.example\r\n  timeout: '9'\r\n"
     write_files(tmp_path, {"openlineage.yml": text.encode(encoding)})
-    assert find_backend({}, tmp_path).display == "http://folder.example"
+    backend = find_backend({}, tmp_path)
+    assert (backend.display, backend.config["transport"]["timeout"]) == ("http://folder.example", 9)
 
 
 @pytest.mark.parametrize(
@@ -119,6 +120,8 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("transport: hunter2", {}),
         ("[" * 5000, {}),
         ("transport: {type: hunter2}", {}),
+        ("transport: {url: 'http://hunter2.example'}", {}),
+        ("transport: {type: http, url: 'http://a.example', timeout: hunter2}", {}),
         ("", {"OPENLINEAGE_URL": "me:hunter2@localhost:5000"}),
         ("", {"OPENLINEAGE_CONFIG": "missing.yml"}),
     ],

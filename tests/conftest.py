@@ -5,7 +5,7 @@ import pytest
 from tests.support import environment, postgres
 
 # Workers take one file at a time. The longest go first, so that both workers end together.
-LONGEST = ("tests/differential/",)
+LONGEST = ("tests/differential/", "tests/runs/")
 QUICK = ("tests/cli/", "tests/config/", "tests/sql/")
 
 

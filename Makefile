@@ -14,9 +14,8 @@ install: .venv/.installed
 demo: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh scripts/demo.sh
 
-# A file's tests stay on one worker, so they share its dbt runs. tests/conftest.py sets the order.
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
+	$(BIN)/pytest -n 2 $(PYTEST_ARGS)
 
 lint: install
 	$(BIN)/ruff check

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import json
+from collections.abc import Mapping
 
 
 def digest(*values: object) -> str:
@@ -20,3 +21,10 @@ def _encode(values: object) -> bytes:
         return json.dumps(values, sort_keys=True, default=str).encode()
     except TypeError:  # YAML allows keys that JSON can't sort or spell.
         return repr(values).encode()
+
+
+def in_order(value: object) -> object:
+    """Makes the order of a mapping's keys count in a digest, as it does in a Jinja loop."""
+    if isinstance(value, Mapping):
+        return {"items": [(str(key), in_order(item)) for key, item in value.items()]}
+    return [in_order(item) for item in value] if isinstance(value, list | tuple) else value

@@ -3,11 +3,12 @@
 import json
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, get_args
 
 from ods_engine.errors import ErrorCode, ExitStatus, OdsError
 from ods_engine.options import Command, RunOptions
-from ods_engine.project.settings import load_yaml
+from ods_engine.project.settings import load_yaml, read_yaml_file
 from ods_engine.settings import DBT_VARIABLES, Settings, dbt_variable, spellings
 
 HIDDEN = "[value removed]"
@@ -39,6 +40,9 @@ _REFUSED_VARIABLES = {
     "DBT_PP_FILE_DIFF_TEST": "it can hide an edit from dbt's parser",
 }
 _SWITCHED_OFF = ("DBT_DEFER", "DBT_FAVOR_STATE", "DBT_EMPTY")
+GUARDED_FLAGS = [
+    *("empty", "sample", "defer", "full_refresh", "event_time_start", "event_time_end"),
+]
 _KINDS_BY_COMMAND = {
     "run": {"model"},
     "seed": {"seed"},
@@ -116,6 +120,14 @@ class Invocation:
         variables = ("DBT_WARN_ERROR", "DBT_WARN_ERROR_OPTIONS")
         found = [dbt_variable(self.settings.env, name) for name in variables]
         return [*filter(None, found), *(a for a in self._passed if a.startswith("--warn-error"))]
+
+    def unexpected_flags(self, seen: Mapping[str, object]) -> list[str]:
+        """Flags that dbt got from elsewhere, such as a wrapper script or a .env file."""
+        asked = {"full_refresh": self.full_refresh}
+        asked |= dict.fromkeys(
+            ("event_time_start", "event_time_end"), bool(self.options.event_time_end)
+        )
+        return [name for name in GUARDED_FLAGS if seen.get(name) and not asked.get(name)]
 
     def env(self, **overrides: str) -> dict[str, str]:
         env = dict(self._env)
@@ -202,15 +214,23 @@ class Invocation:
             # dbt's debug lines hold its SQL and vars. They stay in its log file.
             "DBT_DEBUG": "false",
         }
-        if (dbt_variable(env, "DBT_LOG_LEVEL") or ("", ""))[1].lower() == "debug":
+        level = dbt_variable(env, "DBT_LOG_LEVEL") or ("", self._project_log_level())
+        if level[1].lower() == "debug":
             forced["DBT_LOG_LEVEL"] = "info"
+        # Also when unset: dbt 1.12 fills unset variables from a .env file.
+        forced |= dict.fromkeys(_SWITCHED_OFF, "false")
         for name in filter(self._is_on, _SWITCHED_OFF):
-            forced[name] = "false"
             self.warnings.append(
                 f"{name} is set; ODS turns it off, so the plan and the build agree"
             )
         self._env = env | {"PYTHONUNBUFFERED": "1"}
         return self.env(**forced)
+
+    def _project_log_level(self) -> str:
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            project = read_yaml_file(self.settings.project_dir / "dbt_project.yml")
+            return str(project["flags"]["log_level"])
+        return ""
 
     def _is_on(self, variable: str) -> bool:
         found = dbt_variable(self.settings.env, variable)

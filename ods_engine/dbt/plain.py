@@ -54,7 +54,8 @@ class PlainDbt:
     is_cancelled: Callable[[], bool]
     is_cheap: bool = False
 
-    def run(self, args: Sequence[str], *, shown: bool = True, **env: str) -> Finished:
+    def run(self, args: Sequence[str], shown: str | None, **env: str) -> Finished:
+        """`shown` is the command as logged. Without it, dbt's output is shown only on failure."""
         lines: list[str] = []
 
         def take(line: str) -> None:
@@ -76,14 +77,18 @@ class PlainDbt:
                     child.interrupt()
         finally:
             child.close()
-        command = displayed(args if shown else args[:2])
+        if status and not shown:
+            for line in lines:
+                if _MARK not in line:
+                    self.on_line(line)
+        command = shown or displayed(args[:2])
         _log.info("%s: exit status %s in %.1fs", command, status, time.monotonic() - started)
         return Finished(status, lines)
 
     def selected(self) -> set[str] | Failure:
         invocation = self.invocation
         args = ["ls", "--output", "json", "--output-keys", "unique_id", *invocation.place_args()]
-        done = self.run([*args, *invocation.selection_args()], shown=False, **_UNSEEN)
+        done = self.run([*args, *invocation.selection_args()], None, **_UNSEEN)
         if done.status:
             return Failure(self.redactor.line(done.error))
         return {json.loads(line)["unique_id"] for line in done.lines if line.startswith('{"')}
@@ -101,7 +106,7 @@ class PlainDbt:
                 for probe in batch
             )
             args = ["compile", "--inline", f"{{% if execute %}}{template}{{% endif %}}"]
-            done = self.run([*args, *self.invocation.place_args()], shown=False, **_UNSEEN)
+            done = self.run([*args, *self.invocation.place_args()], None, **_UNSEEN)
             printed = [line.partition(_MARK)[2] for line in done.lines if f"{_MARK}[" in line]
             answers += map(_read_answer, printed[: len(batch)])
             if len(printed) < len(batch):

@@ -11,11 +11,12 @@ from ods_engine.results.run import ErrorSummary
 
 _MAX_CHARS = 300
 _HEADER = re.compile(r"((?:[A-Z][a-z]+ )+Error)(?: in (\w+) (\S+)(?: \((.*)\))?)?:?")
+_FILE = re.compile(r"Error encountered in (?:.*[/\\])?([\w.-]+)")
 _KIND = re.compile(r"((?:[A-Z][A-Za-z]+ )*[A-Za-z]*(?:Error|Exception)):")
 #: dbt's own phrases that quote the name of something in the project, never data.
 _NAMING = re.compile(
     r"(named|not provided:|no attribute|namespace:|"
-    r"Required var|profile|target|[Mm]odel|[Tt]est|macro|package) $"
+    r"Required var|profile|target|[Mm]odel|[Tt]est|macro|package) $|at path \S*\[$"
 )
 _NAME = re.compile(r"""['"][\w.\-/]+['"]""")
 _VALUE = re.compile(
@@ -45,6 +46,7 @@ class Redactor:
                 outer_kind = outer_kind or header[1]
                 file = file or (header[4] if header[2] != "test" else None)
             lines.pop(0)
+        file = file or next((m[1] for line in lines if (m := _FILE.fullmatch(line))), None)
         first = lines[0][:2000] if lines else outer_kind or "dbt gave no message"
         if first.endswith(":") and len(lines) > 1:
             first += " " + lines[1][:2000]

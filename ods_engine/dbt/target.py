@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ods_engine.dbt.invocation import GUARDED_FLAGS
 from ods_engine.digests import digest
 from ods_engine.results.base import Target
 from ods_engine.store.leases import this_host
@@ -14,6 +15,7 @@ _PLACE_KEYS = ("path", "host", "account", "server", "project", "region_name")
 _DATABASE_KEYS = ("database", "dbname", "catalog")
 _PLAIN_KEYS = ["name", "profile_name", "type", "port", *_PLACE_KEYS, *_DATABASE_KEYS]
 _VAR_ROW = "--vars"
+_FLAG_ROW = "--flag"
 
 #: Needs no connection. Keys that don't name the warehouse come back hashed.
 TARGET_PROBE = f"""
@@ -25,6 +27,9 @@ TARGET_PROBE = f"""
     {{%- for name in invocation_args_dict.get("vars") or [] -%}}
       {{%- do rows.append(["{_VAR_ROW}", name | string]) -%}}
     {{%- endfor -%}}
+    {{%- for name in {literal(GUARDED_FLAGS)} if invocation_args_dict.get(name) -%}}
+      {{%- do rows.append(["{_FLAG_ROW}", name]) -%}}
+    {{%- endfor -%}}
     {{{{ tojson(rows) }}}}"""
 
 
@@ -35,6 +40,8 @@ class TargetFacts:
     values: dict[str, str]
     #: The names of the vars that dbt got on its command line.
     var_names: frozenset[str]
+    #: Which of the flags that change a build are on.
+    flags: dict[str, bool]
     #: What runs take turns on: the warehouse, or the file.
     lease_space: str
     #: True for a DuckDB file, which admits one process.
@@ -42,7 +49,7 @@ class TargetFacts:
 
 
 def read_target(rows: list[Row], working_dir: Path, project_dir: Path) -> TargetFacts:
-    values = {str(key): str(value) for key, value in rows if key != _VAR_ROW}
+    values = {str(key): str(value) for key, value in rows if key not in (_VAR_ROW, _FLAG_ROW)}
     kind = values.get("type", "")
     place = next((values[key] for key in _PLACE_KEYS if key in values), "")
     database = next((values[key] for key in _DATABASE_KEYS if key in values), None)
@@ -67,6 +74,7 @@ def read_target(rows: list[Row], working_dir: Path, project_dir: Path) -> Target
         ),
         values=values,
         var_names=frozenset(str(value) for key, value in rows if key == _VAR_ROW),
+        flags={str(value): True for key, value in rows if key == _FLAG_ROW},
         lease_space=digest(this_host(), str(file)) if is_file else location_digest,
         is_single_user=is_file,
     )

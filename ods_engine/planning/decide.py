@@ -9,6 +9,7 @@ from ods_engine.planning.policies import format_duration
 from ods_engine.planning.records import NodeRecord, Version
 from ods_engine.planning.world import (
     DATE,
+    FUNCTION,
     SETTINGS,
     TIME,
     TIMEZONE,
@@ -16,6 +17,7 @@ from ods_engine.planning.world import (
     VOLATILE,
     WINDOW,
     RelationState,
+    is_relation,
 )
 from ods_engine.project.graph import Node
 from ods_engine.results.plan import Action, Policy, Reason, ReasonCode
@@ -90,6 +92,8 @@ def decide(node: Node, facts: Facts) -> Decision:
         for key, version in sorted(facts.inputs.items())
         if (reason := _input_reason(key, version, record, facts))
     }
+    if not reasons and facts.checked:
+        reasons += _vanished_inputs(record, facts)
     new_data = {key for key, why in moved.items() if why.code is ReasonCode.NEW_UPSTREAM_DATA}
     excuse = _excuse(new_data, record, facts) if new_data else None
     if reasons or len(moved) > len(new_data) or (new_data and excuse is None):
@@ -138,6 +142,15 @@ def _own_reasons(
     if facts.relation in _RELATION_REASONS:
         reason_code, message = _RELATION_REASONS[facts.relation]
         yield Reason(code=reason_code, message=message)
+
+
+def _vanished_inputs(record: NodeRecord, facts: Facts) -> Iterator[Reason]:
+    """The same SQL can stop reading something: a name now means another table, or nothing."""
+    for key in sorted(record.inputs.keys() - facts.inputs.keys()):
+        if is_relation(key) or key.startswith(FUNCTION):
+            subject, name = facts.identify(key)
+            message = f"its last build read {name}, which is no longer among its inputs"
+            yield Reason(code=ReasonCode.UNKNOWN_INPUT, message=message, subject=subject)
 
 
 def _input_reason(key: str, now: Version, record: NodeRecord, facts: Facts) -> Reason | None:

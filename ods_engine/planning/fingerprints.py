@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ods_engine.digests import keyed_digest
+from ods_engine.digests import in_order, keyed_digest
 from ods_engine.planning.python_models import outside_dependency
 from ods_engine.planning.records import Analysis, Component, Fingerprint, NodeRecord
 from ods_engine.planning.templates import Reach, TemplateIndex, has_jinja, strings_in
@@ -23,6 +23,10 @@ _UNDERSTOOD = {
     "snapshot": {"snapshot"},
     "test": {"test"},
     "unit_test": {"unit_test", "unit"},
+}
+_STRATEGIES = {
+    *("default", "append", "merge", "delete+insert", "insert_overwrite", "replace_where"),
+    "microbatch",
 }
 _HOOK_KEYS = ("pre-hook", "post-hook")
 _COSMETIC_CONFIG = {
@@ -136,7 +140,7 @@ class Fingerprinter:
             return {"file": Component(rendered=self._seed_digest(node))}
         if node.is_python:
             code = node.code.replace("\r\n", "\n")
-            return {"file": Component(rendered=self._hash(code, node.config.get("meta")))}
+            return {"file": Component(rendered=self._hash(code, in_order(node.config.get("meta"))))}
         if node.kind == "unit_test":
             bases = [self.body_basis(model) for model in self._tested_models(node)]
             own = self.body_basis(node)
@@ -213,8 +217,8 @@ class Fingerprinter:
                 node.id,
                 # Jinja reads CRLF as LF. Text without Jinja reaches the warehouse as it is.
                 [t.replace("\r\n", "\n") if has_jinja(t) else t for t in templates(node)],
-                node.config,
-                node.raw.get("test_metadata"),
+                {key: in_order(value) for key, value in node.config.items()},
+                in_order(node.raw.get("test_metadata")),
                 _definition(node) if "model" in reach.roots or node.kind == "unit_test" else None,
                 [node.raw.get(key) for key in ("database", "schema", "alias")],
                 [
@@ -229,7 +233,7 @@ class Fingerprinter:
 
     def _surroundings(self, reach: Reach, with_flags: bool = True) -> list[object]:
         return [
-            self._index.var_values(reach.vars),
+            {name: in_order(each) for name, each in self._index.var_values(reach.vars).items()},
             {name: self.context.env.get(name) for name in reach.env},
             self.context.target_digest if "target" in reach.roots else None,
             {
@@ -274,6 +278,9 @@ class Fingerprinter:
         macros = [m for name in self._materializations(node) for m in self._index.named(name)]
         if any(macro.package == self._project.name for macro in macros):
             return f"the project overrides the {node.materialized} materialization"
+        strategy = node.config.get("incremental_strategy") or "default"
+        if node.materialized == "incremental" and strategy not in _STRATEGIES:
+            return f"ODS doesn't know what the {strategy} incremental strategy does"
         if node.kind == "test" and node.config.get("store_failures"):
             return "it stores its failures"
         if node.is_buildable and node.relation is None:
@@ -359,9 +366,16 @@ def _templates(node: Node) -> list[str]:
 
 def _definition(node: Node) -> object:
     """Everything declared about a node, apart from what moves between parses or checkouts."""
-    moving = _TRANSIENT | {"path", "original_file_path", "patch_path", "relation_name"}
+    moving = _TRANSIENT | {
+        "path",
+        "original_file_path",
+        "patch_path",
+        "relation_name",
+        "unrendered_config",
+    }
     declared = {key: value for key, value in node.raw.items() if key not in moving}
-    return _without_targets([declared, node.config.get("meta"), node.config.get("tags")])
+    declared |= {"config.meta": node.config.get("meta"), "config.tags": node.config.get("tags")}
+    return {key: in_order(_without_targets(value)) for key, value in declared.items()}
 
 
 def _without_targets(value: Any) -> Any:

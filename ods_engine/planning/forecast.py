@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from ods_engine.digests import digest
 from ods_engine.planning.fingerprints import Rendering
 from ods_engine.planning.planner import Assessment, Planner
 from ods_engine.planning.records import Analysis, NodeRecord
@@ -79,7 +80,8 @@ def _predicted_record(planner: Planner, assessment: Assessment) -> NodeRecord:
         # Where views are bound, replacing a table drops them whatever its columns.
         and not planner.world.session.binds_views
     )
-    if facts.record is None or not keeps_columns:
-        return record
-    version = record.version.model_copy(update={"shape": facts.record.version.shape})
-    return record.model_copy(update={"version": version})
+    update: dict[str, str | None] = {"data": digest("forecast", assessment.node.id)}
+    if facts.record is not None and keeps_columns:
+        update["shape"] = facts.record.version.shape
+    # Even a view made again from the same code can come out with other columns.
+    return record.model_copy(update={"version": record.version.model_copy(update=update)})

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 
 from ods_engine.digests import digest
 from ods_engine.planning import decide as rules
@@ -11,11 +12,20 @@ from ods_engine.planning.fingerprints import Code, Fingerprinter, Rendering
 from ods_engine.planning.observations import Observation
 from ods_engine.planning.policies import policy_for, uses_dbt_state
 from ods_engine.planning.records import CheckResult, NodeRecord, Version
-from ods_engine.planning.world import UNTRACKED, WINDOW, Versions, World, unknown
+from ods_engine.planning.world import (
+    DATE,
+    TIME,
+    UNTRACKED,
+    WINDOW,
+    Versions,
+    World,
+    is_relation,
+    unknown,
+)
 from ods_engine.project.graph import Node, Project
 from ods_engine.results.plan import Action, Reason, ReasonCode
 from ods_engine.sql.names import TableName, relation_key
-from ods_engine.sql.reads import Reads, merge_reads
+from ods_engine.sql.reads import Reads, merge_reads, query_reads
 
 _BATCH_FORMATS = {"year": "%Y", "month": "%Y-%m", "day": "%Y-%m-%d"}
 
@@ -179,27 +189,45 @@ class Planner:
         relations = [parent.relation for parent in parents if parent.relation]
         inputs = self.world.versions(relations, Reads(), strict_clock=True)
         record = self.world.records.get(model.key or "") if model else None
-        reads = record.analysis.query if record else None
-        mocked = {*relations, model.relation if model else None}
-        if reads is None or reads.clock or reads.unknown or set(reads.tables) - mocked:
-            inputs[UNTRACKED] = unknown("its model may read more than the fixtures replace")
+        fixtures = [*(test.raw.get("given") or []), test.raw.get("expect") or {}]
+        queries = [str(each.get("rows")) for each in fixtures if each.get("format") == "sql"]
+        reads = merge_reads(
+            [
+                (record and record.analysis.query) or Reads(unknown="its model is not built"),
+                *(query_reads(sql, self.project.dialect) for sql in queries),
+            ]
+        )
+        unmocked = set(reads.tables) - {*relations, model.relation if model else None}
+        real = reads.model_copy(update={"tables": tuple(unmocked)})
+        for key, version in self.world.versions((), real, strict_clock=True).items():
+            if is_relation(key) or key in (UNTRACKED, DATE, TIME):
+                inputs[UNTRACKED] = unknown("its model may read more than the fixtures replace")
+            else:
+                inputs[key] = version
         return inputs
 
     def _hook_reads(self, node: Node, code: Code) -> list[Reads]:
-        """Hooks count as part of the node, except those that only add to an outside log."""
+        """Hooks count as part of the node, except those that only add to a log nobody reads."""
         statements = code.analysis.hooks or ()
         named = [*(code.reads.tables if code.reads else ())]
         named += [table for statement in statements for table in statement.reads.tables]
         # Compared by last part, since a hook and a query can qualify one table differently.
-        watched = {table[-1] for table in named}
+        own = {table[-1] for table in named}
         counted = []
         for statement in statements:
-            target = statement.appends_to
+            target, reads = statement.appends_to, statement.reads
             if target is None:
-                counted.append(statement.reads)
-            elif target[-1] in watched or target[-1] in self.project.table_names:
-                counted += [statement.reads, Reads(tables=(target,))]
+                counted.append(reads)
+            elif target[-1] in own or target[-1] in self._tables_in_use:
+                counted += [reads, Reads(tables=(target,))]
+            elif {table[-1:] for table in reads.tables} - {(node.relation or ())[-1:]}:
+                counted.append(Reads(tables=reads.tables))
         return counted
+
+    @cached_property
+    def _tables_in_use(self) -> set[str]:
+        queries = filter(None, (record.analysis.query for record in self.world.records.values()))
+        return self.project.table_names | {name[-1] for query in queries for name in query.tables}
 
     def _window(self, node: Node) -> str:
         """Without an explicit end, a microbatch model runs up to the current batch."""
@@ -219,9 +247,7 @@ class Planner:
         return {
             relation_key(name)
             for statement in assessment.facts.code.analysis.hooks or ()
-            for table in (
-                [statement.appends_to] if statement.appends_to else statement.reads.tables
-            )
+            for table in statement.writes
             for name in self.world.candidates(table)
         }
 

@@ -9,7 +9,7 @@ from ods_engine.digests import digest
 from ods_engine.planning.observations import Observation, Session
 from ods_engine.planning.records import NodeRecord, Version
 from ods_engine.project.artifacts import Freshness
-from ods_engine.project.graph import Project, loaded_at
+from ods_engine.project.graph import Project, is_loaded_by_plugin, loaded_at
 from ods_engine.sql.clock import Clock
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.sql.reads import Reads
@@ -22,6 +22,7 @@ TIME = "clock:time"
 WINDOW = "clock:window"
 TIMEZONE = "session:timezone"
 SETTINGS = "session:settings"
+FUNCTION = "function:"
 #: Stands for whatever SQL that can't be fully read may depend on.
 UNTRACKED = "untracked:"
 #: Present when the clock or chance is treated as logic. Its version never moves.
@@ -34,7 +35,7 @@ def unknown(why: str) -> Version:
 
 
 def is_relation(key: str) -> bool:
-    return not key.startswith(("clock:", "session:", "function:", UNTRACKED, VOLATILE))
+    return not key.startswith(("clock:", "session:", FUNCTION, UNTRACKED, VOLATILE))
 
 
 @dataclass
@@ -91,6 +92,7 @@ class World:
         """`relations` are declared. `strict_clock` False treats clock functions as logic."""
         walk = _Walk(self, strict_clock, {relation_key(own)} if own else set())
         walk.query(relations, reads)
+        walk.doubt_detached_views()
         if stamp := self.session.settings:
             walk.found[SETTINGS] = Version(origin="clock", data=stamp, shape="-")
         return walk.found
@@ -118,6 +120,15 @@ class _Walk:
     strict_clock: bool
     visited: set[str]
     found: Versions = field(default_factory=dict)
+    views: dict[str, NodeRecord] = field(default_factory=dict)
+
+    def doubt_detached_views(self) -> None:
+        """A bound view goes on reading a table that was renamed away, not its replacement."""
+        for key, view in self.views.items():
+            for beneath, then in view.inputs.items():
+                now = self.found.get(beneath)
+                if now and now.binding and then.binding and now.binding != then.binding:
+                    self.found[key] = unknown("it is tied to a table that has been replaced")
 
     def query(
         self, relations: Iterable[TableName], reads: Reads, home: TableName | None = None
@@ -163,8 +174,10 @@ class _Walk:
         if record is not None:
             self.found[key] = record.version
             unread = Reads(unknown="the SQL of a view beneath it was not seen")
-            beneath = (record.parent_relations, record.analysis.query or unread)
-            return beneath if record.is_view else None
+            if not record.is_view:
+                return None
+            self.views[key] = record
+            return record.parent_relations, record.analysis.query or unread
         version = self._outside_version(key, seen)
         self.found[key] = version
         if seen is not None and seen.reads is not None and version.origin == "definition":
@@ -175,6 +188,8 @@ class _Walk:
         """The version of a relation that ODS did not build, from the best evidence there is."""
         world = self.world
         source = world.project.sources_by_key.get(key)
+        if source and is_loaded_by_plugin(source):
+            return unknown("a dbt-duckdb plugin loads it afresh on every run")
         base = Version(origin="unchecked" if not world.checked else "none")
         if seen is not None:
             facts = {"shape": seen.shape, "binding": seen.binding, "seen_at": seen.seen_at}
@@ -219,7 +234,7 @@ class _Walk:
             return []
         bodies = []
         for name in reads.functions:
-            function, key = session.functions.get(name), f"function:{name}"
+            function, key = session.functions.get(name), FUNCTION + name
             if function is not None and key not in self.found:
                 stamp = function.definition
                 self.found[key] = Version(origin="definition", data=stamp, logic=stamp, shape=stamp)

@@ -48,7 +48,8 @@ class Node:
     @property
     def is_buildable(self) -> bool:
         """Whether dbt creates something for it. True for resource types that we don't know."""
-        return not (self.is_test or self.is_ephemeral or self.kind in _INERT_KINDS)
+        is_blank = self.kind == "model" and "raw_code" in self.raw and not self.code.strip()
+        return not (self.is_test or self.is_ephemeral or is_blank or self.kind in _INERT_KINDS)
 
     @property
     def is_python(self) -> bool:
@@ -211,3 +212,9 @@ def loaded_at(source: Node) -> tuple[str, str] | None:
         if value:
             return kind, str(value)
     return None
+
+
+def is_loaded_by_plugin(source: Node) -> bool:
+    """dbt-duckdb copies such a source into a table whenever a node names it."""
+    places = (source.raw.get("meta"), source.raw.get("source_meta"), source.config.get("meta"))
+    return any("plugin" in (place or {}) for place in (*places, source.config))

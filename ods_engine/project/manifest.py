@@ -42,6 +42,7 @@ def project_from_manifest(manifest: Mapping[str, Any]) -> Project:
         node_id: _node(node_id, raw, dialect)
         for section in _SECTIONS
         for node_id, raw in (manifest.get(section) or {}).items()
+        if not _is_never_selected(raw)
     }
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(nodes)
@@ -63,6 +64,12 @@ def project_from_manifest(manifest: Mapping[str, Any]) -> Project:
         graph=graph,
         depth=depth,
     )
+
+
+def _is_never_selected(raw: Mapping[str, Any]) -> bool:
+    """The manifest keeps tests of disabled models, and tests with no code."""
+    is_blank_test = raw["resource_type"] == "test" and not raw.get("raw_code", "?").strip()
+    return is_blank_test or (raw.get("config") or {}).get("enabled") is False
 
 
 def _node(node_id: str, raw: Mapping[str, Any], dialect: str) -> Node:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from ods_engine.dbt.invocation import Invocation
+from ods_engine.dbt.invocation import Invocation, usage_error
 from ods_engine.dbt.redaction import Redactor
 from ods_engine.dbt.target import TARGET_PROBE, TargetFacts, read_target
 from ods_engine.errors import ErrorCode, OdsError
@@ -104,6 +104,11 @@ class RunContext:
         if isinstance(rows, Failure):
             raise self.dbt_failure(rows.message)
         facts = read_target(rows, self.settings.working_dir, self.settings.project_dir)
+        if flags := self.invocation.unexpected_flags(facts.flags):
+            raise usage_error(
+                f"dbt runs with --{flags[0].replace('_', '-')}, which ODS didn't ask for",
+                "remove it from your wrapper script or .env file; nothing was built",
+            )
         is_dry = self.invocation.is_dry
         if self.database is None and not is_dry:
             self.database = Database.open(self.settings.store)

@@ -62,7 +62,8 @@ def _compile(context: RunContext, dbt: PlainDbt, manifest: Path) -> tuple[Projec
     context.notice("dbt compile: the code as it is now")
     before = _stamp(manifest)
     refresh = ["--full-refresh"] if invocation.full_refresh else []
-    done = dbt.run(["compile", *invocation.selection_args(), *invocation.place_args(), *refresh])
+    args = ["compile", *invocation.selection_args(), *invocation.place_args(), *refresh]
+    done = dbt.run(args, displayed(args))
     error = context.redactor.line(done.error) if done.status else None
     if _stamp(manifest) == before or context.is_cancelled():
         raise context.dbt_failure(error or "it wrote no manifest")
@@ -130,6 +131,10 @@ def _build(dbt: PlainDbt, ledger: Ledger, ending: Ending) -> None:
         # What the nodes consumed was read before they ran. Nothing seen later may stand for it.
         workspace.world.views_doubted_at = None
         workspace.planner.probe = None
+    # Relations were looked at only now, so another node's hook may have changed one since.
+    hooked = {
+        key for each in building for key in workspace.planner.written_tables(each) - {each.node.key}
+    }
     for node in workspace.nodes:
         if node.id not in ledger.started:
             ledger.reuse(ledger.decisions[node.id])
@@ -137,7 +142,10 @@ def _build(dbt: PlainDbt, ledger: Ledger, ending: Ending) -> None:
             is_known = ran is not None and _update_facts(ledger, node, ran, results)
             # A skip with a message is a fail-fast stop, which may have interrupted the node.
             untouched = result.status == "skipped" and not result.message
-            ledger.finish(node, result, untouched=untouched, code_is_known=is_known)
+            ledger.finish(
+                node, result, untouched=untouched, vouched=is_known and node.key not in hooked
+            )
+    ledger.doubt_moved_inputs()
 
 
 def _invoke(
@@ -152,13 +160,15 @@ def _invoke(
         selection = ["--select", *map(exact_selector, nodes)]
         env = {"DBT_INDIRECT_SELECTION": "empty"}
     args = invocation.build_args(selection)
-    ending.command = displayed(args)
+    # A test's selector can hold the values that it accepts.
+    handles = {exact_selector(node): node.public_id for node in nodes if node.is_test}
+    ending.command = displayed([handles.get(word, word) for word in args])
     context.notice(f"dbt {invocation.dbt_command}: {len(building)} nodes and tests")
     ledger.start(building)
     context.flush_journal(now=True)
     path = context.settings.target_dir / "run_results.json"
     before = _stamp(path)
-    done = dbt.run(args, shown=True, **env)
+    done = dbt.run(args, ending.command, **env)
     ending.dbt_failed = done.status != 0
     if _stamp(path) == before:
         ending.error = context.redactor.line(done.error)
@@ -169,7 +179,7 @@ def _invoke(
 
 
 def _project_that_ran(workspace: Workspace, run_results: RunResults) -> Project | None:
-    """None when its macros or vars are not the ones that were planned with."""
+    """None when its macros, vars or flags are not the ones that were planned with."""
     context = workspace.context
     try:
         ran = load_project(context.settings.target_dir / "manifest.json")
@@ -177,6 +187,7 @@ def _project_that_ran(workspace: Workspace, run_results: RunResults) -> Project 
         return None
     settings = load_settings(context.settings.project_dir, context.invocation.vars)
     is_same = ran.macros == workspace.project.macros and settings == context.project_settings
+    is_same = is_same and not context.invocation.unexpected_flags(run_results.args)
     return ran if is_same and ran.invocation_id == run_results.invocation_id else None
 
 

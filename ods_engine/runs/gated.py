@@ -277,6 +277,7 @@ class _Conversation:
         observer.after_build([node])
 
     def _executed(self, question: Message) -> None:
+        self._ledger.doubt_moved_inputs()
         views = self._workspace.views_at_risk(self._ledger.started)
         if views and not self._context.is_cancelled():
             self._workspace.observer.after_build([], also=views)

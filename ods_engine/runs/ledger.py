@@ -7,7 +7,7 @@ from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.planning.entries import make_plan, plan_entry
 from ods_engine.planning.planner import Assessment, record_key
 from ods_engine.planning.records import CheckResult, NodeRecord
-from ods_engine.planning.world import data_version
+from ods_engine.planning.world import data_version, unknown
 from ods_engine.project.artifacts import NodeResult
 from ods_engine.project.graph import Node
 from ods_engine.results.events import (
@@ -108,9 +108,12 @@ class Ledger:
                 context.emit(NodeStarted, node=each.node.id, name=name, thread=thread)
 
     def finish(
-        self, node: Node, result: NodeResult, *, untouched: bool = False, code_is_known: bool = True
+        self, node: Node, result: NodeResult, *, untouched: bool = False, vouched: bool = True
     ) -> None:
-        """`untouched` vouches that dbt never began a node that was marked unsettled."""
+        """`untouched` says that dbt never began a node that was marked unsettled.
+
+        A success that is not `vouched` for stays unsettled: ODS can't say what it left behind.
+        """
         assessment = self.decisions.get(node.id)
         redactor, run_id = self.context.redactor, self.context.run_id
         planner = self.workspace.planner
@@ -118,7 +121,7 @@ class Ledger:
         stats = node_stats(result, redactor)
         is_sound = check.status != "error" if check else stats.status == "success"
         record = None
-        if assessment is None or result.status == "skipped" or (is_sound and not code_is_known):
+        if assessment is None or result.status == "skipped" or (is_sound and not vouched):
             earlier = assessment.facts.record if assessment and untouched else None
             self._write(node, earlier, is_result=False)
         else:
@@ -132,6 +135,26 @@ class Ledger:
         else:
             version = data_version(record, record.inputs) if record else None
             self._node_finished(node, stats, version)
+
+    def doubt_moved_inputs(self) -> None:
+        """A table that moved during the run was read in either state, and may yet move back."""
+        context, workspace = self.context, self.workspace
+        assert context.database and workspace.records
+        if workspace.target.is_single_user or context.is_cancelled():
+            return
+        ours = {key: r for key, r in workspace.world.records.items() if r.run_id == context.run_id}
+        scanned = {key for r in ours.values() for key, v in r.inputs.items() if v.origin == "scan"}
+        signals = workspace.observer.rescan(scanned) if scanned else {}
+        for key, record in ours.items():
+            moved = {
+                name: unknown("it changed while this was being built")
+                for name, version in record.inputs.items()
+                if version.origin == "scan" and version.data != signals[name]
+            }
+            if moved:
+                doubted = record.model_copy(update={"inputs": record.inputs | moved})
+                with context.database.writing() as connection:
+                    workspace.records.amend(connection, context.scope, key, doubted)
 
     def abandon_the_rest(self) -> None:
         """Closes every node that dbt never reported on. Those it had started stay unsettled."""

@@ -136,7 +136,11 @@ def _shapes_rows(tree: exp.Expr, instants: list[exp.Expr]) -> bool:
             columns.setdefault(key.name.lower(), []).append(key)
     pending = list(instants)
     while pending:
-        item = _select_item(pending.pop())
+        use = pending.pop()
+        item = _select_item(use)
+        # Inside an aggregate or a window, it picks the rows that are summed or ranked.
+        if isinstance(use.find_ancestor(exp.Select, *_OVER_ROWS), _OVER_ROWS):
+            return True
         if item is None or item.find(exp.Explode, exp.Unnest, *_SERIES):
             return True
         select = item.parent
@@ -153,6 +157,7 @@ def _shapes_rows(tree: exp.Expr, instants: list[exp.Expr]) -> bool:
     return False
 
 
+_OVER_ROWS = (exp.AggFunc, exp.Filter, exp.Window)
 _SERIES = (exp.GenerateSeries, exp.ExplodingGenerateSeries)
 
 

@@ -1,5 +1,6 @@
 """Relation names, spelled as the warehouse resolves them."""
 
+import re
 from functools import lru_cache
 
 from sqlglot import exp
@@ -7,6 +8,7 @@ from sqlglot.dialects.dialect import Dialect
 
 #: One to three parts: database, schema and table.
 TableName = tuple[str, ...]
+_FILE_LIKE = re.compile(r"[/\\?*]|\.(csv|tsv|txt|parquet|jsonl?|ndjson|xlsx|gz|zst)$")
 
 
 def table_name(table: exp.Table, dialect: str) -> TableName | None:
@@ -18,6 +20,9 @@ def table_name(table: exp.Table, dialect: str) -> TableName | None:
             return None
         name = normalizer.normalize_identifier(part.copy()).name
         names.append(name.lower() if dialect == "duckdb" else name)
+    # DuckDB reads a file or URL in a table's place, and a URL can hold a token.
+    if dialect == "duckdb" and any(_FILE_LIKE.search(name) for name in names[-1:]):
+        return None
     return tuple(names) or None
 
 

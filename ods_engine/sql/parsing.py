@@ -56,6 +56,7 @@ def parse(sql: str, dialect: str, tokens: list[Token] | None = None) -> list[exp
     """Every statement in `sql`, or in `tokens` when they are given."""
     tokens = tokenize(sql, dialect) if tokens is None else tokens
     _check_nesting(tokens)
+    _check_subscripts(tokens)
     try:
         trees = Dialect.get_or_raise(dialect).parser().parse(tokens, sql)
     except Exception as error:  # Odd input makes sqlglot raise more than ParseError.
@@ -74,3 +75,17 @@ def _check_nesting(tokens: list[Token]) -> None:
             depth = max(depth - 1, 0)
         if depth + prefixes > MAX_NESTING:
             raise UnreadableSqlError(f"its SQL is nested more than {MAX_NESTING} levels deep")
+
+
+def _check_subscripts(tokens: list[Token]) -> None:
+    """The parser takes quadratic time over `a[1][1]...`, which nests without any bracket open."""
+    chain = depth = 0
+    for token in tokens:
+        kind = token.token_type
+        depth += (kind is TokenType.L_BRACKET) - (kind is TokenType.R_BRACKET)
+        if kind is TokenType.R_BRACKET and not depth:
+            chain += 1
+            if chain > MAX_NESTING:
+                raise UnreadableSqlError(f"its SQL is nested more than {MAX_NESTING} levels deep")
+        elif chain and not depth and kind not in (TokenType.DOT, TokenType.VAR):
+            chain = 0

@@ -41,6 +41,8 @@ class Statement(BaseModel):
     reads: Reads
     #: The target of a plain insert or a `create … if not exists`. It is not in `reads`.
     appends_to: TableName | None = None
+    #: The tables that it may change.
+    writes: tuple[TableName, ...] = ()
 
 
 _PURE_TABLE_FUNCTIONS = re.compile(
@@ -48,6 +50,7 @@ _PURE_TABLE_FUNCTIONS = re.compile(
     r"|flatten|(pos)?explode(_outer)?|inline|stack|sequence|split_to_table|strtok_split_to_table"
     r"|j_s_o_n_(table|keys)|jsonb?_(each|tree|array_elements|object_keys|to_record(set)?)(_text)?"
     r"|regexp_(split_to_table|matches)|string_to_table|repeat"
+    r"|jsonb?_(path_query|populate_record(set)?)|x_?m_?l_?table"
 )
 _OUTSIDE_STATE = re.compile(
     r"pg_(?!typeof).*|txid_.*|dblink.*|read_.*|system\$.*|lo_.*|.*_to_xml.*|has_.*_privilege"
@@ -62,9 +65,11 @@ _ZONED = re.compile(
 )
 _SYSTEM_SCHEMAS = {"information_schema", "pg_catalog"}
 _KEEPS_DATA = re.compile(
-    r"grant|revoke|comment|analy[sz]e|vacuum|checkpoint|begin$|commit|optimize|reindex|cluster"
+    r"grant|revoke|comment|analy[sz]e|vacuum|checkpoint|commit|optimize|reindex|cluster|lock"
+    r"|begin( transaction)?$|(install|load) \w+$|(create|alter|drop) policy|alter default"
     r"|create (unique )?index|drop index|create (schema|statistics)"
-    r"|alter (table|view) .* (owner to|add (constraint|primary key)|set (tag|tblproperties))"
+    r"|alter (table|view) .* (owner to|(add|drop) constraint|add primary key|replica identity"
+    r"|set (tag|tblproperties)|(enable|force) row level security)"
     r"|(set|reset) (?!.*(search_path|schema|role|variable|authorization))"
 )
 
@@ -151,7 +156,13 @@ def _statement(tokens: list[Token], sql: str, dialect: str) -> Statement:
         if target is not None and (appends_to := table_name(target, dialect)):
             target.pop()
     reads = _tree_reads(tree, tokens, sql, dialect)
-    return Statement(reads=reads, appends_to=appends_to)
+    writes = (appends_to,) if appends_to else reads.tables
+    if isinstance(tree, exp.Update | exp.Delete) and isinstance(tree.this, exp.Table):
+        changed = table_name(tree.this, dialect)
+        writes = (
+            (changed,) if changed and changed in writes and not tree.args.get("with_") else writes
+        )
+    return Statement(reads=reads, appends_to=appends_to, writes=writes)
 
 
 def _tree_reads(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str) -> Reads:
@@ -179,6 +190,10 @@ def _tree_reads(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str) -> 
             unknown = "it reads a session variable or a sequence"
     if outside := sorted(name for name in used if _OUTSIDE_STATE.fullmatch(name)):
         unknown = f"it calls {outside[0]}(), whose result ODS can't track"
+    # sqlglot leaves out a function's arguments when it doesn't expect them.
+    selects = sum(token.token_type is TokenType.SELECT for token in tokens)
+    if selects > sum(1 for _ in tree.find_all(exp.Select)):
+        unknown = "part of its SQL can't be parsed"
     return Reads(
         tables=tuple(sorted(tables)),
         functions=tuple(sorted(calls)),

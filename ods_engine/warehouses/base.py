@@ -17,6 +17,10 @@ class CatalogEntry:
     name: TableName
     kind: Literal["table", "view", "other"]
     columns: tuple[tuple[str, str], ...]
+    #: The name as the catalog spells it, where that can differ from `name`.
+    spelling: TableName | None = None
+    #: Moves when a column is dropped and added again, which rewrites no row.
+    layout: str | None = None
     binding: str | None = None
     storage: str | None = None
     estimated_rows: int = 0
@@ -24,6 +28,10 @@ class CatalogEntry:
     definition: str | None = None
     sql: str | None = None
     comment: str | None = None
+
+    @property
+    def quoted(self) -> str:
+        return ".".join('"' + part.replace('"', '""') + '"' for part in self.spelling or self.name)
 
 
 class Warehouse(ABC):
@@ -45,7 +53,7 @@ class Warehouse(ABC):
     def read_entry(self, row: Row) -> CatalogEntry: ...
 
     @abstractmethod
-    def scan_sql(self, name: TableName, limit: int) -> str:
+    def scan_sql(self, entry: CatalogEntry, limit: int) -> str:
         """One row of two texts: the count of the first `limit` rows, and a hash over them."""
 
     def oversize_sql(self, entry: CatalogEntry) -> str | None:
@@ -55,10 +63,6 @@ class Warehouse(ABC):
     def mark_sql(self, entry: CatalogEntry, token: str) -> str | None:
         """A statement that makes a table too large to scan recognisable, where that takes one."""
         return None
-
-
-def quote_name(name: TableName) -> str:
-    return ".".join('"' + part.replace('"', '""') + '"' for part in name)
 
 
 def quote_text(text: str) -> str:

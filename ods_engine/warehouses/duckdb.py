@@ -12,7 +12,6 @@ from ods_engine.warehouses.base import (
     CatalogEntry,
     Row,
     Warehouse,
-    quote_name,
     quote_text,
     text_list,
 )
@@ -78,6 +77,7 @@ class DuckDB(Warehouse):
         mark = _MARK.search(comment or "")
         return CatalogEntry(
             name=tuple(str(part).lower() for part in name),
+            spelling=tuple(map(str, name)),
             kind="view" if kind == "view" else "table",
             columns=tuple((column, type_) for column, type_ in json.loads(columns or "[]")),
             storage=mark[0].strip() if mark else None,
@@ -87,17 +87,17 @@ class DuckDB(Warehouse):
             comment=comment,
         )
 
-    def scan_sql(self, name: TableName, limit: int) -> str:
+    def scan_sql(self, entry: CatalogEntry, limit: int) -> str:
         # Hashing the row itself collides for NULL and [], and for a month and 30 days.
         return (
             "select count(*)::varchar, sum(hash(__ods_row::varchar))::varchar "
-            f"from (select * from {quote_name(name)} limit {limit}) as __ods_row"
+            f"from (select * from {entry.quoted} limit {limit}) as __ods_row"
         )
 
     def oversize_sql(self, entry: CatalogEntry) -> str | None:
-        return f"select count(*)::varchar from {quote_name(entry.name)}" if entry.storage else None
+        return f"select count(*)::varchar from {entry.quoted}" if entry.storage else None
 
     def mark_sql(self, entry: CatalogEntry, token: str) -> str | None:
         # A comment is lost when the table is replaced.
         comment = f"{_MARK.sub('', entry.comment or '')} [ods:{token}]".lstrip()
-        return f"comment on table {quote_name(entry.name)} is {quote_text(comment)}"
+        return f"comment on table {entry.quoted} is {quote_text(comment)}"

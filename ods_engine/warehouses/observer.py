@@ -77,6 +77,11 @@ class Observer:
         for key in keys:
             self._world.observations.pop(key, None)
 
+    def rescan(self, keys: Collection[str]) -> dict[str, str | None]:
+        """The present signal of tables that were scanned before."""
+        self.probe([self._entries[key].name for key in keys])
+        return {key: self._world.observations[key].signal for key in keys}
+
     def after_build(self, nodes: Collection[Node], also: Collection[Node] = ()) -> None:
         """Looks at relations that were just built, and marks those it couldn't tell apart."""
         world = self._world
@@ -236,17 +241,35 @@ class Observer:
         answers = self._connection.ask([*map(self._scan_probe, batches), *stamps.values()])
         for batch, answer in zip(batches, answers, strict=False):
             self._read_scans(batch, answer)
-        for key, answer in zip(stamps, answers[len(batches) :], strict=True):
-            name = world.project.label(world.project.sources_by_key[key])
-            if rows := self._rows(answer, f"read when {name} was loaded"):
-                count = rows[0][1] if len(rows[0]) > 1 else None
-                self._update(key, loaded_at=_stamp(rows[0][0]), loaded_rows=count)
+        blank = self._read_stamps(stamps, answers[len(batches) :])
+        # A freshness filter can match no row, which says nothing about the rest.
+        unfiltered = {
+            key: probe
+            for key in blank
+            if (probe := probes.newest_row(world.project.sources_by_key[key], filtered=False))
+            and probe != stamps[key]
+            and not world.observations[key].signal
+        }
+        self._read_stamps(unfiltered, self._connection.ask([*unfiltered.values()]))
         unscanned = [e for e in tables if (o := self._seen(e)).kind == "table" and not o.signal]
         self._describe_oversize(unscanned)
 
+    def _read_stamps(self, keys: Collection[str], answers: list[Answer]) -> list[str]:
+        """Returns the sources that gave no load time, though they may hold rows."""
+        project, blank = self._world.project, []
+        for key, answer in zip(keys, answers, strict=True):
+            name = project.label(project.sources_by_key[key])
+            if rows := self._rows(answer, f"read when {name} was loaded"):
+                newest, count = (*rows[0], None)[:2]
+                if newest is None and count != "0":
+                    blank.append(key)
+                else:
+                    self._update(key, loaded_at=_stamp(newest), loaded_rows=count)
+        return blank
+
     def _scan_probe(self, entries: Sequence[CatalogEntry]) -> str:
         assert self._warehouse is not None
-        scans = (self._warehouse.scan_sql(entry.name, self._budget + 1) for entry in entries)
+        scans = (self._warehouse.scan_sql(entry, self._budget + 1) for entry in entries)
         return probes.query(
             " union all ".join(
                 f"select '{index}' as position, scan.* from ({sql}) as scan (row_count, row_hash)"
@@ -267,7 +290,7 @@ class Observer:
         for index, count, row_hash in rows or []:
             entry = entries[int(str(index))]
             if int(str(count)) <= self._budget:
-                signal = self._digest(count, row_hash, entry.columns)
+                signal = self._digest(count, row_hash, entry.columns, entry.layout)
                 self._update(relation_key(entry.name), signal=signal)
 
     def _describe_oversize(self, entries: list[CatalogEntry]) -> None:

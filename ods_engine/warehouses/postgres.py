@@ -9,7 +9,7 @@ from ods_engine.digests import digest
 from ods_engine.planning.observations import Function, Session
 from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads, query_reads
-from ods_engine.warehouses.base import CatalogEntry, Row, Warehouse, quote_name, text_list
+from ods_engine.warehouses.base import CatalogEntry, Row, Warehouse, text_list
 
 _KINDS: dict[str | None, Literal["table", "view"]] = {
     "r": "table",
@@ -17,6 +17,8 @@ _KINDS: dict[str | None, Literal["table", "view"]] = {
     "m": "table",
     "v": "view",
 }
+#: Postgres lets a function that reads tables call itself immutable.
+_QUERY = re.compile(r"\b(from|execute|table|now|current_\w+)\b", re.IGNORECASE)
 
 
 class Postgres(Warehouse):
@@ -29,7 +31,7 @@ class Postgres(Warehouse):
             )"""
     functions_sql = """
         select lower(p.proname), md5((to_jsonb(p) - 'oid' - 'proacl')::text), l.lanname::text,
-            p.provolatile::text, case when l.lanname = 'sql' then p.prosrc end
+            p.provolatile::text, case when l.lanname not in ('c', 'internal') then p.prosrc end
         from pg_proc p
         join pg_namespace n on n.oid = p.pronamespace
         join pg_language l on l.oid = p.prolang
@@ -49,10 +51,14 @@ class Postgres(Warehouse):
     def read_function(self, row: Row) -> tuple[str, Function]:
         name, definition, language, volatility, source = row
         reads = Reads(unknown=f"it calls {name}(), which can read tables that ODS can't see")
-        if source:
-            reads = query_reads(re.sub(r"\$\d+", "null", source), "postgres")
-        elif volatility == "i" or language in ("c", "internal"):
+        if language in ("c", "internal"):
             reads = Reads(random=volatility == "v")
+        elif source and language == "sql":
+            reads = query_reads(re.sub(r"\$\d+", "null", source), "postgres")
+        elif source and language == "plpgsql" and volatility == "i" and not _QUERY.search(source):
+            reads = Reads(
+                functions=tuple(sorted(set(re.findall(r"(\w+)\"?\s*\(", source.lower()))))
+            )
         return str(name), Function(definition=str(definition), reads=reads)
 
     def catalog_sql(self, names: Collection[TableName], with_sql: Collection[TableName]) -> str:
@@ -78,6 +84,8 @@ class Postgres(Warehouse):
                     from pg_attribute a join pg_type t on t.oid = a.atttypid
                     where a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped
                 ),
+                (select string_agg(attnum || ':' || attcollation, ' ' order by attnum)
+                    from pg_attribute where attrelid = c.oid and attnum > 0),
                 c.oid::text,
                 concat_ws('/', c.relfilenode, pg_stat_get_tuples_inserted(c.oid),
                     pg_stat_get_tuples_updated(c.oid), pg_stat_get_tuples_deleted(c.oid)),
@@ -91,22 +99,23 @@ class Postgres(Warehouse):
                 and n.nspname in ({text_list([name[-2] for name in names])})"""
 
     def read_entry(self, row: Row) -> CatalogEntry:
-        *name, kind, columns, oid, storage, size, definition, sql = row
+        *name, kind, columns, layout, oid, storage, size, definition, sql = row
         return CatalogEntry(
             name=tuple(map(str, name)),
             kind=_KINDS.get(kind, "other"),
             columns=tuple((column, type_) for column, type_ in json.loads(columns or "[]")),
+            layout=layout,
             binding=oid,
-            storage=storage,
+            storage=f"{storage}/{layout}",
             estimated_rows=int(size or 0),
             definition=definition if kind == "v" else None,
             sql=sql,
         )
 
-    def scan_sql(self, name: TableName, limit: int) -> str:
+    def scan_sql(self, entry: CatalogEntry, limit: int) -> str:
         # The statistics counters can't serve: they arrive late and miss TRUNCATE.
         row_hash = "hashtidextended(ctid, xmin::text::bigint + (tableoid::bigint << 32))"
         return (
             "select count(*)::text, sum(row_hash)::text "
-            f"from (select {row_hash} as row_hash from {quote_name(name)} limit {limit}) as hashed"
+            f"from (select {row_hash} as row_hash from {entry.quoted} limit {limit}) as hashed"
         )

@@ -52,7 +52,7 @@ def statement(sql: str) -> str:
     return f"{{%- do adapter.execute({literal(sql)}) -%}}[]"
 
 
-def newest_row(source: Node) -> str | None:
+def newest_row(source: Node, *, filtered: bool = True) -> str | None:
     """One row: when the source was last loaded, and its row count where that is stable."""
     how = loaded_at(source)
     if how is None:
@@ -64,7 +64,7 @@ def newest_row(source: Node) -> str | None:
         return f"{head}{{%- set probe_sql %}}{how[1]}\n{{% endset -%}}{_PRINT_ROWS}"
     relation = source.raw.get("relation_name")
     row_filter = (source.raw.get("freshness") or {}).get("filter")
-    if row_filter:
+    if row_filter and filtered:
         # A filter is often a moving window, whose count would change by itself.
         return query(f"select max({how[1]}) as loaded_at from {relation} where {row_filter}")
     return query(f"select max({how[1]}) as loaded_at, count(*) as row_count from {relation}")

@@ -43,6 +43,17 @@ def test_variables_that_would_change_the_build_are_switched_off(invoke):
     assert len(run.warnings) == 2
 
 
+def test_a_project_cannot_turn_on_the_lines_that_hold_sql(invoke, tmp_path):
+    write_files(tmp_path, {"dbt_project.yml": {"name": "demo", "flags": {"log_level": "debug"}}})
+    assert invoke().env()["DBT_LOG_LEVEL"] == "info"
+
+
+def test_flags_that_dbt_got_from_elsewhere_are_noticed(invoke):
+    seen = {"empty": True, "full_refresh": True, "defer": False, "threads": 4}
+    assert invoke().unexpected_flags(seen) == ["empty", "full_refresh"]
+    assert invoke(full_refresh=True).unexpected_flags(seen) == ["empty"]
+
+
 def test_full_refresh_follows_its_variable_where_dbt_has_the_flag(invoke):
     env = {"DBT_FULL_REFRESH": "true"}
     runs = (invoke(env), invoke(env, "snapshot"), invoke(env, full_refresh=False))
@@ -125,6 +136,10 @@ def test_a_target_shows_no_credential(values, location, tmp_path):
         (
             "Runtime Error\n  Could not find profile named 'shop'",
             "Could not find profile named 'shop'",
+        ),
+        (
+            "at path ['version']: 'x' is not valid\n\nError encountered in /a/dbt_project.yml",
+            "at path ['version']: [value removed] is not valid (dbt_project.yml)",
         ),
         ("no profile named 'hunter2'", "no profile named [value removed]"),
         ("no secret sesame here", "no secret [value removed] here"),

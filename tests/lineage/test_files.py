@@ -15,7 +15,7 @@ from ods_engine.openlineage.naming import Naming
 from ods_engine.project.graph import Node
 from tests.lineage.reading import with_sql
 
-SPEC = os.environ.get("OPENLINEAGE_SPEC")
+SPEC = os.environ.get("SCHEMAS_OF_OPENLINEAGE")
 NAMESPACE = "duckdb://trips"
 
 
@@ -98,7 +98,7 @@ def test_the_same_time_gives_the_same_runs(export):
 @pytest.mark.parametrize("run_events", [False, True])
 def test_events_and_facets_fit_the_openlineage_schemas(export, run_events):
     if not SPEC:
-        pytest.skip("set OPENLINEAGE_SPEC to the spec folder of the OpenLineage repository")
+        pytest.skip("set SCHEMAS_OF_OPENLINEAGE to the spec folder of the OpenLineage repository")
     schemas = [json.loads(path.read_text()) for path in Path(SPEC).rglob("*.json")]
     registry = Registry().with_resources((s["$id"], Resource.from_contents(s)) for s in schemas)
     for event in export(run_events=run_events).values():

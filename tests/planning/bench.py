@@ -77,21 +77,29 @@ class Bench:
         for name, change in step.get("edit", {}).items():
             self.nodes[name] |= change
         for name, fields in step.get("see", {}).items():
-            known = self.seen.get(f"db.main.{name}") or self._table(None)
-            self.seen[f"db.main.{name}"] = Observation(**dict(known) | fields)
+            key = f"db.{name}" if "." in name else f"db.main.{name}"
+            known = self.seen.get(key)
+            known = known if known and known.exists else self._table(None)
+            self.seen[key] = Observation(**dict(known) | fields)
 
     def run(self, step):
         """Returns the forecast's and the gate's reasons, each by node name."""
         self.runs += 1
         project = project_from_manifest(manifest(self.nodes))
-        session = Session(date=self.date, database="db", search_path=(("db", "main"),))
+        session = Session(
+            date=self.date, database="db", search_path=(("db", "main"), ("db", "other"))
+        )
         world = World(project, self.records, True, session, self.seen)
         request = Request(full_refresh=step.get("full_refresh", False))
         planner = Planner(
             world, fingerprinter(project), request, self._probe, clock=lambda: self.now
         )
         skipped = step.get("exclude", [])
-        nodes = [n for n in project.nodes.values() if n.kind != "source" and n.name not in skipped]
+        nodes = [
+            n
+            for n in project.nodes.values()
+            if (n.is_buildable or n.is_test) and n.name not in skipped
+        ]
         predicted = {each.node.name: each for each in forecast(planner, nodes).values()}
         decided = {}
         for node in nodes:

@@ -131,13 +131,14 @@ a table named by hand may come later in the graph:
     early: {sql: select * from late}
     late: {parents: [src]}
   steps:
-    - builds: {early: missing_data_evidence}
+    - builds: {early: unknown_input}
     - {see: {src: {signal: "2"}}, builds: {late: new_upstream_data}, forecast_builds: [early, late]}
     - builds: {early: new_upstream_data}
 
 hooks:
   nodes:
     src: {kind: source}
+    copies: {pre-hook: [{sql: "insert into history select * from db.main.src"}]}
     logs: {post-hook: [{sql: "insert into audit select now()"}]}
     reads: {post-hook: [{sql: "delete from db.main.reads using db.main.src"}]}
     calls: {post-hook: [{sql: "call tidy()"}]}
@@ -145,20 +146,63 @@ hooks:
   steps:
     - builds: {calls: unknown_input}
     - see: {src: {signal: "2"}}
-      builds: {calls: unknown_input, reads: new_upstream_data, loads: new_upstream_data}
+      builds: {calls: unknown_input, copies: new_upstream_data, reads: new_upstream_data, loads: new_upstream_data}
 
 what ODS can't follow always runs:
   nodes:
     custom: {materialized: streaming_table}
+    own_strategy: {materialized: incremental, incremental_strategy: mine}
     itself: {sql: select * from db.main.itself}
     stores: {kind: test, store_failures: true}
     udf: {kind: function}
     caller: {parents: [udf]}
   steps:
-    - builds: {custom: always_runs, itself: always_runs, stores: always_runs, udf: always_runs, caller: new_upstream_data}
+    - builds: {custom: always_runs, own_strategy: always_runs, itself: always_runs, stores: always_runs, udf: always_runs, caller: new_upstream_data}
 
 cosmetic config changes nothing:
   nodes: {a: {}}
   steps:
     - {edit: {a: {tags: [x], meta: {owner: me}, sql: "select  1 -- same"}}, builds: {}}
     - {edit: {a: {some_new_key: 1}}, builds: {a: code_changed}}
+
+a log that another model reads is no longer just a log:
+  nodes:
+    writer: {post-hook: [{sql: "insert into db.main.audit values (1)"}]}
+    reader: {sql: select * from db.main.audit}
+  steps:
+    - {see: {audit: {kind: table, signal: "1"}}, builds: {writer: unknown_input, reader: missing_data_evidence}}
+
+a bound view left on a swapped-out table vouches for nothing:
+  nodes:
+    src: {kind: source}
+    v: {parents: [src], materialized: view}
+    a: {parents: [v]}
+  steps:
+    - {see: {src: {binding: "1"}}, builds: {v: upstream_columns_changed}}
+    - {see: {src: {binding: "2", signal: "2"}}, exclude: [v], builds: {a: new_upstream_data}}
+    - builds: {v: upstream_columns_changed, a: missing_data_evidence}
+    - builds: {}
+
+a name comes to mean another table:
+  nodes:
+    a: {sql: select * from t}
+  steps:
+    - {see: {t: {kind: table, signal: "1"}, other.t: {signal: "1"}}, builds: {a: unknown_input}}
+    - builds: {}
+    - {see: {t: {kind: missing}}, builds: {a: unknown_input}}
+
+a source that a plugin loads has no version:
+  nodes:
+    sheet: {kind: source, meta: {plugin: excel}}
+    v: {parents: [sheet], materialized: view}
+    a: {parents: [v]}
+  steps:
+    - builds: {v: unknown_input, a: new_upstream_data}
+
+blank and disabled nodes are not built:
+  nodes:
+    a: {}
+    blank: {sql: " "}
+    disabled: {kind: test, parents: [a], enabled: false}
+  steps:
+    - builds: {}

@@ -77,6 +77,12 @@ def test_code_that_reads_run_time_values_has_no_basis(sql):
     assert basis(sql, variables={"stamp": "{{ run_started_at }}"}) is None
 
 
+def test_the_order_of_a_vars_keys_counts():
+    sql = "{% for name in var('tiers') %}{{ name }}{% endfor %}"
+    first, second = ({"tiers": dict.fromkeys(keys, 1)} for keys in ("ab", "ba"))
+    assert basis(sql, variables=first) != basis(sql, variables=second)
+
+
 def test_line_endings_count_only_where_jinja_does_not_translate_them():
     assert basis("{{ 1 }}\r\n'a'") == basis("{{ 1 }}\n'a'")
     assert basis("'a\r\nb'") != basis("'a\nb'")

@@ -25,6 +25,7 @@ models:
     "models/visit_count.sql": """{{ config(materialized='table', tags=['daily']) }}
         select count(*) as n from {{ source('raw', 'visits') }}""",
 }
+WRITER = {"models/writer.sql": "{% do run_query('delete from ends') if execute %} select 1"}
 
 
 def make_project(root, files=None, **settings):
@@ -58,6 +59,7 @@ def piecemeal(tmp_path_factory):
         "seed": run("seed"),
         "run": write_files(root, {"seeds/rates.csv": "id\n2\n"}) or run("run"),
         "test": run("test", select=["tag:daily,config.materialized:table"]),
+        "dry": write_files(root, WRITER) or run("compile", select=["writer"]),
         "idle": run("build", select=["@visit_count"]),
     }
     return SimpleNamespace(root=root, warehouse=warehouse, events=events, reports=reports)
@@ -75,6 +77,11 @@ def test_each_command_runs_only_its_own_kind(piecemeal):
 def test_a_setting_lets_an_idle_run_skip_the_run_hooks(piecemeal):
     assert piecemeal.reports["idle"].outcome == "nothing_to_build"
     assert piecemeal.warehouse.query("select count(*) from ends") == [(3,)]
+
+
+def test_a_dry_run_does_not_let_a_compile_write(piecemeal):
+    assert piecemeal.reports["dry"].outcome == "compiled"
+    assert piecemeal.warehouse.query("select count(*) > 0 from ends") == [(True,)]
 
 
 def test_no_var_or_sql_is_stored_or_reported(piecemeal):

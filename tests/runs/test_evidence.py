@@ -16,8 +16,11 @@ sources:
       - {name: by_field, config: {loaded_at_field: seen}}
       - {name: by_query, config: {loaded_at_query: "select max(seen) from {{ this }}"}}
       - {name: by_nothing}
+      - {name: by_null, config: {loaded_at_query: "select null::timestamp"}}
+      - name: by_window
+        config: {loaded_at_field: seen, freshness: {filter: "seen > '2099-01-01'"}}
 """
-NAMES = ("by_field", "by_query", "by_nothing")
+NAMES = ("by_field", "by_query", "by_nothing", "by_null", "by_window")
 READERS = {
     f"models/{name}_copy.sql": TABLE + f"select * from {{{{ source('raw', '{name}') }}}}"
     for name in NAMES
@@ -58,6 +61,8 @@ def test_an_adapter_without_table_versions_relies_on_load_times(tmp_path, monkey
         "by_field_copy": ["new_upstream_data"],
         "by_query_copy": ["unchanged", "contents_not_checked", "loaded_at_only"],
         "by_nothing_copy": ["missing_data_evidence"],
+        "by_null_copy": ["missing_data_evidence"],
+        "by_window_copy": ["unchanged", "contents_not_checked", "loaded_at_only"],
         "passes": ["unchanged", "contents_not_checked"],
         "by_name": ["missing_data_evidence"],
         "dropped": ["relation_missing"],

@@ -152,6 +152,19 @@ def test_a_signal_stops_dbt_and_keeps_what_finished(built, number):
     assert set(rebuild(root)) == {"second", "third"}
 
 
+def test_a_source_that_moves_during_a_build_and_moves_back_is_read_again(built):
+    root, warehouse = built
+    warehouse.execute("update numbers set n = n")
+    with stalled_at(warehouse, "first_before") as is_reached:
+        run = Engine(root).run()
+        wait_until(is_reached)
+        warehouse.execute("insert into numbers values (99)")
+    assert run.result().succeeded and len(warehouse.query("select * from third")) == 2
+    warehouse.execute("delete from numbers where n = 99")
+    assert rebuild(root)["first"] == "missing_data_evidence"
+    assert warehouse.query("select n from third") == [(1,)]
+
+
 def test_duckdb_survives_kills_from_the_parse_to_the_last_node(tmp_path):
     warehouse = DuckDB(tmp_path / "demo.duckdb")
     root = make_project(tmp_path, warehouse)

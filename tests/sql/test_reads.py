@@ -49,6 +49,7 @@ def test_a_long_flat_chain_is_read():
         ("create table if not exists log (a int)", [(("log",), [], False)]),
         ("grant all on t to r; delete from t using u", [(None, [("t",), ("u",)], False)]),
         ("alter table t add column a int", [(None, [("t",)], False)]),
+        ("alter table t drop constraint if exists pk; lock table t; begin transaction", []),
         ("call refresh_things()", [(None, [], True)]),
         ("set search_path = other", [(None, [], True)]),
         ("insert into t values (1) on conflict (a) do update set b = 1", [(None, [("t",)], False)]),

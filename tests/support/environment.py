@@ -21,6 +21,7 @@ def isolate(patch, config_home):
         if name.startswith(LEAKING_PREFIXES) or name in LEAKING_NAMES:
             patch.delenv(name)
     patch.setenv("DO_NOT_TRACK", "1")
+    patch.setenv("OPENLINEAGE_DISABLED", "true")
     patch.setenv("DBT_SEND_ANONYMOUS_USAGE_STATS", "false")
     patch.setenv("XDG_CONFIG_HOME", str(config_home))
     patch.setenv("PATH", str(VENV_BIN), prepend=os.pathsep)

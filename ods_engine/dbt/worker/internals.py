@@ -31,7 +31,7 @@ except ImportError:  # dbt 1.7
 
 #: A microbatch model is gated once, at its outer runner.
 _BATCH_RUNNER = getattr(run_task, "MicrobatchBatchRunner", ())
-_COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
+_NOT_CODE = re.compile(r"'[^']*'|\"[^\"]*\"|--[^\n]*|/\*.*?\*/", re.DOTALL)
 _READS = re.compile(r"[\s(]*(select|with|show|describe|desc|from|values)\b", re.IGNORECASE)
 _WRITES = re.compile(r"\b(insert|update|delete|merge|into|nextval|setval)\b|;\s*\S", re.IGNORECASE)
 _PURE_METHODS = {
@@ -39,6 +39,7 @@ _PURE_METHODS = {
     *("config", "render_model_constraint", "render_column_constraint", "convert_type"),
 }
 _READING_METHODS = re.compile(r"get_.*|list_.*|check_.*|verify_database|execute")
+_WRITES_WHILE_COMPILING = "compiling it writes to the warehouse"
 _compiling = threading.local()
 
 
@@ -104,6 +105,8 @@ class Task:
         def noting_writes(sql: str, *args: Any, **kwargs: Any) -> Any:
             if getattr(_compiling, "wrote", True) is False and not _only_reads(sql):
                 _compiling.wrote = True
+            if getattr(_compiling, "is_dry", False) and not _only_reads(sql):
+                raise RuntimeError("a dry run must not write")
             return execute(sql, *args, **kwargs)
 
         self._adapter.execute = noting_writes
@@ -146,12 +149,19 @@ class Task:
             return str(get_rendered(template, self._probe_context))
 
     def compile(self, node_id: str) -> dict[str, Any]:
-        """Compiles one node as the build would, without running it."""
+        """Compiles one node as the build would, without running it or letting it write."""
         task = self._task
         runner = task.get_runner(task.manifest.nodes[node_id])
-        _compiling.wrote = False
-        with self._adapter.connection_named(node_id, runner.node):
-            return Node(runner, task.manifest).render(runner.compile(task.manifest))
+        _compiling.wrote, _compiling.is_dry = False, True
+        try:
+            with self._adapter.connection_named(node_id, runner.node):
+                return Node(runner, task.manifest).render(runner.compile(task.manifest))
+        except Exception:
+            if _compiling.wrote:
+                return {"problem": _WRITES_WHILE_COMPILING}
+            raise
+        finally:
+            _compiling.is_dry = False
 
     def close(self) -> None:
         write_manifest(self._task.manifest, self._task.config.project_target_path)
@@ -195,7 +205,7 @@ class Node:
         except Exception:
             rendering["problem"] = "a hook queries the warehouse while it renders, or can't render"
         if wrote:
-            rendering["problem"] = "compiling it writes to the warehouse"
+            rendering["problem"] = _WRITES_WHILE_COMPILING
         return rendering
 
     def render_incremental(self, compiled: Any) -> str | None:
@@ -335,7 +345,7 @@ class _GuardedAdapter:
 
 
 def _only_reads(sql: str) -> bool:
-    text = _COMMENT.sub(" ", sql)
+    text = _NOT_CODE.sub(" ", sql)
     return bool(_READS.match(text)) and not _WRITES.search(text)
 
 

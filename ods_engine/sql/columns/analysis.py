@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from sqlglot import exp
-from sqlglot.tokenizer_core import Token, TokenType
 
 from ods_engine.sql.columns.context import Context
 from ods_engine.sql.columns.dialects import rules_for
@@ -36,7 +35,7 @@ from ods_engine.sql.columns.values import (
     Value,
     digest_of,
 )
-from ods_engine.sql.parsing import MAX_NESTING, UnreadableSqlError, parse, tokenize
+from ods_engine.sql.parsing import UnreadableSqlError, parse, tokenize
 from ods_engine.sql.reads import query_reads
 
 
@@ -50,7 +49,6 @@ def analyse(
     """
     try:
         tokens = tokenize(sql, dialect)
-        _check_subscripts(tokens)
         trees = parse(sql, dialect, tokens)
     except UnreadableSqlError as error:
         return QueryAnalysis(notes=(str(error),))
@@ -70,20 +68,6 @@ def analyse(
         reason = "its SQL has a form that ODS doesn't know"
     tables = {*context.tables, *(find_table(name).id for name in query_reads(sql, dialect).tables)}
     return QueryAnalysis(tables=_table_uses(tables, context), notes=(reason, *context.notes))
-
-
-def _check_subscripts(tokens: list[Token]) -> None:
-    """The parser takes quadratic time over `a[1][1]...`, which nests without any bracket open."""
-    chain = depth = 0
-    for token in tokens:
-        kind = token.token_type
-        depth += (kind is TokenType.L_BRACKET) - (kind is TokenType.R_BRACKET)
-        if kind is TokenType.R_BRACKET and not depth:
-            chain += 1
-            if chain > MAX_NESTING:
-                raise UnreadableSqlError(f"its SQL is nested more than {MAX_NESTING} levels deep")
-        elif chain and not depth and kind not in (TokenType.DOT, TokenType.VAR):
-            chain = 0
 
 
 def _result(relation: Relation, context: Context) -> QueryAnalysis:

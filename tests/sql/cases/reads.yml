@@ -53,3 +53,8 @@
 - {sql: "with gone as (delete from t returning *) select * from gone", dialect: postgres, unknown: true}
 - {sql: "select 1; select 2", unknown: true}
 - {sql: "select from where (", unknown: true}
+- {sql: "select * from 'https://host/x.csv?token=abc'", unknown: true}
+- {sql: "select * from 'x.parquet'", unknown: true}
+- {sql: "select * from jsonb_path_query(j, '$')", dialect: postgres}
+- {sql: "select count(*) filter (where at > now())", clock: ROWS}
+- {sql: "select sum(case when at > now() then 1 end)", clock: ROWS}

@@ -177,7 +177,8 @@ class Engine:
     def run_history(self, run_id: str) -> RunHistoryReport:
         with self._runs() as runs:
             stats = run_stats(*history.journal(runs, run_id))
-        return RunHistoryReport(state_db=self._settings.store.display, run=stats)
+        store = self._settings.store.display
+        return RunHistoryReport(state_db=store, journal=store, run=stats)
 
     def run_events(self, run_id: str) -> list[RunEvent]:
         with self._runs() as runs:

@@ -14,7 +14,7 @@ from typing import Any
 from ods_engine.dbt.invocation import Invocation
 from ods_engine.dbt.process import STOP_GRACE_SECS, Child
 from ods_engine.dbt.redaction import Redactor
-from ods_engine.planning.fingerprints import Rendering
+from ods_engine.planning.renderings import Rendering
 from ods_engine.project.graph import Project
 from ods_engine.project.manifest import load_project
 from ods_engine.warehouses.probes import Answer, Failure

@@ -30,6 +30,7 @@ DATA_REASONS = frozenset(
         ReasonCode.UNKNOWN_INPUT,
         ReasonCode.CLOCK,
         ReasonCode.ALWAYS_RUNS,
+        ReasonCode.POLICY_BLOCKS_REUSE,
         ReasonCode.RELATION_MISSING,
         ReasonCode.RELATION_UNVERIFIED,
     }
@@ -127,8 +128,9 @@ def _own_reasons(
     if code.always:
         yield Reason(code=ReasonCode.ALWAYS_RUNS, message=code.always)
     if not policy.reuse_allowed:
-        settings = ", ".join(policy.unknown + policy.unapplied)
-        yield Reason(code=ReasonCode.ALWAYS_RUNS, message=f"ODS can't honour {settings}")
+        blocking = [each.setting for each in policy.unapplied if each.blocks_reuse]
+        message = f"ODS can't honour {', '.join(policy.unknown + blocking)}"
+        yield Reason(code=ReasonCode.POLICY_BLOCKS_REUSE, message=message)
     if changed:
         yield Reason(
             code=ReasonCode.CHECKS_CHANGED if node.is_test else ReasonCode.CODE_CHANGED,

@@ -1,60 +1,41 @@
-"""A node's code as named digests, and what that code reads."""
+"""A node's code as named digests."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from ods_engine.digests import in_order, keyed_digest
-from ods_engine.planning.python_models import outside_dependency
 from ods_engine.planning.records import Analysis, Component, Fingerprint, NodeRecord
+from ods_engine.planning.renderings import (
+    Rendering,
+    reads_of_hooks,
+    reads_of_query,
+    standing_analysis,
+)
 from ods_engine.planning.templates import Reach, TemplateIndex, has_jinja, strings_in
+from ods_engine.planning.untracked import why_always_runs
 from ods_engine.project.graph import Node, Project
 from ods_engine.project.settings import ProjectSettings
 from ods_engine.sql.normal_form import normal_form
-from ods_engine.sql.reads import Reads, Statement, hook_statements, query_reads
+from ods_engine.sql.reads import Reads
 
 #: Raise it whenever a digest or an analysis would come out differently for the same project.
 ALGORITHM = 1
 
-_UNDERSTOOD = {
-    "model": {"table", "view", "incremental"},
-    "seed": {"seed"},
-    "snapshot": {"snapshot"},
-    "test": {"test"},
-    "unit_test": {"unit_test", "unit"},
-}
-_STRATEGIES = {
-    *("default", "append", "merge", "delete+insert", "insert_overwrite", "replace_where"),
-    "microbatch",
-}
 _HOOK_KEYS = ("pre-hook", "post-hook")
 _COSMETIC_CONFIG = {
     *_HOOK_KEYS,
     *("access", "description", "docs", "enabled", "freshness", "group", "meta", "state", "tags"),
 }
 _COSMETIC_COLUMN = {"name", "description", "meta", "tags", "doc_blocks", "config", "granularity"}
-#: Node fields that differ between parses of the same project.
+#: Node fields that differ between parses or checkouts of the same project.
 _TRANSIENT = {
     *("build_path", "checksum", "compiled", "compiled_code", "compiled_path", "created_at"),
     *("depends_on", "extra_ctes", "extra_ctes_injected", "raw_code", "root_path", "config"),
+    *("path", "original_file_path", "patch_path", "relation_name", "unrendered_config"),
 }
 _KWARG_CALL = re.compile(r"\s*(env_var|ref|var|source|doc)\s*\(.+\)\s*")
-_THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}")
-_EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class Rendering:
-    """A node's code as dbt compiled it. Held in memory only."""
-
-    sql: str | None = None
-    #: Which side of `is_incremental()` `sql` is. `unknown` for SQL taken from artifacts.
-    branch: Literal["full", "incremental", "unknown"] = "unknown"
-    other_branch: str | None = None
-    hooks: tuple[str, ...] | None = None
-    #: Something that compiling it did, or tried, which makes it run every time.
-    problem: str | None = None
 
 
 @dataclass(frozen=True)
@@ -128,11 +109,14 @@ class Fingerprinter:
         hooks = self._hook_components(node, rendering)
         fixed = {name: Component(rendered=value) for name, value in self._fixed(node).items()}
         fingerprint = Fingerprint(algorithm=ALGORITHM, components=body | hooks | fixed)
-        standing = _standing_analysis(record, fingerprint, body, hooks)
-        reads, query = self._query_reads(node, rendering, standing)
-        analysis = Analysis(query=query, hooks=self._hook_reads(node, rendering, standing))
+        standing = standing_analysis(record, fingerprint, body, hooks)
+        dialect = self._project.dialect
+        reads, query = reads_of_query(node, rendering, standing, dialect, self._reads_command(node))
+        analysis = Analysis(query=query, hooks=reads_of_hooks(node, rendering, standing, dialect))
         run_time = self._body_reach(node).run_time or self._hook_reach(node).run_time
-        always = rendering.problem or self._always(node)
+        macros = [m for name in self._materializations(node) for m in self._index.named(name)]
+        is_overridden = any(macro.package == self._project.name for macro in macros)
+        always = rendering.problem or why_always_runs(node, is_overridden)
         return Code(fingerprint, analysis, reads, always, run_time)
 
     def _body_components(self, node: Node, rendering: Rendering) -> dict[str, Component]:
@@ -270,90 +254,11 @@ class Fingerprinter:
         parents = node.parents[:1] if node.kind == "unit_test" else ()
         return [self._project.nodes[parent] for parent in parents if parent in self._project.nodes]
 
-    def _always(self, node: Node) -> str | None:
-        if node.kind not in _UNDERSTOOD:
-            return f"ODS doesn't track resources of type {node.kind}"
-        if node.materialized not in _UNDERSTOOD[node.kind]:
-            return f"ODS doesn't know what the {node.materialized} materialization does"
-        macros = [m for name in self._materializations(node) for m in self._index.named(name)]
-        if any(macro.package == self._project.name for macro in macros):
-            return f"the project overrides the {node.materialized} materialization"
-        strategy = node.config.get("incremental_strategy") or "default"
-        if node.materialized == "incremental" and strategy not in _STRATEGIES:
-            return f"ODS doesn't know what the {strategy} incremental strategy does"
-        if node.kind == "test" and node.config.get("store_failures"):
-            return "it stores its failures"
-        if node.is_buildable and node.relation is None:
-            return "ODS can't read the name of its relation"
-        if node.is_python and (outside := outside_dependency(node.code)):
-            return f"this Python model uses {outside}, so it can read more than its refs"
-        return None
-
-    def _query_reads(
-        self, node: Node, rendering: Rendering, standing: Analysis
-    ) -> tuple[Reads | None, Reads | None]:
-        """What would be read now, and what a later run that finds the table in place would."""
-        if node.kind in ("seed", "unit_test"):
-            return Reads(), Reads()
-        if node.is_python:
-            return Reads(data_shapes_columns=True), Reads(data_shapes_columns=True)
-        if rendering.sql is None or (rendering.branch == "unknown" and self._reads_command(node)):
-            return standing.query, standing.query
-        dialect = self._project.dialect
-        reads = query_reads(rendering.sql, dialect)
-        if rendering.branch == "unknown":
-            return reads, reads if self._artifact_sql_is_whole(node) else standing.query
-        if node.has_branches and rendering.branch == "full":
-            other = rendering.other_branch
-            return reads, None if other is None else query_reads(other, dialect)
-        return reads, reads
-
-    def _hook_reads(
-        self, node: Node, rendering: Rendering, standing: Analysis
-    ) -> tuple[Statement, ...] | None:
-        header = [str(node.config["sql_header"])] if node.config.get("sql_header") else []
-        hooks = rendering.hooks
-        if hooks is None and node.hooks:
-            if standing.hooks is not None:
-                return standing.hooks
-            hooks = self._plain_hooks(node)
-            if hooks is None:
-                return None
-        dialect = self._project.dialect
-        return tuple(s for sql in (*header, *(hooks or ())) for s in hook_statements(sql, dialect))
-
-    def _plain_hooks(self, node: Node) -> tuple[str, ...] | None:
-        """Hooks that can be read without dbt: only `{{ this }}`, or a grant with values in it."""
-        plain = []
-        for hook in node.hooks:
-            sql = _THIS.sub(lambda _: str(node.raw.get("relation_name")), hook)
-            if not has_jinja(sql):
-                plain.append(sql)
-            elif "{%" in sql or hook_statements(_EXPRESSION.sub("x", sql), self._project.dialect):
-                return None
-        return tuple(plain)
-
     def _hash_sql(self, sql: str | None) -> str | None:
         return None if sql is None else self._hash(normal_form(sql, self._project.dialect))
 
     def _hash(self, *values: object) -> str:
         return keyed_digest(self._key, *values)
-
-
-def _standing_analysis(
-    record: NodeRecord | None,
-    fingerprint: Fingerprint,
-    body: Iterable[str],
-    hooks: Iterable[str],
-) -> Analysis:
-    if record is None or record.fingerprint is None:
-        return Analysis()
-    changed, undecided = fingerprint.compare(record.fingerprint)
-    moved = {*changed, *undecided}
-    return Analysis(
-        query=None if moved & {"engine", *body} else record.analysis.query,
-        hooks=None if moved & {"engine", "config", *hooks} else record.analysis.hooks,
-    )
 
 
 def _templates(node: Node) -> list[str]:
@@ -366,14 +271,7 @@ def _templates(node: Node) -> list[str]:
 
 def _definition(node: Node) -> object:
     """Everything declared about a node, apart from what moves between parses or checkouts."""
-    moving = _TRANSIENT | {
-        "path",
-        "original_file_path",
-        "patch_path",
-        "relation_name",
-        "unrendered_config",
-    }
-    declared = {key: value for key, value in node.raw.items() if key not in moving}
+    declared = {key: value for key, value in node.raw.items() if key not in _TRANSIENT}
     declared |= {"config.meta": node.config.get("meta"), "config.tags": node.config.get("tags")}
     return {key: in_order(_without_targets(value)) for key, value in declared.items()}
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from ods_engine.digests import digest
-from ods_engine.planning.fingerprints import Rendering
 from ods_engine.planning.planner import Assessment, Planner
 from ods_engine.planning.records import Analysis, NodeRecord
+from ods_engine.planning.renderings import Rendering
 from ods_engine.project.graph import Node
 from ods_engine.results.plan import Reason, ReasonCode
 from ods_engine.sql.reads import Reads

@@ -8,10 +8,11 @@ from functools import cached_property
 from ods_engine.digests import digest
 from ods_engine.planning import decide as rules
 from ods_engine.planning.decide import DATA_REASONS, Decision, Facts
-from ods_engine.planning.fingerprints import Code, Fingerprinter, Rendering
+from ods_engine.planning.fingerprints import Code, Fingerprinter
 from ods_engine.planning.observations import Observation
 from ods_engine.planning.policies import policy_for, uses_dbt_state
 from ods_engine.planning.records import CheckResult, NodeRecord, Version
+from ods_engine.planning.renderings import Rendering
 from ods_engine.planning.world import (
     DATE,
     TIME,

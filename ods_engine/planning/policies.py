@@ -1,11 +1,12 @@
 """Freshness policies, from dbt State's `state:` and `freshness.build_after` configs."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from ods_engine.project.graph import Node, Project
-from ods_engine.results.plan import Policy, PolicyOrigin
+from ods_engine.results.plan import Policy, PolicyOrigin, UnappliedSetting
 
 DBT_STATE_LAG_SECS = 45 * 60
 _UNITS = {"week": 604800, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
@@ -19,6 +20,9 @@ _UNIT_SPELLINGS = {
 _SAFE_TO_IGNORE = ("compare_unrendered_code", "pre_clone")
 #: Ignoring these could leave a table stale, so they turn reuse off.
 _FORBID_REUSE = ("evaluate_volatile_sql", "execute_hooks_on_any_reuse")
+_DBT_STATE_DEFAULT = PolicyOrigin(
+    kind="format_default", reason="other models have dbt State configs"
+)
 
 
 def uses_dbt_state(project: Project) -> bool:
@@ -30,31 +34,39 @@ def policy_for(node: Node, project_uses_state: bool) -> Policy:
         return Policy()
     lag = DBT_STATE_LAG_SECS
     require: Literal["any", "all"] = "any"
-    origin = PolicyOrigin(kind="dbt_state_default")
-    unapplied: list[str] = []
+    applied: list[str] = []
+    unapplied: list[UnappliedSetting] = []
     unknown: list[str] = []
-    forbidden = False
     # `state` comes last, so it wins.
     for name, value in _settings(node):
         key = name.rpartition(".")[2]
         if key in ("build_after", "lag_tolerance") and (seconds := parse_duration(value)) >= 0:
-            lag, origin = seconds, PolicyOrigin(kind="configured", setting=name)
+            lag = seconds
+            applied.append(name)
         elif key in ("updates_on", "require_fresh_data_from") and _is_quorum(value):
             require = "all" if value.lower() == "all" else "any"
-            if origin.kind != "configured":
-                origin = PolicyOrigin(kind="configured", setting=name)
+            applied.append(name)
         elif key in _SAFE_TO_IGNORE or (key in _FORBID_REUSE and value is True):
-            unapplied.append(name)
-            forbidden = forbidden or key in _FORBID_REUSE
+            unapplied.append(_unapplied(name, value, blocks_reuse=key in _FORBID_REUSE))
         elif not (key in _FORBID_REUSE and value is False):
             unknown.append(name)
     return Policy(
         lag_tolerance_secs=lag,
         require_fresh_data_from=require,
-        origin=origin,
+        origin=PolicyOrigin(kind="configured", settings=applied) if applied else _DBT_STATE_DEFAULT,
         unapplied=unapplied,
         unknown=unknown,
-        reuse_allowed=not (forbidden or unknown),
+        reuse_allowed=not (unknown or any(setting.blocks_reuse for setting in unapplied)),
+    )
+
+
+def _unapplied(name: str, value: Any, *, blocks_reuse: bool) -> UnappliedSetting:
+    cost = "the model is never reused" if blocks_reuse else "this can only cost a rebuild"
+    return UnappliedSetting(
+        setting=name,
+        value=json.dumps(value),
+        blocks_reuse=blocks_reuse,
+        reason=f"ODS doesn't apply it; {cost}",
     )
 
 

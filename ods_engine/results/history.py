@@ -73,6 +73,8 @@ class NodeHistoryReport(Result):
 
 class RunHistoryReport(Result):
     state_db: str
+    #: The store again, since that is where journals are.
+    journal: str
     run: RunStats
 
 

@@ -18,7 +18,8 @@ class ReasonCode(StrEnum):
     TARGET_CHANGED = "target_changed"
     UNSETTLED = "unsettled"
     LAST_BUILD_FAILED = "last_build_failed"
-    FULL_REFRESH = "full_refresh"
+    FULL_REFRESH = "full_refresh_requested"
+    POLICY_BLOCKS_REUSE = "policy_blocks_reuse"
     ALWAYS_RUNS = "always_runs"
     CODE_CHANGED = "code_changed"
     CODE_UNKNOWN = "code_unknown"
@@ -37,7 +38,7 @@ class ReasonCode(StrEnum):
     # Reasons to reuse.
     UNCHANGED = "unchanged"
     WITHIN_LAG_TOLERANCE = "within_lag_tolerance"
-    WAITING_FOR_ALL_PARENTS = "waiting_for_all_parents"
+    WAITING_FOR_ALL_PARENTS = "quorum_not_met"
     # Added to a reuse that may differ from what `dbt build` would leave.
     LOADED_AT_ONLY = "loaded_at_only"
     VOLATILE_AS_LOGIC = "volatile_as_logic"
@@ -62,8 +63,18 @@ class Evidence(Result):
 
 
 class PolicyOrigin(Result):
-    kind: Literal["conservative_default", "dbt_state_default", "configured"]
-    setting: str | None = None
+    kind: Literal["conservative_default", "format_default", "configured"]
+    #: Why a default applies.
+    reason: str | None = None
+    settings: list[str] = []
+
+
+class UnappliedSetting(Result):
+    setting: str
+    #: As JSON.
+    value: str
+    blocks_reuse: bool
+    reason: str
 
 
 class Policy(Result):
@@ -71,7 +82,7 @@ class Policy(Result):
     require_fresh_data_from: Literal["any", "all"] = "any"
     origin: PolicyOrigin = PolicyOrigin(kind="conservative_default")
     #: Settings that ODS reads but doesn't apply.
-    unapplied: list[str] = []
+    unapplied: list[UnappliedSetting] = []
     #: Settings that ODS can't read.
     unknown: list[str] = []
     reuse_allowed: bool = True

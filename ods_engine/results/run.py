@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from pydantic import computed_field
+
 from ods_engine.results.base import Result, Savings, Target
 from ods_engine.results.plan import Evidence, Plan, Reason
 
@@ -188,6 +190,17 @@ class RunReport(Result):
     target: Target | None = None
     #: Why the run did not succeed; None when it did.
     problem: str | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> list[str]:
+        return self.prepared.warnings
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def journal(self) -> str | None:
+        """The store that holds the run's events; `Engine.run_events` reads them."""
+        return self.state_db if self.run_stats else None
 
     @property
     def succeeded(self) -> bool:

@@ -7,9 +7,9 @@ from contextlib import closing
 
 from ods_engine.dbt.invocation import displayed
 from ods_engine.dbt.worker_client import Message, Worker, read_rendering
-from ods_engine.planning.fingerprints import Rendering
 from ods_engine.planning.forecast import forecast
 from ods_engine.planning.planner import Assessment, record_key
+from ods_engine.planning.renderings import Rendering
 from ods_engine.planning.world import is_relation
 from ods_engine.project.artifacts import NodeResult
 from ods_engine.project.graph import Node

@@ -66,6 +66,7 @@ class Workspace:
         if invocation.command == "test":
             self.nodes = self._testable(self.nodes)
         else:
+            self.nodes = [n for n in self.nodes if not self._tests_another_kind(n)]
             # `dbt build` runs a unit test only along with its model.
             models = set(selected) if invocation.wants("model") else set()
             self.nodes = [n for n in self.nodes if n.kind != "unit_test" or n.parents[0] in models]
@@ -150,6 +151,12 @@ class Workspace:
         owners = ((self.project.by_key.get(source.key or ""), source) for source in sources)
         selected = {node.id for node in self.nodes}
         return [(owner.id, source.id) for owner, source in owners if owner and owner.id in selected]
+
+    def _tests_another_kind(self, node: Node) -> bool:
+        """With `--resource-type seed`, a model's tests would read what may not exist yet."""
+        wants = self.context.invocation.wants
+        parents = (self.project.nodes.get(parent) for parent in node.parents)
+        return node.is_test and any(p and p.kind != "source" and not wants(p.kind) for p in parents)
 
     def _testable(self, tests: list[Node]) -> list[Node]:
         """`test` leaves alone what ODS has never built here."""

@@ -238,14 +238,12 @@ def test_a_quiet_run_shows_captured_output_only_when_asked(capsys):
     assert capsys.readouterr().err.startswith("ods ▸ the end of dbt's output:\n  OK")
 
 
-@pytest.mark.parametrize("capture", [False, True])
-def test_a_stopped_run_shows_no_traceback(capsys, capture):
-    progress = Progress(Session(), "build", capture=capture)
+def test_a_stopped_run_quotes_no_captured_output(capsys):
+    progress = Progress(Session(), "build", capture=True)
     progress.stopping()
-    for line in ("CANCEL query", "12:00:00  Traceback (most recent call last):", "  File"):
-        progress.show(events.DbtOutput(run_id="r1", scope="", at=NOW, line=line))
+    progress.show(events.DbtOutput(run_id="r1", scope="", at=NOW, line="CANCEL query"))
     progress.quote_captured_output()
-    assert capsys.readouterr().err == ("" if capture else "CANCEL query\n")
+    assert capsys.readouterr().err == ""
 
 
 def test_the_live_display():

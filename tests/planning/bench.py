@@ -2,11 +2,12 @@
 
 from datetime import UTC, datetime, timedelta
 
-from ods_engine.planning.fingerprints import CompileContext, Fingerprinter, Rendering
+from ods_engine.planning.fingerprints import CompileContext, Fingerprinter
 from ods_engine.planning.forecast import forecast
 from ods_engine.planning.observations import Observation, Session
 from ods_engine.planning.planner import Planner, Request, record_key
 from ods_engine.planning.records import CheckResult
+from ods_engine.planning.renderings import Rendering
 from ods_engine.planning.world import World
 from ods_engine.project.manifest import project_from_manifest
 from ods_engine.project.settings import ProjectSettings

@@ -28,7 +28,7 @@ a change of columns or a full refresh ignores the tolerance:
     b: {parents: [a]}
     opted_out: {materialized: incremental, full_refresh: false}
   steps:
-    - {full_refresh: true, builds: {a: full_refresh, b: upstream_full_refresh}}
+    - {full_refresh: true, builds: {a: full_refresh_requested, b: upstream_full_refresh}}
     - see: {src: {signal: "2", columns: [[id, text]]}}
       builds: {a: upstream_columns_changed, b: upstream_code_changed}
 
@@ -39,7 +39,7 @@ all parents must have new data, also through a view:
     v: {parents: [two], materialized: view}
     a: {parents: [one, v], state: {lag_tolerance: 0s, require_fresh_data_from: all}}
   steps:
-    - {see: {one: {signal: "2"}}, builds: {}, notes: {a: [waiting_for_all_parents]}}
+    - {see: {one: {signal: "2"}}, builds: {}, notes: {a: [quorum_not_met]}}
     - {see: {two: {signal: "2"}}, builds: {a: new_upstream_data}}
 
 settings that can't be honoured turn reuse off:
@@ -48,7 +48,7 @@ settings that can't be honoured turn reuse off:
     b: {state: {lag_tolerance: soon}}
     c: {state: {pre_clone: always, evaluate_volatile_sql: false}}
   steps:
-    - builds: {a: always_runs, b: always_runs}
+    - builds: {a: policy_blocks_reuse, b: policy_blocks_reuse}
 
 unknown data builds, whatever the tolerance:
   nodes:

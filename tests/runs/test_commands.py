@@ -56,7 +56,7 @@ def piecemeal(tmp_path_factory):
         return started.result()
 
     reports = {
-        "seed": run("seed"),
+        "seed": run("build", resource_types=["seed"]),
         "run": write_files(root, {"seeds/rates.csv": "id\n2\n"}) or run("run"),
         "test": run("test", select=["tag:daily,config.materialized:table"]),
         "dry": write_files(root, WRITER) or run("compile", select=["writer"]),
@@ -68,6 +68,7 @@ def piecemeal(tmp_path_factory):
 def test_each_command_runs_only_its_own_kind(piecemeal):
     reports = piecemeal.reports
     assert set(actions(reports["seed"].plan)) == {"rates"}
+    assert (reports["seed"].outcome, reports["seed"].plan.checks) == ("succeeded", [])
     assert set(actions(reports["run"].plan)) == {"broken", "keyed", "visit_count"}
     assert (reports["run"].left_out, reports["run"].plan.checks) == (["seed.demo.rates"], [])
     assert reports["test"].outcome == "passed"

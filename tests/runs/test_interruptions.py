@@ -148,7 +148,7 @@ def test_a_signal_stops_dbt_and_keeps_what_finished(built, number):
         envelope = finish(process)
     assert (process.returncode, envelope["result"]["outcome"]) == (1, "cancelled")
     assert "model.demo.first" in envelope["result"]["record"]["advanced"]
-    assert has_ended(worker)
+    assert has_ended(worker) and "Traceback" not in (root / "stderr.txt").read_text()
     assert set(rebuild(root)) == {"second", "third"}
 
 

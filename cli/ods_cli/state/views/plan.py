@@ -33,7 +33,7 @@ _REASON_LABELS = {
 #: Reuse that may leave something other than what `dbt build` would.
 _EXCEPTIONS = {
     "within_lag_tolerance": "new data is within the lag tolerance",
-    "waiting_for_all_parents": "waiting for new data from every parent",
+    "quorum_not_met": "waiting for new data from every parent",
     "loaded_at_only": "a load time is the only evidence",
     "volatile_as_logic": "volatile SQL is treated as logic",
     "contents_not_checked": "the contents were not checked",
@@ -166,7 +166,7 @@ def policies_view(report: PoliciesReport) -> View:
                 words.node_name(model.unique_id),
                 model.lag_tolerance,
                 model.require_fresh_data_from,
-                model.origin.setting or words.spaced(model.origin.kind),
+                ", ".join(model.origin.settings) or "default",
                 _policy_notes(model),
             )
             for model in report.models
@@ -189,7 +189,8 @@ def policies_view(report: PoliciesReport) -> View:
 
 def _policy_notes(model: ModelPolicy) -> Styled | None:
     notes = [] if model.reuse_allowed else ["never reused"]
-    for label, settings in (("not applied", model.unapplied), ("not understood", model.unknown)):
+    unapplied = [each.setting for each in model.unapplied]
+    for label, settings in (("not applied", unapplied), ("not understood", model.unknown)):
         if settings:
             notes.append(f"{label}: {', '.join(settings)}")
     return Styled("; ".join(notes), "warning") if notes else None

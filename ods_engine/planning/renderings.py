@@ -1,0 +1,92 @@
+"""A node's compiled code, and what that code reads in the warehouse."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from ods_engine.planning.records import Analysis, Fingerprint, NodeRecord
+from ods_engine.planning.templates import has_jinja
+from ods_engine.project.graph import Node
+from ods_engine.sql.reads import Reads, Statement, hook_statements, query_reads
+
+_THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}")
+_EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Rendering:
+    """A node's code as dbt compiled it. Held in memory only."""
+
+    sql: str | None = None
+    #: Which side of `is_incremental()` `sql` is. `unknown` for SQL taken from artifacts.
+    branch: Literal["full", "incremental", "unknown"] = "unknown"
+    other_branch: str | None = None
+    hooks: tuple[str, ...] | None = None
+    #: Something that compiling it did, or tried, which makes it run every time.
+    problem: str | None = None
+
+
+def standing_analysis(
+    record: NodeRecord | None,
+    fingerprint: Fingerprint,
+    body: Iterable[str],
+    hooks: Iterable[str],
+) -> Analysis:
+    """The parts of the record's analysis whose components are known to be unchanged."""
+    if record is None or record.fingerprint is None:
+        return Analysis()
+    changed, undecided = fingerprint.compare(record.fingerprint)
+    moved = {*changed, *undecided}
+    return Analysis(
+        query=None if moved & {"engine", *body} else record.analysis.query,
+        hooks=None if moved & {"engine", "config", *hooks} else record.analysis.hooks,
+    )
+
+
+def reads_of_query(
+    node: Node, rendering: Rendering, standing: Analysis, dialect: str, reads_command: bool
+) -> tuple[Reads | None, Reads | None]:
+    """What would be read now, and what a later run that finds the table in place would.
+
+    `reads_command` says that its Jinja can tell `dbt compile` from `dbt build`.
+    """
+    if node.kind in ("seed", "unit_test"):
+        return Reads(), Reads()
+    if node.is_python:
+        return Reads(data_shapes_columns=True), Reads(data_shapes_columns=True)
+    if rendering.sql is None or (rendering.branch == "unknown" and reads_command):
+        return standing.query, standing.query
+    reads = query_reads(rendering.sql, dialect)
+    if rendering.branch == "unknown":
+        return reads, standing.query if node.has_branches or node.is_microbatch else reads
+    if node.has_branches and rendering.branch == "full":
+        other = rendering.other_branch
+        return reads, None if other is None else query_reads(other, dialect)
+    return reads, reads
+
+
+def reads_of_hooks(
+    node: Node, rendering: Rendering, standing: Analysis, dialect: str
+) -> tuple[Statement, ...] | None:
+    header = [str(node.config["sql_header"])] if node.config.get("sql_header") else []
+    hooks = rendering.hooks
+    if hooks is None and node.hooks:
+        if standing.hooks is not None:
+            return standing.hooks
+        hooks = _plain_hooks(node, dialect)
+        if hooks is None:
+            return None
+    return tuple(s for sql in (*header, *(hooks or ())) for s in hook_statements(sql, dialect))
+
+
+def _plain_hooks(node: Node, dialect: str) -> tuple[str, ...] | None:
+    """Hooks that can be read without dbt: only `{{ this }}`, or a grant with values in it."""
+    plain = []
+    for hook in node.hooks:
+        sql = _THIS.sub(lambda _: str(node.raw.get("relation_name")), hook)
+        if not has_jinja(sql):
+            plain.append(sql)
+        elif "{%" in sql or hook_statements(_EXPRESSION.sub("x", sql), dialect):
+            return None
+    return tuple(plain)

@@ -1,0 +1,36 @@
+"""Nodes whose effect ODS can't follow. They run whenever dbt would run them."""
+
+from ods_engine.planning.python_models import outside_dependency
+from ods_engine.project.graph import Node
+
+_UNDERSTOOD = {
+    "model": {"table", "view", "incremental"},
+    "seed": {"seed"},
+    "snapshot": {"snapshot"},
+    "test": {"test"},
+    "unit_test": {"unit_test", "unit"},
+}
+_STRATEGIES = {
+    *("default", "append", "merge", "delete+insert", "insert_overwrite", "replace_where"),
+    "microbatch",
+}
+
+
+def why_always_runs(node: Node, is_overridden: bool) -> str | None:
+    """`is_overridden` says that the root project replaces the node's materialization."""
+    if node.kind not in _UNDERSTOOD:
+        return f"ODS doesn't track resources of type {node.kind}"
+    if node.materialized not in _UNDERSTOOD[node.kind]:
+        return f"ODS doesn't know what the {node.materialized} materialization does"
+    if is_overridden:
+        return f"the project overrides the {node.materialized} materialization"
+    strategy = node.config.get("incremental_strategy") or "default"
+    if node.materialized == "incremental" and strategy not in _STRATEGIES:
+        return f"ODS doesn't know what the {strategy} incremental strategy does"
+    if node.kind == "test" and node.config.get("store_failures"):
+        return "it stores its failures"
+    if node.is_buildable and node.relation is None:
+        return "ODS can't read the name of its relation"
+    if node.is_python and (outside := outside_dependency(node.code)):
+        return f"this Python model uses {outside}, so it can read more than its refs"
+    return None

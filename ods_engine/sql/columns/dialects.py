@@ -34,6 +34,8 @@ class Rules:
     generating_functions: bool = False
     #: Date parts are written as bare words.
     bare_date_parts: bool = False
+    #: Except in these calls, which take the part as text, and so can take it from a column.
+    text_date_parts: tuple[str, ...] = ()
     #: `from t, t.items` unnests a column.
     implicit_unnest: bool = False
     #: The name and the first number of an unnamed `values` column.
@@ -50,7 +52,12 @@ class Rules:
         return name.upper() if self.upper_case else name.lower()
 
 
-_SPARK = Rules(generating_functions=True, bare_date_parts=True, values_column=("col", 1))
+_SPARK = Rules(
+    generating_functions=True,
+    bare_date_parts=True,
+    text_date_parts=("DATE_TRUNC", "TRUNC"),
+    values_column=("col", 1),
+)
 _RULES = {
     "bigquery": Rules(
         lateral_aliases=False,
@@ -62,7 +69,7 @@ _RULES = {
     "databricks": _SPARK,
     "duckdb": Rules(row_values=True, generating_functions=True, values_column=("col", 0)),
     "postgres": Rules(lateral_aliases=False, row_values=True, generating_functions=True),
-    "redshift": Rules(bare_date_parts=True, implicit_unnest=True),
+    "redshift": Rules(bare_date_parts=True, text_date_parts=("DATE_TRUNC",), implicit_unnest=True),
     "snowflake": Rules(bare_date_parts=True),
     "spark": _SPARK,
     "trino": Rules(lateral_aliases=False, values_column=("_col", 0)),

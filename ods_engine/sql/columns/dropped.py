@@ -39,14 +39,14 @@ def dropped_tokens(
     }
     dropped: dict[int, list[DroppedToken]] = {}
     # For each open parenthesis, the innermost call that sqlglot has its own builder for.
-    calls: list[int | None] = [None]
+    calls: list[Token | None] = [None]
     for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
         kind = token.token_type
         if kind is TokenType.L_PAREN:
             name = before.text.upper()
             is_call = name in parser.FUNCTIONS or name in parser.FUNCTION_PARSERS
             is_call = is_call and name not in ("AND", "OR", "EXISTS")
-            calls.append(before.start if is_call else calls[-1])
+            calls.append(before if is_call else calls[-1])
         elif kind is TokenType.R_PAREN:
             del calls[max(len(calls) - 1, 1) :]
         elif (call := calls[-1]) is not None and token.start not in kept:
@@ -54,20 +54,18 @@ def dropped_tokens(
                 before.token_type in _BEFORE_ARGUMENT and after.token_type in _AFTER_ARGUMENT
             )
             if is_argument or kind in _WORDS or kind in _LITERALS:
-                column = _as_column(before, token, after, is_argument, rules)
+                is_bare = rules.bare_date_parts and call.text.upper() not in rules.text_date_parts
+                is_unit = token.text.lower() in DATE_PARTS and (is_bare or not is_argument)
+                column = None if is_unit else _as_column(before, token, after, rules)
                 text = token.text if column is None else column
-                dropped.setdefault(call, []).append(DroppedToken(text, column, is_argument))
+                dropped.setdefault(call.start, []).append(DroppedToken(text, column, is_argument))
     return dropped
 
 
-def _as_column(
-    before: Token, token: Token, after: Token, is_argument: bool, rules: Rules
-) -> str | None:
+def _as_column(before: Token, token: Token, after: Token, rules: Rules) -> str | None:
     kind, quoted = token.token_type, token.token_type is TokenType.IDENTIFIER
     if kind in _LITERALS or kind in _CONSTANTS or not (quoted or token.text.isidentifier()):
         return None
     if after.token_type is TokenType.L_PAREN or before.token_type in _BEFORE_TYPE_OR_PATH:
-        return None
-    if token.text.lower() in DATE_PARTS and (rules.bare_date_parts or not is_argument):
         return None
     return rules.fold(token.text, quoted)

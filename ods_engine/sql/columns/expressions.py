@@ -1,6 +1,6 @@
 """Evaluates an expression to the table columns that it depends on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -10,7 +10,13 @@ from ods_engine.sql.columns import functions
 from ods_engine.sql.columns.dialects import DATE_PARTS, SESSION_WORDS
 from ods_engine.sql.columns.model import Certainty, Kind, ListUse
 from ods_engine.sql.columns.scope import Scope
-from ods_engine.sql.columns.syntax import INDIRECT, has_named_members, is_label, is_windowed
+from ods_engine.sql.columns.syntax import (
+    INDIRECT,
+    counts_rows,
+    has_named_members,
+    is_label,
+    is_windowed,
+)
 from ods_engine.sql.columns.values import (
     COMPOSED,
     Blend,
@@ -18,6 +24,7 @@ from ods_engine.sql.columns.values import (
     UnsupportedSqlError,
     Value,
     derived,
+    digest_of,
     element_of,
     member_of,
     relabelled,
@@ -46,16 +53,16 @@ def evaluate(node: exp.Expr, scope: Scope, bound: frozenset[str] = frozenset()) 
         return _subquery(node, scope)
     if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
         if not isinstance(node.this, exp.Identifier):
-            return member_of(evaluate(node.this, scope, bound), scope.context.name(node.expression))
+            whole, name = evaluate(node.this, scope, bound), scope.context.name(node.expression)
+            return _spelled(member_of(whole, name), [node.expression])
     elif isinstance(node, exp.Bracket):
         return _subscript(node, scope, bound)
     elif isinstance(node, exp.Struct) and has_named_members(node):
-        return struct_of(
-            [
-                (scope.context.name(member.this), evaluate(member.expression, scope, bound))
-                for member in node.expressions
-            ]
-        )
+        members = [
+            (scope.context.name(member.this), evaluate(member.expression, scope, bound))
+            for member in node.expressions
+        ]
+        return _spelled(struct_of(members), [member.this for member in node.expressions])
     elif isinstance(node, exp.ArrayAgg | exp.AnyValue) and (value := _picked(node, scope, bound)):
         return value
     value = _Fold(scope).run(node, bound)
@@ -64,6 +71,11 @@ def evaluate(node: exp.Expr, scope: Scope, bound: frozenset[str] = frozenset()) 
     ):
         return value._replace(element=element_of(value)._replace(members=()))
     return value
+
+
+def _spelled(value: Value, keys: Sequence[exp.Expr]) -> Value:
+    """Keys can be JSON's, where case matters even though that of columns doesn't."""
+    return value._replace(digest=digest_of([value.digest, *(key.name for key in keys)]))
 
 
 def star_relation(node: exp.Expr, scope: Scope) -> Relation | None:
@@ -91,7 +103,7 @@ def _column(node: exp.Column, scope: Scope, bound: frozenset[str]) -> Value:
     if isinstance(node.parent, exp.Collate) and node.arg_key == "expression":
         return Value(digest=repr(parts))
     if parts[0] in bound:
-        return scope.find(parts, guess=False) or Value(digest=repr(parts))
+        return _spelled(scope.find(parts, guess=False) or Value(), node.parts)
     word = "" if node.this.args.get("quoted") else parts[-1].lower()
     if len(parts) == 1 and word in SESSION_WORDS:
         column = scope.find(parts, guess=word == "user")
@@ -104,6 +116,8 @@ def _column(node: exp.Column, scope: Scope, bound: frozenset[str]) -> Value:
         if can_be_unit:
             return scope.find(parts) or Value(digest=word)
     value = scope.resolve(parts)
+    if len(parts) > 1 and not scope.sees(parts[:-1]):
+        value = _spelled(value, node.parts[1:])
     return relabelled(value, "(+)") if node.args.get("join_mark") else value
 
 
@@ -193,6 +207,7 @@ class _Fold:
         node, kind, bound = step
         if type(node) is exp.Literal:
             self.blend.mark(repr((node.this, node.is_string)))
+            self.blend.volatile |= functions.implies_clock(node)
         elif isinstance(node, exp.DataType) and (node.expressions or node.args.get("kind")):
             self.blend.mark(node.sql())
         elif type(node) is exp.Paren:
@@ -240,7 +255,9 @@ class _Fold:
     def _call(self, node: exp.Func, step: _Step) -> None:
         scope, kind = self.scope, step.kind
         name = functions.call_name(node)
-        self.blend.volatile |= functions.is_volatile(name)
+        if functions.reads_by_text(name):
+            raise UnsupportedSqlError(f"it calls `{name}`, which could read any column")
+        self.blend.volatile |= functions.is_volatile(name) or functions.implies_clock(node)
         if isinstance(node, exp.AggFunc) and is_windowed(node):
             kind = COMPOSED[kind][Kind.AGGREGATION]
         elif isinstance(node, exp.AggFunc):
@@ -319,9 +336,10 @@ class _Fold:
         """Usually a label. But in a lambda, or before `.f()`, the parser leaves columns bare."""
         context, parent = self.scope.context, node.parent
         parts = [context.name(node)]
-        self.blend.mark(repr(parts[0]))
         if is_label(node):
+            self.blend.mark(repr(parts[0]), node.name)
             return
+        self.blend.mark(repr(parts[0]))
         path: exp.Expr = node
         while isinstance(dot := path.parent, exp.Dot) and path.arg_key == "this":
             if not isinstance(dot.expression, exp.Identifier):
@@ -362,7 +380,7 @@ class _Fold:
         elif isinstance(node, exp.Columns):
             self.blend.add(scope.whole_row(scope.joined), step.kind).doubt(Certainty.INFERRED)
             self._descend(node, step.kind, step.bound)
-        elif isinstance(node.parent, exp.Count):
+        elif counts_rows(node):
             self.blend.mark("*")
         elif isinstance(node, exp.Star) and isinstance(node.parent, _STAR_TAKERS):
             row = _with_star_modifiers(scope.whole_row(scope.joined), node, scope)

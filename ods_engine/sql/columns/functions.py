@@ -31,7 +31,12 @@ _VOLATILE = re.compile(
     r"|next_value_for|(next|curr|last)val|monotonically_increasing_id|now|today|curdate|getdate"
     r"|current_\w+|local(time|timestamp)|sys(date|timestamp|datetime)|utc_\w+|session_user"
     r"|(clock|statement|transaction)_timestamp|get_current_\w+|getenv|getvariable"
+    r"|txid_current|pg_backend_pid|input_file_\w+|spark_partition_id|last_query_id"
 )
+#: Functions that take a name or a query as text.
+_INDIRECT_READERS = re.compile(r"identifier|dblink|(query|table|cursor|schema|database)_to_xml\w*")
+_CLOCK_WORDS = ("now", "today", "tomorrow", "yesterday")
+_ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 
 
 def call_name(node: exp.Func) -> str:
@@ -65,3 +70,19 @@ def is_known_scalar(name: str) -> bool:
 
 def is_volatile(name: str) -> bool:
     return bool(_VOLATILE.fullmatch(name))
+
+
+def reads_by_text(name: str) -> bool:
+    return bool(_INDIRECT_READERS.fullmatch(name))
+
+
+def implies_clock(node: exp.Expr) -> bool:
+    """`age(born)` and `date 'today'` read the clock without naming it."""
+    if isinstance(node, exp.Anonymous):
+        return call_name(node) == "age" and len(node.expressions) == 1
+    if type(node) is not exp.Literal or node.name.strip().lower() not in _CLOCK_WORDS:
+        return False
+    parent = node.parent
+    if isinstance(parent, exp.Cast):
+        return parent.to.is_type(*exp.DataType.TEMPORAL_TYPES)
+    return isinstance(parent, (*_ORDERINGS, exp.Date, exp.Timestamp))

@@ -129,7 +129,8 @@ def _select(node: exp.Select, scope: Scope) -> Relation:
         calls = ", ".join(sorted(effects.unknown_calls))
         context.note(f"it calls a function that may return several rows: {calls}")
 
-    rows = Blend("select").add(joined.rows).add_all(generators, Kind.JOIN)
+    rows = Blend("select", node.args.get("kind") or "").add(joined.rows)
+    rows.add_all(generators, Kind.JOIN)
     for condition, seen in clause.conditions:
         inside = replace(scope, sources=seen.sources, joined=seen.relation)
         rows.add(evaluate(condition, inside), Kind.JOIN)

@@ -77,6 +77,10 @@ class Scope:
         wanted = tuple(names)
         return [source.relation for source in self.sources if source.names[-len(names) :] == wanted]
 
+    def sees(self, names: Sequence[str]) -> bool:
+        """Whether that is a table's name, here or further out."""
+        return bool(self.source(names)) or (self.outer is not None and self.outer.sees(names))
+
     def resolve(self, parts: Sequence[str]) -> Value:
         """`a.b.c` as a column, perhaps with a table before it and struct fields after it."""
         if (value := self.find(parts)) is not None:
@@ -146,12 +150,7 @@ class Scope:
 
     def _qualifies(self, parts: Sequence[str]) -> bool:
         """Whether the name starts with a table's, here or further out."""
-        scope = self if len(parts) > 1 else None
-        while scope is not None:
-            if any(scope.source(parts[:count]) for count in range(1, len(parts))):
-                return True
-            scope = scope.outer
-        return False
+        return any(self.sees(parts[:count]) for count in range(1, len(parts)))
 
     def whole_row(self, relation: Relation) -> Value:
         self.context.use_list(relation.stars, ListUse.WHOLE_ROW)

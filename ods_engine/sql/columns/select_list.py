@@ -56,6 +56,8 @@ class SelectList:
         value = self._value(item.this if isinstance(item, exp.Aliases) else item)
         self.keys += [value] if effects.aggregates == aggregates else effects.ungrouped
         if isinstance(item, exp.Aliases):
+            if item.this.is_star:
+                value = Blend().add(value).doubt(Certainty.INFERRED).value()
             for place, alias in enumerate(item.expressions):
                 self._fields.append(Field(self._context.name(alias), member_of(value, str(place))))
         elif self._may_give_several_columns(item):

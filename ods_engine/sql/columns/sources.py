@@ -110,7 +110,7 @@ class FromClause:
         lateral = replace(self._scope, sources=left.sources, joined=left.relation)
         if isinstance(node, exp.Table) and (name := table_name(node, context.rules.name)):
             parts = tuple(context.name(part) for part in node.parts)
-            if context.rules.implicit_unnest and len(parts) > 1 and _sees(lateral, parts[0]):
+            if context.rules.implicit_unnest and len(parts) > 1 and lateral.sees(parts[:1]):
                 return (), unnested([lateral.resolve(parts)], node, lateral)
             if len(parts) == 1 and parts[0] in self._scope.ctes:
                 relation = self._scope.ctes[parts[0]]
@@ -206,12 +206,6 @@ def _is_join_tree(node: exp.Expr) -> bool:
     if isinstance(node, exp.Subquery):
         return bool(node.args.get("joins") or node.args.get("alias")) or _is_join_tree(node.this)
     return isinstance(node, exp.Table | exp.Unnest | exp.Lateral)
-
-
-def _sees(scope: Scope | None, name: str) -> bool:
-    while scope is not None and not scope.source([name]):
-        scope = scope.outer
-    return scope is not None
 
 
 def _crossed(left: Joined, right: Joined) -> Joined:

@@ -37,6 +37,12 @@ def is_windowed(call: exp.Expr) -> bool:
     return call.arg_key == "this" and isinstance(call.parent, exp.Window)
 
 
+def counts_rows(star: exp.Expr) -> bool:
+    """Only `count(*)` itself. With `exclude`, or beside other arguments, a star is its columns."""
+    call = star.parent
+    return isinstance(call, exp.Count) and not call.expressions and not any(star.args.values())
+
+
 def is_label(node: exp.Identifier) -> bool:
     parent = node.parent
     if isinstance(parent, exp.PropertyEQ) and node.arg_key == "this":

@@ -48,10 +48,12 @@ def function_rows(node: exp.Expr, scope: Scope) -> tuple[tuple[str, ...], Relati
     if not isinstance(call, exp.Func) or not functions.is_self_contained(call, context.rules.name):
         raise UnsupportedSqlError("it reads from a table function, which could read any table")
 
-    # A file reader's options, as in `header = true`, only look like columns.
     reads_file = functions.reads_file(call)
-    arguments = Value(digest=call.sql(comments=False)) if reads_file else evaluate(call, scope)
-    value = Blend(str(node.args.get("outer"))).add(arguments).value()
+    arguments = _file_arguments(call, scope) if reads_file else evaluate(call, scope)
+    # In `jsonb_to_record(doc) as r (id int)`, the alias picks the keys and their types.
+    listed = node.args["alias"].columns if node.args.get("alias") else ()
+    definitions = (column.sql() for column in listed if isinstance(column, exp.ColumnDef))
+    value = Blend(str(node.args.get("outer")), *definitions).add(arguments).value()
     own_name = context.rules.fold(functions.call_name(call).removeprefix("exploding_"), False)
     alias, names = _alias(node, scope)
     is_series = isinstance(call, exp.GenerateSeries)
@@ -71,7 +73,20 @@ def function_rows(node: exp.Expr, scope: Scope) -> tuple[tuple[str, ...], Relati
     )
     fields = [Field(name, Blend(str(place)).add(value).value()) for place, name in enumerate(names)]
     rows = Blend("function").add(value, Kind.JOIN).value()
+    # A file can change while every table stays the same.
+    rows = rows._replace(volatile=rows.volatile or reads_file)
     return (own_name,), Relation(fields, rows, rest=None if is_complete else _any_member(value))
+
+
+def _file_arguments(call: exp.Func, scope: Scope) -> Value:
+    """Options, as in `compression = gzip`, only look like columns."""
+    blend = Blend(call.sql(comments=False))
+    for argument in call.iter_expressions():
+        if not isinstance(argument, exp.EQ | exp.PropertyEQ | exp.Kwarg):
+            blend.add(evaluate(argument, scope), Kind.TRANSFORMATION)
+        elif argument.expression.find(exp.Query):
+            blend.add(evaluate(argument.expression, scope), Kind.TRANSFORMATION)
+    return blend.value()
 
 
 def unnested(arrays: Sequence[Value], node: exp.Expr, scope: Scope) -> Relation:

@@ -212,3 +212,21 @@
   tables: {}
   sql: select 'never closed from
   opaque: can't be parsed
+
+- name: a column's name as text
+  dialect: [databricks, spark]
+  tables: {t: [a]}
+  sql: select identifier('a') as x from t
+  opaque: identifier
+
+- name: a query as text
+  dialect: postgres
+  tables: {t: [a]}
+  sql: select query_to_xml('select * from u', true, true, '') as x from t
+  opaque: query_to_xml
+
+- name: a column that is named like a date part, where parts are text
+  dialect: [databricks, spark, redshift]
+  tables: {t: [a, d]}
+  sql: select date_trunc(d, a) as x, dateadd(d, 1, a) as y from t
+  columns: {x: t.a t.d, y: t.a}

@@ -185,3 +185,16 @@
     select * from t match_recognize (
       order by a measures count(*) as n pattern (up+) define up as b > lag(b))
   opaque: match
+
+- name: a file's path can come from a table
+  dialect: duckdb
+  tables: {t: [path], other: null}
+  sql: select count(*) as n from t, read_csv(t.path, compression = gzip)
+  columns: {n: ""}
+  rows: t.path
+
+- name: a star with new names
+  dialect: trino
+  tables: {t: [a, b]}
+  sql: select t.* as (x, y) from t
+  columns: {x: "? t.a t.b", y: "? t.a t.b"}

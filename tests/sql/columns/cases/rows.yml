@@ -156,3 +156,20 @@
   sql: select a, r + a as x, current_date as d from (select a, random() as r from t) s
   columns: {a: t.a, x: t.a, d: ""}
   volatile: [x, d]
+
+- name: a count over part of a star reads its columns
+  dialect: snowflake
+  tables: {T: [A, B]}
+  sql: select count(* exclude a) as x, count(*) as n from t
+  columns: {X: "? T.A T.B", N: ""}
+  uses: {T: [whole_row]}
+
+- name: the clock without its name
+  dialect: postgres
+  tables: {t: [a, b]}
+  sql: >
+    select age(a) as x, age(a, b) as y, 'now'::timestamp as z, a > 'today' as w,
+      'today'::text as v
+    from t
+  columns: {x: t.a, y: t.a t.b, z: "", w: t.a, v: ""}
+  volatile: [x, z, w]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import requests
 from openlineage.client.client import OpenLineageClient, OpenLineageConfig
 from openlineage.client.event_v2 import InputDataset, Job, OutputDataset, Run, RunEvent, RunState
+from openlineage.client.transport import CompositeTransport, HttpTransport, Transport
 from urllib3.exceptions import ProtocolError
 
 from ods_engine.openlineage.configuration import Backend, unusable
@@ -16,6 +17,7 @@ from ods_engine.openlineage.events import parent_facet
 from ods_engine.openlineage.parents import read_parent
 from ods_engine.openlineage.sizes import Json
 
+_REDIRECTS_WITH_BODY = (307, 308)
 _log = logging.getLogger(__name__)
 
 
@@ -65,6 +67,7 @@ class Client:
         try:
             config = OpenLineageConfig.from_dict(copy.deepcopy(dict(backend.config)))
             self._client = _ConfiguredClient(config)
+            _watch_redirects(self._client.transport)
         except Exception as error:
             why = f"openlineage-python refuses it ({type(error).__name__})"
             raise unusable(why) from error
@@ -81,6 +84,23 @@ class Client:
     def close(self) -> None:
         with suppress(Exception):
             self._client.close(1.0)
+
+
+def _watch_redirects(transport: Transport) -> None:
+    if isinstance(transport, HttpTransport):
+        transport.session.hooks["response"].append(_refuse_lossy_redirect)
+    elif isinstance(transport, CompositeTransport):
+        for member in transport.transports:
+            _watch_redirects(member)
+
+
+def _refuse_lossy_redirect(response: requests.Response, **_: Any) -> None:
+    """It would be followed with a GET, and a login page's 200 would pass for delivery."""
+    if 300 <= response.status_code < 400 and not (
+        response.is_redirect and response.status_code in _REDIRECTS_WITH_BODY
+    ):
+        response.close()
+        raise requests.HTTPError(response=response)
 
 
 def _typed(event: Json) -> RunEvent:

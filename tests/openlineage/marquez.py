@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 NAMESPACE = re.compile(r"[A-Za-z0-9_\-.:/@+;=]{1,1024}")
 STATES = {"COMPLETE": "COMPLETED", "FAIL": "FAILED", "ABORT": "ABORTED"}
 HANG = "hang"
+MOVED = "/moved"
 
 
 class Marquez:
@@ -123,14 +124,23 @@ def serving():
             body = self.rfile.read(int(self.headers["Content-Length"]))
             event = json.loads(body)
             marquez.requests.append((self.path, self.headers.get("Authorization"), len(body)))
-            status = marquez.answer(event, len(body))
+            status = None if self.path == MOVED else marquez.answer(event, len(body))
             if status == HANG:
                 marquez.is_hanging.set()
                 marquez.released.wait()
                 return
             with lock:
                 status = status or marquez.take(event)
+            self._reply(status)
+
+        def do_GET(self):
+            """As a proxy's login page does."""
+            self._reply(200)
+
+        def _reply(self, status):
             self.send_response(status)
+            if 300 <= status < 400:
+                self.send_header("Location", MOVED)
             self.send_header("Content-Length", "0")
             self.end_headers()
 

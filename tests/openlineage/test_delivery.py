@@ -78,7 +78,13 @@ def wide_run():
     return script, {script.translator.node_run_id("model.p.wide"): "select 1 -- " + "x" * 500_000}
 
 
-@pytest.mark.parametrize("status", [401, 404, 429, 500, 503])
+def test_a_redirect_that_keeps_the_event_is_followed(tmp_path, marquez):
+    script, marquez.answer = plain_run("a"), answering(308)
+    assert Site(tmp_path, marquez.url).send(script) == []
+    assert marquez.summary() == summary(script)
+
+
+@pytest.mark.parametrize("status", [301, 302, 401, 404, 429, 500, 503])
 def test_events_wait_out_an_outage_and_go_first_with_the_next_run(tmp_path, marquez, status):
     site, first, second = Site(tmp_path, marquez.url), plain_run("a", "b"), plain_run("c")
     marquez.answer = answering(status)

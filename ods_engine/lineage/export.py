@@ -4,12 +4,20 @@ import uuid
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from openlineage.client.event_v2 import Job, JobEvent, Run, RunEvent, RunState
+from openlineage.client.event_v2 import (
+    InputDataset,
+    Job,
+    JobEvent,
+    OutputDataset,
+    Run,
+    RunEvent,
+    RunState,
+)
 from openlineage.client.generated.job_type_job import JobTypeJobFacet
 from openlineage.client.serde import Serde
 
 from ods_engine.lineage.graph import LineageGraph
-from ods_engine.openlineage.facets import PRODUCER, DatasetFacets
+from ods_engine.openlineage.facets import PRODUCER, DatasetFacets, storable
 
 
 class ExportedEvent(NamedTuple):
@@ -26,7 +34,8 @@ def events(
             continue
         job_type = JobTypeJobFacet("BATCH", "DBT", dataset.kind.upper(), producer=PRODUCER)
         job = Job(job_namespace, dataset.id, facets={"jobType": job_type})
-        inputs, output = facets.inputs(dataset.id), facets.output(dataset.id)
+        inputs = [InputDataset(**storable(each)) for each in facets.inputs(dataset.id)]
+        output = OutputDataset(**storable(facets.output(dataset.id)))
         event: JobEvent | RunEvent
         if as_runs:
             # The same export gives the same runs, so loading it twice adds nothing.

@@ -3,14 +3,13 @@
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from openlineage.client.serde import Serde
 
 from ods_engine.lineage.building import GraphBuilder
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.warehouse_columns import WarehouseColumns
-from ods_engine.openlineage.facets import DatasetFacets
+from ods_engine.openlineage.facets import DatasetFacets, storable
 from ods_engine.openlineage.naming import Naming
 from ods_engine.openlineage.sightings import NodeSighting
 from ods_engine.openlineage.sizes import Json
@@ -20,8 +19,6 @@ from ods_engine.sql.columns.dialects import Rules, rules_for
 from ods_engine.sql.columns.model import TableColumns
 from ods_engine.sql.names import TableName, relation_key
 
-#: Marquez can't store a longer column name, and fails the whole event over one.
-_MAX_COLUMN_CHARS = 255
 #: (name, type), as the warehouse spells them.
 _Columns = tuple[tuple[str, str | None], ...]
 
@@ -69,7 +66,7 @@ class RunDatasets:
     def inputs(self, graph: LineageGraph, node: Node) -> list[Json]:
         if node.id not in graph.datasets:
             return []
-        return [_storable(each) for each in self._facets(graph).inputs(node.id)]
+        return [storable(each) for each in self._facets(graph).inputs(node.id)]
 
     def bare_output(self, graph: LineageGraph, node: Node) -> list[Json]:
         if node.id not in graph.datasets:
@@ -92,7 +89,7 @@ class RunDatasets:
             graph = replace(graph, datasets={**graph.datasets, node.id: dataset})
         elif node.relation and dataset.columns:
             self._derived[node.relation] = tuple(dataset.columns.items())
-        return [_storable(self._facets(graph).output(node.id))]
+        return [storable(self._facets(graph).output(node.id))]
 
     def tested(self, node: Node, sighting: NodeSighting) -> Json:
         columns = self._columns(sighting).of(node.id, node.relation)
@@ -100,7 +97,7 @@ class RunDatasets:
         graph = LineageGraph(self._project, self._project.dialect, {node.id: dataset})
         schema = self._facets(graph).schema(dataset)
         facets = {"schema": Serde.to_dict(schema)} if schema else {}
-        return _storable({**self._naming.of(dataset)._asdict(), "facets": facets})
+        return storable({**self._naming.of(dataset)._asdict(), "facets": facets})
 
     def _facets(self, graph: LineageGraph) -> DatasetFacets:
         return DatasetFacets(graph, self._naming, self._indirect_in_fields)
@@ -119,22 +116,3 @@ class RunDatasets:
         owner = self._project.by_key.get(relation_key(relation))
         kind = "source" if owner and owner.kind == "source" else dataset.kind
         return replace(dataset, relation=relation, node=owner, kind=kind)
-
-
-def _storable(dataset: Any) -> Json:
-    """As JSON, without what Marquez can't keep."""
-    document = Serde.to_dict(dataset)
-    facets = document["facets"]
-    if schema := facets.get("schema"):
-        # Marquez tells fields apart by name and type, and a missing type never equals another.
-        fields = ({"type": "unknown"} | each for each in schema["fields"])
-        schema["fields"] = [each for each in fields if _fits(each["name"])]
-    if lineage := facets.get("columnLineage"):
-        lineage["fields"] = {name: each for name, each in lineage["fields"].items() if _fits(name)}
-        for each in lineage["fields"].values():
-            each["inputFields"] = [used for used in each["inputFields"] if _fits(used["field"])]
-    return document
-
-
-def _fits(column: str) -> bool:
-    return len(column) <= _MAX_COLUMN_CHARS

@@ -15,14 +15,18 @@ from openlineage.client.generated.column_lineage_dataset import (
     Transformation,
 )
 from openlineage.client.generated.schema_dataset import SchemaDatasetFacet, SchemaDatasetFacetFields
+from openlineage.client.serde import Serde
 
 from ods_engine.lineage.graph import Dataset, Edge, LineageGraph
 from ods_engine.lineage.physical import PhysicalLineage
 from ods_engine.openlineage.naming import DatasetName, Naming
+from ods_engine.openlineage.sizes import Json
 from ods_engine.sql.columns.model import Kind
 from ods_engine.version import __version__
 
 PRODUCER = f"pkg:pypi/ods-engine@{__version__}"
+#: Marquez can't store a longer column name, and fails the whole event over one.
+_MAX_COLUMN_CHARS = 255
 
 
 class DatasetFacets:
@@ -96,3 +100,22 @@ class DatasetFacets:
 
 def _transformation(kind: Kind) -> Transformation:
     return Transformation(type="DIRECT" if kind.is_direct else "INDIRECT", subtype=kind.name)
+
+
+def storable(dataset: InputDataset | OutputDataset | Json) -> Json:
+    """As JSON, without what Marquez can't keep."""
+    document = Serde.to_dict(dataset)
+    facets = document["facets"]
+    if schema := facets.get("schema"):
+        # Marquez tells fields apart by name and type, and a missing type never equals another.
+        fields = ({"type": "unknown"} | each for each in schema["fields"])
+        schema["fields"] = [each for each in fields if _fits(each["name"])]
+    if lineage := facets.get("columnLineage"):
+        lineage["fields"] = {name: each for name, each in lineage["fields"].items() if _fits(name)}
+        for each in lineage["fields"].values():
+            each["inputFields"] = [used for used in each["inputFields"] if _fits(used["field"])]
+    return document
+
+
+def _fits(column: str) -> bool:
+    return len(column) <= _MAX_COLUMN_CHARS

@@ -14,6 +14,7 @@ from ods_engine.lineage.graph import Dataset
 from ods_engine.openlineage.naming import Naming
 from ods_engine.project.graph import Node
 from tests.lineage.reading import with_sql
+from tests.openlineage.marquez import Marquez
 
 SPEC = os.environ.get("SCHEMAS_OF_OPENLINEAGE")
 NAMESPACE = "duckdb://trips"
@@ -142,3 +143,15 @@ def test_names_stay_text_in_every_format(builds, altered, tmp_path):
     assert '["#60;b#62;#38;#34;#92;#93; "]' in written("mermaid")
     assert 'label="<b>&amp;\\"\\\\] "' in written("dot")
     assert ">&lt;b&gt;&amp;&quot;\\\\] </td>" in written("dot-columns")
+
+
+def test_exported_runs_pass_the_rules_of_marquez(builds, altered, tmp_path):
+    target = altered(with_sql("done", f"select id, km as {'k' * 256} from trips.main.stg_trips"))
+    builds.lineage(target).export(tmp_path / "events", namespace=NAMESPACE, run_events=True)
+    marquez = Marquez()
+    for line in (tmp_path / "events").read_text().splitlines():
+        event = json.loads(line)
+        event["run"].setdefault("facets", {})
+        marquez.take(event)
+    assert marquez.complaints == []
+    assert ("trips.main.stg_trips", "id", "trips.main.done", "id") in marquez.column_edges

@@ -1,12 +1,14 @@
 """The changes that an impact analysis starts from: named columns, or all that differs."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import cast, get_args
+from typing import Any, cast, get_args
 
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.lineage.graph import Dataset, LineageGraph
+from ods_engine.lineage.hidden_reads import HiddenReadFinder
+from ods_engine.project.graph import Node
 from ods_engine.results.lineage import ChangeKind
 from ods_engine.sql.columns.model import Certainty
 from ods_engine.sql.normal_form import normal_form
@@ -17,6 +19,7 @@ _INERT_CONFIG = {
     *("grants", "group", "meta", "persist_docs", "schema", "state", "tags", "target_database"),
     "target_schema",
 }
+_PLACE_CONFIG = ("alias", "schema", "database")
 
 
 @dataclass
@@ -67,8 +70,16 @@ def named_changes(graph: LineageGraph, specs: Iterable[str]) -> dict[str, Differ
         is_absent = dataset.columns is not None and column not in graph.column_names(dataset)
         if word != "added" and is_absent and not _is_still_read(graph, dataset, column):
             raise graph.no_such_column(dataset, column, "For a new column, add `=added`.")
-        changes.setdefault(dataset.id, Difference()).mark(column, cast(ChangeKind, word))
+        for each in _same_table(graph, dataset):
+            changes.setdefault(each.id, Difference()).mark(column, cast(ChangeKind, word))
     return changes
+
+
+def _same_table(graph: LineageGraph, dataset: Dataset) -> list[Dataset]:
+    """A source can be a seed, a model or another source, each with readers of its own."""
+    if dataset.kind != "source" or dataset.relation is None:
+        return [dataset]
+    return [each for each in graph.datasets.values() if each.relation == dataset.relation]
 
 
 def _is_still_read(graph: LineageGraph, dataset: Dataset, column: str) -> bool:
@@ -88,6 +99,7 @@ def differences(
     """How each dataset differs from the base's, and the ids of those whose own code does."""
     found: dict[str, Difference] = {}
     edited = []
+    finders = [HiddenReadFinder(graph.project, graph.dialect) for graph in (base, current)]
     for key, now in current.datasets.items():
         before = base.datasets.get(key)
         if before is None:
@@ -96,11 +108,59 @@ def differences(
         else:
             is_edited = _code(before, base) != _code(now, current) or _lacks_sql(before, now)
             difference = _difference(before, now, is_edited)
+            if before.node and now.node and (why := _other_edit(before.node, now.node, *finders)):
+                is_edited, difference.rows = True, difference.rows or why
         if difference:
             found[key] = difference
             if is_edited or not now.is_query:
                 edited.append(key)
     return found, edited
+
+
+def _other_edit(
+    before: Node, now: Node, base: HiddenReadFinder, current: HiddenReadFinder
+) -> str | None:
+    """A change that neither the SQL nor the rendered config shows."""
+    if _has_moved(before, now):
+        return "it is another table now"
+    if _contract(before) != _contract(now):
+        return "its contract changed"
+    if now.kind != "source" and base.macros_around(before) != current.macros_around(now):
+        return "a macro of its hooks, its materialization or its other branch changed"
+    return None
+
+
+def _has_moved(*versions: Node) -> bool:
+    """Goes by what the project says, before each target fills it in."""
+    if versions[0].kind != "source":
+        written = [each.raw.get("unrendered_config") or {} for each in versions]
+        keys: Iterable[str] = _PLACE_CONFIG
+    else:
+        written = [each.raw for each in versions]
+        # dbt has recorded these since 1.9.
+        is_recorded = all("unrendered_schema" in each for each in written)
+        keys = ("unrendered_schema", "unrendered_database") if is_recorded else ("schema",)
+    return any(written[0].get(key) != written[1].get(key) for key in keys)
+
+
+def _contract(node: Node) -> object:
+    """dbt creates the table from these."""
+    if not (node.config.get("contract") or {}).get("enforced"):
+        return None
+    columns = (node.raw.get("columns") or {}).items()
+    return _constraints(node.raw), [
+        (name, column.get("data_type"), _constraints(column)) for name, column in columns
+    ]
+
+
+def _constraints(owner: Mapping[str, Any]) -> list[object]:
+    # A foreign key's table is in the target's schema.
+    return [
+        (each.get("type"), each.get("columns") or None, each.get("expression"))
+        if each.get("type") != "foreign_key"
+        else (each.get("type"), each.get("columns") or None)
+        for each in owner.get("constraints") or ()
+    ]
 
 
 def _lacks_sql(*versions: Dataset) -> bool:

@@ -10,9 +10,19 @@ from ods_engine.sql.reads import hook_statements
 
 _COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
 _JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
-_WORD = re.compile(r"\w+")
-_QUERY_CALLS = {"run_query", "statement", "load_result"}
-_LISTING_CALLS = {"get_columns_in_relation", "get_columns_in_query", "get_missing_columns"}
+#: `execute` alone is Jinja's flag, so the adapter's method is one word here.
+_WORD = re.compile(r"adapter\.execute\b|\w+")
+_QUERY_CALLS = {"run_query", "statement", "load_result", "adapter.execute"}
+_LISTING_CALLS = {
+    *("get_columns_in_relation", "get_columns_in_query", "get_missing_columns"),
+    *("get_column_schema_from_query", "get_columns_in_select_sql"),
+}
+#: Config whose text never reaches the warehouse as a column's name.
+_PROSE = {
+    *("access", "alias", "database", "description", "docs", "grants", "group", "materialized"),
+    *("meta", "on_configuration_change", "on_schema_change", "schema", "tags"),
+}
+_REPLACED_WHOLE = ("table", "view", "ephemeral", "materialized_view", "dynamic_table")
 _DBT_PACKAGES = ("dbt", "dbt_postgres", "dbt_spark")
 
 
@@ -25,7 +35,7 @@ class HiddenReads(NamedTuple):
     has_hook: bool = False
     #: Each run adds to what earlier runs left.
     accumulates: bool = False
-    #: For such a model, its code and config in lower case: the other branch is in there.
+    #: Its config in lower case. For such a model also its code: the other branch is in there.
     text: str = ""
 
     def may_mention(self, column: str) -> bool:
@@ -37,6 +47,7 @@ class HiddenReadFinder:
 
     def __init__(self, project: Project, dialect: str) -> None:
         self._dialect = dialect
+        self._adapter = project.adapter
         self._macros: defaultdict[str, list[str]] = defaultdict(list)
         for macro in project.macros.values():
             if macro.package not in (*_DBT_PACKAGES, f"dbt_{project.adapter}"):
@@ -51,7 +62,9 @@ class HiddenReadFinder:
             return HiddenReads()
         if node.id not in self._found:
             texts, words = self._follow(node.code)
-            accumulates = node.has_branches or node.kind == "snapshot"
+            accumulates = _accumulates(node)
+            config = {key: value for key, value in node.config.items() if key not in _PROSE}
+            unseen = [*(texts if accumulates else ()), *self.macros_around(node)]
             self._found[node.id] = HiddenReads(
                 queries=bool(words & _QUERY_CALLS),
                 lists_columns=bool(words & _LISTING_CALLS),
@@ -59,9 +72,17 @@ class HiddenReadFinder:
                     hook_statements(_JINJA.sub("x", hook), self._dialect) for hook in node.hooks
                 ),
                 accumulates=accumulates,
-                text="\n".join([*texts, *strings_in(node.config)]).lower() if accumulates else "",
+                text="\n".join([*unseen, *strings_in(config)]).lower(),
             )
         return self._found[node.id]
+
+    def macros_around(self, node: Node) -> list[str]:
+        """The code of the project's macros that run with a node, outside its compiled SQL."""
+        names = [f"materialization_{node.materialized}_{to}" for to in (self._adapter, "default")]
+        names.append(f"get_incremental_{node.config.get('incremental_strategy')}_sql")
+        starts = ["{{ " + " ".join(names) + " }}", *node.hooks]
+        starts += [node.code] if _accumulates(node) else []
+        return sorted(self._follow("\n".join(starts))[0][1:])
 
     def _follow(self, code: str) -> tuple[list[str], set[str]]:
         """The code with every macro that it can reach, and the words in their Jinja."""
@@ -74,3 +95,10 @@ class HiddenReadFinder:
             words |= new
             texts += (macro for word in new for macro in self._macros.get(word, ()))
         return texts, words
+
+
+def _accumulates(node: Node) -> bool:
+    """So may any materialization that we don't know."""
+    if node.materialized == "incremental":
+        return node.config.get("full_refresh") is not True
+    return node.kind != "seed" and node.materialized not in _REPLACED_WHOLE

@@ -52,6 +52,7 @@ def impact_report(
         for key, dataset in graph.datasets.items()
         if (key in nodes or key in origins) and dataset.node and dataset.node.is_buildable
     ]
+    to_build += _bound_views(graph, to_build)
     near = reached | {reader.node for reader in pruned}
     return ImpactReport(
         summary=summary,
@@ -96,6 +97,22 @@ def impact_report(
         if to_build
         else None,
     )
+
+
+def _bound_views(graph: LineageGraph, rebuilt: Collection[Dataset]) -> list[Dataset]:
+    """Views that go when dbt drops a table with `cascade`, whichever columns they use."""
+    if graph.project.adapter not in ("postgres", "redshift"):
+        return []
+    dropped, views = {dataset.id for dataset in rebuilt}, []
+    for dataset in graph.datasets.values():
+        node = dataset.node
+        if node is None or dataset.id in dropped or dropped.isdisjoint(dataset.parents):
+            continue
+        is_bound = node.materialized.endswith("view") and node.config.get("bind") is not False
+        if is_bound or dataset.is_ephemeral or dataset.mirrors:
+            dropped.add(dataset.id)
+            views += [dataset] if is_bound else []
+    return views
 
 
 def _is_deleted(dataset: Dataset, graph: LineageGraph) -> bool:

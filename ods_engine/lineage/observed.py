@@ -98,9 +98,10 @@ def stitched(graph: LineageGraph, observed: Observed, trusted: bool) -> LineageG
 def _observed_analysis(
     model: Dataset, inputs: dict[str | None, set[Input]], trusted: bool
 ) -> QueryAnalysis:
-    named: defaultdict[str, set[str]] = defaultdict(set)
-    for item in set().union(*inputs.values()):
-        named[item.table].add(item.column)
+    # An export shows that a column was read. Only the SQL shows that it is named.
+    known = {use.table: use for use in model.analysis.tables} if model.analysis else {}
+    seen = {item.table for items in inputs.values() for item in items}
+    tables = sorted(seen if trusted else {*seen, *known})
     rows = Certainty.INFERRED if trusted else Certainty.UNKNOWN
     return QueryAnalysis(
         columns=tuple(
@@ -108,7 +109,7 @@ def _observed_analysis(
             for name in sorted(filter(None, inputs))
         ),
         rows=Derivation(tuple(sorted(inputs.get(None, ()))), "", rows),
-        tables=tuple(TableUse(table, tuple(sorted(named[table]))) for table in sorted(named)),
+        tables=tuple(known.get(table) or TableUse(table) for table in tables),
         notes=model.analysis.notes if model.analysis else (),
     )
 
@@ -136,6 +137,7 @@ def compare_report(
         warnings=list(graph.warnings),
         records=observed.records,
         skipped=observed.skipped,
+        observed_between=observed.between,
         precision=_share(totals.matched, totals.unobserved),
         recall=_share(totals.matched + totals.matched_indirect, totals.missing),
         comparison=totals,

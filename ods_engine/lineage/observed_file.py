@@ -5,7 +5,9 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +42,8 @@ class Observed:
     #: Plain reads, and reads from a path.
     skipped: int
     edges: tuple[ObservedEdge, ...]
+    #: Its first and last `event_time`, as the file has them.
+    between: tuple[str, str] | None
 
 
 def read_observed(path: Path) -> Observed:
@@ -48,16 +52,28 @@ def read_observed(path: Path) -> Observed:
         raise _unreadable(path, "is of an unknown type", "save it as .csv, .json or .ndjson")
     text = _read_text(path)
     edges: dict[ObservedEdge, None] = {}
+    times: set[str] = set()
     records = skipped = 0
     for row in _json_rows(text, path) if "json" in suffix else _csv_rows(text, path):
         records += 1
+        times.add(row.get("event_time") or row.get("event_date", ""))
         source, target = _table(row, "source"), _table(row, "target")
         if source and target:
             column, output = (row.get(f"{side}_column_name") for side in ("source", "target"))
             edges[ObservedEdge(source, column or None, target, output or None)] = None
         else:
             skipped += 1
-    return Observed(path, records, skipped, tuple(edges))
+    return Observed(path, records, skipped, tuple(edges), _span(times))
+
+
+def _span(times: Iterable[str]) -> tuple[str, str] | None:
+    """Only ISO 8601 counts: a spreadsheet's `01/02/2026` could be either day."""
+    moments = []
+    for text in times:
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(text)
+            moments.append((moment if moment.tzinfo else moment.replace(tzinfo=UTC), text))
+    return (min(moments)[1], max(moments)[1]) if moments else None
 
 
 def _unreadable(path: Path, problem: str, hint: str) -> OdsError:
@@ -129,7 +145,7 @@ def _csv_rows(text: str, path: Path) -> Iterator[Mapping[str, str]]:
             problem = f"is not valid CSV at line {rows.line_num}: {error}"
             raise _unreadable(path, problem, "export it again") from error
         return
-    raise _unreadable(path, "has no row of headings", _NEEDED)
+    raise _unreadable(path, "has no row of headings for both tables and columns", _NEEDED)
 
 
 def _json_rows(text: str, path: Path) -> list[Mapping[str, str]]:

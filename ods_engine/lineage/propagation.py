@@ -53,7 +53,9 @@ def propagate(
                 reader.run()
                 # Once a column has gone, an opaque model may be mended by dropping any of its own.
                 reader.effect.difference.unknown_list |= (
-                    drops and dataset.is_opaque and bool(reader.effect.causes)
+                    drops
+                    and (dataset.is_opaque or dataset.is_observed)
+                    and bool(reader.effect.causes)
                 )
                 effects[dataset.id] = reader.effect
                 total.merge(reader.effect.difference)
@@ -116,6 +118,7 @@ class _Reader:
         if change.rows:
             self._all_rows("rows", f"any row of {parent.name} may change", parent)
         if self._hidden.has_hook:
+            self._judge("unknown" if "removed" in change.columns.values() else "affected")
             self._all_rows("hidden", f"its hook can read any column of {parent.name}", parent)
         for column, kind in change.columns.items():
             self._follow_column(parent, column, kind, use)
@@ -173,9 +176,21 @@ class _Reader:
         elif kind == "added":
             for output in passed_on:
                 difference.mark(output, "added")
-        if not edges and self._hidden.may_mention(column):
-            message = f"its config or its other branch may use {name}"
-            self._all_rows("hidden", message, parent)
+        self._follow_unseen(parent, column, kind, bool(edges))
+
+    def _follow_unseen(self, parent: Dataset, column: str, kind: ChangeKind, is_used: bool) -> None:
+        """What its query doesn't show: config, hooks, another branch, or all of its code."""
+        name = f"{parent.name}.{column}"
+        if self._dataset.is_observed and kind == "added":
+            message = f"what was observed can't show what it does with the new {name}"
+            self._lose_track("opaque", message, parent, True)
+        elif self._dataset.is_observed and kind == "removed" and is_used:
+            self._judge("unknown")
+        may_break = kind == "removed" and (is_used or self._hidden.accumulates)
+        may_read = not is_used and self._hidden.accumulates
+        if (may_break or may_read) and self._hidden.may_mention(column):
+            self._judge("unknown" if may_break else "affected")
+            self._all_rows("hidden", f"its config, hooks or other branch may use {name}", parent)
 
     def _follow_list(self, parent: Dataset, change: Difference, use: TableUse) -> None:
         difference = self.effect.difference

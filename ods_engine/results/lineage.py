@@ -243,6 +243,8 @@ class Comparison(Result):
 class CompareReport(LineageReport):
     records: int
     skipped: int
+    #: The export's first and last `event_time`, if it has any in ISO 8601.
+    observed_between: tuple[str, str] | None = None
     precision: float | None
     recall: float | None
     comparison: Comparison

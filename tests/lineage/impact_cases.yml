@@ -13,9 +13,9 @@
     scored: unknown
     ranked: unknown
 
-- name: a dropped column that only stars pass on
+- name: a dropped column that a star passes on, and that an uncompiled branch names
   columns: [stg_trips.memo=removed]
-  verdicts: {wide: loses_column, growing: affected}
+  verdicts: {wide: loses_column, growing: unknown}
 
 - name: the reader of an opaque model may break after a drop
   columns: [wide.fare=removed]
@@ -64,3 +64,11 @@
 - name: a table that SQL names directly, and a hook that could read it
   columns: [raw.notes.body]
   verdicts: {noted: affected, hooked: affected}
+
+- name: a source reaches the readers of the seed that is the same table
+  columns: [loaded.people.name]
+  verdicts: {names: unknown, cities: affected, listed: affected}
+
+- name: a hook may name a dropped column
+  columns: [noted.body=removed]
+  verdicts: {hooked: unknown}

@@ -19,3 +19,20 @@ def with_sql(node_name, sql):
         manifest["nodes"][f"model.demo.{node_name}"]["compiled_code"] = sql
 
     return change
+
+
+def patched(*patches):
+    """Lays each patch over a manifest, key by key."""
+
+    def lay(patch, target):
+        for key, value in patch.items():
+            if isinstance(value, dict) and isinstance(target.get(key), dict):
+                lay(value, target[key])
+            else:
+                target[key] = value
+
+    def change(manifest):
+        for patch in patches:
+            lay(patch, manifest)
+
+    return change

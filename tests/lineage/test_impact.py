@@ -4,9 +4,10 @@ import pytest
 import yaml
 
 from ods_engine import ErrorCode, OdsError
-from tests.lineage.reading import verdicts, with_sql
+from tests.lineage.reading import patched, verdicts, with_sql
 
 CASES = yaml.safe_load((Path(__file__).parent / "impact_cases.yml").read_text())
+BASE_CASES = yaml.safe_load((Path(__file__).parent / "base_cases.yml").read_text())
 
 
 @pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])
@@ -45,6 +46,39 @@ def test_a_model_that_reads_itself_comes_to_an_end(builds, altered):
     sql = "select n.body, me.body as before from raw.notes n, trips.main.noted me"
     report = builds.lineage(altered(with_sql("noted", sql))).impact(["raw.notes.body"])
     assert report.impact.nodes["model.demo.noted"].changed_columns == ["before", "body"]
+
+
+@pytest.mark.parametrize(
+    "config",
+    [{"indexes": [{"columns": ["memo"]}]}, {"post-hook": ["create index i on {{ this }} (memo)"]}],
+)
+def test_config_can_name_a_column_that_a_star_loses(builds, altered, config):
+    target = altered(lambda manifest: manifest["nodes"]["model.demo.wide"]["config"].update(config))
+    assert verdicts(builds.lineage(target).impact(["stg_trips.memo=removed"]))["wide"] == "unknown"
+
+
+def test_a_run_of_an_unknown_materialization_can_add_rows(builds, altered):
+    change = patched({"nodes": {"model.demo.wide": {"config": {"materialized": "by_period"}}}})
+    assert "fares" in verdicts(builds.lineage(altered(change)).impact(["stg_trips.memo"]))
+
+
+def test_a_query_through_the_adapter_can_read_any_column(builds, altered):
+    def change(manifest):
+        manifest["nodes"]["model.demo.done"]["raw_code"] += "{% do adapter.execute('select 1') %}"
+
+    assert "done" in verdicts(builds.lineage(altered(change)).impact(["stg_trips.fare"]))
+
+
+def test_the_command_restores_views_that_postgres_drops_with_their_table(builds, altered):
+    def change(manifest):
+        manifest["metadata"]["adapter_type"] = "postgres"
+        for name, node in manifest["nodes"].items():
+            if node["config"].get("materialized") == "view" and not name.endswith(".fares"):
+                node["config"]["materialized"] = "table"
+        manifest["nodes"]["model.demo.fares"]["config"]["materialized"] = "view"
+
+    report = builds.lineage(altered(change)).impact(["wide.doubled"])
+    assert (report.run, report.command) == ([], "ods state build -s wide fares")
 
 
 @pytest.mark.parametrize(
@@ -108,3 +142,10 @@ class TestAgainstABase:
             "model.demo.lucky",
             "seed.demo.riders",
         ]
+
+    @pytest.mark.parametrize("case", BASE_CASES, ids=[case["name"] for case in BASE_CASES])
+    def test_a_change_that_the_sql_does_not_show(self, builds, altered, tmp_path, case):
+        before = altered(patched(case.get("both", {}), case["base"])).rename(tmp_path / "base")
+        report = builds.lineage(altered(patched(case.get("both", {})))).impact(base=before)
+        assert report.changed_models == case["changed"]
+        assert {f"model.demo.{name}" for name in case["run"]} <= set(report.run)

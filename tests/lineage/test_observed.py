@@ -4,7 +4,7 @@ import pytest
 
 from ods_engine import ErrorCode, OdsError
 from ods_engine.lineage.observed_file import read_observed
-from tests.lineage.reading import inputs_of, verdicts
+from tests.lineage.reading import inputs_of, verdicts, with_sql
 
 HEADINGS = [
     "source_table_full_name",
@@ -129,3 +129,25 @@ def test_observed_lineage_is_shown_but_skips_nothing_until_it_is_trusted(builds,
     trusted = builds.lineage(observed=export, trust_observed=True)
     assert verdicts(trusted.impact(["fares.fare"])) == {}
     assert set(verdicts(trusted.impact(["fares.id"]))) == {"scored", "ranked"}
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+@pytest.mark.parametrize("spec", ["fares.id=removed", "fares.tip=added"])
+def test_an_export_cannot_show_what_another_column_list_does(builds, export, spec, trusted):
+    lineage = builds.lineage(observed=export, trust_observed=trusted)
+    assert verdicts(lineage.impact([spec])) == {"scored": "unknown", "ranked": "unknown"}
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_an_export_never_hides_a_name_in_the_sql(builds, altered, export, trusted):
+    target = altered(with_sql("done", "select id, memo, columns('k.*') from trips.main.stg_trips"))
+    lineage = builds.lineage(target, observed=export, trust_observed=trusted)
+    assert verdicts(lineage.impact(["stg_trips.memo=removed"]))["done"] == "breaks"
+
+
+def test_compare_gives_the_span_of_times_that_are_not_ambiguous(builds, export):
+    assert builds.lineage(observed=export).compare().observed_between is None
+    times = ["2026-01-02 01:00:00", "2026-01-02T03:00:00+09:00", "01/02/2025", ""]
+    rows = [[*ROWS[0], time] for time in times]
+    export.write_text(table(headings=[*HEADINGS, "event_time"], rows=rows))
+    assert builds.lineage(observed=export).compare().observed_between == (times[1], times[0])

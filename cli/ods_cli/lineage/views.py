@@ -170,6 +170,7 @@ def compare_view(report: CompareReport) -> View:
     yield Fields(
         {
             "records": f"{report.records} read, {report.skipped} without two tables",
+            "observed between": " and ".join(report.observed_between or ()) or None,
             "edges": f"{totals.matched} matched, {totals.matched_indirect} matched as indirect, "
             f"{totals.missing} missed, {totals.unobserved} not observed",
             "tables outside the project": totals.outside_project or None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextvars
+import gc
 import os
 import sys
 import threading
@@ -13,15 +14,21 @@ from .channel import Channel
 
 
 def serve(channel: Channel, args: list[str]) -> None:
+    # Importing dbt makes many objects and no garbage; collecting meanwhile costs a fifth of it.
+    gc.disable()
     try:
         from . import internals
 
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
         internals.install(Gate(channel))
     except Exception as error:
         channel.send("unsupported", reason=f"{type(error).__name__}: {error}")
     else:
         succeeded, failure = internals.invoke(args)
         channel.send("finished", succeeded=succeeded, error=failure)
+    _exit()
 
 
 class Gate:
@@ -107,7 +114,7 @@ class Gate:
 
 
 def _exit() -> None:
-    # Unwinding through dbt would report an error, and overwrite run_results.json.
+    """Ends the process without unwinding: from inside dbt, that would report an error."""
     atexit._run_exitfuncs()
     sys.stdout.flush()
     sys.stderr.flush()

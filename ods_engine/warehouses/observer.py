@@ -46,6 +46,7 @@ class Observer:
         self._budget = budget
         self._warn = warn
         self._warehouse = WAREHOUSES.get(world.project.adapter)
+        self._failures: set[Failure] = set()
         self._entries: dict[str, CatalogEntry] = {}
         #: True once nodes are building, when the SQL of the project's own views isn't worth a lock.
         self.is_busy = False
@@ -321,7 +322,10 @@ class Observer:
 
     def _rows(self, answer: Answer, purpose: str) -> list[Row] | None:
         if isinstance(answer, Failure):
-            self._warn(f"couldn't {purpose}, so what depends on it is built: {answer.message}")
+            # A lost connection fails every probe in the same words.
+            if answer not in self._failures:
+                self._warn(f"couldn't {purpose}, so what depends on it is built: {answer.message}")
+            self._failures.add(answer)
             return None
         return answer
 

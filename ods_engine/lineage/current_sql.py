@@ -14,16 +14,13 @@ from typing import Any
 
 from sqlglot.tokenizer_core import TokenType
 
-from ods_engine.digests import keyed_digest
 from ods_engine.errors import OdsError
 from ods_engine.lineage.graph import EPHEMERAL_PREFIX, QUERY_KINDS
 from ods_engine.offline.desk import Desk, existing_store
 from ods_engine.planning.fingerprints import ALGORITHM
 from ods_engine.planning.planner import record_key
 from ods_engine.project.graph import Node, Project
-from ods_engine.runs.workspace import digest_key
 from ods_engine.settings import Settings
-from ods_engine.sql.normal_form import normal_form
 from ods_engine.sql.parsing import MAX_SQL_CHARS, UnreadableSqlError, tokenize
 
 log = logging.getLogger(__name__)
@@ -56,7 +53,6 @@ def _recorded(
         if database is None:
             return
         desk = Desk(settings, project, database, vars, None)
-        key = digest_key(settings, database)
     records = desk.records.by_key if desk.records else {}
     for node in nodes:
         record = records.get(record_key(project, node))
@@ -73,7 +69,7 @@ def _recorded(
             if name in ("sql", "sql_incremental") and basis is not None and part.basis == basis
         }
         for sql in _candidates(node, project, settings.target_dir) if digests else ():
-            if keyed_digest(key, normal_form(sql, project.dialect)) in digests:
+            if desk.planner.fingerprinter.sql_digest(sql) in digests:
                 yield node.id, sql
                 break
 

@@ -135,9 +135,9 @@ class Fingerprinter:
             branches = {"full": rendering.other_branch, "incremental": rendering.sql}
         elif rendering.branch == "unknown" and not self._artifact_sql_is_whole(node):
             branches = {"full": None, "incremental": None}
-        components = {"sql": Component(rendered=self._hash_sql(branches["full"]), basis=basis)}
+        components = {"sql": Component(rendered=self.sql_digest(branches["full"]), basis=basis)}
         if node.has_branches:
-            rendered = self._hash_sql(branches["incremental"])
+            rendered = self.sql_digest(branches["incremental"])
             components["sql_incremental"] = Component(rendered=rendered, basis=basis)
         return components
 
@@ -155,7 +155,7 @@ class Fingerprinter:
         basis = self._basis(self._hook_reach(node), [node], lambda n: n.hooks)
         if rendering.hooks is None:
             return {"hooks": Component(basis=basis)}
-        rendered = self._hash([self._hash_sql(hook) for hook in rendering.hooks])
+        rendered = self._hash([self.sql_digest(hook) for hook in rendering.hooks])
         return {"hooks": Component(rendered=rendered, basis=basis)}
 
     def _fixed(self, node: Node) -> dict[str, str]:
@@ -254,7 +254,8 @@ class Fingerprinter:
         parents = node.parents[:1] if node.kind == "unit_test" else ()
         return [self._project.nodes[parent] for parent in parents if parent in self._project.nodes]
 
-    def _hash_sql(self, sql: str | None) -> str | None:
+    def sql_digest(self, sql: str | None) -> str | None:
+        """What a component's `rendered` holds for this SQL."""
         return None if sql is None else self._hash(normal_form(sql, self._project.dialect))
 
     def _hash(self, *values: object) -> str:

@@ -71,6 +71,11 @@ class Node:
         return relation_key(self.relation) if self.relation else None
 
     @property
+    def file(self) -> str:
+        """Its path inside its package, with forward slashes wherever dbt ran."""
+        return str(self.raw.get("original_file_path")).replace("\\", "/")
+
+    @property
     def hooks(self) -> list[str]:
         hooks = [*(self.config.get("pre-hook") or []), *(self.config.get("post-hook") or [])]
         return [hook["sql"] if isinstance(hook, Mapping) else str(hook) for hook in hooks]

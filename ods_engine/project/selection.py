@@ -57,7 +57,7 @@ def _matches(node: Node, method: str, value: str) -> bool:
     if method == "tag":
         return any(fnmatchcase(tag, value) for tag in node.raw.get("tags") or [])
     if method == "path":
-        path = PurePosixPath(str(node.raw.get("original_file_path")).replace("\\", "/"))
+        path = PurePosixPath(node.file)
         wanted = str(PurePosixPath(value))
         return any(fnmatchcase(str(place), wanted) for place in (path, *path.parents))
     if node.kind == "source":
@@ -72,7 +72,7 @@ def _matches(node: Node, method: str, value: str) -> bool:
 def exact_selector(node: Node) -> str:
     """A dbt selector for this node alone. The file tells it from a folder of the same name."""
     fqn = ".".join(node.raw.get("fqn") or [node.name])
-    file = PurePosixPath(str(node.raw.get("original_file_path")).replace("\\", "/")).name
+    file = PurePosixPath(node.file).name
     # Spaces, commas and graph operators would split the selector; `?` matches them.
     fqn, file = (re.sub(r"[^\w.-]", "?", text) for text in (fqn, file))
     return f"fqn:{fqn},resource_type:{node.kind},file:{file}"

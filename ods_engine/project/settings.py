@@ -90,7 +90,7 @@ def seed_digest(seed: Node, settings: ProjectSettings | None) -> str | None:
     """A hash of the file at any size, read as dbt reads it: without a BOM, and CRLF as LF."""
     folder = settings.package_dirs.get(str(seed.raw.get("package_name"))) if settings else None
     folder = folder or Path(str(seed.raw.get("root_path")))
-    path = folder / str(seed.raw.get("original_file_path")).replace("\\", "/")
+    path = folder / seed.file
     hasher = hashlib.sha256()
     try:
         # Latin-1 maps each byte to itself, and text mode translates the line ends.
@@ -109,7 +109,7 @@ def newer_file(
 ) -> Path | None:
     """A project file, with one of these endings, saved after the manifest was written."""
     folders = {
-        str(node.raw.get("original_file_path")).replace("\\", "/").partition("/")[0]
+        node.file.partition("/")[0]
         for node in project.nodes.values()
         if node.raw.get("package_name") == project.name
     }

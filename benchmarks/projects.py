@@ -16,6 +16,11 @@ import yaml
 NAME = "bench"
 MODELS_PER_SOURCE = 10
 VIEW_SHARE = 0.3
+# Without a load time, opendatasuite would rebuild every reader of a source.
+LOAD_TIME = {
+    "loaded_at_field": "loaded_at",
+    "freshness": {"warn_after": {"count": 100_000, "period": "day"}},
+}
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,8 @@ class Project:
             statements += [
                 f"drop table if exists raw.{source} cascade",
                 f"create table raw.{source} as"
-                f" select n as id, n % 17 as category, (n * {position + 3}) % 1000 as amount"
+                f" select n as id, n % 17 as category, (n * {position + 3}) % 1000 as amount,"
+                " timestamp '2026-01-01' as loaded_at"
                 f" from generate_series(1, {rows}) as series(n)",
             ]
         self._execute(";\n".join(statements))
@@ -101,7 +107,9 @@ def generate(
         "profiles.yml": {NAME: {"target": "dev", "outputs": {"dev": output}}},
         "models/schema.yml": {
             "version": 2,
-            "sources": [{"name": "raw", "tables": [{"name": name} for name in sources]}],
+            "sources": [
+                {"name": "raw", "config": LOAD_TIME, "tables": [{"name": name} for name in sources]}
+            ],
             "models": [{"name": name, "columns": tested_id} for name in names],
         },
     }

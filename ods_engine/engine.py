@@ -1,4 +1,9 @@
-"""The one door into ODS, for the command line, orchestrators and your own code."""
+"""The one door into ODS, for the command line, orchestrators and your own code.
+
+Each method imports what it needs: all of it together takes longer to load than some take to run.
+"""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,43 +15,40 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ods_engine.config import Config, load_config
 from ods_engine.dbt.invocation import Invocation, parse_vars
-from ods_engine.export.exporting import export
-from ods_engine.offline import history, origins, plans, recording
-from ods_engine.offline.desk import Desk, artifact_project, existing_store, project_name
+from ods_engine.dbt.worker_process import start_early
 from ods_engine.options import Command, ParentRun, RunOptions
-from ods_engine.results.base import RunOrigin
-from ods_engine.results.events import RunEvent
-from ods_engine.results.export import ExportReport
-from ods_engine.results.history import (
-    BackupReport,
-    DiffReport,
-    DoctorReport,
-    HistoryReport,
-    NodeHistoryReport,
-    OriginOutcome,
-    ResetReport,
-    RunHistoryReport,
-    RunSummary,
-    SavingsReport,
-)
-from ods_engine.results.openlineage import FlushReport
-from ods_engine.results.plan import (
-    ExplainReport,
-    GraphReport,
-    PlanReport,
-    PoliciesReport,
-    Question,
-)
-from ods_engine.results.run import RecordReport
-from ods_engine.runs.stream import Run
-from ods_engine.runs.workspace import find_freshness
 from ods_engine.settings import resolve_settings
-from ods_engine.store import upkeep
-from ods_engine.store.database import Database
-from ods_engine.store.runs import Runs
 
 if TYPE_CHECKING:
     from ods_engine.lineage import Lineage
+    from ods_engine.offline.desk import Desk
+    from ods_engine.results.base import RunOrigin
+    from ods_engine.results.events import RunEvent
+    from ods_engine.results.export import ExportReport
+    from ods_engine.results.history import (
+        BackupReport,
+        DiffReport,
+        DoctorReport,
+        HistoryReport,
+        NodeHistoryReport,
+        OriginOutcome,
+        ResetReport,
+        RunHistoryReport,
+        RunSummary,
+        SavingsReport,
+    )
+    from ods_engine.results.openlineage import FlushReport
+    from ods_engine.results.plan import (
+        ExplainReport,
+        GraphReport,
+        PlanReport,
+        PoliciesReport,
+        Question,
+    )
+    from ods_engine.results.run import RecordReport
+    from ods_engine.runs.stream import Run
+    from ods_engine.store.database import Database
+    from ods_engine.store.runs import Runs
 
 Vars = str | Mapping[str, Any] | None
 AnyPath = str | Path | None
@@ -93,14 +95,26 @@ class Engine:
 
     def run(self, command: Command = "build", options: RunOptions | None = None) -> Run:
         """Starts the dbt command on what needs it. Iterate over the result for its events."""
-        options = options or RunOptions()
-        options = replace(options, origin=options.origin or origins.origin_from(self._settings.env))
-        return Run(Invocation(self._settings, command, options))
+        invocation = Invocation(self._settings, command, options or RunOptions())
+        worker = start_early(invocation)
+        try:
+            from ods_engine.offline.origins import origin_from
+            from ods_engine.runs.stream import Run
+
+            origin = invocation.options.origin or origin_from(self._settings.env)
+            invocation.options = replace(invocation.options, origin=origin)
+            return Run(invocation, worker)
+        except BaseException:
+            if worker is not None:
+                worker.close()
+            raise
 
     def plan(
         self, select: Sequence[str] = (), *, vars: Vars = None, sources: AnyPath = None
     ) -> PlanReport:
         """From the artifacts and the store alone. For a checked plan, `run` with `dry_run`."""
+        from ods_engine.offline import plans
+
         with self._desk(vars, sources) as desk:
             return plans.plan(desk, [select] if isinstance(select, str) else select)
 
@@ -112,6 +126,8 @@ class Engine:
         vars: Vars = None,
         sources: AnyPath = None,
     ) -> ExplainReport:
+        from ods_engine.offline import plans
+
         with self._desk(vars, sources) as desk:
             return plans.explain(desk, node, question)
 
@@ -124,6 +140,8 @@ class Engine:
         vars: Vars = None,
         sources: AnyPath = None,
     ) -> GraphReport:
+        from ods_engine.offline import plans
+
         with self._desk(vars, sources) as desk:
             return plans.graph(desk, select, changed_only, format)
 
@@ -136,6 +154,9 @@ class Engine:
         sources: AnyPath = None,
     ) -> DiffReport:
         """Between two snapshots, or with no `to_snapshot`, up to the project as it is now."""
+        from ods_engine.offline import history
+        from ods_engine.offline.desk import artifact_project
+
         if to_snapshot is None:
             with self._desk(vars, sources) as desk:
                 return history.diff_project(desk, from_snapshot)
@@ -145,6 +166,9 @@ class Engine:
             return history.diff_snapshots(runs, project, scope, from_snapshot, to_snapshot)
 
     def policies(self, models: Sequence[str] = ()) -> PoliciesReport:
+        from ods_engine.offline import plans
+        from ods_engine.offline.desk import artifact_project
+
         settings = self._settings
         return plans.policies(
             artifact_project(settings), settings.show(settings.target_dir), models
@@ -157,7 +181,7 @@ class Engine:
         observed: AnyPath = None,
         trust_observed: bool = False,
         vars: Vars = None,
-    ) -> "Lineage":
+    ) -> Lineage:
         """Column lineage. `vars` are those of the last build, if it had any."""
         from ods_engine.lineage import Lineage
 
@@ -184,17 +208,24 @@ class Engine:
         `between` refuses the artifacts of a run from any other time. `openlineage` also sends the
         run's events, under `parent`.
         """
+        from ods_engine.offline import origins, recording
+
         origin = origin or origins.origin_from(self._settings.env)
         request = recording.Request(run_results, sources, origin, between, openlineage, parent)
         return recording.record(self._settings, request)
 
     def find_runs(self, origin: RunOrigin) -> list[RunSummary]:
         """Newest first. An origin without a task or an attempt stands for all of them."""
+        from ods_engine.offline import origins
+        from ods_engine.offline.desk import existing_store
+
         with existing_store(self._settings) as database:
             return origins.find_runs(database, origin) if database else []
 
     def close_dead_runs(self, origin: RunOrigin) -> list[RunSummary]:
         """Ends those of its runs whose process died, and returns them. A live run is left alone."""
+        from ods_engine.offline import origins
+
         with self._store_to_amend() as database:
             return origins.close_dead_runs(database, origin) if database else []
 
@@ -202,6 +233,8 @@ class Engine:
         self, origin: RunOrigin, outcome: OriginOutcome, at: datetime | None = None
     ) -> None:
         """Keeps how the orchestrator's whole run ended, for the history of the runs it started."""
+        from ods_engine.offline import origins
+
         with self._store_to_amend() as database:
             if database:
                 origins.record_outcome(database, origin, outcome, at)
@@ -216,29 +249,42 @@ class Engine:
         on_event: Callable[[RunEvent], None] | None = None,
     ) -> ExportReport:
         """Writes `upstream`'s manifest to `dbt_state`, with what was built here pointing here."""
+        from ods_engine.export.exporting import export
+
         settings = self._settings
         invocation = Invocation(settings, "build", RunOptions(vars=vars, dry_run=True))
         ours, theirs = (settings.working_dir / Path(p).expanduser() for p in (dbt_state, upstream))
         return export(invocation, ours, theirs, check_relations, on_event or (lambda event: None))
 
     def history(self, limit: int = 20) -> HistoryReport:
+        from ods_engine.offline import history
+
         with self._runs() as runs:
             return history.snapshots(self._settings, runs, self._scope(), limit)
 
     def node_history(self, node: str, limit: int = 20) -> NodeHistoryReport:
+        from ods_engine.offline import history
+        from ods_engine.offline.desk import artifact_project
+
         with self._runs() as runs:
             project = artifact_project(self._settings)
             return history.node_history(self._settings, runs, project, node, limit)
 
     def run_history(self, run_id: str) -> RunHistoryReport:
+        from ods_engine.offline import history
+
         with self._runs() as runs:
             return history.run_history(self._settings, runs, run_id)
 
     def run_events(self, run_id: str) -> list[RunEvent]:
+        from ods_engine.offline import history
+
         with self._runs() as runs:
             return history.journal(runs, run_id)[1]
 
     def savings(self, since: datetime | None = None, limit: int = 20) -> SavingsReport:
+        from ods_engine.offline import history
+
         with self._runs() as runs:
             return history.savings(self._settings, runs, self._scope(), since, limit)
 
@@ -247,41 +293,59 @@ class Engine:
 
         `everything` adds those that were refused, and those queued for another backend.
         """
-        from ods_engine.openlineage.flushing import flush  # Slow to import.
+        from ods_engine.openlineage.flushing import flush
 
         return flush(self._settings, everything)
 
     def ensure_store(self) -> None:
         """Creates it if need be. Without one, a dry run's source versions differ every time."""
+        from ods_engine.store.database import Database
+
         Database.open(self._settings.store).close()
 
     def doctor(self) -> DoctorReport:
+        from ods_engine.store import upkeep
+
         return upkeep.doctor(self._settings.store)
 
     def backup(self, to: AnyPath = None) -> BackupReport:
+        from ods_engine.store import upkeep
+
         destination = None if to is None else Path(to)
         return upkeep.backup(self._settings.store, destination, self._settings.working_dir)
 
     def reset(self) -> ResetReport:
         """Sets the store aside, so that the next run builds everything. Deletes nothing."""
+        from ods_engine.store import upkeep
+
         return upkeep.reset(self._settings.store)
 
     def _scope(self) -> str:
+        from ods_engine.offline.desk import project_name
+
         return self._settings.scope(project_name(self._settings))
 
     @contextmanager
     def _runs(self) -> Iterator[Runs | None]:
+        from ods_engine.offline.desk import existing_store
+        from ods_engine.store.runs import Runs
+
         with existing_store(self._settings) as database:
             yield Runs(database) if database else None
 
     @contextmanager
     def _store_to_amend(self) -> Iterator[Database | None]:
+        from ods_engine.store.database import Database
+
         database = Database.open_existing(self._settings.store, read_only=False)
         with closing(database) if database else nullcontext():
             yield database
 
     @contextmanager
     def _desk(self, vars: Vars, sources: AnyPath) -> Iterator[Desk]:
+        from ods_engine.offline.desk import Desk, artifact_project, existing_store
+        from ods_engine.runs.workspace import find_freshness
+
         settings = self._settings
         with existing_store(settings) as database:
             project = artifact_project(settings)

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ods_engine.config import Config, SecretRef
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.project.settings import read_yaml_file
 from ods_engine.results.run import DbtSetting
-from ods_engine.store.database import Address
+
+if TYPE_CHECKING:
+    from ods_engine.store.database import Address
 
 DEFAULT_STATE_DB = ".ods/state.db"
 MAX_ENVIRONMENT_CHARS = 128
@@ -63,7 +65,9 @@ class Settings:
         return value.resolve(self.env) if isinstance(value, SecretRef) else value
 
     @property
-    def store(self) -> Address:
+    def store(self) -> "Address":
+        from ods_engine.store.database import Address  # Not before dbt is starting.
+
         if self.state_db is not None:
             return Address.parse(self.state_db, self.working_dir)
         setting = self.config.get("state.db")

@@ -2,6 +2,7 @@ from functools import partial
 
 import pytest
 
+from tests.differential.starting import warm_dbt_running
 from tests.support import environment, postgres
 
 # Workers take one file at a time. The longest go first, so that both workers end together.
@@ -34,3 +35,9 @@ def postgres_server(clean_environment):
 def postgres_database(postgres_server):
     """Call it for an empty database: `host`, `port`, `user`, `dbname`, `url`, `query()`."""
     return partial(postgres.create_database, postgres_server)
+
+
+@pytest.fixture(scope="session")
+def warm_dbt(clean_environment):
+    with warm_dbt_running() as dbt:
+        yield dbt

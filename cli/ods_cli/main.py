@@ -1,5 +1,7 @@
 """The entry point: the command tree, and the one place where failures become exit statuses."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -81,6 +83,10 @@ for _name, _summary in _PLANNED.items():
 
 def main(args: Sequence[str] | None = None) -> int:
     prepare_streams()
+    if args is None:
+        # A process of its own makes many objects that last, and little garbage.
+        gc.set_threshold(200_000, 20, 20)
+        atexit.register(gc.freeze)
     if instruction := os.environ.get("_ODS_COMPLETE"):
         from ods_cli.completions import complete
 

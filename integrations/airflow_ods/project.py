@@ -18,8 +18,6 @@ from ods_engine.errors import ErrorCode, OdsError
 if TYPE_CHECKING:
     from ods_engine import Engine, RunOrigin
 
-_PARSE_CACHE = "partial_parse.msgpack"
-
 
 @dataclass(frozen=True, kw_only=True)
 class ProjectSpec:
@@ -121,18 +119,20 @@ class ProjectSpec:
             yield self.target_dir
             return
         key = (str(folder), self.profiles_dir, self.dbt_profile, self.target, self.dbt)
-        cached = cache_path(key, ".msgpack")
+        from ods_engine.project.parses import PARSE_FILES
+
+        cached = {name: cache_path(key, f".{name}") for name in PARSE_FILES}
         with tempfile.TemporaryDirectory(prefix="ods-", ignore_cleanup_errors=True) as target_dir:
-            own = Path(target_dir, _PARSE_CACHE)
-            for earlier in (cached, folder / "target" / _PARSE_CACHE):
+            for name, path in cached.items():
                 with suppress(OSError):
-                    shutil.copyfile(earlier, own)
-                    break
+                    earlier = path if path.is_file() else folder / "target" / name
+                    shutil.copyfile(earlier, Path(target_dir, name))
             try:
                 yield target_dir
             finally:
-                with suppress(OSError):
-                    replace_file(cached, own.read_bytes())
+                for name, path in cached.items():
+                    with suppress(OSError):
+                        replace_file(path, Path(target_dir, name).read_bytes())
 
 
 def origin_of(task_instance: Any) -> "RunOrigin":

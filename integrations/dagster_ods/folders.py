@@ -8,8 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ods_engine.digests import digest
-
-_PARSE = "partial_parse.msgpack"
+from ods_engine.project.parses import PARSE_FILES
 
 
 @contextmanager
@@ -17,14 +16,16 @@ def target_folder(base: Path, name: str, variant: object, *, keep: bool) -> Iter
     """Runs of one `variant` share their parse; dbt discards one made with other settings."""
     folder = base / f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:100]}-{uuid.uuid4().hex[:7]}"
     # A parse holds absolute paths, so a project that was moved doesn't take its old one.
-    shared = base / f"ods-{digest(str(base), variant)[:12]}-{_PARSE}"
-    with suppress(OSError):
-        folder.mkdir(parents=True)
-        shutil.copyfile(shared if shared.is_file() else base / _PARSE, folder / _PARSE)
+    shared = {name: base / f"ods-{digest(str(base), variant)[:12]}-{name}" for name in PARSE_FILES}
+    for file, path in shared.items():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path if path.is_file() else base / file, folder / file)
     try:
         yield folder
-        with suppress(OSError):
-            (folder / _PARSE).replace(shared)
+        for file, path in shared.items():
+            with suppress(OSError):
+                (folder / file).replace(path)
     finally:
         if not keep:
             shutil.rmtree(folder, ignore_errors=True)

@@ -22,6 +22,7 @@ from ods_engine.project.code_versions import CodeVersions
 from ods_engine.project.graph import Project
 from ods_engine.project.manifest import load_project
 from ods_engine.project.settings import load_settings
+from ods_engine.wording import listed
 
 _CURSOR = TypeAdapter(dict[str, Request])
 _UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "STARTING", "STARTED", "CANCELING")]
@@ -237,9 +238,8 @@ class _Tick:
         sentences = []
         for title, node_ids in groups.items():
             names = [project.label(node) for node in project.in_order(node_ids)]
-            more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
             if names:
-                sentences.append(f"{title}: {', '.join(names[:_NAMES_SHOWN])}{more}")
+                sentences.append(f"{title}: {listed(names, _NAMES_SHOWN)}")
         return ". ".join(sentences) or "Nothing is stale"
 
 

@@ -71,6 +71,8 @@ class State(Section):
     early_cutoff: bool | None = None
     run_started_at: Literal["value", "logic"] | None = None
     defer_to_target: Text | None = None
+    retention_runs: Annotated[int, Field(ge=1, le=1_000_000_000)] | None = None
+    retention_days: Annotated[int, Field(ge=0, le=36500)] | None = None
 
 
 class OpenLineage(Section):

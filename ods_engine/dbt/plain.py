@@ -68,8 +68,8 @@ class PlainDbt:
             [str(self.program), *args],
             self.invocation.settings.working_dir,
             self.invocation.env(**env),
-            take,
         )
+        child.listen(take)
         try:
             self.on_start(child.pid)
             while (status := child.wait(0.1)) is None:

@@ -76,7 +76,6 @@ class Child:
         argv: Sequence[str],
         cwd: Path,
         env: Mapping[str, str],
-        on_line: Callable[[str], None],
         pass_fds: Sequence[int] = (),
     ) -> None:
         try:
@@ -98,6 +97,10 @@ class Child:
             ) from error
         self.pid = self._process.pid
         self._kill_at: float | None = None
+        self._pump: threading.Thread | None = None
+
+    def listen(self, on_line: Callable[[str], None]) -> None:
+        """Until then, its output waits in the pipe."""
         self._pump = threading.Thread(target=self._read, args=(on_line,), daemon=True)
         self._pump.start()
 
@@ -118,8 +121,9 @@ class Child:
     def close(self) -> None:
         self._signal(signal.SIGKILL)
         self._process.wait()
-        # A grandchild may hold the pipe open for ever.
-        self._pump.join(2)
+        if self._pump is not None:
+            # A grandchild may hold the pipe open for ever.
+            self._pump.join(2)
 
     def _signal(self, number: int) -> None:
         if self._process.poll() is None:

@@ -8,8 +8,7 @@ from ods_engine.dbt.invocation import GUARDED_FLAGS
 from ods_engine.digests import digest
 from ods_engine.results.base import Target
 from ods_engine.store.leases import this_host
-from ods_engine.warehouses.base import Row
-from ods_engine.warehouses.probes import literal
+from ods_engine.warehouses.probes import Row, literal
 
 _PLACE_KEYS = ("path", "host", "account", "server", "project", "region_name")
 _DATABASE_KEYS = ("database", "dbname", "catalog")

@@ -1,7 +1,6 @@
 """The engine's end of the pipe to the worker."""
 
 import json
-import os
 import queue
 import tempfile
 import threading
@@ -11,53 +10,71 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ods_engine.dbt.invocation import Invocation
-from ods_engine.dbt.process import STOP_GRACE_SECS, Child
+from ods_engine.dbt.process import STOP_GRACE_SECS
 from ods_engine.dbt.redaction import Redactor
+from ods_engine.dbt.worker_process import WorkerProcess
 from ods_engine.planning.renderings import Rendering
 from ods_engine.project.graph import Project
 from ods_engine.project.manifest import load_project
-from ods_engine.warehouses.probes import Answer, Failure
+from ods_engine.warehouses.probes import Answer, Failure, Query, needs_macros
 
 Message = dict[str, Any]
 POLL_SECS = 0.1
-_WORKER = Path(__file__).with_name("worker")
+
+
+class WorkerUnusableError(Exception):
+    """Raised only before dbt has touched anything, so the command line can take over."""
 
 
 class Worker:
+    """dbt pauses before its parse, and goes on only when something needs that."""
+
     is_cheap = True
 
     def __init__(
         self,
-        interpreter: Sequence[str],
-        invocation: Invocation,
-        args: Sequence[str],
+        process: WorkerProcess,
         redactor: Redactor,
         on_line: Callable[[str], None],
         is_cancelled: Callable[[], bool],
     ) -> None:
         self._redactor = redactor
         self._is_cancelled = is_cancelled
-        (its_read, our_write), (our_read, its_write) = os.pipe(), os.pipe()
-        self._reader, self._writer = os.fdopen(our_read, "rb"), os.fdopen(our_write, "wb")
-        try:
-            self._child = Child(
-                [*interpreter, str(_WORKER), str(its_read), str(its_write), *args],
-                invocation.settings.working_dir,
-                invocation.env(),
-                on_line,
-                pass_fds=(its_read, its_write),
-            )
-        finally:
-            os.close(its_read)
-            os.close(its_write)
+        self._process, self._child = process, process.child
+        self._child.listen(on_line)
         self.pid = self._child.pid
         self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._set_aside: deque[Message] = deque()
         self._is_gone = False
         self._has_finished = False
+        self._folder = tempfile.TemporaryDirectory(prefix="ods-")
+        #: A private copy: another run may be rewriting the manifest in the target folder.
+        self._manifest = Path(self._folder.name, "manifest.json")
+        #: The question that dbt is paused at, or the message that it ended with instead.
+        self._pause: Message | None = None
         self._listener = threading.Thread(target=self._listen, name="ods-pipe", daemon=True)
         self._listener.start()
+
+    @property
+    def is_parsed(self) -> bool:
+        return self.pause()["type"] != "configured"
+
+    def pause(self) -> Message:
+        """Waits until dbt has paused or ended."""
+        while self._pause is None:
+            self._pause = self.receive()
+        return self._pause
+
+    def parse(self) -> Message:
+        """The `parsed` question, or what came in its place."""
+        if not self.is_parsed:
+            self.reply(self.pause(), action="parse", manifest_copy=str(self._manifest))
+            self._pause = None
+        return self.pause()
+
+    def stop(self) -> None:
+        """Ends dbt at its pause."""
+        self.reply(self.pause(), action="stop")
 
     def receive(self) -> Message | None:
         """The next message, or None after a short wait. `gone` means that the worker has ended."""
@@ -70,36 +87,49 @@ class Worker:
 
     def ask(self, probes: Sequence[str]) -> list[Answer]:
         answers: list[Answer] = []
-        for template in probes:
-            value = self._call("probe", template=template)
+        for probe in probes:
+            if isinstance(probe, Query):
+                answers.append(self._call("query", statements=probe.statements))
+                continue
+            if not self.is_parsed and needs_macros(probe):
+                self.parse()
+            value = self._call("probe", template=probe)
             answers.append(value if isinstance(value, Failure) else json.loads(value))
         return answers
 
     def compile(self, node_id: str, timeless: bool) -> Rendering | Failure:
+        self.parse()
         value = self._call("compile", node=node_id, timeless=timeless)
-        return value if isinstance(value, Failure) else read_rendering(value)
+        return value if isinstance(value, Failure) else Rendering.from_json(value)
 
     def defer(self, places: Mapping[str, Mapping[str, str | None]]) -> Failure | None:
         """Makes every ref to these nodes mean another relation, while nodes compile and run."""
+        self.parse()
         value = self._call("defer", places=places)
         return value if isinstance(value, Failure) else None
 
     def project(self) -> Project | Failure:
-        """From a private copy: another run may be rewriting the manifest in the target folder."""
-        with tempfile.TemporaryDirectory(prefix="ods-") as folder:
-            path = Path(folder, "manifest.json")
-            failure = self._call("write_manifest", path=str(path))
-            return failure if isinstance(failure, Failure) else load_project(path)
+        self.parse()
+        if not self._manifest.exists():
+            failure = self._call("write_manifest", path=str(self._manifest))
+            if isinstance(failure, Failure):
+                return failure
+        return load_project(self._manifest)
+
+    def manifest(self) -> bytes:
+        """What `project` was read from."""
+        return self._manifest.read_bytes()
 
     def close(self) -> None:
         if self._has_finished:
             # DuckDB checkpoints its file as the process exits.
             self._child.wait(STOP_GRACE_SECS * 6)
-        self._child.close()
-        with suppress(OSError):
-            self._writer.close()
+        self._process.close()
+        self._folder.cleanup()
 
     def _call(self, name: str, **fields: object) -> Any:
+        if self.pause()["type"] not in ("configured", "parsed"):
+            return Failure("dbt has stopped")
         if not self._is_gone:
             self._send({"call": name, **fields})
         while not self._is_gone:
@@ -131,17 +161,12 @@ class Worker:
     def _send(self, message: Message) -> None:
         # A worker that has died shows as `gone` on the reading side.
         with suppress(OSError):
-            self._writer.write(json.dumps(message).encode() + b"\n")
-            self._writer.flush()
+            self._process.writer.write(json.dumps(message).encode() + b"\n")
+            self._process.writer.flush()
 
     def _listen(self) -> None:
-        with self._reader:
-            for line in self._reader:
+        with self._process.reader:
+            for line in self._process.reader:
                 if line.endswith(b"\n"):
                     self._inbox.put(json.loads(line))
         self._inbox.put({"type": "gone"})
-
-
-def read_rendering(fields: Message) -> Rendering:
-    hooks = fields.get("hooks")
-    return Rendering(**fields | {"hooks": None if hooks is None else tuple(hooks)})

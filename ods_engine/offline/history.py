@@ -30,7 +30,8 @@ from ods_engine.results.history import (
 )
 from ods_engine.runs.stats import run_stats
 from ods_engine.settings import Settings
-from ods_engine.store.runs import JOURNALS_KEPT, RunRow, Runs, Snapshot
+from ods_engine.store.retention import JOURNALS_KEPT
+from ods_engine.store.runs import RunRow, Runs, Snapshot
 
 
 def snapshots(settings: Settings, runs: Runs | None, scope: str, limit: int) -> HistoryReport:
@@ -80,7 +81,7 @@ def journal(runs: Runs | None, run_id: str) -> tuple[RunRow, list[RunEvent]]:
     cause = {0: "no run has the id", 1: "there is no journal for run"}.get(
         len(found), "several runs start with"
     )
-    hint = f"`ods state history` lists runs; the newest {JOURNALS_KEPT} that ran dbt have journals"
+    hint = f"`ods state history` lists runs; the newest {JOURNALS_KEPT} that did work have journals"
     raise OdsError(ErrorCode.STATE_INPUT, f"{cause} `{run_id}`", hint)
 
 
@@ -242,7 +243,7 @@ def _build_events(
 def _test_events(
     runs: Runs, scope: str, project: Project, node: str, limit: int, snapshot_of: Mapping[str, int]
 ) -> Iterator[NodeEvent]:
-    children = project.graph.successors(node) if node in project.graph else ()
+    children = project.children.get(node, ())
     tests = [child for child in children if project.nodes[child].is_test]
     results = runs.results_of(scope, tests, limit * len(tests))
     for run_id, group in groupby(sorted(results, key=lambda r: r.run_id), lambda r: r.run_id):

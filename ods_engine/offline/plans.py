@@ -169,7 +169,7 @@ def _last_build(desk: Desk, assessment: Assessment) -> LastBuild | None:
     record = assessment.facts.record
     if record is None or record.status != "built":
         return None
-    children = (desk.assessments.get(c) for c in desk.project.graph.successors(assessment.node.id))
+    children = (desk.assessments.get(c) for c in desk.project.children[assessment.node.id])
     tests = [each.facts.record for each in children if each and each.node.kind == "test"]
     passes = [
         test

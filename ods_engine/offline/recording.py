@@ -29,6 +29,7 @@ from ods_engine.runs.workspace import all_record_keys, find_freshness
 from ods_engine.settings import Settings
 from ods_engine.store.database import Database
 from ods_engine.store.leases import live_runs
+from ods_engine.store.retention import Retention
 from ods_engine.store.runs import RunRow, Runs
 
 _BUILDING_COMMANDS = ("build", "run", "seed", "snapshot")
@@ -84,7 +85,7 @@ def record(settings: Settings, request: Request) -> RecordReport:
         redactor = Redactor(cli_vars, settings.env)
         events = list(_events(desk, run, redactor))
         row = _run_row(desk, run, events, request.origin)
-        snapshot, written = _write(desk, database, run, row, redactor)
+        snapshot, written = _write(desk, database, run, row, redactor, Retention.of(settings))
         if events:
             Runs(database).append(row.run_id, 0, events)
     if request.openlineage:
@@ -207,7 +208,12 @@ def _run_row(
 
 
 def _write(
-    desk: Desk, database: Database, run: RunResults, row: RunRow, redactor: Redactor
+    desk: Desk,
+    database: Database,
+    run: RunResults,
+    row: RunRow,
+    redactor: Redactor,
+    retention: Retention,
 ) -> tuple[int, dict[str, str]]:
     runs, project = Runs(database), desk.project
     assert desk.records is not None
@@ -240,7 +246,9 @@ def _write(
             write(connection, desk.scope, key, made)
             written[node.id] = made.status
         built = [node.id for node in project.buildable if node.key in desk.world.records]
-        return runs.finish(connection, row, built), written
+        snapshot = runs.finish(connection, row, built)
+        retention.apply(connection, row.scope)
+        return snapshot, written
 
 
 def _conflict() -> OdsError:

@@ -56,7 +56,7 @@ class RunDatasets:
         family = [*project.inlined_ancestry(node), node]
         family.sort(key=lambda each: project.depth[each.id])
         nodes = {each.id: each for each in family}
-        part = replace(project, nodes=nodes, graph=project.graph.subgraph(nodes))
+        part = replace(project, nodes=nodes)
         sql = {node.id: sighting.sql} if sighting.sql else {}
         columns = self._columns(sighting)
         graph = GraphBuilder(part, project.dialect, sql, columns, (), analyse).build()

@@ -22,6 +22,7 @@ from ods_engine.planning.world import (
 )
 from ods_engine.project.graph import Node
 from ods_engine.results.plan import Action, Policy, Reason, ReasonCode
+from ods_engine.wording import listed
 
 #: Reasons that move a node's data but not the way it is made.
 DATA_REASONS = frozenset(
@@ -130,7 +131,7 @@ def _is_rebound(key: str, record: NodeRecord, facts: Facts) -> bool:
 
 def _with_columns(reason: Reason, key: str, parts: Comparison) -> Reason:
     if columns := parts.moved_columns.get(key):
-        message = f"{reason.message}; of what this uses, {_listed(columns)} changed"
+        message = f"{reason.message}; of what this uses, {listed(columns, _NAMES_SHOWN)} changed"
         return reason.model_copy(update={"message": message})
     return reason
 
@@ -143,7 +144,7 @@ def _sparing(
     for key in sorted(parts.same):
         if spared & parts.behind[key] or (spared - facts.inputs.keys() and len(parts.same) == 1):
             subject, name = facts.identify(key)
-            columns = _listed(uses[key].columns) if key in uses else ""
+            columns = listed(uses[key].columns, _NAMES_SHOWN) if key in uses else ""
             code = ReasonCode.USED_COLUMNS_UNCHANGED
             if facts.needs_only_shapes:
                 used = f"the columns that this view uses ({columns})" if columns else "its columns"
@@ -154,11 +155,6 @@ def _sparing(
                 used = f"the columns that this uses ({columns})" if columns else "anything it uses"
                 message = f"{name} changed, but not its rows or {used}"
             yield Reason(code=code, message=message, subject=subject)
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
 def _no_sound_build(node: Node, facts: Facts) -> Reason:

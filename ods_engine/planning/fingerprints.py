@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ods_engine.digests import in_order, keyed_digest
@@ -22,7 +22,7 @@ from ods_engine.sql.normal_form import normal_form
 from ods_engine.sql.reads import Reads
 
 #: Raise it whenever a digest or an analysis would come out differently for the same project.
-ALGORITHM = 2
+ALGORITHM = 3
 
 _HOOK_KEYS = ("pre-hook", "post-hook")
 COSMETIC_CONFIG = {
@@ -116,7 +116,8 @@ class Fingerprinter:
         if not runner.project_macros:
             return None
         values, env, target, _ = self._surroundings(runner, with_flags=False)
-        described = [node.config.get("meta"), node.raw.get("columns")]
+        declared = _without(node, runner.unread_keys)
+        described = [declared.config.get("meta"), declared.raw.get("columns")]
         target = target if runner.own_macros_read_target else None
         return self.hash(runner.project_macros, values, env, target, _without_targets(described))
 
@@ -228,7 +229,8 @@ class Fingerprinter:
         if runner.project_macros:
             # The project's own macros take part in the materialization, and can read anything.
             surroundings = self._surroundings(runner, with_flags=False)
-            parts["macros"] = [runner.project_macros, surroundings, _definition(node)]
+            declared = _definition(_without(node, runner.unread_keys))
+            parts["macros"] = [runner.project_macros, surroundings, declared]
         if (node.config.get("contract") or {}).get("enforced"):
             shapes = [(n, c.get("data_type"), c.get("constraints")) for n, c in columns.items()]
             parts["contract"] = _without_targets([shapes, node.raw.get("constraints")])
@@ -321,6 +323,17 @@ def _definition(node: Node) -> object:
     declared = {key: value for key, value in node.raw.items() if key not in _TRANSIENT}
     declared |= {"config.meta": node.config.get("meta"), "config.tags": node.config.get("tags")}
     return {key: in_order(_without_targets(value)) for key, value in declared.items()}
+
+
+def _without(node: Node, keys: frozenset[str]) -> Node:
+    """The node without these keys, in itself, its columns and the config of each."""
+
+    def strip(fields: Mapping[str, Any]) -> dict[str, Any]:
+        kept = {key: value for key, value in fields.items() if key not in keys}
+        return kept | ({"config": strip(kept["config"])} if kept.get("config") else {})
+
+    columns = {name: strip(each) for name, each in (node.raw.get("columns") or {}).items()}
+    return replace(node, raw=strip(node.raw) | {"columns": columns})
 
 
 def _without_targets(value: Any) -> Any:

@@ -1,9 +1,22 @@
 """The versions of what a build left: kept where that is proved, derived where that is safe."""
 
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from ods_engine.planning.offers import UNSTEADY
 from ods_engine.planning.records import NodeRecord, Parts
+
+
+@dataclass(frozen=True)
+class Held:
+    """What came of hashing some columns together, before and after a build."""
+
+    #: Those columns, when they hashed the same.
+    columns: Collection[str] | None = None
+    is_disproved: bool = False
+
+
+NOT_HASHED = Held()
 
 
 def unmoved_columns(previous: NodeRecord | None, derived: Parts | None) -> list[str] | None:
@@ -29,21 +42,17 @@ def next_parts(
     previous: NodeRecord | None,
     derived: Parts | None,
     hashed: str | None,
-    held: Collection[str] | bool,
+    held: Held,
     fresh: str,
 ) -> Parts | None:
-    """`hashed` is the version that its contents give it, if they were hashed.
-
-    `held` has the columns that hashed the same, together, before and after the build.
-    It is False when they hashed differently, and True when they were not hashed.
-    """
+    """`hashed` is the version that its contents give it, if they were hashed."""
     had = previous.version.data if previous and previous.contents else None
     if previous and hashed and hashed == had and previous.parts:
         return previous.parts
-    if derived is None or held is False:
+    if derived is None or held.is_disproved:
         return None
-    if not isinstance(held, bool) and previous is not None:
-        return _with_kept(previous, derived, held, fresh)
+    if held.columns is not None and previous is not None:
+        return _with_kept(previous, derived, held.columns, fresh)
     is_disproved = bool(hashed and had) and hashed != had and is_repeat(previous, derived)
     if is_disproved or derived.rows.startswith(UNSTEADY):
         return None

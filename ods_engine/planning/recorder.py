@@ -1,6 +1,5 @@
 """Turns what happened to a node into its next record."""
 
-from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from ods_engine.digests import digest
@@ -9,6 +8,7 @@ from ods_engine.planning.assessment import Assessment
 from ods_engine.planning.decide import DATA_REASONS
 from ods_engine.planning.observations import Observation
 from ods_engine.planning.offers import Offers
+from ods_engine.planning.outputs import NOT_HASHED, Held
 from ods_engine.planning.reading import Reading, is_derivable, read_node
 from ods_engine.planning.records import (
     CheckResult,
@@ -119,9 +119,9 @@ class Recorder:
         seen: Observation | None,
         build_ms: int | None = None,
         check: CheckResult | None = None,
-        held: Collection[str] | bool = True,
+        held: Held = NOT_HASHED,
     ) -> NodeRecord:
-        """`seen` is the relation just after the build. For `held`, see `outputs.next_parts`."""
+        """`seen` is the relation just after the build."""
         reading = self._reading(assessment)
         del self._readings[assessment.node.id]
         record = self.outline(assessment, run_id, seen).model_copy(
@@ -172,7 +172,7 @@ class Recorder:
         record: NodeRecord,
         reading: Reading,
         seen: Observation,
-        held: Collection[str] | bool,
+        held: Held,
     ) -> NodeRecord:
         previous, fresh = assessment.facts.record, str(record.version.data)
         offers = Offers(self._planner.world, {})
@@ -181,8 +181,8 @@ class Recorder:
         arrange = list if assessment.node.kind == "seed" else sorted
         if derived is not None and arrange(derived.columns) != arrange(listing):
             derived = None
-        if not isinstance(held, bool):
-            held = list(offers.listing((name, "") for name in held) or ())
+        if held.columns is not None:
+            held = Held(list(offers.listing((name, "") for name in held.columns) or ()))
         hashed = seen.contents and digest(seen.contents, _order(assessment, reading))
         parts = outputs.next_parts(previous, derived, hashed, held, fresh)
         data = hashed or (digest(parts.rows, parts.columns, seen.columns) if parts else fresh)

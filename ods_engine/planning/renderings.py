@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from ods_engine.planning.records import Analysis, Fingerprint, NodeRecord
 from ods_engine.planning.templates import has_jinja
@@ -27,6 +27,11 @@ class Rendering:
     problem: str | None = None
     #: By component, its texts as they render with `run_started_at` held still.
     timeless: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Rendering":
+        hooks = fields.get("hooks")
+        return cls(**fields | {"hooks": None if hooks is None else tuple(hooks)})
 
     @property
     def branches(self) -> tuple[str | None, str | None]:

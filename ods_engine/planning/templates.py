@@ -1,5 +1,6 @@
 """What a Jinja template can read, told from its text. It errs towards reading more."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -40,6 +41,16 @@ _STATIC_MEMBERS = {
 #: Adapters that inherit from no other, so dispatch tries only their own and the default macro.
 _STANDALONE_ADAPTERS = {"bigquery", "duckdb", "postgres", "snowflake", "spark", "trino"}
 _ADAPTER_PACKAGES = {"redshift": "dbt_postgres", "databricks": "dbt_spark"}
+#: For each key that only describes a node, the words by which a macro can get at its value.
+_WORDS_FOR = {
+    key: re.compile(f"{words}|to_?(json|yaml|dict)|pprint", re.IGNORECASE)
+    for keys, words in {
+        ("description", "doc_blocks", "docs"): "description|comment|doc",
+        ("meta",): "meta(?!data)",
+        ("tags",): "tags",
+    }.items()
+    for key in keys
+}
 ALL_VARS = "*"
 START_TIME = "run_started_at"
 _LEXER = jinja2.Environment()
@@ -75,6 +86,8 @@ class Reach:
     live: str | None
     #: Whether one of the project's own macros among them reads `target`.
     own_macros_read_target: bool
+    #: The keys that describe a node and that none of the project's own macros can get at.
+    unread_keys: frozenset[str]
 
     @property
     def reads_start_time(self) -> bool:
@@ -131,6 +144,11 @@ def mentions(text: str) -> Mentions:
         elif name in _STATIC_MEMBERS and argument not in _STATIC_MEMBERS[name]:
             run_time = f"{name}.{argument}" if following == "." else name
     return Mentions(run_time=run_time, **{key: frozenset(names) for key, names in found.items()})
+
+
+@lru_cache(maxsize=16384)
+def _keys_in(code: str) -> frozenset[str]:
+    return frozenset(key for key, words in _WORDS_FOR.items() if words.search(code))
 
 
 def strings_in(value: Any) -> Iterator[str]:
@@ -204,6 +222,7 @@ class TemplateIndex:
             env=frozenset().union(*(found.env for found in seen)),
             live=min(filter(None, map(self._run_time, seen)), default=None),
             own_macros_read_target=any("target" in mentions(code).roots for *_, code in own),
+            unread_keys=frozenset(_WORDS_FOR).difference(*(_keys_in(code) for *_, code in own)),
         )
 
     def _run_time(self, found: Mentions) -> str | None:

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
-
-import networkx as nx
+from typing import TYPE_CHECKING, Any
 
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.sql.names import TableName, relation_key
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 TEST_KINDS = frozenset({"test", "unit_test"})
 #: Selectable in `dbt build`, but dbt does nothing in the warehouse for them.
@@ -29,11 +30,11 @@ class Node:
     #: The node as the manifest has it.
     raw: Mapping[str, Any] = field(repr=False, compare=False)
 
-    @property
+    @cached_property
     def config(self) -> Mapping[str, Any]:
         return self.raw.get("config") or {}
 
-    @property
+    @cached_property
     def materialized(self) -> str:
         return str(self.config.get("materialized") or self.kind)
 
@@ -89,7 +90,7 @@ class Node:
         code = self.raw.get("compiled_code")
         return code if isinstance(code, str) else None
 
-    @property
+    @cached_property
     def public_id(self) -> str:
         """dbt's id, but a handle for a test, whose id can hold the values it accepts."""
         if not self.is_test:
@@ -115,8 +116,17 @@ class Project:
     #: Every node, source, unit test and exposure, parents first.
     nodes: Mapping[str, Node]
     macros: Mapping[str, Macro]
-    graph: "nx.DiGraph[str]" = field(repr=False, compare=False)
     depth: Mapping[str, int] = field(repr=False, compare=False)
+
+    @cached_property
+    def children(self) -> dict[str, list[str]]:
+        return children_of(self.nodes)
+
+    @cached_property
+    def graph(self) -> "nx.DiGraph[str]":
+        import networkx as nx  # Slow to import, and a run needs only `children`.
+
+        return nx.DiGraph(self.children)
 
     def of_kind(self, *kinds: str) -> list[Node]:
         return [node for node in self.nodes.values() if node.kind in kinds]
@@ -152,6 +162,15 @@ class Project:
     def sources_by_key(self) -> dict[str, Node]:
         sources = sorted(self.of_kind("source"), key=lambda node: loaded_at(node) is not None)
         return {node.key: node for node in sources if node.key}
+
+    def descendants(self, ids: Iterable[str]) -> set[str]:
+        found: set[str] = set()
+        pending = list(ids)
+        while pending:
+            new = set(self.children.get(pending.pop(), ())) - found
+            found |= new
+            pending += new
+        return found
 
     def real_parents(self, node: Node) -> list[Node]:
         """Its parents, with each ephemeral replaced by the ephemeral's own."""
@@ -208,6 +227,14 @@ class Project:
             f"the project has no node `{name}`",
             f"did you mean {', '.join(close)}?" if close else "`ods state plan` lists the nodes",
         )
+
+
+def children_of(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
+    children: dict[str, list[str]] = {node_id: [] for node_id in nodes}
+    for node in nodes.values():
+        for parent in node.parents:
+            children.get(parent, []).append(node.id)
+    return children
 
 
 def loaded_at(source: Node) -> tuple[str, str] | None:

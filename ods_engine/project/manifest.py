@@ -1,10 +1,9 @@
 """Turns manifest.json into a Project."""
 
 from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
-
-import networkx as nx
 
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.project.artifacts import reading_artifact, schema_of
@@ -44,12 +43,7 @@ def project_from_manifest(manifest: Mapping[str, Any]) -> Project:
         for node_id, raw in (manifest.get(section) or {}).items()
         if not _is_never_selected(raw)
     }
-    graph: nx.DiGraph[str] = nx.DiGraph()
-    graph.add_nodes_from(nodes)
-    graph.add_edges_from(
-        (parent, node.id) for node in nodes.values() for parent in node.parents if parent in nodes
-    )
-    depth = _depths(graph)
+    depth = _depths(nodes)
     return Project(
         name=str(metadata.get("project_name") or "default"),
         adapter=adapter,
@@ -61,7 +55,6 @@ def project_from_manifest(manifest: Mapping[str, Any]) -> Project:
             macro_id: Macro(macro_id, raw["name"], raw["package_name"], raw.get("macro_sql") or "")
             for macro_id, raw in (manifest.get("macros") or {}).items()
         },
-        graph=graph,
         depth=depth,
     )
 
@@ -88,17 +81,20 @@ def _node(node_id: str, raw: Mapping[str, Any], dialect: str) -> Node:
     )
 
 
-def _depths(graph: "nx.DiGraph[str]") -> dict[str, int]:
+def _depths(nodes: Mapping[str, Node]) -> dict[str, int]:
+    """Parents first."""
+    sorter = TopologicalSorter({n.id: [p for p in n.parents if p in nodes] for n in nodes.values()})
     try:
-        return {
-            node_id: depth
-            for depth, generation in enumerate(nx.topological_generations(graph))
-            for node_id in sorted(generation)
-        }
-    except nx.NetworkXUnfeasible:
-        cycle = " -> ".join(edge[0] for edge in nx.find_cycle(graph))
+        sorter.prepare()
+    except CycleError as error:
+        cycle = " -> ".join(error.args[1][:-1])
         raise OdsError(
             ErrorCode.GRAPH_INCONSISTENT,
             f"the project has a dependency cycle: {cycle}",
             "remove one of those refs",
         ) from None
+    depths: dict[str, int] = {}
+    for depth, generation in enumerate(iter(sorter.get_ready, ())):
+        depths |= dict.fromkeys(sorted(generation), depth)
+        sorter.done(*generation)
+    return depths

@@ -41,7 +41,7 @@ class RunContext:
         self.holder: Holder | None = None
         #: Set from when the run is in the store until it has ended there.
         self.open_run: RunRow | None = None
-        #: Read before dbt starts, to be compared with the same files after it has parsed them.
+        #: Read before dbt parses, to be compared with the same files after it has parsed them.
         self.project_settings = load_settings(self.settings.project_dir, invocation.vars)
         wait_secs = invocation.options.wait_secs
         if wait_secs is None:
@@ -96,7 +96,7 @@ class RunContext:
         self._journalled_at = time.monotonic()
 
     def check_store(self) -> None:
-        """Before dbt starts, so that a store that can't be used costs nothing."""
+        """Before dbt parses, so that a store that can't be used costs nothing."""
         self.database = Database.open_existing(self.settings.store, read_only=False)
 
     def enter_target(self, connection: Connection, *, alone: bool) -> TargetFacts:

@@ -61,27 +61,24 @@ class Copies:
     def source(self, assessment: Assessment) -> Source | None:
         return _source(assessment.donor) if assessment.donor else None
 
-    def finish(self, node: Node, error: str | None) -> bool:
-        """False when the node was copied from a table that changed meanwhile."""
+    def finish(self, node: Node, error: str | None) -> str | None:
+        """Why the node must fail: it was copied from a table that changed meanwhile."""
         assessment = self._ledger.decisions[node.id]
         donor = assessment.donor
         if donor is None:
-            return True
+            return None
         if error is not None:
             self._warn_of_failure(node, donor, error)
             self._ledger.decisions[node.id] = assessment.without_donor()
-            return True
+            return None
         seen = self._workspace.world.observations.get(str(node.key))
         if seen is not None and seen.contents and donor.record.contents:
             is_faithful = seen.contents == donor.record.contents
         else:
             is_faithful = self._workspace.others.is_intact(donor, look_again=True)
-        if not is_faithful:
-            self._context.warn(
-                f"the copy of {self._label(node)} is not what {donor.target} built, so it is built "
-                "next time; run again before you use it"
-            )
-        return is_faithful
+        if is_faithful:
+            return None
+        return f"its table in {donor.target} changed while it was copied; run again to build it"
 
     def _after_pre_clone(self, assessment: Assessment, error: str | None) -> Assessment:
         """By now its record is unsettled, so the reasons to build are those from before."""

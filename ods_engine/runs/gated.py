@@ -2,62 +2,80 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 
 from ods_engine.dbt.invocation import displayed
-from ods_engine.dbt.worker_client import Message, Worker, read_rendering
+from ods_engine.dbt.worker_client import Message, Worker
+from ods_engine.dbt.worker_process import WorkerProcess
 from ods_engine.planning.assessment import Assessment, record_key
 from ods_engine.planning.forecast import forecast
+from ods_engine.planning.pruning import needs_dbt, out_of_reach
 from ods_engine.planning.renderings import Rendering
 from ods_engine.planning.world import is_relation
 from ods_engine.project.artifacts import NodeResult
 from ods_engine.project.graph import Node
-from ods_engine.results.plan import ReasonCode
 from ods_engine.runs.context import LEASE_RETRY_SECS, RunContext
 from ods_engine.runs.copies import Copies
 from ods_engine.runs.deferral import hooks_touch_deferred, with_deferral
+from ods_engine.runs.dry import dry_run, to_compile
+from ods_engine.runs.hashing import ColumnHashes
 from ods_engine.runs.ledger import Ledger
+from ods_engine.runs.opening import Opening
 from ods_engine.runs.report import Ending
+from ods_engine.runs.settling import Settler
 from ods_engine.runs.workspace import Workspace
-from ods_engine.warehouses.probes import Failure
 
+Forecast = dict[str, Assessment]
 #: Creating schemas and running start hooks can collide, so runs take turns at it.
 _STARTING = "starting:"
-_SETTLED_BY_COMPILE = {ReasonCode.CODE_CHANGED, ReasonCode.CHECKS_CHANGED, ReasonCode.CODE_UNKNOWN}
-_PASSES_COLUMNS_ON = {ReasonCode.UPSTREAM_CODE_CHANGED, ReasonCode.UPSTREAM_COLUMNS_CHANGED}
-_COMPILABLE = {"model", "seed", "snapshot", "test"}
 _log = logging.getLogger(__name__)
 
 
-class WorkerUnusableError(Exception):
-    """Raised only before dbt has touched anything, so the command line can take over."""
-
-
-def run_gated(context: RunContext, interpreter: Sequence[str]) -> Ending:
-    invocation = context.invocation
-    args = invocation.build_args(invocation.selection_args())
-    _log.info("%s", displayed(args))
-    context.notice("dbt is parsing the project")
-    worker = Worker(
-        interpreter, invocation, args, context.redactor, context.dbt_line, context.is_cancelled
-    )
+def run_gated(context: RunContext, process: WorkerProcess) -> Ending:
+    command = displayed(process.args)
+    _log.info("%s", command)
+    context.notice("starting dbt")
+    worker = Worker(process, context.redactor, context.dbt_line, context.is_cancelled)
     with closing(worker):
-        while (first := worker.receive()) is None:
-            pass
-        if first["type"] == "finished" or context.is_cancelled():
-            raise context.dbt_failure(context.redactor.line(first.get("error")))
-        if first["type"] != "parsed":
-            raise WorkerUnusableError(first.get("reason") or "it ended before dbt had parsed")
-        project = worker.project()
-        if isinstance(project, Failure):
-            raise context.dbt_failure(project.message)
+        opening = Opening(context, worker)
         target = context.enter_target(worker, alone=False)
         context.watch(worker.pid)
-        workspace = Workspace(context, project, target, worker, first["selected"])
-        workspace = with_deferral(workspace, worker, first["selected"])
-        workspace.may_clone = invocation.options.clone
-        return _Conversation(worker, workspace, displayed(args)).hold(first)
+        while True:
+            workspace = Workspace(context, opening.project, target, worker, opening.selected)
+            workspace = with_deferral(workspace, worker, opening.selected)
+            workspace.may_clone = context.invocation.options.clone
+            assessments = None if _waits_for_hooks(workspace) else _look(workspace)
+            is_settled = not worker.is_parsed and _needs_no_parse(workspace, assessments)
+            # A file can have changed since dbt started.
+            if is_settled or opening.confirm():
+                break
+        opening.remember()
+        return _Conversation(worker, workspace, command).hold(assessments)
+
+
+def _waits_for_hooks(workspace: Workspace) -> bool:
+    """Start hooks can load data, so the probes follow them."""
+    context = workspace.context
+    skips_hooks = context.invocation.is_dry or context.settings.option("state.skip_hooks_when_idle")
+    return workspace.project.has_run_hooks and bool(workspace.nodes) and not skips_hooks
+
+
+def _look(workspace: Workspace) -> Forecast:
+    workspace.context.notice("checking the warehouse")
+    workspace.look()
+    return forecast(workspace.planner, workspace.nodes)
+
+
+def _needs_no_parse(workspace: Workspace, assessments: Forecast | None) -> bool:
+    if assessments is not None and workspace.context.invocation.is_dry:
+        return not to_compile(workspace, assessments)
+    return _is_idle(assessments)
+
+
+def _is_idle(assessments: Forecast | None) -> bool:
+    return assessments is not None and not any(map(needs_dbt, assessments.values()))
 
 
 class _Conversation:
@@ -70,8 +88,8 @@ class _Conversation:
         self._ending = Ending(self._ledger, "worker", command)
         self._renderings: dict[str, Rendering] = {}
         self._copies = Copies(self._ledger)
-        #: For a table being rebuilt, columns that should stay as they are, and their hash before.
-        self._hashed: dict[str, tuple[list[str], str]] = {}
+        self._hashes = ColumnHashes(workspace)
+        self._settler = Settler(self._ledger, self._hashes)
         #: Questions that wait for another run's lease, with the moment each gives up.
         self._waiting: list[tuple[Message, float]] = []
         self._announced: set[str] = set()
@@ -84,19 +102,18 @@ class _Conversation:
             "executed": self._executed,
         }
 
-    def hold(self, parsed: Message) -> Ending:
+    def hold(self, assessments: Forecast | None) -> Ending:
         context = self._context
-        if context.invocation.is_dry:
-            self._dry_run()
-            self._worker.reply(parsed, action="stop")
-        elif self._reuse_everything():
-            self._worker.reply(parsed, action="stop")
+        if assessments is None or (self._project.has_run_hooks and self._has_work(assessments)):
+            self._go(settled=set())
         else:
-            self._go(parsed)
+            self._ending.note_other_parents()
+            self._act_on(assessments)
         retry_at = 0.0
         while True:
             message = self._worker.receive()
             if message is not None and message["type"] in ("finished", "gone"):
+                self._settler.settle()
                 return self._end(message)
             if message is not None:
                 self._handlers[message["type"]](message)
@@ -105,71 +122,36 @@ class _Conversation:
                 for question, deadline in waiting:
                     self._prepare(question, deadline)
                 retry_at = time.monotonic() + LEASE_RETRY_SECS
+            self._settler.settle_if_due()
             context.flush_journal()
 
-    def _look(self) -> dict[str, Assessment]:
-        self._context.notice("checking the warehouse")
-        self._workspace.look()
-        self._ending.note_other_parents()
-        return forecast(self._workspace.planner, self._workspace.nodes)
+    def _has_work(self, assessments: Forecast) -> bool:
+        return not self._context.invocation.is_dry and not _is_idle(assessments)
 
-    def _dry_run(self) -> None:
-        """Compiles what the records can't vouch for; for `compile`, everything."""
-        context, workspace = self._context, self._workspace
-        assessments = self._look()
-        everything = context.invocation.command == "compile"
-        failures = {}
-        for each in assessments.values():
-            needs_sql = everything or each.codes & _SETTLED_BY_COMPILE
-            may_copy = each.builds and workspace.may_clone and workspace.others.has_any(each.node)
-            may_spare = each.node.kind == "model" and each.codes & _PASSES_COLUMNS_ON
-            is_wanted = (needs_sql or may_copy or may_spare) and each.node.kind in _COMPILABLE
-            if is_wanted and not context.is_cancelled():
-                rendering = self._worker.compile(each.node.id, self._reads_start_time(each.node))
-                if not isinstance(rendering, Failure):
-                    self._renderings[each.node.id] = rendering
-                elif needs_sql:
-                    failures[each.node] = rendering.message
-        assessments = forecast(workspace.planner, workspace.nodes, self._renderings)
-        for node, message in failures.items():
-            text = f"{self._project.label(node)} doesn't compile: {message}"
-            parents = (assessments.get(parent.id) for parent in self._project.real_parents(node))
-            if any(parent and parent.builds for parent in parents):
-                context.warn(f"{text}; it may once its parents are built")
-            else:
-                self._ending.error = self._ending.error or text
-        if self._project.has_run_hooks:
-            context.warn("run hooks don't run in a dry run; data that they load is not in the plan")
+    def _act_on(self, assessments: Forecast) -> None:
+        """dbt is answered first, so that it works while the reused nodes are written up."""
+        if self._context.invocation.is_dry:
+            assessments, settled = dry_run(self._worker, self._ending, assessments), set()
+            self._worker.stop()
+        elif _is_idle(assessments):
+            settled = set(assessments)
+            self._worker.stop()
+        else:
+            settled = out_of_reach(self._workspace.planner, assessments)
+            self._go(settled)
         self._ledger.announce(assessments)
+        self._ledger.reuse_all([each for each in assessments.values() if each.node.id in settled])
 
-    def _reuse_everything(self) -> bool:
-        """Settles an idle run here, so that dbt need not start on it."""
-        skips_hooks = self._context.settings.option("state.skip_hooks_when_idle", False)
-        has_hooks = self._project.has_run_hooks
-        if has_hooks and not skips_hooks and self._workspace.nodes:
-            return False
-        assessments = self._look()
-        # A recorded failure has to reach dbt, which works out what it blocks.
-        is_idle = not any(
-            each.builds or each.has_recorded_failure or each.runs_only_hooks
-            for each in assessments.values()
-        )
-        if is_idle or not has_hooks:
-            self._ledger.announce(assessments)
-        if is_idle:
-            for each in assessments.values():
-                self._ledger.reuse(each)
-        return is_idle
-
-    def _go(self, parsed: Message) -> None:
+    def _go(self, settled: set[str]) -> None:
         workspace = self._workspace
         if not workspace.target.is_single_user:
             self._context.wait_for(_STARTING, workspace.target, alone=True)
         self._worker.reply(
-            parsed,
+            self._worker.parse(),
             action="go",
             gated=[node.id for node in workspace.nodes],
             drop=sorted(workspace.dropped),
+            settled=sorted(settled),
             edges=workspace.ordering_edges(),
         )
 
@@ -178,9 +160,10 @@ class _Conversation:
         assert context.database and context.holder
         with context.database.writing() as connection:
             context.holder.release(connection, _STARTING)
-        # Start hooks can load data, so the probes follow them.
         if self._project.has_run_hooks:
-            self._ledger.announce(self._look())
+            assessments = _look(self._workspace)
+            self._ending.note_other_parents()
+            self._ledger.announce(assessments)
         self._workspace.observer.is_busy = True
         self._worker.reply(question)
 
@@ -190,7 +173,7 @@ class _Conversation:
         if context.is_cancelled():
             self._worker.reply(question, action="skip", status="skipped", message="stopped")
             return
-        assessment = self._workspace.planner.assess(node)
+        assessment = self._assess(node)
         if not self._workspace.target.is_single_user:
             if blocker := self._lease(assessment):
                 self._wait(
@@ -209,14 +192,21 @@ class _Conversation:
                 question,
                 action="compile",
                 refresh=refresh,
-                timeless=self._reads_start_time(node),
+                timeless=self._workspace.planner.fingerprinter.reads_start_time(node),
                 copy=self._copies.start_pre_clone(assessment),
             )
         else:
             self._reuse(question, assessment)
 
-    def _reads_start_time(self, node: Node) -> bool:
-        return self._workspace.planner.fingerprinter.reads_start_time(node)
+    def _assess(self, node: Node, rendering: Rendering | None = None) -> Assessment:
+        self._settle_parents(node)
+        assessment = self._workspace.planner.assess(node, rendering)
+        if self._settler.settle_for(assessment.facts.inputs):
+            return self._workspace.planner.assess(node, rendering)
+        return assessment
+
+    def _settle_parents(self, node: Node) -> None:
+        self._settler.settle_for(parent.key for parent in self._project.real_parents(node))
 
     def _lease(self, assessment: Assessment) -> str | None:
         assert self._context.holder is not None
@@ -257,8 +247,8 @@ class _Conversation:
 
     def _gate(self, question: Message) -> None:
         node = self._project.nodes[question["node"]]
-        rendering = self._renderings[node.id] = read_rendering(question["rendering"])
-        assessment = self._copies.settle(self._workspace.planner.assess(node, rendering), question)
+        rendering = self._renderings[node.id] = Rendering.from_json(question["rendering"])
+        assessment = self._copies.settle(self._assess(node, rendering), question)
         self._ledger.decisions[node.id] = assessment
         if self._context.is_cancelled():
             self._worker.reply(question, action="skip", status="skipped", message="stopped")
@@ -267,28 +257,13 @@ class _Conversation:
             self._worker.reply(question, action="skip", status="error", message=message)
         elif assessment.builds:
             self._context.lineage.compiled(node.id, rendering.sql)
-            self._hash_before(assessment)
+            self._hashes.before_build(assessment)
             self._ledger.start([assessment], question["thread"])
             self._worker.reply(question, action="build", copy=self._copies.source(assessment))
         elif assessment.runs_only_hooks:
             self._worker.reply(question, action="hooks", status="success", message="REUSED")
         else:
             self._reuse(question, assessment)
-
-    def _hash_before(self, assessment: Assessment) -> None:
-        node, workspace = assessment.node, self._workspace
-        columns = workspace.planner.recorder.columns_to_verify(assessment)
-        if columns is None or node.relation is None:
-            return
-        if before := workspace.observer.hash_columns(node.relation, columns):
-            self._hashed[node.id] = (columns, before)
-
-    def _held_columns(self, node: Node) -> list[str] | bool:
-        if node.id not in self._hashed or node.relation is None:
-            return True
-        columns, before = self._hashed.pop(node.id)
-        is_same = self._workspace.observer.hash_columns(node.relation, columns) == before
-        return columns if is_same else False
 
     def _reuse(self, question: Message, assessment: Assessment) -> None:
         self._ledger.reuse(assessment)
@@ -304,37 +279,46 @@ class _Conversation:
     def _result(self, question: Message) -> None:
         node = self._project.nodes.get(question["node"])
         rendering = self._renderings.pop(question["node"], None)
+        flaw = None
         if node is not None and node.id not in self._ledger.finished:
+            self._settle_parents(node)
             result = NodeResult.from_json(question["result"])
             assessment = self._ledger.decisions.get(node.id)
             if rendering is None or assessment is None or node.is_test:
                 self._ledger.finish(node, result)
             elif node.id in self._ledger.started:
-                self._after_build(node, rendering, question.get("other_branch"))
-                vouched = self._copies.finish(node, question.get("copy_error"))
-                self._ledger.finish(node, result, vouched=vouched, held=self._held_columns(node))
+                flaw = self._after_build(assessment, rendering, result, question)
             elif assessment.runs_only_hooks and result.status == "success":
                 self._forget_hooked(assessment)
                 self._ledger.reuse(assessment)
             else:
                 self._ledger.finish(node, result)
-        self._worker.reply(question)
+        self._worker.reply(question, flaw=flaw)
 
     def _forget_hooked(self, assessment: Assessment) -> None:
         written = self._workspace.planner.inputs.written_by_hooks(assessment.facts.code)
         self._workspace.observer.forget(written)
 
-    def _after_build(self, node: Node, rendering: Rendering, other_branch: str | None) -> None:
-        planner, observer = self._workspace.planner, self._workspace.observer
-        assessment = self._ledger.decisions[node.id]
-        if other_branch is not None:
-            self._ledger.decisions[node.id] = planner.with_other_branch(
+    def _after_build(
+        self, assessment: Assessment, rendering: Rendering, result: NodeResult, question: Message
+    ) -> str | None:
+        """Returns why the node must fail, though dbt saw nothing wrong."""
+        node, workspace = assessment.node, self._workspace
+        if (other_branch := question.get("other_branch")) is not None:
+            self._ledger.decisions[node.id] = workspace.planner.with_other_branch(
                 assessment, rendering, other_branch
             )
         self._forget_hooked(assessment)
-        observer.after_build([node])
+        if assessment.donor is None:
+            self._settler.add(node, result)
+            return None
+        workspace.observer.after_build([node])
+        flaw = self._copies.finish(node, question.get("copy_error"))
+        self._ledger.finish(node, replace(result, status="error", message=flaw) if flaw else result)
+        return flaw
 
     def _executed(self, question: Message) -> None:
+        self._settler.settle()
         self._ledger.doubt_moved_inputs()
         views = self._workspace.views_at_risk(self._ledger.started)
         if views and not self._context.is_cancelled():

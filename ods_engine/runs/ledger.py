@@ -1,11 +1,12 @@
 """Writes each node's fate to the store as it happens, and announces it."""
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.planning.assessment import Assessment, record_key
 from ods_engine.planning.entries import make_plan, plan_entry
+from ods_engine.planning.outputs import NOT_HASHED, Held
 from ods_engine.planning.records import CheckResult, NodeRecord
 from ods_engine.planning.world import data_version, unknown
 from ods_engine.project.artifacts import NodeResult
@@ -34,13 +35,13 @@ class Ledger:
         self.context = context = workspace.context
         #: The forecast, with each entry replaced by the final decision once there is one.
         self.decisions: dict[str, Assessment] = {}
+        self._entries: dict[str, tuple[Assessment, PlanEntry]] = {}
         self.started: set[str] = set()
         self.finished: set[str] = set()
         #: Nodes with a lease of their own.
         self.leased: set[str] = set()
         #: Nodes that also hold a lease on what they are copied from.
         self.copying: set[str] = set()
-        self.has_whole_target = not live or workspace.target.is_single_user
         self.run = RunRow(
             run_id=context.run_id,
             project=workspace.project.name,
@@ -73,25 +74,42 @@ class Ledger:
 
     def plan(self) -> Plan:
         planner = self.workspace.planner
-        entries = (plan_entry(planner, each) for each in self.decisions.values())
+        entries = map(self._entry, self.decisions.values())
         return make_plan(planner, entries, self.workspace.based_on)
 
     def reuse(self, assessment: Assessment) -> None:
+        self._write(assessment.node, self._refreshed(assessment), is_result=False)
+        self._reused(assessment)
+
+    def reuse_all(self, assessments: list[Assessment]) -> None:
+        """For nodes with no lease of their own, in one transaction."""
+        context, records = self.context, self.workspace.records
+        renewed = [(each.node, record) for each in assessments if (record := self._refreshed(each))]
+        if renewed:
+            assert context.database and context.holder and records
+            with context.database.writing() as connection:
+                if not context.holder.is_held(connection):
+                    raise _lease_lost()
+                for node, record in renewed:
+                    key = record_key(self.workspace.project, node)
+                    records.amend(connection, context.scope, key, record)
+        for each in assessments:
+            self._reused(each)
+
+    def _refreshed(self, assessment: Assessment) -> NodeRecord | None:
+        record, recorder = assessment.standing_record, self.workspace.planner.recorder
+        assert record is not None
+        # Artifacts that this run didn't compile may not belong to the files as they are now.
+        if not self.context.invocation.options.compile:
+            return None
+        if assessment.donor:
+            return recorder.built(assessment, record.run_id, None, record.build_ms, record.check)
+        return recorder.refreshed(assessment)
+
+    def _reused(self, assessment: Assessment) -> None:
         node, record = assessment.node, assessment.standing_record
         assert record is not None
         self._decided(assessment)
-        recorder = self.workspace.planner.recorder
-        refreshed = None
-        # Artifacts that this run didn't compile may not belong to the files as they are now.
-        if self.context.invocation.options.compile and (
-            node.id in self.leased or self.has_whole_target
-        ):
-            refreshed = (
-                recorder.built(assessment, record.run_id, None, record.build_ms, record.check)
-                if assessment.donor
-                else recorder.refreshed(assessment)
-            )
-        self._write(node, refreshed, is_result=False)
         if record.check is not None:
             self._check_finished(node, record.check, reused=True)
         else:
@@ -124,12 +142,11 @@ class Ledger:
         *,
         untouched: bool = False,
         vouched: bool = True,
-        held: Collection[str] | bool = True,
+        held: Held = NOT_HASHED,
     ) -> None:
         """`untouched` says that dbt never began a node that was marked unsettled.
 
         A success that is not `vouched` for stays unsettled: ODS can't say what it left behind.
-        `held` has the columns that hashing showed to be as they were; False if they were not.
         """
         assessment = self.decisions.get(node.id)
         redactor, run_id = self.context.redactor, self.context.run_id
@@ -214,13 +231,18 @@ class Ledger:
 
     def _decided(self, assessment: Assessment) -> None:
         self.decisions[assessment.node.id] = assessment
+        if not _log.isEnabledFor(logging.DEBUG):
+            return
         reasons = "; ".join(reason.message for reason in assessment.decision.reasons)
         name = self.workspace.project.label(assessment.node)
         _log.debug("%s: %s (%s)", name, assessment.decision.action, reasons)
 
-    def _entry(self, node: Node) -> PlanEntry | None:
-        assessment = self.decisions.get(node.id)
-        return plan_entry(self.workspace.planner, assessment) if assessment else None
+    def _entry(self, assessment: Assessment) -> PlanEntry:
+        known = self._entries.get(assessment.node.id)
+        if known is None or known[0] is not assessment:
+            known = (assessment, plan_entry(self.workspace.planner, assessment))
+            self._entries[assessment.node.id] = known
+        return known[1]
 
     def _node_finished(
         self, node: Node, stats: NodeStats, version: str | None, saved_ms: int | None = None
@@ -228,12 +250,13 @@ class Ledger:
         self.finished.add(node.id)
         seen = self.workspace.world.observations.get(node.key or "")
         columns = seen.columns if seen and stats.status in ("success", "reused") else ()
+        assessment = self.decisions.get(node.id)
         self.context.emit(
             NodeFinished,
             node=node.id,
             name=self.workspace.project.label(node),
             stats=stats,
-            decision=self._entry(node),
+            decision=self._entry(assessment) if assessment else None,
             data_version=version,
             saved_ms=saved_ms,
             rows=seen.rows if seen and columns else None,

@@ -27,7 +27,9 @@ from ods_engine.results.run import (
 from ods_engine.runs.ledger import Ledger
 from ods_engine.runs.sighting import save_sighting
 from ods_engine.runs.stats import checks_by_node, run_stats
+from ods_engine.store.retention import Retention
 from ods_engine.store.runs import Runs
+from ods_engine.wording import listed
 
 _FAILING = ("fail", "error")
 _KEPT = {
@@ -72,8 +74,7 @@ class Ending:
             )
 
     def _names(self, nodes: Sequence[Node]) -> str:
-        names = [self.ledger.workspace.project.label(node) for node in nodes]
-        return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+        return listed([self.ledger.workspace.project.label(node) for node in nodes], 8)
 
 
 def close_run(ending: Ending) -> RunReport:
@@ -129,6 +130,7 @@ def close_run(ending: Ending) -> RunReport:
         built = [node for node in built if node not in workspace.deferred]
         with context.database.writing() as connection:
             snapshot = Runs(context.database).finish(connection, run, built)
+            Retention.of(context.settings).apply(connection, context.scope)
         context.open_run = None
         _log.info("recorded snapshot %s", snapshot)
         report = _with_execution(report, ending, run_stats(run, context.journal), snapshot)
@@ -247,7 +249,7 @@ def _source_tests(ledger: Ledger, plan: Plan) -> list[SourceTests]:
     project = ledger.workspace.project
     decisions = []
     for source in project.of_kind("source"):
-        children = (project.nodes[child] for child in project.graph.successors(source.id))
+        children = (project.nodes[child] for child in project.children[source.id])
         handles = {child.public_id for child in children if child.is_test}
         checks = [check for check in plan.checks if check.node in handles] if handles else []
         running = [check for check in checks if check.action is Action.BUILD]

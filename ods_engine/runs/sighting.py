@@ -1,15 +1,13 @@
 """The last look at the warehouse, kept in dbt's target folder for the offline commands."""
 
-import logging
-import uuid
 from pathlib import Path
 
 from ods_engine.planning.observations import Observation, Session
 from ods_engine.planning.records import Stored
 from ods_engine.planning.world import World
+from ods_engine.project.parses import replace_file
 
 FILE_NAME = "ods-sighting.json"
-_log = logging.getLogger(__name__)
 
 
 class Sighting(Stored):
@@ -33,9 +31,4 @@ def save_sighting(target_dir: Path, location: str, world: World) -> None:
     kept = earlier.observations if earlier.location == location else {}
     answered = {key: seen for key, seen in world.observations.items() if seen.kind != "failed"}
     sighting = Sighting(location=location, session=world.session, observations=kept | answered)
-    draft = target_dir / f"{FILE_NAME}.{uuid.uuid4().hex}"
-    try:
-        draft.write_text(sighting.model_dump_json(exclude_defaults=True), encoding="utf-8")
-        draft.replace(target_dir / FILE_NAME)
-    except OSError as error:
-        _log.info("couldn't save %s: %s", FILE_NAME, error.strerror)
+    replace_file(target_dir / FILE_NAME, sighting.model_dump_json(exclude_defaults=True).encode())

@@ -7,13 +7,15 @@ from types import TracebackType
 from typing import Self
 
 from ods_engine.dbt.invocation import Invocation
-from ods_engine.dbt.process import find_interpreter, find_program
+from ods_engine.dbt.process import find_program
+from ods_engine.dbt.worker_client import WorkerUnusableError
+from ods_engine.dbt.worker_process import WorkerProcess, start_worker, wants_worker
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.results.events import RunEvent
 from ods_engine.results.run import RunReport
 from ods_engine.runs.context import RunContext
 from ods_engine.runs.fallback import run_plain
-from ods_engine.runs.gated import WorkerUnusableError, run_gated
+from ods_engine.runs.gated import run_gated
 from ods_engine.runs.report import Ending, close_run
 
 
@@ -23,7 +25,8 @@ class Run:
     Use it as a context manager: leaving the block early stops dbt and keeps what has finished.
     """
 
-    def __init__(self, invocation: Invocation) -> None:
+    def __init__(self, invocation: Invocation, worker: WorkerProcess | None = None) -> None:
+        self._worker = worker
         self._events: queue.SimpleQueue[RunEvent | None] = queue.SimpleQueue()
         self._context = RunContext(invocation, self._events.put)
         self._ending: RunReport | BaseException | None = None
@@ -67,8 +70,10 @@ class Run:
             try:
                 context.lineage.start(context.invocation, context.run_id, context.started_at)
                 context.check_store()
-                self._ending = close_run(_drive(context))
+                self._ending = close_run(_drive(context, self._worker))
             finally:
+                if self._worker is not None:
+                    self._worker.close()
                 context.flush_journal(now=True)
                 context.close()
         except BaseException as error:
@@ -90,22 +95,21 @@ class Run:
             self._ending = ending.model_copy(update={"prepared": prepared})
 
 
-def _drive(context: RunContext) -> Ending:
+def _drive(context: RunContext, worker: WorkerProcess | None) -> Ending:
     settings = context.settings
     for warning in context.invocation.warnings:
         context.warn(warning)
     program = find_program(settings.program, settings.env)
-    driver = settings.option("state.driver", "auto")
-    if driver == "cli" or not context.invocation.options.compile:
+    if not wants_worker(context.invocation):
         return run_plain(context, program)
     try:
-        interpreter = find_interpreter(program, settings.env)
-        if interpreter is None:
+        worker = worker or start_worker(context.invocation)
+        if worker is None:
             raise WorkerUnusableError("it is not the script that dbt-core installs")
-        return run_gated(context, interpreter)
+        return run_gated(context, worker)
     except WorkerUnusableError as error:
         why = f"ODS can't run inside this dbt: {context.redactor.line(str(error))}"
-        if driver == "worker":
+        if settings.option("state.driver") == "worker":
             hint = 'name dbt-core\'s script with --dbt, or set state.driver = "auto"'
             raise OdsError(ErrorCode.RUN_FAILED, why, hint) from error
     context.warn(f"{why}; it runs plain dbt commands instead, which is slower and as safe")

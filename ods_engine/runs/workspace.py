@@ -6,8 +6,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
-import networkx as nx
-
 from ods_engine.dbt.target import TargetFacts
 from ods_engine.digests import keyed_digest
 from ods_engine.errors import ErrorCode, OdsError
@@ -165,8 +163,7 @@ class Workspace:
         """Views that were not built again, though the warehouse may have dropped them."""
         if not self.world.session.binds_views:
             return []
-        roots = [node_id for node_id in built if node_id in self.project.graph]
-        below = {each for layer in nx.bfs_layers(self.project.graph, roots) for each in layer}
+        below = self.project.descendants(built)
         return [
             node
             for node in self.project.in_order(below - set(built))

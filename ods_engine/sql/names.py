@@ -2,17 +2,21 @@
 
 import re
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from sqlglot import exp
-from sqlglot.dialects.dialect import Dialect
+# sqlglot is slow to import, and most that use this module need only `relation_key`.
+if TYPE_CHECKING:
+    from sqlglot import exp
 
 #: One to three parts: database, schema and table.
 TableName = tuple[str, ...]
 _FILE_LIKE = re.compile(r"[/\\?*]|\.(csv|tsv|txt|parquet|jsonl?|ndjson|xlsx|gz|zst)$")
 
 
-def table_name(table: exp.Table, dialect: str) -> TableName | None:
+def table_name(table: "exp.Table", dialect: str) -> TableName | None:
     """None when a part is not a plain identifier, as in a table function."""
+    from sqlglot import Dialect, exp
+
     normalizer = Dialect.get_or_raise(dialect)
     names = []
     for part in table.parts:
@@ -31,12 +35,15 @@ def table_name(table: exp.Table, dialect: str) -> TableName | None:
 
 @lru_cache(maxsize=65536)
 def parse_table_name(text: str, dialect: str) -> TableName | None:
+    from sqlglot import exp
+
     try:
         return table_name(exp.to_table(text, dialect=dialect), dialect)
     except Exception:  # A source's external location can be any expression.
         return None
 
 
+@lru_cache(maxsize=65536)
 def relation_key(name: TableName) -> str:
     """One string per relation, readable enough to show."""
     return ".".join(

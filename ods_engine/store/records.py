@@ -88,7 +88,8 @@ class Records:
     def amend(self, connection: sa.Connection, scope: str, key: str, record: NodeRecord) -> None:
         """Like `put`, unless another run has written the record since this cache saw it."""
         row = (_records.c.location == self._location, _records.c.key == key)
-        if connection.scalar(sa.select(_records.c.revision).where(*row)) == self._revisions[key]:
+        stored = connection.scalar(sa.select(_records.c.revision).where(*row))
+        if stored == self._revisions.get(key):
             self.put(connection, scope, key, record)
 
     def settle(self, connection: sa.Connection, scope: str, key: str, record: NodeRecord) -> None:

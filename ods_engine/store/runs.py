@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,7 +18,7 @@ from ods_engine.results.run import Outcome, Totals
 from ods_engine.store.database import Database
 from ods_engine.store.tables import events, node_sets, origins, results, runs, snapshots
 
-JOURNALS_KEPT = 50
+_IDLE = ("nothing_to_build", "nothing_to_test")
 
 
 class RunRow(Stored):
@@ -72,17 +72,16 @@ class Runs:
         names = ("run_id", "project", "scope", "invocation_id")
         values = {name: getattr(run, name) for name in names}
         values["origin"] = run.origin and _origin_key(run.origin)
-        connection.execute(runs.insert(), values | {"doc": run.model_dump_json()})
-        newest = sa.select(runs.c.run_id).where(runs.c.scope == run.scope)
-        # Each start pushes one journal out; the spare ones cover starts that were killed.
-        aged = newest.order_by(runs.c.id.desc()).offset(JOURNALS_KEPT).limit(10)
-        connection.execute(events.delete().where(events.c.run_id.in_(aged)))
+        connection.execute(
+            runs.insert(), values | {"is_idle": 0, "has_journal": 1, "doc": run.model_dump_json()}
+        )
 
     def end(self, connection: sa.Connection, run: RunRow) -> None:
         assert run.finished_at is not None
         values = {
-            "finished_at": run.finished_at.isoformat(),
+            "finished_at": run.finished_at.astimezone(UTC).isoformat(),
             "invocation_id": run.invocation_id,
+            "is_idle": int(run.outcome in _IDLE),
             "doc": run.model_dump_json(),
         }
         connection.execute(runs.update().where(runs.c.run_id == run.run_id), values)

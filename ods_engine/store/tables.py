@@ -30,7 +30,7 @@ records = Table(
     Column("doc", Text, nullable=False),
 )
 
-#: Every result that was ever settled. Rows are only added.
+#: Every settled result that a snapshot can need.
 results = Table(
     "ods_results",
     metadata,
@@ -56,6 +56,7 @@ snapshots = Table(
     Column("node_set", Text, nullable=False),
     Column("node_count", Integer, nullable=False),
     Index("ods_snapshots_by_scope", "scope", "id"),
+    Index("ods_snapshots_by_run", "run_id"),
     sqlite_autoincrement=True,
 )
 
@@ -77,10 +78,15 @@ runs = Table(
     Column("invocation_id", Text),
     Column("finished_at", Text),
     Column("origin", Text),
+    Column("is_idle", Integer, nullable=False),
+    Column("has_journal", Integer, nullable=False),
     Column("doc", Text, nullable=False),
     Index("ods_runs_by_run_id", "run_id", unique=True),
     Index("ods_runs_by_scope", "scope", "id"),
     Index("ods_runs_by_origin", "origin"),
+    Index("ods_runs_by_work", "scope", "is_idle", "id"),
+    Index("ods_runs_by_journal", "scope", "is_idle", "has_journal", "id"),
+    Index("ods_runs_by_age", "scope", "finished_at"),
     sqlite_autoincrement=True,
 )
 

@@ -10,9 +10,8 @@ from sqlglot import exp
 from ods_engine.planning.observations import Function, Session
 from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads, query_reads
+from ods_engine.warehouses.probes import Row
 
-#: Every cell comes back as text, or None.
-Row = Sequence[str | None]
 #: (name, type), in order.
 Columns = tuple[tuple[str, str], ...]
 

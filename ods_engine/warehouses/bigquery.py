@@ -10,7 +10,8 @@ from ods_engine.digests import digest
 from ods_engine.planning.observations import Session
 from ods_engine.sql.names import TableName
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import CatalogEntry, Columns, Row, Warehouse
+from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
+from ods_engine.warehouses.probes import Row
 
 #: A wildcard, or a decorator that picks a partition or a past time.
 _NOT_ONE_TABLE = re.compile(r"[*$@]")

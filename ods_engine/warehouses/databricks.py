@@ -10,7 +10,7 @@ from ods_engine.planning.observations import Function, Session
 from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import CatalogEntry, Columns, Row, Warehouse
+from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
 from ods_engine.warehouses.listings import (
     Listing,
     doubt_short_names,
@@ -18,6 +18,7 @@ from ods_engine.warehouses.listings import (
     read_listings,
     read_sql_functions,
 )
+from ods_engine.warehouses.probes import Row
 
 _HIVE = "hive_metastore"
 _TABLES = ("MANAGED", "EXTERNAL", "MANAGED_SHALLOW_CLONE", "EXTERNAL_SHALLOW_CLONE")

@@ -9,9 +9,15 @@ from ods_engine.planning.observations import Function, Session
 from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads, query_reads
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import CatalogEntry, Columns, Row, Warehouse
+from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
+from ods_engine.warehouses.probes import Row
 
 _MARK = re.compile(r" ?\[ods:\w+\]")
+#: DuckDB's own hash of these is one-to-one, and far quicker than MD5 of their text.
+_WORD_SIZED = re.compile(
+    r"BOOLEAN|U?(TINYINT|SMALLINT|INTEGER|BIGINT)|DATE|TIME|TIMESTAMP(_\w+| WITH TIME ZONE)?"
+    r"|DECIMAL\((\d|1[0-8]),\d+\)"
+)
 _NESTED = re.compile(r"\[|\b(STRUCT|MAP|UNION|VARIANT)\b")
 
 
@@ -100,24 +106,40 @@ class DuckDB(Warehouse):
 
     def values_hash(self, entry: CatalogEntry, columns: Columns) -> str | None:
         # Neither the text nor the hash of a VARIANT shows the type of the value in it.
-        return None if any("VARIANT" in type_ for _, type_ in columns) else self._md5(columns)
+        return None if any("VARIANT" in type_ for _, type_ in columns) else self._row_hash(columns)
 
     def change_hash(self, entry: CatalogEntry) -> str:
-        return self._md5(entry.columns)
+        return self._row_hash(entry.columns)
 
-    def _md5(self, columns: Columns) -> str:
+    def _row_hash(self, columns: Columns) -> str:
+        words = [name for name, type_ in columns if _WORD_SIZED.fullmatch(type_)]
+        # Each place has a hash function of its own, so values can't move between columns unseen.
+        terms = [
+            f"hash(xor(hash({self.identifier(name)}), {int(digest(place)[:15], 16)}::ubigint))"
+            for place, name in enumerate(words)
+        ]
+        if len(words) < len(columns) or not columns:
+            terms.append(self._md5([each for each in columns if each[0] not in words]))
+        # In pairs, since a chain over many columns would nest too deeply.
+        while len(terms) > 1:
+            pairs = zip(terms[::2], terms[1::2], strict=False)
+            terms = [f"xor({a}, {b})" for a, b in pairs] + terms[len(terms) // 2 * 2 :]
+        return f"hash({terms[0]})"
+
+    def _md5(self, columns: Iterable[tuple[str, str]]) -> str:
         """DuckDB's own hash won't do: texts that differ only in every eighth byte often collide."""
         parts = ["''"]
         for column, type_ in columns:
             value = self.identifier(column)
-            if type_ == "TIMESTAMP WITH TIME ZONE":
-                value = f"timezone('UTC', {value})"
             # The length keeps neighbours apart, and a null has none.
             parts += [f"strlen({value}::varchar)", "':'", f"{value}::varchar", "','"]
             if _NESTED.search(type_):
                 # Its text hides a union's tag and, in older releases, the quotes around strings.
                 parts += [f"hash({value})", "','"]
         return f"md5_number_lower(concat({', '.join(parts)}))"
+
+    def identifier(self, name: str) -> str:
+        return '"' + name.replace('"', '""') + '"'
 
     def oversize_sql(self, entry: CatalogEntry) -> str | None:
         return f"select count(*)::varchar from {self.relation(entry)}" if entry.storage else None

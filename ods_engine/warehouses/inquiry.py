@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from ods_engine.planning.observations import Observation
 from ods_engine.planning.world import World
 from ods_engine.sql.names import TableName, relation_key
-from ods_engine.warehouses.base import CatalogEntry, Row, Warehouse
-from ods_engine.warehouses.probes import Answer, Connection, Failure
+from ods_engine.warehouses.base import CatalogEntry, Warehouse
+from ods_engine.warehouses.probes import Answer, Connection, Failure, Row
 
 NO_LOAD_TIME = "give it a loaded_at_field or loaded_at_query"
 

@@ -13,7 +13,8 @@ from ods_engine.digests import digest
 from ods_engine.planning.observations import Function
 from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads, query_reads
-from ods_engine.warehouses.base import CatalogEntry, Row, Warehouse
+from ods_engine.warehouses.base import CatalogEntry, Warehouse
+from ods_engine.warehouses.probes import Row
 
 
 @dataclass

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ods_engine.sql.names import TableName
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import Row
-from ods_engine.warehouses.probes import Answer, Connection, Failure
+from ods_engine.warehouses.probes import Answer, Connection, Failure, Row
 
 _QUERIES_PER_STATEMENT = 100
 #: Without the worker, a probe must fit in one argument of dbt's command line.

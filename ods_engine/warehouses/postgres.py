@@ -10,7 +10,8 @@ from ods_engine.planning.observations import Function, Session
 from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads, query_reads
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import CatalogEntry, Columns, Row, Warehouse
+from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
+from ods_engine.warehouses.probes import Row
 
 _KINDS: dict[str | None, Literal["table", "view"]] = {
     "r": "table",

@@ -5,8 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from jinja2 import Environment, TemplateSyntaxError, nodes
+
 from ods_engine.project.graph import Node, loaded_at
-from ods_engine.warehouses.base import Row
+
+#: Every cell comes back as text, or None.
+Row = Sequence[str | None]
+#: What dbt has before it parses the project.
+_BEFORE_PARSE = {"adapter", "env_var", "invocation_args_dict", "local_md5", "target", "tojson"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,12 @@ class Connection(Protocol):
     def ask(self, probes: Sequence[str]) -> list[Answer]: ...
 
 
+class Query(str):
+    """A probe that only fetches rows, which the worker can do without rendering it."""
+
+    statements: tuple[str, ...]
+
+
 _ADD_ROWS = """
 {%- for row in adapter.execute(probe_sql, fetch=True)[1].rows -%}
   {%- set cells = [] -%}
@@ -44,7 +56,25 @@ def literal(value: object) -> str:
 
 def query(*statements: str) -> str:
     """The rows of each statement in turn."""
-    return collecting(*map(fetch, statements))
+    probe = Query(collecting(*map(fetch, statements)))
+    probe.statements = statements
+    return probe
+
+
+def needs_macros(probe: str) -> bool:
+    """Whether rendering it can call anything that takes a parsed project."""
+    try:
+        tree = Environment(extensions=["jinja2.ext.do"]).parse(probe)
+    except TemplateSyntaxError:
+        return True
+    names = list(tree.find_all(nodes.Name))
+    known = _BEFORE_PARSE | {name.name for name in names if name.ctx == "store"}
+    methods = [
+        member.attr
+        for member in tree.find_all(nodes.Getattr)
+        if isinstance(member.node, nodes.Name) and member.node.name == "adapter"
+    ]
+    return any(name.name not in known for name in names) or bool({*methods} - {"execute"})
 
 
 def collecting(*steps: str) -> str:

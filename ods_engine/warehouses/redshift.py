@@ -12,8 +12,9 @@ from ods_engine.digests import digest
 from ods_engine.planning.observations import Function, Session
 from ods_engine.sql.names import TableName
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import CatalogEntry, Columns, Row, Warehouse
+from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
 from ods_engine.warehouses.listings import Listing, is_among, read_listings, read_sql_functions
+from ods_engine.warehouses.probes import Row
 
 _MATERIALIZED = re.compile(r"\bcreate\s+materialized\s+view\b", re.IGNORECASE)
 #: FNV_HASH reads the bytes of these, so no setting hides a digit or shifts a zone.

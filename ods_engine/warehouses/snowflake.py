@@ -7,7 +7,7 @@ from ods_engine.planning.observations import Function, Session
 from ods_engine.sql.names import TableName, parse_table_name
 from ods_engine.sql.reads import Reads
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import CatalogEntry, Columns, Row, Warehouse
+from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
 from ods_engine.warehouses.listings import (
     Listing,
     doubt_calls,
@@ -15,6 +15,7 @@ from ods_engine.warehouses.listings import (
     read_listings,
     read_sql_functions,
 )
+from ods_engine.warehouses.probes import Row
 
 #: The parameters that change what a query returns, besides every one that ends in `_FORMAT`.
 _SETTINGS = (

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from ods_engine.digests import digest
 from ods_engine.sql.names import TableName
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import CatalogEntry, Columns, Row, Warehouse
+from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
 from ods_engine.warehouses.inquiry import NO_LOAD_TIME, Inquiry
 from ods_engine.warehouses.one_row_queries import OneRowQueries
-from ods_engine.warehouses.probes import Failure
+from ods_engine.warehouses.probes import Failure, Row
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,7 @@ from tests.differential.replaying import (
     replay_with_ods,
     selected_history,
 )
-from tests.differential.starting import warm_dbt_running
 from tests.support.warehouses import DuckDB
-
-
-@pytest.fixture(scope="session")
-def warm_dbt(clean_environment):
-    with warm_dbt_running() as dbt:
-        yield dbt
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ from ods_engine.planning.fingerprints import CompileContext, Fingerprinter
 from ods_engine.planning.forecast import forecast
 from ods_engine.planning.observations import Observation, Session
 from ods_engine.planning.planner import Planner, Request
+from ods_engine.planning.pruning import out_of_reach
 from ods_engine.planning.records import CheckResult
 from ods_engine.planning.renderings import Rendering
 from ods_engine.planning.world import World
@@ -111,7 +112,9 @@ class Bench:
             if (n.is_buildable or n.is_test) and n.name not in skipped
         ]
         compiled = {node.id: Rendering(node.code) for node in nodes if step.get("compiled")}
-        predicted = {each.node.name: each for each in forecast(planner, nodes, compiled).values()}
+        foreseen = forecast(planner, nodes, compiled)
+        predicted = {each.node.name: each for each in foreseen.values()}
+        self.pruned = {project.nodes[each].name for each in out_of_reach(planner, foreseen)}
         decided = {}
         for node in nodes:
             rendering = Rendering(

@@ -123,3 +123,30 @@ def test_python_models(body, is_pure):
 )
 def test_durations(value, seconds):
     assert parse_duration(value) == seconds
+
+
+@pytest.mark.parametrize(
+    ("macro", "moved"),
+    [
+        ("create table {{ relation }} as {{ sql }}", set()),
+        ("comment on table {{ relation }} is '{{ model.description }}'", {"description"}),
+        ("{{ model.config.meta.owner }} {{ model.tags }}", {"meta", "tags"}),
+        ("{{ tojson(model) }}", {"description", "meta", "tags"}),
+    ],
+)
+def test_what_describes_a_model_counts_only_if_a_macro_of_its_build_can_read_it(macro, moved):
+    macros = {"dbt.materialization_table_default": "{{ create() }}", "demo.create": macro}
+
+    def digests(**described):
+        document = manifest({"a": {}}, macros)
+        raw = document["nodes"]["model.demo.a"]
+        raw |= described | {"columns": {"id": described}, "config": raw["config"] | described}
+        project = project_from_manifest(document)
+        node, made = project.nodes["model.demo.a"], fingerprinter(project)
+        components = made.describe(node, None, None).fingerprint.components
+        return components["macros"], made.materialization_digest(node)
+
+    before = {"description": "", "meta": {}, "tags": []}
+    edits = {"description": "New", "meta": {"owner": "me"}, "tags": ["daily"]}
+    same = digests(**before)
+    assert {key for key in edits if digests(**before | {key: edits[key]}) != same} == moved

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ods_engine import Engine
+from ods_engine import Engine, Notice
 from tests.support.environment import DBT, dbt_of_version
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
@@ -71,3 +71,8 @@ def test_the_gate_builds_what_changed_and_reuses_the_rest(version, tmp_path):
     assert warehouse.query("select total from totals") == [(50,)]
     for table in incrementals:
         assert warehouse.query(f"select count(*) from {table}") == [(1,)]
+
+    idle = engine.run()
+    steps = [event.message for event in idle if isinstance(event, Notice)]
+    assert idle.result().outcome == "nothing_to_build"
+    assert steps == ["starting dbt", "checking the warehouse"], "an idle run needs no parse"

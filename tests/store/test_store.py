@@ -12,13 +12,13 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from ods_engine import Engine, Notice, OdsError
+from ods_engine import Engine, OdsError
 from ods_engine.planning.records import NodeRecord
 from ods_engine.store import tables
 from ods_engine.store.database import Address, Database
 from ods_engine.store.leases import Holder
 from ods_engine.store.records import Records
-from ods_engine.store.runs import JOURNALS_KEPT, RunRow, Runs
+from ods_engine.store.runs import RunRow, Runs
 from tests.support.projects import write_project
 from tests.support.warehouses import DuckDB
 
@@ -103,14 +103,6 @@ def test_a_cache_of_records_sees_what_another_run_wrote(database):
     finish_run(database, "two")
     assert ours.load(["model.demo.a"]) and ours.by_key["model.demo.a"].run_id == "two"
     assert Records(database, "another warehouse").load(["model.demo.a"]) == set()
-
-
-def test_only_the_newest_journals_are_kept(database):
-    runs, ids = Runs(database), [f"run-{n}" for n in range(JOURNALS_KEPT + 2)]
-    for run_id in ids:
-        finish_run(database, run_id)
-        runs.append(run_id, 0, [Notice(run_id=run_id, scope="", at=NOW, level="step", message="")])
-    assert [run_id for run_id in ids if runs.journal(run_id)] == ids[2:]
 
 
 def test_readers_share_a_relation_and_a_writer_has_it_alone(database):

@@ -40,3 +40,13 @@ union tag:
   only: duckdb
   a: select union_value(n := 1)::union(n int, s text) as c
   b: select union_value(s := '1')::union(n int, s text) as c
+numbers that swap columns: {a: "select 1 as c, 2 as d", b: "select 2 as c, 1 as d"}
+numbers that move together: {a: "select 1 as c, 1 as d, 0 as e", b: "select 2 as c, 2 as d, 0 as e"}
+null and zero: {a: "select null::int as c", b: "select 0 as c"}
+numbers and texts that swap rows:
+  a: select * from (values (1, 'x'), (2, 'y')) as t (c, d)
+  b: select * from (values (2, 'x'), (1, 'y')) as t (c, d)
+halves of a wide number:
+  only: duckdb
+  a: select (1::hugeint << 64) + 2 as c
+  b: select (2::hugeint << 64) + 1 as c

@@ -36,34 +36,35 @@ class Gate:
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        self._setup: Any = None
         self._task: Any = None
+        #: Where the engine wants a manifest that no other run can overwrite.
+        self.manifest_copy = ""
         self._gated: set[str] = set()
         self._first_builds: dict[str, Any] = {}
         #: Nodes to render a second time, with `run_started_at` held still.
         self._timeless: set[str] = set()
         self._copy_errors: dict[str, str | None] = {}
 
+    def configured(self, setup: Any) -> None:
+        """Before the parse, which a run with nothing to do may not need."""
+        self._take_calls(setup)
+        self._setup = setup
+        self.manifest_copy = self._pause("configured", setup.describe())["manifest_copy"]
+
     def parsed(self, task: Any) -> None:
-        """The project is parsed and the selection resolved; nothing has connected yet."""
-        self._task = task
-        # dbt keeps its invocation in context variables, which a new thread doesn't inherit.
-        serve_calls = (self._channel.answer_calls, self._handle)
-        threading.Thread(
-            target=contextvars.copy_context().run, args=serve_calls, name="ods-probe", daemon=True
-        ).start()
+        """The project is parsed and the selection resolved; nothing has been written yet."""
+        self._take_calls(task)
         try:
             facts = task.describe()
         except Exception as error:
             self._channel.send("unsupported", reason=f"{type(error).__name__}: {error}")
             _exit()
-        reply = self._channel.ask("parsed", **facts)
-        if reply["action"] == "stop":
-            task.close()
-            self._channel.send("finished", succeeded=True, error=None)
-            _exit()
+        parse = self._setup.describe_parse(task.manifest) if self._setup else {"inputs": None}
+        reply = self._pause("parsed", {**facts, **parse})
         task.point_refs(away=False)
         self._gated = set(reply["gated"])
-        task.rearrange(set(reply["drop"]), reply["edges"])
+        task.rearrange(set(reply["drop"]), set(reply["settled"]), reply["edges"])
 
     def started(self) -> None:
         """Schemas exist and the start hooks have run."""
@@ -97,14 +98,15 @@ class Gate:
         compiled = self._first_builds.pop(node.id, None)
         # Before a first build, the incremental branch may query a table that isn't there.
         late = node.render_incremental(compiled) if compiled and not node.failed(result) else None
-        self._channel.ask(
+        reply = self._channel.ask(
             "result",
             node=node.id,
             result=node.describe_result(result),
             other_branch=late,
             copy_error=self._copy_errors.pop(node.id, None),
         )
-        return result
+        flaw = reply["flaw"]
+        return node.stand_in({"status": "error", "message": flaw}) if flaw else result
 
     def before_execute(self, node: Any, compiled: Any, execute: Callable[[], Any]) -> Any:
         """The gate itself: the SQL is compiled, and nothing has been written."""
@@ -129,7 +131,26 @@ class Gate:
                 return node.stand_in({"status": "success", "message": message})
         return execute()
 
+    def _pause(self, point: str, facts: dict[str, Any]) -> dict[str, Any]:
+        reply = self._channel.ask(point, **facts)
+        if reply["action"] == "stop":
+            self._task.close()
+            self._channel.send("finished", succeeded=True, error=None)
+            _exit()
+        return reply
+
+    def _take_calls(self, task: Any) -> None:
+        is_first = self._task is None
+        # dbt keeps its invocation in context variables, which a new thread doesn't inherit.
+        self._task, self._variables = task, contextvars.copy_context()
+        if is_first:
+            serve = (lambda call: self._variables.run(self._handle, call),)
+            answer = self._channel.answer_calls
+            threading.Thread(target=answer, args=serve, name="ods-probe", daemon=True).start()
+
     def _handle(self, call: dict[str, Any]) -> Any:
+        if call["call"] == "query":
+            return self._task.query(call["statements"])
         if call["call"] == "compile":
             return self._task.compile(call["node"], call["timeless"])
         if call["call"] == "defer":

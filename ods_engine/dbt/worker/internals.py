@@ -6,10 +6,13 @@ If an import or a lookup here fails, the engine falls back to dbt's command line
 from __future__ import annotations
 
 import copy
+import hashlib
 import re
+import shutil
 import threading
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,14 +20,21 @@ from dbt import selected_resources, version
 from dbt.adapters.factory import get_adapter
 from dbt.cli.main import dbtRunner
 from dbt.clients.jinja import MacroGenerator, get_rendered
+from dbt.context.base import generate_base_context
 from dbt.context.providers import generate_runtime_macro_context, generate_runtime_model_context
+from dbt.flags import get_flags
 from dbt.graph import Graph, GraphQueue
+from dbt.parser import manifest as parser
+from dbt.parser import read_files
 from dbt.parser.manifest import write_manifest
+from dbt.plugins import get_plugin_manager
 from dbt.task import run as run_task
 from dbt.task.base import BaseRunner, RunResult
 from dbt.task.runnable import GraphRunnableTask
+from dbt.utils import args_to_dict
 
 from . import copying
+from .files import Files, file_digest
 
 try:
     from dbt.artifacts.schemas.results import RunStatus, TestStatus
@@ -43,6 +53,10 @@ _PURE_METHODS = {
 _READING_METHODS = re.compile(r"get_.*|list_.*|check_.*|verify_database|execute")
 _WRITES_WHILE_COMPILING = "compiling it writes to the warehouse"
 _STILL_TIME = datetime(2000, 1, 1, tzinfo=timezone.utc)
+_SELECTION_FLAGS = (
+    *("WHICH", "SELECT", "EXCLUDE", "SELECTOR", "INDIRECT_SELECTION"),
+    *("RESOURCE_TYPES", "EXCLUDE_RESOURCE_TYPES"),
+)
 _compiling = threading.local()
 
 
@@ -57,6 +71,35 @@ def install(gate: Any) -> None:
         GraphRunnableTask.execute_nodes,
     )
     run_with_hooks, run = BaseRunner.run_with_hooks, BaseRunner.run
+    parse, load_file = parser.ManifestLoader.get_full_manifest, read_files.load_source_file
+
+    def pause_then_parse(config: Any, **options: Any) -> Any:
+        gate.configured(Setup(config))
+        return parse(config, **options)
+
+    def load_whatever_its_time(path: Any, kind: Any, package: str, saved: Any, **more: Any) -> Any:
+        """dbt doesn't open a YAML file whose modification time is as it was."""
+        file = load_file(path, kind, package, saved, **more)
+        if file is None or file.contents is not None:
+            return file
+        text = read_files.load_file_contents(path.absolute_path, strip=True)
+        is_same = type(file.checksum).from_contents(text) == file.checksum
+        return file if is_same else load_file(path, kind, package, {}, **more)
+
+    def write_with_copy(manifest: Any, *args: Any, **kwargs: Any) -> None:
+        """Writing takes as long as a partial parse, so the engine's copy is not written apart."""
+        write = manifest.write
+
+        def write_both(path: str) -> None:
+            write(gate.manifest_copy)
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(gate.manifest_copy, path)
+
+        manifest.write = write_both if gate.manifest_copy else write
+        try:
+            write_manifest(manifest, *args, **kwargs)
+        finally:
+            del manifest.write
 
     def initialize_then_pause(task: Any) -> None:
         initialize(task)
@@ -88,6 +131,9 @@ def install(gate: Any) -> None:
         node = Node(runner, manifest)
         return gate.before_execute(node, compiled, lambda: run(runner, compiled, manifest))
 
+    parser.ManifestLoader.get_full_manifest = pause_then_parse
+    parser.write_manifest = write_with_copy
+    read_files.load_source_file = load_whatever_its_time
     GraphRunnableTask._runtime_initialize = initialize_then_pause
     GraphRunnableTask.execute_nodes = pause_then_execute
     BaseRunner.run_with_hooks = gated_run_with_hooks
@@ -104,13 +150,107 @@ def invoke(args: list[str]) -> tuple[bool, str | None]:
     return outcome.success, str(hooks[0].message) if hooks else None
 
 
-class Task:
+class Probing:
+    """dbt's connection."""
+
+    def __init__(self, config: Any) -> None:
+        self._adapter = get_adapter(config)
+        self._probe_context: dict[str, Any] = {}
+
+    def probe(self, template: str) -> str:
+        # A connection of its own: closing it ends the transaction that a failure may have spoilt.
+        with self._adapter.connection_named("ods_probe"):
+            return str(get_rendered(template, self._probe_context))
+
+    def query(self, statements: list[str]) -> list[list[str | None]]:
+        """A probe without the cost of compiling Jinja."""
+        with self._adapter.connection_named("ods_probe"):
+            tables = [self._adapter.execute(sql, fetch=True)[1] for sql in statements]
+        rows = (row for table in tables for row in table.rows)
+        return [[None if cell is None else str(cell) for cell in row] for row in rows]
+
+    def close(self) -> None:
+        self._adapter.cleanup_connections()
+
+
+class Setup(Probing):
+    """dbt with its profile and dbt_project.yml loaded, and no macro or node yet."""
+
+    def __init__(self, config: Any) -> None:
+        super().__init__(config)
+        self._config = config
+        self._packages = config.load_dependencies()
+        self._files: Files | None = None
+
+    def describe(self) -> dict[str, Any]:
+        """`inputs` is None where the parse or the selection can read more than a digest covers."""
+        config, flags = self._config, get_flags()
+        with suppress(Exception):
+            self._probe_context = {
+                **generate_base_context(config.cli_vars),
+                "adapter": self._adapter,
+                "target": config.to_target_dict(),
+                "invocation_args_dict": args_to_dict(config.args),
+            }
+            # A warning that is an error can come with the date, as a model's deprecation does.
+            warnings = flags.WARN_ERROR_OPTIONS
+            is_strict = flags.WARN_ERROR or any(
+                getattr(warnings, name, None) for name in ("error", "include")
+            )
+            has_plugins = get_plugin_manager(config.project_name).hooks
+            if flags.PARTIAL_PARSE and not (is_strict or has_plugins or flags.STATE):
+                self._files = Files(
+                    {each.project_root: _searched(each) for each in self._packages.values()}
+                )
+                selection = [getattr(flags, name, None) for name in _SELECTION_FLAGS]
+                return {
+                    "inputs": self._inputs(self._files),
+                    "selection": _digest(selection, config.manifest_selectors),
+                    "invocation_id": self._probe_context["invocation_id"],
+                }
+        return {"inputs": None}
+
+    def describe_parse(self, manifest: Any) -> dict[str, Any]:
+        """What a later run must find to get this manifest again."""
+        with suppress(Exception):
+            places = (file_id.partition("://") for file_id in manifest.files)
+            paths = (f"{self._packages[name].project_root}/{path}" for name, _, path in places)
+            if self._files and self._files.cover(paths) and self._files.are_untouched():
+                return {"inputs": self._inputs(self._files), "env": sorted(manifest.env_vars)}
+        return {"inputs": None}
+
+    def _inputs(self, files: Files) -> str:
+        config = self._config
+        saved = getattr(get_flags(), "PARTIAL_PARSE_FILE_PATH", None)
+        return _digest(
+            version.__version__,
+            files.digest,
+            # With the same saved parse, dbt too would leave volatile Jinja in configs as it was.
+            file_digest(saved or f"{config.project_target_path}/{parser.PARTIAL_PARSE_FILE_NAME}"),
+            config.cli_vars,
+            config.to_target_dict(),
+            [config.args.profile, config.args.target],
+            sorted((name, each.project_env_vars) for name, each in self._packages.items()),
+        )
+
+
+def _searched(package: Any) -> list[str]:
+    members = (getattr(package, name) for name in dir(package) if name.endswith("_paths"))
+    return [folder for member in members if isinstance(member, list) for folder in member]
+
+
+def _digest(*values: Any) -> str:
+    return hashlib.sha256(repr(values).encode(errors="backslashreplace")).hexdigest()
+
+
+class Task(Probing):
     """The dbt command as a whole."""
 
     def __init__(self, task: Any) -> None:
+        super().__init__(task.config)
         self._task = task
-        self._adapter = get_adapter(task.config)
-        self._probe_context: dict[str, Any] | None = None
+        self.manifest = task.manifest
+        self._has_compiled = False
         self._own_places: dict[str, dict[str, Any]] = {}
         self._other_places: dict[str, dict[str, Any]] = {}
         execute = self._adapter.execute
@@ -156,35 +296,36 @@ class Task:
             for name, value in place.items():
                 setattr(self._task.manifest.nodes[node_id], name, value)
 
-    def rearrange(self, drop: set[str], edges: list[list[str]]) -> None:
-        """Leaves nodes out, and orders others. A new edge never makes a failure skip more."""
+    def rearrange(self, drop: set[str], settled: set[str], edges: list[list[str]]) -> None:
+        """Leaves nodes out, and orders others. A new edge never makes a failure skip more.
+
+        `settled` nodes stay in Jinja's `selected_resources`, and have no parent that will run.
+        """
         task = self._task
-        if not drop and not edges:
+        if not drop and not settled and not edges:
             return
         selected = set(task.job_queue.get_selected_nodes()) - drop
-        graph = task.graph.graph.copy()
-        for parent, child in edges:
-            if parent not in Graph(graph).descendants(child, None):
-                graph.add_edge(parent, child)
-        subset = Graph(graph).get_subset_graph(selected)
-        task.job_queue = GraphQueue(subset.graph, task.manifest, selected)
+        selected_resources.set_selected_resources(selected)
+        selected = selected - settled
+        graph = task.job_queue.graph
+        if drop or edges:
+            graph = task.graph.graph.copy()
+            for parent, child in edges:
+                if parent not in Graph(graph).descendants(child, None):
+                    graph.add_edge(parent, child)
+            graph = Graph(graph).get_subset_graph(selected).graph
+        task.job_queue = GraphQueue(graph.subgraph(selected).copy(), task.manifest, selected)
         task._flattened_nodes = [n for n in task._flattened_nodes if n.unique_id in selected]
         if hasattr(task, "selected_unit_tests"):
-            task.selected_unit_tests -= drop
+            task.selected_unit_tests -= drop | settled
             task.build_model_to_unit_test_map(task.selected_unit_tests)
-        selected_resources.set_selected_resources(selected)
         task.num_nodes = sum(not node.is_ephemeral_model for node in task._flattened_nodes)
-
-    def probe(self, template: str) -> str:
-        # A connection of its own: closing it ends the transaction that a failure may have spoilt.
-        with self._adapter.connection_named("ods_probe"):
-            return str(get_rendered(template, self._probe_context))
 
     def compile(self, node_id: str, timeless: bool) -> dict[str, Any]:
         """Compiles one node as the build would, without running it or letting it write."""
         task = self._task
         runner = task.get_runner(task.manifest.nodes[node_id])
-        _compiling.wrote, _compiling.is_dry = False, True
+        _compiling.wrote, _compiling.is_dry, self._has_compiled = False, True, True
         try:
             with self._adapter.connection_named(node_id, runner.node):
                 return Node(runner, task.manifest).render(runner.compile(task.manifest), timeless)
@@ -197,8 +338,9 @@ class Task:
 
     def close(self) -> None:
         self.point_refs(away=False)
-        write_manifest(self._task.manifest, self._task.config.project_target_path)
-        self._adapter.cleanup_connections()
+        if self._has_compiled:
+            write_manifest(self._task.manifest, self._task.config.project_target_path)
+        super().close()
 
 
 class Node:

@@ -40,6 +40,7 @@ def upgrade() -> None:
         sa.Column("node_count", sa.Integer, nullable=False),
     )
     op.create_index("ods_snapshots_by_scope", "ods_snapshots", ["scope", "id"])
+    op.create_index("ods_snapshots_by_run", "ods_snapshots", ["run_id"])
     _serial_table(
         "ods_runs",
         "id",
@@ -47,10 +48,15 @@ def upgrade() -> None:
         sa.Column("invocation_id", sa.Text),
         sa.Column("finished_at", sa.Text),
         sa.Column("origin", sa.Text),
+        sa.Column("is_idle", sa.Integer, nullable=False),
+        sa.Column("has_journal", sa.Integer, nullable=False),
     )
     op.create_index("ods_runs_by_run_id", "ods_runs", ["run_id"], unique=True)
     op.create_index("ods_runs_by_scope", "ods_runs", ["scope", "id"])
     op.create_index("ods_runs_by_origin", "ods_runs", ["origin"])
+    op.create_index("ods_runs_by_work", "ods_runs", ["scope", "is_idle", "id"])
+    op.create_index("ods_runs_by_journal", "ods_runs", ["scope", "is_idle", "has_journal", "id"])
+    op.create_index("ods_runs_by_age", "ods_runs", ["scope", "finished_at"])
     op.create_table(
         "ods_origins",
         *_texts("origin", "outcome"),

@@ -1,0 +1,57 @@
+"""Starts the worker. It imports little, so that dbt can load while the rest of ODS does."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from ods_engine.dbt.invocation import Invocation
+from ods_engine.dbt.process import Child, find_interpreter, find_program
+from ods_engine.errors import OdsError
+
+_WORKER = Path(__file__).with_name("worker")
+
+
+class WorkerProcess:
+    """It pauses before it parses or connects, so one that turns out not to be needed is free."""
+
+    def __init__(
+        self, interpreter: Sequence[str], invocation: Invocation, args: Sequence[str]
+    ) -> None:
+        self.args = args
+        (its_read, our_write), (our_read, its_write) = os.pipe(), os.pipe()
+        self.reader, self.writer = os.fdopen(our_read, "rb"), os.fdopen(our_write, "wb")
+        try:
+            self.child = Child(
+                [*interpreter, str(_WORKER), str(its_read), str(its_write), *args],
+                invocation.settings.working_dir,
+                invocation.env(),
+                pass_fds=(its_read, its_write),
+            )
+        finally:
+            os.close(its_read)
+            os.close(its_write)
+
+    def close(self) -> None:
+        self.child.close()
+        with suppress(OSError):
+            self.writer.close()
+
+
+def wants_worker(invocation: Invocation) -> bool:
+    return invocation.options.compile and invocation.settings.option("state.driver") != "cli"
+
+
+def start_worker(invocation: Invocation) -> WorkerProcess | None:
+    """None when dbt is not the script that dbt-core installs."""
+    settings = invocation.settings
+    interpreter = find_interpreter(find_program(settings.program, settings.env), settings.env)
+    args = invocation.build_args(invocation.selection_args())
+    return WorkerProcess(interpreter, invocation, args) if interpreter else None
+
+
+def start_early(invocation: Invocation) -> WorkerProcess | None:
+    """Whatever goes wrong here goes wrong again in the run, which reports it."""
+    with suppress(OdsError):
+        return start_worker(invocation) if wants_worker(invocation) else None
+    return None

@@ -1,0 +1,56 @@
+"""The reused nodes that dbt need not be given, since nothing that it does can reach them."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from ods_engine.planning.assessment import Assessment
+from ods_engine.planning.planner import Planner
+
+
+def needs_dbt(assessment: Assessment) -> bool:
+    # A recorded failure has to reach dbt, which works out what it blocks.
+    return assessment.builds or assessment.has_recorded_failure or assessment.runs_only_hooks
+
+
+def out_of_reach(planner: Planner, forecast: Mapping[str, Assessment]) -> set[str]:
+    """Everything below a node that runs is left to the gate: it may fail, or drop a view."""
+    project = planner.project
+    running = [each for each in forecast.values() if needs_dbt(each)]
+    if not all(_keeps_to_itself(planner, each) for each in running):
+        return set()
+    readers = defaultdict(list)
+    for each in forecast.values():
+        for key in each.facts.inputs:
+            readers[key].append(each.node.id)
+    reached: set[str] = set()
+    pending = [each.node.id for each in running]
+    while pending:
+        node = project.nodes[pending.pop()]
+        if node.id in reached:
+            continue
+        reached.add(node.id)
+        pending += project.children[node.id]
+        if node.kind == "unit_test":
+            pending += node.parents[:1]
+        elif node.is_test:
+            # dbt holds back whatever is built on a tested node until the test has passed.
+            below = (child for parent in node.parents for child in project.children.get(parent, ()))
+            pending += (child for child in below if not project.nodes[child].is_test)
+        elif node.key:
+            pending += readers[node.key]
+    spared = forecast.keys() - reached
+    return spared | (_inlined(planner, spared) - _inlined(planner, reached) - reached)
+
+
+def _keeps_to_itself(planner: Planner, assessment: Assessment) -> bool:
+    """Whether running it is known to change no other relation than its own."""
+    node, code = assessment.node, assessment.facts.code
+    if code.always or node.is_python or planner.inputs.has_active_hooks(node, code):
+        return False
+    return not node.hooks or code.fingerprint.components["hooks"].basis is not None
+
+
+def _inlined(planner: Planner, ids: set[str]) -> set[str]:
+    project = planner.project
+    parents = (parent for each in ids for parent in project.inlined_ancestry(project.nodes[each]))
+    return {parent.id for parent in parents if parent.is_ephemeral}

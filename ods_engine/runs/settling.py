@@ -1,0 +1,51 @@
+"""Looks at what builds left, and records them. Quick builds share one look."""
+
+import time
+from collections.abc import Iterable
+
+from ods_engine.project.artifacts import NodeResult
+from ods_engine.project.graph import Node
+from ods_engine.runs.hashing import ColumnHashes
+from ods_engine.runs.ledger import Ledger
+
+#: A build that took longer is recorded at once, and no other waits for longer.
+_WAIT_SECS = 1.0
+
+
+class Settler:
+    def __init__(self, ledger: Ledger, hashes: ColumnHashes) -> None:
+        self._ledger, self._hashes = ledger, hashes
+        workspace = self._workspace = ledger.workspace
+        # A table may wait only where nothing else can change it meanwhile.
+        self._may_wait = workspace.target.is_single_user and not any(
+            node.hooks or node.is_python for node in workspace.nodes
+        )
+        self._waiting: dict[str, tuple[Node, NodeResult]] = {}
+        self._due = 0.0
+
+    def add(self, node: Node, result: NodeResult) -> None:
+        if not self._waiting:
+            self._due = time.monotonic() + _WAIT_SECS
+        self._waiting[str(node.key)] = (node, result)
+        self._workspace.observer.forget([str(node.key)])
+        is_quick = result.status == "success" and (result.seconds or 0) < _WAIT_SECS
+        if not (self._may_wait and is_quick and node.key):
+            self.settle()
+
+    def settle_for(self, keys: Iterable[str | None]) -> bool:
+        """Before anything is decided on these relations. True if one of them was waiting."""
+        if self._waiting.keys().isdisjoint(keys):
+            return False
+        self.settle()
+        return True
+
+    def settle_if_due(self) -> None:
+        if time.monotonic() > self._due:
+            self.settle()
+
+    def settle(self) -> None:
+        builds, self._waiting = list(self._waiting.values()), {}
+        if builds:
+            self._workspace.observer.after_build([node for node, _ in builds])
+        for node, result in builds:
+            self._ledger.finish(node, result, held=self._hashes.after_build(node))

@@ -127,14 +127,15 @@ _MODULES = (
     "results.export",
     "results.openlineage",
     "results.lineage",
-    "engine",
+    "runs.stream",
     "lineage",
 )
 
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        for module_name in _MODULES:
+        # The engine is first for its own name: it starts dbt before it loads the results.
+        for module_name in ("engine",) if name == "Engine" else _MODULES:
             module = importlib.import_module(f"ods_engine.{module_name}")
             if hasattr(module, name):
                 return getattr(module, name)

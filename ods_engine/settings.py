@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ods_engine.config import Config, SecretRef
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.project.settings import read_yaml_file
-from ods_engine.results.run import DbtSetting
 
 if TYPE_CHECKING:
     from ods_engine.store.database import Address
@@ -36,6 +35,12 @@ def dbt_variable(env: Mapping[str, str], name: str) -> tuple[str, str] | None:
     return next(((each, env[each]) for each in spellings(name) if env.get(each)), None)
 
 
+class Choice(NamedTuple):
+    name: str
+    value: str
+    source: str
+
+
 @dataclass(frozen=True)
 class Settings:
     working_dir: Path
@@ -48,7 +53,7 @@ class Settings:
     #: The environment, when it was named. Otherwise the target stands for it.
     environment: str | None
     #: The dbt settings in effect, and where each came from.
-    in_effect: tuple[DbtSetting, ...]
+    in_effect: tuple[Choice, ...]
     config: Config = field(repr=False)
     env: Mapping[str, str] = field(repr=False)
     state_db: str | None = field(repr=False)
@@ -90,17 +95,17 @@ def resolve_settings(
     config: Config,
     env: Mapping[str, str],
 ) -> Settings:
-    chosen: dict[str, DbtSetting] = {}
+    chosen: dict[str, Choice] = {}
     bases: dict[str, Path] = {}
     for name in ("program", *DBT_VARIABLES):
         variable = dbt_variable(env, DBT_VARIABLES[name]) if name in DBT_VARIABLES else None
         configured = config.dbt_setting(name)
         if given.get(name) is not None:
-            chosen[name] = DbtSetting(name=name, value=str(given[name]), source="flag")
+            chosen[name] = Choice(name=name, value=str(given[name]), source="flag")
         elif variable:
-            chosen[name] = DbtSetting(name=name, value=variable[1], source=variable[0])
+            chosen[name] = Choice(name=name, value=variable[1], source=variable[0])
         elif configured:
-            chosen[name] = DbtSetting(name=name, value=configured.value, source=configured.origin)
+            chosen[name] = Choice(name=name, value=configured.value, source=configured.origin)
             bases[name] = configured.base_dir or working_dir
 
     def text(name: str) -> str | None:
@@ -116,7 +121,7 @@ def resolve_settings(
     default_target_dir = _project_target_path(project_dir)
     target_dir = path("target_dir") or project_dir / default_target_dir
     chosen.setdefault(
-        "target_dir", DbtSetting(name="target_dir", value=default_target_dir, source="default")
+        "target_dir", Choice(name="target_dir", value=default_target_dir, source="default")
     )
     program = text("program") or "dbt"
     configured_environment = config.get("state.environment")

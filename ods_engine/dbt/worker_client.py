@@ -57,7 +57,10 @@ class Worker:
 
     @property
     def is_parsed(self) -> bool:
-        return self.pause()["type"] != "configured"
+        return bool(self.pause()["type"] != "configured")
+
+    def has_news(self) -> bool:
+        return not self._inbox.empty() or self._is_cancelled()
 
     def pause(self) -> Message:
         """Waits until dbt has paused or ended."""

@@ -16,7 +16,6 @@ from ods_engine.export.folder import check_destination, write_folder
 from ods_engine.export.pointers import Builds, Found, pointer_for, verified
 from ods_engine.export.upstream import MANIFEST, Upstream, load_upstream
 from ods_engine.offline.desk import artifact_project
-from ods_engine.planning.fingerprints import CompileContext
 from ods_engine.planning.records import NodeRecord
 from ods_engine.project.artifacts import reading_artifact
 from ods_engine.project.graph import Node, Project
@@ -31,7 +30,7 @@ from ods_engine.results.export import (
 )
 from ods_engine.runs.artifacts import compiled_renderings
 from ods_engine.runs.context import RunContext
-from ods_engine.runs.workspace import Workspace, env_digests, start_time_is_logic
+from ods_engine.runs.workspace import Workspace
 from ods_engine.warehouses.probes import Failure, literal
 
 _RECORD = "ods-export.json"
@@ -112,17 +111,7 @@ def _our_project(context: RunContext, upstream: Upstream) -> Project:
 def _builds(workspace: Workspace) -> Builds:
     context, project, store = workspace.context, workspace.project, workspace.records
     settings, target = context.settings, workspace.target.target
-    fingerprinter = workspace.fingerprinter(
-        project,
-        CompileContext(
-            context.project_settings,
-            workspace.target_digest,
-            context.invocation.jinja_flags,
-            context.invocation.warn_error,
-            env=env_digests(settings.env),
-            start_time_is_logic=start_time_is_logic(settings),
-        ),
-    )
+    fingerprinter = workspace.fingerprinter()
     renderings = compiled_renderings(project.buildable)
     elsewhere = store.nodes_built_elsewhere(context.scope) if store else set()
     places = store.places() if store else {}

@@ -18,13 +18,11 @@ from ods_engine.project.manifest import load_project
 from ods_engine.project.seeds import seed_columns
 from ods_engine.project.settings import load_settings, newer_file, read_yaml_file, seed_digest
 from ods_engine.runs.artifacts import compiled_renderings
+from ods_engine.runs.fingerprinting import digest_key, env_digests, start_time_is_logic
 from ods_engine.runs.sighting import Sighting, load_sighting
 from ods_engine.runs.workspace import (
     all_record_keys,
-    digest_key,
-    env_digests,
     is_by_column,
-    start_time_is_logic,
 )
 from ods_engine.settings import Settings
 from ods_engine.store.database import Database

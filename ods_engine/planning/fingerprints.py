@@ -84,6 +84,13 @@ class Fingerprinter:
         self._index = TemplateIndex(project, settings.variables if settings else None)
         self._behaviour = settings.behaviour if settings else None
         self._described: dict[str, tuple[Rendering | None, NodeRecord | None, Code]] = {}
+        self._body_reaches: dict[str, Reach] = {}
+
+    def is_for(self, project: Project, target_digest: str) -> bool:
+        return project is self._project and target_digest == self.context.target_digest
+
+    def within(self, context: CompileContext) -> "Fingerprinter":
+        return Fingerprinter(self._project, context, self._key, self._seed_digest)
 
     def env_names(self, nodes: Iterable[Node]) -> set[str]:
         """The environment variables that these nodes can read."""
@@ -276,10 +283,11 @@ class Fingerprinter:
         ]
 
     def _body_reach(self, node: Node) -> Reach:
-        nodes = [node, *self._tested_models(node)]
-        nodes += [p for n in nodes for p in self._project.inlined_ancestry(n) if p.is_ephemeral]
-        texts = [text for each in nodes if not each.is_python for text in _templates(each)]
-        return self._index.reach([*texts, *strings_in(self._behaviour)])
+        if node.id not in self._body_reaches:
+            nodes = [each for n in (node, *self._tested_models(node)) for each in self._inlined(n)]
+            texts = [text for each in nodes if not each.is_python for text in _templates(each)]
+            self._body_reaches[node.id] = self._index.reach([*texts, *strings_in(self._behaviour)])
+        return self._body_reaches[node.id]
 
     def _hook_reach(self, node: Node) -> Reach:
         return self._index.reach(node.hooks)

@@ -25,13 +25,16 @@ def forecast(
     """`nodes` come parents first. `forced` gives nodes that must run in any case, with why."""
     renderings = renderings or {}
     predicted = planner.world.predicted
-    planner.prefetch(nodes, renderings)
+    at_first = planner.prefetch(nodes, renderings)
     assessments: dict[str, Assessment] = {}
     try:
         pending = list(nodes)
         while pending:
             for node in pending:
-                assessment = _assess(planner, node, renderings.get(node.id), forced or {})
+                if node.id in at_first and not predicted and not forced:
+                    assessment = planner.judge(node, at_first[node.id])
+                else:
+                    assessment = _assess(planner, node, renderings.get(node.id), forced or {})
                 assessments[node.id] = assessment
                 if assessment.builds and node.key and not node.is_test:
                     predicted[node.key] = _predicted_record(planner, assessment)

@@ -77,6 +77,9 @@ class Planner:
         facts = self._facts(node, rendering, forced)
         while self._probe_wanted():
             facts = self._facts(node, rendering, forced)
+        return self.judge(node, facts)
+
+    def judge(self, node: Node, facts: Facts) -> Assessment:
         assessment = Assessment(node, facts, rules.decide(node, facts))
         if self.donors is None or not self.might_clone(assessment):
             return assessment
@@ -104,13 +107,15 @@ class Planner:
         code = self.fingerprinter.describe(assessment.node, whole, facts.record)
         return replace(assessment, facts=replace(facts, code=code))
 
-    def prefetch(self, nodes: Collection[Node], renderings: Mapping[str, Rendering]) -> None:
-        """Probes what these nodes need in a few batches, rather than node by node."""
+    def prefetch(
+        self, nodes: Collection[Node], renderings: Mapping[str, Rendering]
+    ) -> dict[str, Facts]:
+        """Probes what these nodes need in a few batches. Returns their facts, if that was all."""
         for _ in range(2):
-            for node in nodes:
-                self._facts(node, renderings.get(node.id), None)
+            facts = {node.id: self._facts(node, renderings.get(node.id), None) for node in nodes}
             if not self._probe_wanted():
-                return
+                return facts
+        return {}
 
     def direct_inputs(self, node: Node, code: Code, offers: Offers) -> dict[str, TableName]:
         declared = [

@@ -43,7 +43,9 @@ def run_gated(context: RunContext, process: WorkerProcess) -> Ending:
         target = context.enter_target(worker, alone=False)
         context.watch(worker.pid)
         while True:
-            workspace = Workspace(context, opening.project, target, worker, opening.selected)
+            workspace = Workspace(
+                context, opening.project, target, worker, opening.selected, ahead=opening.head_start
+            )
             workspace = with_deferral(workspace, worker, opening.selected)
             workspace.may_clone = context.invocation.options.clone
             assessments = None if _waits_for_hooks(workspace) else _look(workspace)
@@ -52,7 +54,8 @@ def run_gated(context: RunContext, process: WorkerProcess) -> Ending:
             if is_settled or opening.confirm():
                 break
         opening.remember()
-        return _Conversation(worker, workspace, command).hold(assessments)
+        ledger = Ledger(workspace, live=True, invocation_id=opening.invocation_id)
+        return _Conversation(worker, ledger, command).hold(assessments)
 
 
 def _waits_for_hooks(workspace: Workspace) -> bool:
@@ -79,12 +82,12 @@ def _is_idle(assessments: Forecast | None) -> bool:
 
 
 class _Conversation:
-    def __init__(self, worker: Worker, workspace: Workspace, command: str) -> None:
+    def __init__(self, worker: Worker, ledger: Ledger, command: str) -> None:
         self._worker = worker
-        self._workspace = workspace
+        self._workspace = workspace = ledger.workspace
         self._context = workspace.context
         self._project = workspace.project
-        self._ledger = Ledger(workspace, live=True)
+        self._ledger = ledger
         self._ending = Ending(self._ledger, "worker", command)
         self._renderings: dict[str, Rendering] = {}
         self._copies = Copies(self._ledger)

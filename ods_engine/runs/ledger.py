@@ -30,7 +30,9 @@ _log = logging.getLogger(__name__)
 
 
 class Ledger:
-    def __init__(self, workspace: Workspace, *, live: bool) -> None:
+    def __init__(
+        self, workspace: Workspace, *, live: bool, invocation_id: str | None = None
+    ) -> None:
         self.workspace = workspace
         self.context = context = workspace.context
         #: The forecast, with each entry replaced by the final decision once there is one.
@@ -51,7 +53,7 @@ class Ledger:
             target=workspace.target.target,
             location=workspace.target.target.location_digest,
             target_digest=workspace.target_digest,
-            invocation_id=workspace.project.invocation_id if live else None,
+            invocation_id=invocation_id,
             live=live,
             origin=context.invocation.options.origin,
         )

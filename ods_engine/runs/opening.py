@@ -1,13 +1,12 @@
 """Gets a run its project and selection: from the last parse where that stands, else from dbt."""
 
-from dataclasses import replace
-
 from ods_engine.dbt.worker_client import Message, Worker, WorkerUnusableError
 from ods_engine.digests import keyed_digest
 from ods_engine.project.graph import Project
 from ods_engine.project.parses import SavedParse
 from ods_engine.runs.context import RunContext
-from ods_engine.runs.workspace import digest_key
+from ods_engine.runs.fingerprinting import digest_key
+from ods_engine.runs.head_start import HeadStart, head_start
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.probes import Failure
 
@@ -19,15 +18,16 @@ class Opening:
         # Read while dbt is still starting.
         saved = SavedParse.load(self._target_dir) if context.database else None
         project = saved.project() if saved else None
+        self.head_start = head_start(context, project, worker.has_news) if project else HeadStart()
         self._configured = self._expect(worker.pause())
         self._saved = saved if saved and project and self._stands(saved, self._configured) else None
-        known = self._saved and self._saved.selections.get(self._selection)
+        known = self._saved.selections.get(self._selection) if self._saved else None
         self.project: Project
         self.selected: list[str]
         #: False while the project and the selection come from the last parse alone.
         self._is_confirmed = False
         if self._saved and project:
-            self.project = replace(project, invocation_id=self._configured["invocation_id"])
+            self.project = project
         if known is None:
             self.confirm()
         else:
@@ -63,6 +63,10 @@ class Opening:
                 saved = SavedParse(inputs, parsed["env"], {}, self._worker.manifest())
             if saved is not None and saved.selections.get(selection) != self.selected:
                 saved.with_selection(selection, self.selected).save(self._target_dir)
+
+    @property
+    def invocation_id(self) -> str | None:
+        return self._configured.get("invocation_id") or self.project.invocation_id
 
     @property
     def _selection(self) -> str:

@@ -13,6 +13,7 @@ from ods_engine.results.events import RunFinished
 from ods_engine.results.plan import Action, Plan
 from ods_engine.results.run import (
     CheckRun,
+    DbtSetting,
     ExecutedNode,
     Execution,
     NodeRun,
@@ -120,7 +121,7 @@ def close_run(ending: Ending) -> RunReport:
         missing_relations=ending.missing,
         deferred=sorted(workspace.deferred),
         built_for_start_time=stamped,
-        dbt=list(context.settings.in_effect),
+        dbt=[DbtSetting(**each._asdict()) for each in context.settings.in_effect],
         target=workspace.target.target,
         problem=problem,
     )

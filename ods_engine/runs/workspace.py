@@ -1,7 +1,5 @@
 """A parsed project, its records and its warehouse, set up for planning."""
 
-import hashlib
-import secrets
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
@@ -10,19 +8,20 @@ from ods_engine.dbt.target import TargetFacts
 from ods_engine.digests import keyed_digest
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.planning.assessment import record_key
-from ods_engine.planning.fingerprints import CompileContext, Fingerprinter
+from ods_engine.planning.fingerprints import Fingerprinter
 from ods_engine.planning.planner import Planner, Request
 from ods_engine.planning.world import World, is_relation, unknown
 from ods_engine.project.artifacts import Freshness, load_freshness
 from ods_engine.project.graph import Node, Project
 from ods_engine.project.seeds import seed_columns
-from ods_engine.project.settings import load_settings, seed_digest
+from ods_engine.project.settings import load_settings
 from ods_engine.results.run import SourceVersion
 from ods_engine.runs.context import RunContext
+from ods_engine.runs.fingerprinting import digest_key, new_fingerprinter
+from ods_engine.runs.head_start import HeadStart
 from ods_engine.runs.other_targets import OtherTargets
 from ods_engine.settings import Settings
 from ods_engine.sql.names import TableName, parse_table_name
-from ods_engine.store.database import Database
 from ods_engine.store.records import Records
 from ods_engine.store.runs import Runs
 from ods_engine.warehouses.observer import DEFAULT_SCAN_BUDGET_ROWS, Observer
@@ -38,6 +37,7 @@ class Workspace:
         connection: Connection,
         selected: Collection[str],
         deferred: Mapping[str, str] | None = None,
+        ahead: HeadStart | None = None,
     ) -> None:
         """`deferred` names the target of each node that `project` has in another one."""
         self.deferred = deferred or {}
@@ -51,7 +51,11 @@ class Workspace:
         self.key = digest_key(settings, database)
         self.target_digest = keyed_digest(self.key, target.values)
         self.based_on = Runs(database).head(context.scope) if database else None
-        self.records = Records(database, target.target.location_digest) if database else None
+        ahead, location = ahead or HeadStart(), target.target.location_digest
+        self._prepared = ahead.fingerprinter
+        self.records = Records(database, location) if database else None
+        if ahead.records is not None and ahead.records.location == location:
+            self.records = ahead.records
         measures_sources = options.compile and options.source_freshness
         self.world = World(
             project,
@@ -99,29 +103,18 @@ class Workspace:
     def look(self) -> None:
         """Probes the warehouse afresh, and makes the planner that rests on what it showed."""
         context, invocation = self.context, self.context.invocation
-        project_settings = load_settings(context.settings.project_dir, invocation.vars)
-        # A file edited during the parse, or a wrapper that adds vars, hides what dbt really read.
-        same_vars = self.target.var_names == set(map(str, invocation.vars))
-        if project_settings != context.project_settings or not same_vars:
-            project_settings = None
-        compile_context = CompileContext(
-            project_settings,
-            self.target_digest,
-            invocation.jinja_flags,
-            invocation.warn_error,
-            start_time_is_logic=start_time_is_logic(context.settings),
-        )
-        fingerprinter = self.fingerprinter(self.project, compile_context)
+        fingerprinter = self._prepared
+        # What it has worked out is for one look: start hooks may change a file before the next.
+        self._prepared = None
+        if fingerprinter is None or not fingerprinter.is_for(self.project, self.target_digest):
+            fingerprinter = self.fingerprinter()
         nodes = [*self.nodes, *self.other_parents()]
         sources = self._sources()
         names = self._relations_of(nodes) | {each.relation for each in sources if each.relation}
-        env = self.observer.open(names, fingerprinter.env_names(nodes))
-        if env is None:
-            fingerprinter = self.fingerprinter(
-                self.project, replace(compile_context, settings=None)
-            )
-        else:
-            fingerprinter.context = replace(compile_context, env=env)
+        env_names = fingerprinter.env_names(nodes)
+        fingerprinter = self._as_dbt_sees_it(
+            fingerprinter, env_names, self.observer.open(names, env_names)
+        )
         options = invocation.options
         force_tests = "--all asks for every test" if options.all_tests else None
         elsewhere = self.records.nodes_built_elsewhere(context.scope) if self.records else set()
@@ -147,9 +140,21 @@ class Workspace:
         )
         self.source_versions = [self._source_version(source) for source in sources]
 
-    def fingerprinter(self, project: Project, context: CompileContext) -> Fingerprinter:
-        seeds = partial(seed_digest, settings=self.context.project_settings)
-        return Fingerprinter(project, context, self.key, seeds)
+    def fingerprinter(self) -> Fingerprinter:
+        return new_fingerprinter(self.context, self.project, self.key, self.target_digest)
+
+    def _as_dbt_sees_it(
+        self, fingerprinter: Fingerprinter, names: set[str], env: Mapping[str, str] | None
+    ) -> Fingerprinter:
+        context, assumed = self.context, fingerprinter.context
+        settings = load_settings(context.settings.project_dir, context.invocation.vars)
+        # A file edited during the parse, or a wrapper that adds vars, hides what dbt really read.
+        same_vars = self.target.var_names == set(map(str, context.invocation.vars))
+        if env is None or settings != assumed.settings or not same_vars:
+            return fingerprinter.within(replace(assumed, settings=None, env=env or {}))
+        if all(env.get(name) == assumed.env.get(name) for name in names):
+            return fingerprinter
+        return fingerprinter.within(replace(assumed, env=env))
 
     def other_parents(self) -> list[Node]:
         """Parents of a type that this command doesn't build, such as a seed under `run`."""
@@ -265,28 +270,8 @@ def is_by_column(settings: Settings) -> bool:
     return bool(settings.option("state.precision") != "model")
 
 
-def start_time_is_logic(settings: Settings) -> bool:
-    return bool(settings.option("state.run_started_at") == "logic")
-
-
-def digest_key(settings: Settings, database: Database | None) -> bytes:
-    configured = settings.option("state.digest_key")
-    if configured:
-        return str(configured).encode()
-    # With no store there is nothing to compare with, and a digest shown must still hide its input.
-    return database.digest_key() if database else secrets.token_bytes(32)
-
-
 def find_freshness(settings: Settings, named: object, *, use_default: bool) -> Freshness | None:
     if named is not None:
         return load_freshness(settings.working_dir / str(named))
     default = settings.target_dir / "sources.json"
     return load_freshness(default) if use_default and default.is_file() else None
-
-
-def env_digests(env: Mapping[str, str]) -> dict[str, str]:
-    """As dbt's `local_md5` gives them."""
-    return {
-        name: hashlib.md5(value.encode(errors="replace"), usedforsecurity=False).hexdigest()
-        for name, value in env.items()
-    }

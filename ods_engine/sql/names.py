@@ -22,7 +22,7 @@ def table_name(table: "exp.Table", dialect: str) -> TableName | None:
     for part in table.parts:
         if not isinstance(part, exp.Identifier):
             return None
-        name = normalizer.normalize_identifier(part.copy()).name
+        name = normalizer.normalize_identifier(exp.Identifier(**part.args)).name
         if dialect == "bigquery" and table.db:
             # Unlike its columns and CTEs, its datasets and tables are case-sensitive.
             name = part.name

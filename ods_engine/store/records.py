@@ -2,7 +2,8 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -11,7 +12,7 @@ from ods_engine.store import tables
 from ods_engine.store.database import Database
 
 _records = tables.records
-_KEYS_PER_QUERY = 5000
+_KEYS_PER_QUERY = 1000
 
 
 class Records:
@@ -19,30 +20,35 @@ class Records:
 
     def __init__(self, database: Database, location: str) -> None:
         self._database = database
-        self._location = location
+        self.location = location
         self._revisions: dict[str, str] = {}
         self.by_key: dict[str, NodeRecord] = {}
 
     def load(self, keys: Collection[str]) -> set[str]:
         """Reads these records again. Returns the keys of those that are new to this cache."""
-        changed = set()
-        keys = list(keys)
         with self._database.reading() as connection:
-            for start in range(0, len(keys), _KEYS_PER_QUERY):
-                query = sa.select(_records.c.key, _records.c.revision, _records.c.doc).where(
-                    _records.c.location == self._location,
-                    _records.c.key.in_(keys[start : start + _KEYS_PER_QUERY]),
-                )
-                for key, revision, doc in (map(str, row) for row in connection.execute(query)):
-                    if self._revisions.get(key) != revision:
-                        self.by_key[key] = self._database.decode(NodeRecord, doc)
-                        self._revisions[key] = revision
-                        changed.add(key)
+            known = [key for key in keys if key in self._revisions]
+            revisions = self._select(connection, known)
+            wanted = [key for key in keys if key not in self._revisions]
+            wanted += [key for key, revision in revisions if self._revisions[key] != revision]
+            changed = set()
+            for key, revision, doc in self._select(connection, wanted, _records.c.doc):
+                self.by_key[key] = self._database.decode(NodeRecord, doc)
+                self._revisions[key] = revision
+                changed.add(key)
         return changed
+
+    def _select(
+        self, connection: sa.Connection, keys: Sequence[str], *more: sa.Column[Any]
+    ) -> Iterator[Any]:
+        query = sa.select(_records.c.key, _records.c.revision, *more)
+        for start in range(0, len(keys), _KEYS_PER_QUERY):
+            among = _records.c.key.in_(keys[start : start + _KEYS_PER_QUERY])
+            yield from connection.execute(query.where(_records.c.location == self.location, among))
 
     def nodes_built_elsewhere(self, scope: str) -> set[str]:
         query = sa.select(_records.c.node).where(
-            _records.c.scope == scope, _records.c.location != self._location
+            _records.c.scope == scope, _records.c.location != self.location
         )
         with self._database.reading() as connection:
             return set(connection.scalars(query))
@@ -79,15 +85,15 @@ class Records:
             "revision": revision,
             "doc": record.model_dump_json(exclude_defaults=True),
         }
-        row = (_records.c.location == self._location, _records.c.key == key)
+        row = (_records.c.location == self.location, _records.c.key == key)
         if not connection.execute(_records.update().where(*row), values).rowcount:
-            connection.execute(_records.insert(), {"location": self._location, "key": key} | values)
+            connection.execute(_records.insert(), {"location": self.location, "key": key} | values)
         self.by_key[key] = record
         self._revisions[key] = revision
 
     def amend(self, connection: sa.Connection, scope: str, key: str, record: NodeRecord) -> None:
         """Like `put`, unless another run has written the record since this cache saw it."""
-        row = (_records.c.location == self._location, _records.c.key == key)
+        row = (_records.c.location == self.location, _records.c.key == key)
         stored = connection.scalar(sa.select(_records.c.revision).where(*row))
         if stored == self._revisions.get(key):
             self.put(connection, scope, key, record)

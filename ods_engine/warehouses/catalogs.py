@@ -93,8 +93,6 @@ class Lookup:
         definition = entry.definition and inquiry.digest(entry.definition)
         earlier = world.observations.get(relation_key(entry.name))
         reads = earlier.reads if earlier and earlier.definition == definition else None
-        if reads is None and entry.sql:
-            reads = inquiry.warehouse.view_reads(entry.sql)
         why = entry.why or (None if entry.kind == "table" else "ODS can't see into it")
         inquiry.entries[entry.name] = entry
         seen = Observation(
@@ -106,6 +104,12 @@ class Lookup:
             reads=reads,
             why=why and f"{why}; {NO_LOAD_TIME}",
         )
+        record = world.records.get(relation_key(entry.name))
+        # The record of a view that is still ODS's own already says what it reads.
+        is_recorded = record and record.status == "built" and record.identity == seen.identity
+        if reads is None and entry.sql and not is_recorded:
+            reads = inquiry.warehouse.view_reads(entry.sql)
+            seen = seen.model_copy(update={"reads": reads})
         inquiry.note(entry.name, seen)
         if reads is None or self._is_ours(entry.name):
             return []

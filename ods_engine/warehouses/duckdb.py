@@ -113,18 +113,11 @@ class DuckDB(Warehouse):
 
     def _row_hash(self, columns: Columns) -> str:
         words = [name for name, type_ in columns if _WORD_SIZED.fullmatch(type_)]
-        # Each place has a hash function of its own, so values can't move between columns unseen.
-        terms = [
-            f"hash(xor(hash({self.identifier(name)}), {int(digest(place)[:15], 16)}::ubigint))"
-            for place, name in enumerate(words)
-        ]
+        terms = list(map(self.identifier, words))
         if len(words) < len(columns) or not columns:
             terms.append(self._md5([each for each in columns if each[0] not in words]))
-        # In pairs, since a chain over many columns would nest too deeply.
-        while len(terms) > 1:
-            pairs = zip(terms[::2], terms[1::2], strict=False)
-            terms = [f"xor({a}, {b})" for a, b in pairs] + terms[len(terms) // 2 * 2 :]
-        return f"hash({terms[0]})"
+        # Without the outer hash, values that swap rows could leave the sum as it was.
+        return f"hash(hash({', '.join(terms)}))"
 
     def _md5(self, columns: Iterable[tuple[str, str]]) -> str:
         """DuckDB's own hash won't do: texts that differ only in every eighth byte often collide."""

@@ -110,7 +110,7 @@ def test_scans_of_wide_tables_fit_on_a_command_line():
         return "select " + ", ".join(f"1 as {'long_name_' * 9}{index}" for index in range(count))
 
     with duckdb.connect() as connection:
-        tables = {"one.a": wide(500), "one.b": wide(500), "one.too_wide": wide(990)}
+        tables = {"one.a": wide(600), "one.b": wide(600), "one.too_wide": wide(1100)}
         watch = Database("duckdb", connection).watch(tables)
         watch.connection.is_cheap = False
         assert [seen.is_proven for seen in watch.built()] == [True, True, False]

@@ -192,7 +192,7 @@ class Fingerprinter:
         still = unrendered.timeless
         if still is not None and timeless is not None:
             still = Component(rendered=self._texts_digest(timeless), basis=still.basis)
-        return unrendered.model_copy(update={"rendered": rendered, "timeless": still})
+        return replace(unrendered, rendered=rendered, timeless=still)
 
     def _texts_digest(self, texts: Sequence[str]) -> str:
         return self.hash([self.sql_digest(text) for text in texts])

@@ -1,6 +1,7 @@
 """Folds decide() over the graph with predicted outcomes. It says reuse only when certain."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ods_engine.digests import digest
 from ods_engine.planning.assessment import Assessment
@@ -89,11 +90,9 @@ def _predicted_record(planner: Planner, assessment: Assessment) -> NodeRecord:
         # Where views are bound, replacing a table drops them whatever its columns.
         and not planner.world.session.binds_views
     )
-    update: dict[str, str | None] = {"data": digest("forecast", assessment.node.id)}
+    version = replace(record.version, data=digest("forecast", assessment.node.id))
     if facts.record is not None and keeps_columns:
-        update["shape"] = facts.record.version.shape
+        version = replace(version, shape=facts.record.version.shape)
     # Even a view made again from the same code can come out with other columns.
     foreseen = foresee_columns(planner, assessment) if planner.foresees_columns else {}
-    return record.model_copy(
-        update={"version": record.version.model_copy(update=update), **foreseen}
-    )
+    return record.model_copy(update={"version": version, **foreseen})

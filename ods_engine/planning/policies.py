@@ -20,6 +20,7 @@ _CHOICES = {
     "require_fresh_data_from": ("any", "all"),
     "pre_clone": ("never", "if_missing", "always"),
 }
+_CONSERVATIVE = Policy()
 _DBT_STATE_DEFAULT = PolicyOrigin(
     kind="format_default", reason="other models have dbt State configs"
 )
@@ -31,7 +32,7 @@ def uses_dbt_state(project: Project) -> bool:
 
 def policy_for(node: Node, project_uses_state: bool) -> Policy:
     if node.is_test or not project_uses_state:
-        return Policy()
+        return _CONSERVATIVE
     values: dict[str, Any] = {"lag_tolerance_secs": DBT_STATE_LAG_SECS}
     applied: list[str] = []
     unknown: list[str] = []

@@ -1,5 +1,6 @@
 """Turns what happened to a node into its next record."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ods_engine.digests import digest
@@ -92,7 +93,7 @@ class Recorder:
             kept = ("logic", "cause")
         if facts.record is not None:
             previous = facts.record.version
-            version = version.model_copy(update={name: getattr(previous, name) for name in kept})
+            version = replace(version, **{name: getattr(previous, name) for name in kept})
         parents = planner.project.real_parents(node)
         return self.pending(assessment, run_id).model_copy(
             update={
@@ -186,10 +187,9 @@ class Recorder:
         hashed = seen.contents and digest(seen.contents, _order(assessment, reading))
         parts = outputs.next_parts(previous, derived, hashed, held, fresh)
         data = hashed or (digest(parts.rows, parts.columns, seen.columns) if parts else fresh)
-        version = record.version.model_copy(update={"data": data})
+        version = replace(record.version, data=data)
         if previous is not None and previous.version.data == data:
-            kept = {"logic": previous.version.logic, "cause": previous.version.cause}
-            version = version.model_copy(update=kept)
+            version = replace(version, logic=previous.version.logic, cause=previous.version.cause)
         update = {"version": version, "contents": seen.contents, "parts": parts}
         return record.model_copy(update=update | {"derived": None if derived == parts else derived})
 
@@ -218,7 +218,7 @@ class Recorder:
 
 def as_copy_of(source: NodeRecord, record: NodeRecord) -> NodeRecord:
     """A copy has the versions of what it was copied from, so its readers can be copied too."""
-    version = record.version.model_copy(update={"data": source.version.data})
+    version = replace(record.version, data=source.version.data)
     names = ("parts", "derived", "contents", "build_ms")
     return record.model_copy(update={"version": version} | {n: getattr(source, n) for n in names})
 
@@ -243,7 +243,7 @@ def _renewed(now: Component, recorded: Component) -> Component:
         return now
     still, was = now.timeless, recorded.timeless
     if still and was and still.rendered and still.same_as(was):
-        return recorded.model_copy(update={"timeless": still, "template": now.template})
+        return replace(recorded, timeless=still, template=now.template)
     if now.same_as(recorded):
-        return recorded.model_copy(update={"template": now.template})
+        return replace(recorded, template=now.template)
     return recorded

@@ -1,5 +1,9 @@
-"""What is remembered about a node. These models are the store's document format."""
+"""What is remembered about a node. These models are the store's document format.
 
+The parts that a node has many of are slotted dataclasses, which take an eighth of the memory.
+"""
+
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -25,7 +29,8 @@ class Leniency(NamedTuple):
     rendering: bool = False
 
 
-class Component(Stored):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Component:
     """One named part of a fingerprint. Either digest can prove that it is unchanged."""
 
     #: Of what dbt would run. None when it was not compiled.
@@ -108,7 +113,8 @@ Origin = Literal[
 ]
 
 
-class Version(Stored):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Version:
     """The state of one input. Versions are only ever compared for equality.
 
     `data` covers the row set and every column. `Parts` has a version for each.
@@ -134,7 +140,8 @@ class Version(Stored):
     why: str | None = None
 
 
-class Parts(Stored):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Parts:
     """Versions of a relation's row set, and of each column by its folded name.
 
     Where two agree on the rows and on some columns, those columns hold the same rows together.
@@ -144,7 +151,8 @@ class Parts(Stored):
     columns: dict[str, str]
 
 
-class Use(Stored):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Use:
     """What a query needs of one relation."""
 
     columns: tuple[str, ...] = ()
@@ -175,7 +183,8 @@ class Flow(Stored):
     hides_sort_key: bool = False
 
 
-class Consumed(Stored):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Consumed:
     """The part of one relation that a node read. None is unknown."""
 
     #: The same in every target: a node's id where there is one.
@@ -186,7 +195,8 @@ class Consumed(Stored):
     parts: Parts | None = None
 
 
-class Place(Stored):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Place:
     """Where a node was built, for other targets to copy it or defer to it."""
 
     target: str

@@ -1,13 +1,13 @@
 """The current version of everything that a node reads."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
 from ods_engine.digests import digest
 from ods_engine.planning.observations import Observation, Session
-from ods_engine.planning.records import NodeRecord, Version
+from ods_engine.planning.records import NodeRecord, Origin, Version
 from ods_engine.project.artifacts import Freshness
 from ods_engine.project.graph import Project, is_loaded_by_plugin, loaded_at
 from ods_engine.sql.clock import Clock
@@ -200,30 +200,36 @@ class _Walk:
             return unknown("a dbt-duckdb plugin loads it afresh on every run")
         base = Version(origin="unchecked" if not world.checked else "none")
         if seen is not None:
-            facts = {"shape": seen.shape, "binding": seen.binding, "seen_at": seen.seen_at}
-            base = Version(origin="none", loaded_at=seen.loaded_at, **facts)
+            base = Version(
+                origin="none",
+                loaded_at=seen.loaded_at,
+                shape=seen.shape,
+                binding=seen.binding,
+                seen_at=seen.seen_at,
+            )
         freshness = world.freshness
         if source and freshness and source.id in freshness.loaded_at:
             is_newest = seen is None or seen.seen_at < freshness.measured_at
             if not world.measures_sources or (not world.checked and is_newest):
                 stamp = freshness.loaded_at[source.id].isoformat()
-                update = {"data": stamp, "loaded_at": stamp, "seen_at": freshness.measured_at}
-                return base.model_copy(update={"origin": "sources.json", **update})
+                measured = replace(base, origin="sources.json", seen_at=freshness.measured_at)
+                return replace(measured, data=stamp, loaded_at=stamp)
         if source and not world.measures_sources:
-            return base.model_copy(update={"origin": "none", "why": "sources were not measured"})
+            return replace(base, origin="none", why="sources were not measured")
         if seen is None:
             return base
         if seen.signal:
-            origin = "metadata" if seen.is_from_metadata else "scan"
-            return base.model_copy(update={"origin": origin, "data": seen.signal})
+            origin: Origin = "metadata" if seen.is_from_metadata else "scan"
+            return replace(base, origin=origin, data=seen.signal)
         how = loaded_at(source) if source and seen.loaded_at else None
         if seen.reads is not None and not (how and self._is_opaque(seen.reads, source_key=key)):
-            return base.model_copy(update={"origin": "definition", "data": seen.definition})
+            return replace(base, origin="definition", data=seen.definition)
         if how:
             data = digest(seen.loaded_at, seen.loaded_rows, seen.identity)
-            return base.model_copy(update={"origin": f"loaded_at_{how[0]}", "data": data})
+            origin = "loaded_at_query" if how[0] == "query" else "loaded_at_field"
+            return replace(base, origin=origin, data=data)
         why = "it is not in the warehouse" if seen.kind == "missing" else seen.why
-        return base.model_copy(update={"why": why})
+        return replace(base, why=why)
 
     def _is_opaque(self, reads: Reads, source_key: str) -> bool:
         """Whether something beneath a source view has no version, so its own stamp must do."""

@@ -8,7 +8,7 @@ import json
 import logging
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ods_engine.errors import OdsError
@@ -31,7 +31,7 @@ class SavedParse:
     env: list[str]
     #: By a keyed digest of a command and its selection, the nodes that dbt selected.
     selections: dict[str, list[str]]
-    manifest: bytes
+    manifest: bytes = field(repr=False)
 
     @classmethod
     def load(cls, target_dir: Path) -> "SavedParse | None":

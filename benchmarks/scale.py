@@ -30,7 +30,7 @@ raise SystemExit(status)
 """
 # These spare dbt most of an hour at 10,000 models, and the engine nothing.
 QUICK_DBT = ("--", "--log-level-file", "none", "--use-fast-test-edges")
-NODES_PER_RUN = 100
+NODES_PER_RUN = 20
 
 
 def measure_engine(root: Path, models: int) -> None:

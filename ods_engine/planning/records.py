@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from ods_engine.digests import digest
+from ods_engine.results.base import Frozen
 from ods_engine.results.plan import Reason
 from ods_engine.results.run import CheckStatus, ErrorSummary
 from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads, Statement
 
 
-class Stored(BaseModel):
-    model_config = ConfigDict(frozen=True)
+class Stored(Frozen):
+    """A document of the store, or a part of one."""
 
 
 class Leniency(NamedTuple):

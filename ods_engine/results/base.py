@@ -1,14 +1,35 @@
 """Parts that every result shares."""
 
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, Self
+
 from pydantic import BaseModel, ConfigDict
 
 
-class Result(BaseModel):
+class Frozen(BaseModel):
+    """Every field counts as set. A set of its own would be half of each instance's memory."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def model_post_init(self, context: Any, /) -> None:
+        object.__setattr__(self, "__pydantic_fields_set__", _fields(type(self)))
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copied = super().model_copy(update=update, deep=deep)
+        copied.model_post_init(None)
+        return copied
+
+
+@cache
+def _fields(model: type[BaseModel]) -> set[str]:
+    return set(model.model_fields)
+
+
+class Result(Frozen):
     """An immutable value whose `model_dump(mode="json")` is what `ods --json` prints."""
 
-    model_config = ConfigDict(
-        frozen=True, defer_build=True, serialize_by_alias=True, validate_by_name=True
-    )
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
 
 class SchemaVersion(Result):

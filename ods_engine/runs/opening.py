@@ -15,19 +15,16 @@ class Opening:
     def __init__(self, context: RunContext, worker: Worker) -> None:
         self._context, self._worker = context, worker
         self._target_dir = context.settings.target_dir
-        # Read while dbt is still starting.
-        saved = SavedParse.load(self._target_dir) if context.database else None
-        project = saved.project() if saved else None
-        self.head_start = head_start(context, project, worker.has_news) if project else HeadStart()
-        self._configured = self._expect(worker.pause())
-        self._saved = saved if saved and project and self._stands(saved, self._configured) else None
-        known = self._saved.selections.get(self._selection) if self._saved else None
         self.project: Project
         self.selected: list[str]
+        self.head_start = HeadStart()
+        self._saved = self._recall()
+        self._configured = self._expect(worker.pause())
         #: False while the project and the selection come from the last parse alone.
         self._is_confirmed = False
-        if self._saved and project:
-            self.project = project
+        if self._saved and not self._stands(self._saved, self._configured):
+            self._forget()
+        known = self._saved.selections.get(self._selection) if self._saved else None
         if known is None:
             self.confirm()
         else:
@@ -44,7 +41,8 @@ class Opening:
         self.selected, saved = parsed["selected"], self._saved
         if saved and self._stands(saved, parsed):
             return saved.selections.get(self._selection) == self.selected
-        self._saved = None
+        if saved:
+            self._forget()
         project = self._worker.project()
         if isinstance(project, Failure):
             raise self._context.dbt_failure(project.message)
@@ -53,7 +51,7 @@ class Opening:
 
     def remember(self) -> None:
         """Call it once the project is settled and the store, which has the digest key, is open."""
-        saved, selection = self._saved, self._selection
+        saved, selection, self._saved = self._saved, self._selection, None
         if not self._worker.is_parsed:
             assert saved is not None
             saved.stand_for_parse(self._target_dir)
@@ -67,6 +65,20 @@ class Opening:
     @property
     def invocation_id(self) -> str | None:
         return self._configured.get("invocation_id") or self.project.invocation_id
+
+    def _recall(self) -> SavedParse | None:
+        """While dbt is still starting."""
+        saved = SavedParse.load(self._target_dir) if self._context.database else None
+        if saved is None or (project := saved.project()) is None:
+            return None
+        self.project = project
+        self.head_start = head_start(self._context, project, self._worker.has_news)
+        return saved
+
+    def _forget(self) -> None:
+        """Before the new project is read, so that the two are never in memory together."""
+        del self.project
+        self._saved, self.head_start = None, HeadStart(self.head_start.records)
 
     @property
     def _selection(self) -> str:

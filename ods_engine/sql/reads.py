@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby, pairwise
 
-from pydantic import BaseModel, ConfigDict
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
+from ods_engine.results.base import Frozen
 from ods_engine.sql.clock import Clock, clock_use
 from ods_engine.sql.function_names import function_name, is_chance, reads_outside_state
 from ods_engine.sql.names import TableName, table_name
@@ -15,10 +15,8 @@ from ods_engine.sql.parsing import UnreadableSqlError, parse, parse_shared, toke
 from ods_engine.sql.row_order import depends_on_row_order, sorts_rows
 
 
-class Reads(BaseModel):
+class Reads(Frozen):
     """Holds names only, never SQL, so it can be stored."""
-
-    model_config = ConfigDict(frozen=True)
 
     tables: tuple[TableName, ...] = ()
     #: Lower-case names that are called. The warehouse says which of them a user defined.
@@ -39,10 +37,8 @@ class Reads(BaseModel):
     unknown: str | None = None
 
 
-class Statement(BaseModel):
+class Statement(Frozen):
     """A statement of a hook that can read or change data."""
-
-    model_config = ConfigDict(frozen=True)
 
     reads: Reads
     #: The target of a plain insert or a `create … if not exists`. It is not in `reads`.

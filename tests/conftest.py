@@ -1,3 +1,4 @@
+import os
 from functools import partial
 
 import pytest
@@ -41,3 +42,12 @@ def postgres_database(postgres_server):
 def warm_dbt(clean_environment):
     with warm_dbt_running() as dbt:
         yield dbt
+
+
+@pytest.fixture(scope="module")
+def quick_start(warm_dbt):
+    """Makes the warm dbt the one that a file's tests find. Signals don't reach it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(warm_dbt.program.parent), prepend=os.pathsep)
+        patch.setenv("WARM_DBT", str(warm_dbt.program))
+        yield

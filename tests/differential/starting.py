@@ -43,7 +43,7 @@ def warm_dbt_running():
         folder = Path(name)
         address = folder / "socket"
         client = [sys.executable, "-I", "-S", warm_python.__file__, "run", address]
-        python = _write_script(folder / "python", _passing_to(*client))
+        python = _write_script(folder / "warm-python", _passing_to(*client))
         console_script = f"#!{python}\nimport sys\nfrom dbt.cli.main import cli\nsys.exit(cli())\n"
         project = write_project(folder / "project", DuckDB(folder / "unused.duckdb"), ONE_OF_EACH)
         with subprocess.Popen(

@@ -9,6 +9,8 @@ from tests.support.commands import run_dbt
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 SECRET = "hunter2-the-var"
 VARS = {"key": SECRET}
 FILES = {

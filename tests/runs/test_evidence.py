@@ -7,6 +7,8 @@ from ods_engine.warehouses.observer import WAREHOUSES
 from tests.support.projects import write_project
 from tests.support.warehouses import DuckDB
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 TABLE = "{{ config(materialized='table') }} "
 SOURCES = """
 sources:

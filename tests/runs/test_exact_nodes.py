@@ -8,6 +8,8 @@ from ods_engine import Engine, NodeFinished, OdsError, RunOptions, RunOrigin
 from tests.support.projects import write_project
 from tests.support.warehouses import DuckDB
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 FILES = {
     "selectors.yml": "selectors: [{name: none, default: true, definition: 'tag:none'}]",
     "models/raw.yml": """

@@ -19,6 +19,8 @@ from tests.support.commands import run_dbt, run_ods
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 FILES = {
     "seeds/rates.csv": "rate\n1\n",
     "models/parent.sql": "{{ config(materialized='table') }} select '{{ target.name }}' as made_in",

@@ -9,6 +9,8 @@ from ods_engine import Engine, NodeFinished, RunOptions
 from tests.support.projects import PROJECT_NAME, write_files, write_project
 from tests.support.warehouses import DuckDB
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 GRANTS = "{'select': ['reader_' ~ target.name]} if target.type == 'postgres' else {}"
 EVENTS = """{{ config(materialized='incremental',
     state={'lag_tolerance': '0s', %s}) }}

@@ -20,6 +20,8 @@ from tests.support.commands import run_dbt
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 OUTPUT = {"type": "duckdb", "path": "{{ env_var('FILE', 'demo.duckdb') }}"}
 FILES = {
     "profiles.yml": {"demo": {"target": "dev", "outputs": {"dev": OUTPUT, "prod": OUTPUT}}},

@@ -9,6 +9,8 @@ from ods_engine import Engine, RunOptions
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 
 def model(sql, hook=None, **state):
     config = {"state": {"lag_tolerance": "0s", **state}, "post_hook": [hook] if hook else []}

@@ -42,7 +42,8 @@ def run(*command, cwd, env=None, expect=0):
     return done
 
 
-def run_dbt(*args, cwd, env=None, expect=0, program=DBT):
+def run_dbt(*args, cwd, env=None, expect=0, program=None):
+    program = program or os.environ.get("WARM_DBT", DBT)
     return run(program, "--no-use-colors", *args, cwd=cwd, env=env, expect=expect)
 
 

@@ -3,23 +3,23 @@
     python -m benchmarks.rebuilds --peer /path/to/opendatasuite/bin/ods
 
 One project holds many independent groups of nodes. Each round starts from its first build and
-makes one edit in every group.
+makes one edit in every group, drawn as the generator draws any edit to a file.
 """
 
 import argparse
 import json
 import shutil
+import subprocess
 import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
 from tests.differential.observing import FAILED, SKIPPED
+from tests.differential.starting import warm_dbt_running
 from tests.generated.checkout import Checkout, small_environment
 from tests.generated.histories import PROD, generate_code_edit
 from tests.generated.observing import Outcome, duckdb_in, owner
 from tests.generated.ods import note_work, run_ods
-from tests.support.commands import run, run_dbt
-from tests.support.environment import DBT
 from tests.support.projects import write_files
 
 # Without a load time, opendatasuite would rebuild every reader of a source.
@@ -38,9 +38,18 @@ MODIFIED = (
 class Side:
     """A copy of the project that can go back to how its first build left it."""
 
-    def __init__(self, folder, histories):
+    def __init__(self, folder, histories, dbt):
+        self.dbt = dbt
         self.root, self.saved = folder / "project", folder / "saved"
         Checkout(histories, self.root, duckdb_in(self.root), STATIC_SOURCES).advance(0)
+
+    def run(self, *command):
+        """Its output. A build with a failed node exits 1, and still reports."""
+        env = small_environment()
+        done = subprocess.run(command, cwd=self.root, env=env, capture_output=True, text=True)
+        if done.returncode and not done.stdout.startswith("{"):
+            raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
+        return done.stdout
 
     def save(self):
         shutil.copytree(self.root, self.saved)
@@ -55,7 +64,7 @@ class Side:
 def build_with_ods(side):
     """How many nodes each group built, and the groups in which something failed."""
     outcomes = defaultdict(Outcome)
-    note_work(run_ods(side.root, PROD), outcomes)
+    note_work(run_ods(side.root, side.dbt.program, PROD), outcomes)
     built = Counter(
         group
         for group, outcome in outcomes.items()
@@ -69,15 +78,19 @@ def build_with_ods(side):
 
 
 def list_modified(side):
-    done = run_dbt(*MODIFIED.split(), side.saved / "target", cwd=side.root, env=small_environment())
-    return Counter(map(owner, done.stdout.split()))
+    names = side.run(side.dbt.wrapper, *MODIFIED.split(), side.saved / "target").split()
+    return Counter(map(owner, names))
 
 
 def build_with_peer(program, side, *flags):
-    command = [program, "state", "build", "--json", "--dbt", DBT, "--exclude-resource-type", "test"]
-    done = run(*command, *flags, cwd=side.root, env=small_environment(), expect=None)
-    entries = json.loads(done.stdout)["result"]["plan"]["entries"]
-    return Counter(owner(entry["name"]) for entry in entries if entry["action"] == "build")
+    options = ["--json", "--dbt", side.dbt.wrapper, "--exclude-resource-type", "test", *flags]
+    answer = json.loads(side.run(program, "state", "build", *options))
+    if not answer.get("result"):
+        raise RuntimeError(f"opendatasuite made no plan: {answer}")
+    nodes = json.loads((side.root / "target/manifest.json").read_text())["nodes"].values()
+    ephemerals = {node["name"] for node in nodes if node["config"]["materialized"] == "ephemeral"}
+    built = {e["name"] for e in answer["result"]["plan"]["entries"] if e["action"] == "build"}
+    return Counter(map(owner, built - ephemerals))
 
 
 def compiles_on_an_empty_warehouse(history):
@@ -86,12 +99,12 @@ def compiles_on_an_empty_warehouse(history):
     return not any("run_query" in text or "adapter." in text for text in texts)
 
 
-def measure(folder, groups, rounds, peer):
+def measure(folder, groups, rounds, peer, dbt):
     """Yields each edit that builds without a failure, with each tool's count of nodes."""
     variants = [[generate_code_edit(seed, n) for n in range(rounds)] for seed in range(groups)]
     usable = [each for each in variants if all(map(compiles_on_an_empty_warehouse, each))]
     by_round = list(zip(*usable, strict=True))
-    ours, theirs = (Side(folder / name, by_round[0]) for name in ("ods", "peer"))
+    ours, theirs = (Side(folder / name, by_round[0], dbt) for name in ("ods", "peer"))
     _, left_out = build_with_ods(ours)
     ours.save()
     if peer:
@@ -114,14 +127,14 @@ def measure(folder, groups, rounds, peer):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--groups", type=int, default=100)
+    parser.add_argument("--groups", type=int, default=40)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peer", type=Path, help="the `ods` program of opendatasuite")
     args = parser.parse_args()
     rows = defaultdict(Counter)
-    with tempfile.TemporaryDirectory(prefix="ods-rebuilds-") as folder:
+    with tempfile.TemporaryDirectory(prefix="ods-rebuilds-") as folder, warm_dbt_running() as dbt:
         peer = args.peer and args.peer.absolute()
-        for edit, nodes in measure(Path(folder), args.groups, args.rounds, peer):
+        for edit, nodes in measure(Path(folder), args.groups, args.rounds, peer, dbt):
             for row in (edit, "all"):
                 rows[row].update({"edits": 1} | nodes)
     columns = list(rows["all"])

@@ -1,12 +1,10 @@
-"""Plays histories on both sides, and finds where ODS and the twin differ."""
+"""Finds where ODS and the twin differ."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 
 from tests.differential.observing import BUILT, FAILED
 from tests.generated.histories import generate, schedule
-from tests.generated.ods import ods_outcomes
-from tests.generated.twin import twin_outcomes
 
 
 @dataclass
@@ -18,6 +16,8 @@ class Tally:
     work: Counter = field(default_factory=Counter)
     #: The same, counting only the histories that changed in that step.
     work_after_change: Counter = field(default_factory=Counter)
+    #: The same for the last run, before which nothing changed. It is in neither of the others.
+    work_when_idle: Counter = field(default_factory=Counter)
     failures: int = 0
 
     def add(self, history, kind, twin, ours):
@@ -29,11 +29,13 @@ class Tally:
                 why = [f"  {name}: {said}" for name, said in ours[number].reasons.items()]
                 report = [heading, *lines, "ODS's reasons:", *why, history.describe()]
                 self.differences[history.seed] = "\n".join(report)
-            if number:
-                work = [
-                    ("tests" if name.endswith("_check") else "nodes", done)
-                    for name, done in ours[number].work.items()
-                ]
+            work = [
+                ("tests" if name.endswith("_check") else "nodes", done)
+                for name, done in ours[number].work.items()
+            ]
+            if number == len(history.steps) - 1:
+                self.work_when_idle.update(work)
+            elif number:
                 self.work.update(work)
                 self.work_after_change.update(work if step.changes_something else [])
                 self.failures += list(twin[number].endings.values()).count(FAILED)
@@ -45,7 +47,8 @@ class Tally:
         return (
             f"{self.histories} histories, {len(self.differences)} with a difference\n"
             f"  after the first build: {counts(self.work)}; {self.failures} failed in plain dbt\n"
-            f"  in a history that had just changed: {counts(self.work_after_change)}"
+            f"  in a history that had just changed: {counts(self.work_after_change)}\n"
+            f"  in the last run, with nothing changed: {counts(self.work_when_idle)}"
         )
 
 
@@ -71,12 +74,3 @@ def projects(seeds, kind, size):
     for shared in alike.values():
         for start in range(0, len(shared), size):
             yield [generate(seed, kind) for seed in shared[start : start + size]]
-
-
-def compare(histories, folder, new_warehouse, kind, tally, *, cache=None, early_cutoff=True):
-    """`new_warehouse` gives an empty one for a project's folder."""
-    twin = twin_outcomes(histories, folder / "dbt", new_warehouse, kind, cache)
-    warehouse = new_warehouse(folder / "ods")
-    ours = ods_outcomes(histories, folder / "ods", warehouse, early_cutoff=early_cutoff)
-    for history in histories:
-        tally.add(history, kind, twin[history.name], ours[history.name])

@@ -3,13 +3,14 @@
 import random
 from dataclasses import replace
 
+from tests.generated.evaluating import evaluate
 from tests.generated.nodes import Check, Group, Model, Rows, Snapshot
 from tests.generated.queries import ID, NOISE, SHAPES, Query
 
 #: Few names, so that a new column often meets a natural join, a subquery or an alias.
 NAMES = ("a", "b", "c", "d", "e")
-#: Counting its source or seed, and its test.
-MOST_NODES = 5
+#: How many seeds, models and tests a history has. Each costs time, and two make a reader.
+NODE_COUNTS = {2: 14, 3: 5, 4: 1}
 LISTED_COLUMNS = "adapter.get_columns_in_relation($call)"
 
 # Each table maps SQL to its weight. <x> and <y> are columns of the parent, <z> is one of the second
@@ -27,6 +28,8 @@ VALUES = {
     "sum(<x>) over (partition by <y>)": 2,
     "rank() over (order by <x>)": 1,
     "count(*) over ()": 1,
+    "count(*) over (partition by <x>)": 2,
+    "(select count(*) from $O as $u)": 1,
     "ascii(md5(cast($t as text))) % 7": 2,
     "(select max(<z>) from $O as $u where $u.id <= $t.id)": 1,
     "(select count(*) from $O as $u where <bare> > $u.id - 2)": 2,
@@ -63,6 +66,15 @@ HOOKS = {
     "delete from {{ this }} where id in (select id from {{ $call }} where <z> = <k>)": 1,
 }
 MATERIALIZATIONS = {"table": 24, "view": 8, "ephemeral": 4, "append": 1, "merge": 1, "sync": 1}
+#: Each rule with its severity. A parity turns with half of all changes to what it reads.
+CHECKS = {
+    ("not_null", "error"): 2,
+    ("where <x> > 60", "error"): 2,
+    ("unique", "warn"): 1,
+    ("having sum(<x>) % 2 = 1", "warn"): 3,
+    ("where <x> > 0 having count(*) % 2 = 1", "warn"): 2,
+    ("having count(*) % 2 = 1", "warn"): 3,
+}
 
 
 class Draw(random.Random):
@@ -93,18 +105,19 @@ class Draw(random.Random):
         root = Rows(f"h{seed}_root", columns, rows, unique, is_seed, self.chance(0.3))
         group = Group(seed, root, macro=1 if self.chance(0.05) else None)
         has_check, has_snapshot = self.chance(0.25), self.chance(0.04)
-        count = min(self.weighted({2: 12, 3: 7, 4: 1}), MOST_NODES - 1 - has_check)
+        count = max(self.weighted(NODE_COUNTS) - is_seed - has_check, 1)
         for position in range(count):
-            kind = self.weighted(MATERIALIZATIONS)
-            if kind == "ephemeral" and position == count - 1:
-                kind = "table"
-            model = Model(f"h{seed}_m{position}", self.query(group), kind)
+            is_last = position == count - 1 and not has_check
+            kinds = MATERIALIZATIONS | ({"view": 1} if is_last else {})
+            # An ephemeral is part of its reader, which then needs another parent to be spared by.
+            kinds["ephemeral"] *= 0 < position < count - 1 or position < count - 2
+            model = self._model_with_rows(group, self.weighted(kinds), is_last)
             group = replace(group, models=(*group.models, model))
             if self.chance(0.04):
                 group = group.with_model(replace(model, hook=self.hook(group, model)))
         if has_check:
             group = replace(group, check=self.check(group))
-        if has_snapshot and 1 + count + has_check < MOST_NODES and group.with_unique_ids():
+        if has_snapshot and group.with_unique_ids():
             parent = self.choice(sorted(group.with_unique_ids()))
             checked = self.choice(["all", (self.column(group.columns()[parent]),)])
             group = replace(group, snapshot=Snapshot(f"h{seed}_snapshot", parent, checked))
@@ -136,17 +149,21 @@ class Draw(random.Random):
             and (has_unique_ids or not shape.needs_unique_ids)
         }
 
-    def query(self, group):
+    def query(self, group, is_last):
+        """The last model takes few columns, so that it uses others only to pick its rows."""
         known = group.columns()
         names = list(known)
-        parent = names[-1] if self.chance(0.75) else self.choice(names[1:] or names)
+        is_first = not group.models and not is_last
+        parent = names[-1] if self.chance(0.85) else self.choice(names[1:] or names)
         other = self.choice([name for name in names if name != parent] or names)
-        shape_name = self.weighted(self.shapes(parent in group.with_unique_ids()))
+        shapes = self.shapes(parent in group.with_unique_ids())
+        shape_name = self.weighted(shapes if is_last else shapes | {"plain": 30, "constants": 2})
         shape = SHAPES[shape_name]
-        query = Query(shape_name, parent, other, "id", "id", imports=self.chance(0.25))
+        query = Query(shape_name, parent, other, "id", "id", tuple(known[parent]))
+        query = replace(query, imports=self.chance(0.25))
         inputs = query.inputs(known[parent])
         query = replace(query, pivot=self.column(inputs))
-        if shape.takes_star and self.chance(0.3):
+        if shape.takes_star and self.chance(0.08 if is_first else 0.4):
             query = replace(query, star=self._star(group, query))
             if self.chance(0.3):
                 added = (self.unused_name(inputs), self.value(group, query))
@@ -154,14 +171,15 @@ class Draw(random.Random):
         else:
             row_id = "$t.id % 2" if shape.merges_rows else ID
             query = replace(query, columns=(("id", "1" if shape.values == "constant" else row_id),))
-            for name in sorted(self.sample(NAMES[:4], self.randint(1, 3))):
+            width = self.choice([1, 1, 2] if is_last else [2, 3, 3])
+            for name in sorted(self.sample(NAMES[:4], width)):
                 value = self.value(group, query, first=True)
                 query = replace(query, columns=(*query.columns, (name, value)))
         outputs = query.inner_outputs(known[parent])
         query = replace(query, output=self.column(outputs))
-        if self.chance(0.3):
+        if self.chance(0.45 if shape_name == "plain" else 0.25):
             query = replace(query, where=self.filter(group, query))
-        if self.chance(0.4 if query.star and shape_name != "plain" else 0.2):
+        if self.chance(0.05 if is_first else 0.5 if query.star and shape_name != "plain" else 0.2):
             kept = tuple(dict.fromkeys(["id", self.column(outputs)]))
             query = replace(query, outer=("*",) if self.chance(0.3) else kept)
         return query
@@ -198,11 +216,19 @@ class Draw(random.Random):
         return _put(self.weighted(hooks), parts | {"z": self.column(known[model.query.parent])})
 
     def check(self, group):
-        parent = self.choice(group.models).name
-        rule = self.weighted({"not_null": 3, "unique": 1, "> 60": 3, "= 2": 1})
-        severity = "warn" if rule in ("unique", "= 2") else "error"
+        parent = self.choice([*group.models, group.models[-1]]).name
+        rule, severity = self.weighted(CHECKS)
         column = self.column(group.columns()[parent])
         return Check(f"{group.name}_check", parent, column, rule, severity)
+
+    def _model_with_rows(self, group, kind, is_last):
+        """One that fails or comes out empty would hide every change above it."""
+        name = f"{group.name}_m{len(group.models)}"
+        while True:
+            model = Model(name, self.query(group, is_last), kind)
+            contents = evaluate(replace(group, models=(*group.models, model)))[name]
+            if contents and contents.rows:
+                return model
 
     def _star(self, group, query):
         if SHAPES[query.shape].joins:

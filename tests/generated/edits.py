@@ -3,6 +3,7 @@
 An edit returns the changed model or group, or None where it doesn't apply.
 """
 
+import re
 from dataclasses import replace
 
 from tests.generated.drawing import MATERIALIZATIONS
@@ -36,8 +37,9 @@ def _insert(draw, group, model, value_at):
     return _with_query(model, columns=tuple(columns), outer=outer)
 
 
-def _rewrite(draw, model, rewritten):
-    if not (positions := _editable(model)):
+def _rewrite(draw, model, rewritten, spared=()):
+    positions = [n for n in _editable(model) if model.query.columns[n][0] not in spared]
+    if not positions:
         return None
     position, columns = draw.choice(positions), list(model.query.columns)
     columns[position : position + 1] = rewritten(position, *columns[position])
@@ -64,10 +66,17 @@ def add_first_aggregate(draw, group, model):
     return _insert(draw, group, model, lambda _: "count(*)")
 
 
-def change_expression(draw, group, model):
+def change_expression(draw, group, model, spared=()):
     return _rewrite(
-        draw, model, lambda at, name, _: [(name, draw.value(group, _before(model, at)))]
+        draw, model, lambda at, name, _: [(name, draw.value(group, _before(model, at)))], spared
     )
+
+
+def change_unselected_column(draw, group, model):
+    """One that no reader names as a value. It may still filter, join, group or be in a star."""
+    readers = [reader.query for reader in group.models if reader.query.parent == model.name]
+    values = " ".join(sql.partition(" over ")[0] for query in readers for _, sql in query.columns)
+    return change_expression(draw, group, model, spared=re.findall(r"\w+", values))
 
 
 def rewrite_to_same_values(draw, group, model):
@@ -209,16 +218,17 @@ def add_input_column(draw, group):
 
 # Each edit with its weight.
 MODEL_EDITS = {
-    add_column: 20,
+    add_column: 22,
     add_row_making_column: 3,
     add_first_aggregate: 40,
-    change_expression: 22,
+    change_expression: 16,
+    change_unselected_column: 24,
     rewrite_to_same_values: 3,
     retype_column: 3,
     drop_column: 3,
     rename_column: 2,
     swap_columns: 6,
-    change_filter: 6,
+    change_filter: 9,
     change_shape: 4,
     change_parent: 4,
     restyle: 8,
@@ -228,4 +238,9 @@ MODEL_EDITS = {
 }
 BREAKING_EDITS = {break_sql: 3, break_hook: 3, break_check: 20}
 GROUP_EDITS = {change_macro: 25, change_check: 5}
-DATA_EDITS = {insert_row: 4, delete_row: 2, update_cell: 7, shuffle_column: 4, add_input_column: 5}
+DATA_EDITS = {insert_row: 5, delete_row: 3, update_cell: 7, shuffle_column: 4, add_input_column: 5}
+#: As far as `evaluating` can tell, these leave all rows as they are.
+KEEP_ROWS = (
+    *(rewrite_to_same_values, retype_column, restyle, describe),
+    *(change_materialization, change_hook, change_check),
+)

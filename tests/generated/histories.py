@@ -1,9 +1,11 @@
-"""A history: three to five nodes, and what happens to them before each build."""
+"""A history: a few nodes, and what happens to them before each build."""
 
+import itertools
 from dataclasses import dataclass, field, replace
 
 from tests.generated import edits
 from tests.generated.drawing import Draw
+from tests.generated.evaluating import reaches_a_reader
 from tests.generated.nodes import Group
 
 TARGETS = ("prod", "dev")
@@ -32,6 +34,12 @@ SCHEDULES = (
 )
 CODE_EDITS = edits.MODEL_EDITS | edits.GROUP_EDITS
 EVERY_EDIT = CODE_EDITS | edits.BREAKING_EDITS | edits.DATA_EDITS
+#: What an edit is drawn to do: change what a reader holds, leave that alone, or anything.
+FELT, HARMLESS, UNAIMED = "felt", "harmless", "unaimed"
+AIMS = {FELT: 12, HARMLESS: 5, UNAIMED: 3}
+#: An edit of one kind gets this many tries at its aim, and after this many kinds any will do.
+TRIES_PER_KIND, KINDS_TRIED = 6, 6
+PLOTS = {"edit": 70, "break": 7, "harm": 12, "revert": 5, "rest": 6}
 #: These can't fail, which would leave a random column and its copy apart in either warehouse.
 VOLATILE_EDITS = {edits.retype_column: 2, edits.rewrite_to_same_values: 2, edits.update_cell: 1}
 
@@ -93,15 +101,17 @@ def generate(seed, warehouse):
     """The history of a seed. `warehouse` is `duckdb` or `postgres`, whose SQL differs."""
     author = _Author(seed, warehouse)
     builds = schedule(seed)
-    visits_dev = author.draw.chance(0.75)
-    for build in builds[1:]:
+    visits_dev = author.draw.chance(0.7)
+    for number, build in enumerate(builds[1:], 1):
         step = Step(author.group)
         if build.target == "dev" and not visits_dev:
             step.excluded.append(step.group.name)
-        elif author.draw.chance(0.85):
-            author.act(step, build, {build.target for build in builds})
+        else:
+            author.act(step, build, built={earlier.target for earlier in builds[:number]})
         author.finish(step)
-    return History(seed, builds, author.steps)
+    # The same command once more, with nothing changed.
+    author.finish(Step(author.group, excluded=author.steps[-1].excluded))
+    return History(seed, (*builds, builds[-1]), author.steps)
 
 
 def generate_code_edit(seed, variant):
@@ -109,7 +119,8 @@ def generate_code_edit(seed, variant):
     author = _Author(seed, "duckdb", may_be_volatile=False)
     author.draw.seed(f"{seed}/{variant}")
     step = Step(author.group)
-    author.edit(step, CODE_EDITS | (edits.DATA_EDITS if author.group.root.is_seed else {}))
+    choices = CODE_EDITS | (edits.DATA_EDITS if author.group.root.is_seed else {})
+    author.edit(step, choices, author.draw.weighted(AIMS))
     author.finish(step)
     return History(seed, (PROD, PROD), author.steps)
 
@@ -126,7 +137,8 @@ class _Author:
     def group(self):
         return self.steps[-1].group
 
-    def act(self, step, build, targets):
+    def act(self, step, build, built):
+        """`built` has the targets that have been built before."""
         draw = self.draw
         if self.is_volatile:
             if draw.chance(0.3):
@@ -135,33 +147,36 @@ class _Author:
                 self.edit(step, VOLATILE_EDITS)
             return
         was_broken = any(event.startswith("break") for event in self.steps[-1].events)
-        if draw.chance(0.75 if was_broken else 0.12) and self._revert(step):
-            edit_count = draw.weighted({0: 4, 1: 1})
-        else:
-            edit_count = draw.weighted({0: 1, 1: 12, 2: 3})
-        for _ in range(edit_count):
+        plot = "revert" if was_broken and draw.chance(0.75) else draw.weighted(PLOTS)
+        if plot == "break":
+            self.edit(step, edits.BREAKING_EDITS)
+        if plot == "edit" or (plot == "revert" and not self._revert(step)):
+            self.edit(step, CODE_EDITS | edits.DATA_EDITS, draw.weighted(AIMS))
+        if plot != "rest" and draw.chance(0.12):
             self.edit(step, EVERY_EDIT)
-        if draw.chance(0.08) or not step.events:
-            target = draw.choice([build.target, *sorted(targets)])
-            self._harm(step, draw.choice(["drop", "drop", "tamper"]), target, self._any_node(step))
-        if draw.chance(0.14):
+        if plot == "harm" or draw.chance(0.04):
+            target = draw.choice(sorted(built))
+            self._harm(step, draw.choice(["drop", "tamper"]), target, self._any_node(step))
+        if draw.chance(0.1):
             self._leave_out(step)
 
-    def edit(self, step, choices):
-        """Draws edits until one changes something and keeps every result well defined."""
-        draw, group = self.draw, step.group
-        while True:
-            edit = draw.weighted(choices)
-            if edit in edits.MODEL_EDITS or edit in edits.BREAKING_EDITS:
-                # An edit near the top has more readers to get wrong.
-                model = draw.choices(group.models, range(2 * len(group.models) - 1, 0, -2))[0]
-                changed = edit(draw, group, model) if self._may_edit(group, model) else None
-                edited = changed and group.with_model(changed)
-            else:
-                edited = edit(draw, group)
-            is_change = edited and (edited.root != group.root or edited.files() != group.files())
-            if is_change and self._adopt(step, edited, edit.__name__):
-                return
+    def edit(self, step, choices, aim=UNAIMED):
+        """Draws edits until one does what it is aimed at, and keeps every result well defined."""
+        group = step.group
+        if aim == FELT:
+            choices = {edit: n for edit, n in choices.items() if edit not in edits.KEEP_ROWS}
+        for kinds_tried in itertools.count():
+            edit = self.draw.weighted(choices)
+            if kinds_tried == KINDS_TRIED:
+                aim = UNAIMED
+            for _ in range(TRIES_PER_KIND):
+                edited = self._apply(edit, group, aim)
+                if not edited or not self._has_one_result(edited):
+                    continue
+                is_on_aim = aim == UNAIMED or reaches_a_reader(group, edited) == (aim == FELT)
+                if is_on_aim and (edited.root != group.root or edited.files() != group.files()):
+                    self._adopt(step, edited, edit.__name__)
+                    return
 
     def finish(self, step):
         before, after = self.group.files(), step.group.files()
@@ -172,21 +187,30 @@ class _Author:
         step.sql = _load(self.group.root, step.group.root)
         self.steps.append(step)
 
-    def _may_edit(self, group, model):
-        return not self.is_volatile or model == group.models[0]
+    def _apply(self, edit, group, aim):
+        if edit not in edits.MODEL_EDITS | edits.BREAKING_EDITS:
+            return edit(self.draw, group)
+        models = group.models[:1] if self.is_volatile else group.models
+        if aim != UNAIMED and not group.check:
+            # The last one has no reader to get wrong.
+            models = models[:-1]
+        changed = models and edit(self.draw, group, self.draw.choice(models))
+        return changed and group.with_model(changed)
+
+    def _has_one_result(self, group):
+        return group.has_one_result(group.with_unique_ids(never=self.had_repeated_ids))
 
     def _adopt(self, step, group, event):
         unique = group.with_unique_ids(never=self.had_repeated_ids)
-        if not group.has_one_result(unique):
-            return False
         self.had_repeated_ids |= set(group.columns()) - unique
         step.group = group
         step.events.append(event)
-        return True
 
     def _revert(self, step):
         earlier = [past.group for past in self.steps if past.group != step.group]
-        return bool(earlier) and self._adopt(step, earlier[-1], "revert")
+        if can_revert := bool(earlier) and self._has_one_result(earlier[-1]):
+            self._adopt(step, earlier[-1], "revert")
+        return can_revert
 
     def _any_node(self, step):
         names = list(step.group.columns())

@@ -20,6 +20,7 @@ MATERIALIZATIONS = {
         "on_schema_change": "sync_all_columns",
     },
 }
+GENERIC_TESTS = {"not_null": "where <x> is null", "unique": "group by <x> having count(<x>) > 1"}
 ONLY_NEW_ROWS = (
     "{% if is_incremental() %} where id > (select coalesce(max(id), -1) from {{ this }}){% endif %}"
 )
@@ -42,8 +43,7 @@ class Rows:
         return "".join(",".join(_text(cell, "") for cell in line) + "\n" for line in lines)
 
     def insert(self, rows):
-        values = ", ".join(f"({', '.join(_text(cell, 'null') for cell in row)})" for row in rows)
-        return f"insert into raw.{self.name} values {values}"
+        return f"insert into raw.{self.name} values {values_list(rows)}"
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,13 @@ class Check:
     name: str
     parent: str
     column: str
-    #: `not_null`, `unique`, or the condition that a singular test's failing rows meet.
+    #: `not_null`, `unique`, or the clause that picks a singular test's failing rows.
     rule: str
     severity: str
+
+    def sql(self, relation):
+        clause = GENERIC_TESTS.get(self.rule, self.rule).replace("<x>", self.column)
+        return f"select 1 as failure from {relation} {clause}"
 
 
 @dataclass(frozen=True)
@@ -131,12 +135,10 @@ class Group:
         }
         if self.root.is_seed:
             files[f"seeds/{self.name}/{self.root.name}.csv"] = self.root.csv()
-        if self.check and not self.check.rule.isidentifier():
-            files[f"tests/{self.name}/{self.check.name}.sql"] = (
-                f"{_config(severity=self.check.severity)}\n"
-                f"select id from {{{{ {calls[self.check.parent]} }}}}"
-                f" where {self.check.column} {self.check.rule}\n"
-            )
+        if (check := self.check) and check.rule not in GENERIC_TESTS:
+            sql = check.sql(f"{{{{ {calls[check.parent]} }}}}")
+            config = _config(severity=check.severity)
+            files[f"tests/{self.name}/{check.name}.sql"] = f"{config}\n{sql}\n"
         if self.snapshot:
             files[f"snapshots/{self.name}/{self.snapshot.name}.sql"] = self._snapshot_file(calls)
         if self.macro is not None:
@@ -173,7 +175,7 @@ class Group:
 
     def _properties(self):
         models = {m.name: {"description": m.description} for m in self.models if m.description}
-        if (check := self.check) and check.rule.isidentifier():
+        if (check := self.check) and check.rule in GENERIC_TESTS:
             test = {check.rule: {"name": check.name, "config": {"severity": check.severity}}}
             column = {"name": check.column, "data_tests": [test]}
             models.setdefault(check.parent, {})["columns"] = [column]
@@ -186,6 +188,10 @@ class Group:
                 config["full_refresh"] = True
             properties["seeds"] = [{"name": self.root.name, "config": config}]
         return properties
+
+
+def values_list(rows):
+    return ", ".join(f"({', '.join(_text(cell, 'null') for cell in row)})" for row in rows)
 
 
 def _config(**settings):

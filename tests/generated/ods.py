@@ -4,17 +4,16 @@ import ods_engine
 from tests.differential.observing import BUILT, ENDINGS, SKIPPED
 from tests.generated.checkout import Checkout, small_environment
 from tests.generated.observing import owner, read_outcomes
-from tests.support.environment import DBT
 
 WORK = {"build": "built", "clone": "cloned", "reuse": "reused"}
 
 
-def ods_outcomes(histories, folder, warehouse, *, early_cutoff=True):
+def ods_outcomes(histories, folder, warehouse, dbt, *, early_cutoff=True):
     """Each history's outcomes by its name."""
     checkout = Checkout(histories, folder, warehouse)
     played = {history.name: [] for history in histories}
     for number, build in enumerate(checkout.builds):
-        report = run_ods(folder, build, checkout.advance(number), early_cutoff=early_cutoff)
+        report = run_ods(folder, dbt, build, checkout.advance(number), early_cutoff=early_cutoff)
         outcomes = read_outcomes(warehouse)
         note_work(report, outcomes)
         for name, so_far in played.items():
@@ -22,9 +21,9 @@ def ods_outcomes(histories, folder, warehouse, *, early_cutoff=True):
     return played
 
 
-def run_ods(folder, build, excluded=(), *, early_cutoff=True):
+def run_ods(folder, dbt, build, excluded=(), *, early_cutoff=True):
     env = small_environment() | ({} if early_cutoff else {"ODS__STATE__EARLY_CUTOFF": "false"})
-    engine = ods_engine.Engine(folder, target=build.target, dbt=str(DBT), env=env)
+    engine = ods_engine.Engine(folder, target=build.target, dbt=str(dbt), env=env)
     # Plain dbt doesn't defer.
     options = ods_engine.RunOptions(exclude=excluded, full_refresh=build.full_refresh, defer=False)
     report = engine.run("build", options).result()

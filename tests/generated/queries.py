@@ -51,11 +51,14 @@ def _join(clause):
 
 
 SHAPES = {
-    "plain": Shape(FILTERED, weight=26, keeps_ids_unique=True),
+    "plain": Shape(FILTERED, weight=14, keeps_ids_unique=True),
     "distinct": Shape(FILTERED.replace("select", "select distinct"), 4, merges_rows=True),
     "union": _set_operation("union", "> 0"),
     "union_all": _set_operation("union all", "> 1"),
     "union_by_name": _set_operation("union by name", "> 0", duckdb_only=True),
+    "union_by_position": Shape(
+        FILTERED.replace("$P", "(select * from $P union all select $named from $P)")
+    ),
     "except": _set_operation("except", "= 1"),
     "intersect": _set_operation("intersect", "<> 1"),
     "group_by_all": Shape(COUNTED + "\ngroup by all", merges_rows=True, duckdb_only=True),
@@ -64,7 +67,11 @@ SHAPES = {
     "having_alias": Shape(
         FILTERED + "\ngroup by 1\nhaving $output > 1", 2, "aggregate", False, duckdb_only=True
     ),
-    "constants": Shape(FILTERED, values="constant", takes_star=False),
+    "group_by_unselected": Shape(
+        FILTERED + "\ngroup by 1, $t.$pivot", 2, "aggregate", False, merges_rows=True
+    ),
+    "constants": Shape(FILTERED, 7, "constant", takes_star=False),
+    "limit_by_unselected": _cut_short(FILTERED + "\norder by $t.$pivot, $t.id\nlimit 3"),
     "limit_by_ordinal": _cut_short(FILTERED + "\norder by 2, $t.id\nlimit 3"),
     "limit_by_alias": _cut_short(FILTERED + "\norder by $output desc, $t.id\nlimit 3"),
     "distinct_on": _cut_short(
@@ -102,6 +109,8 @@ class Query:
     #: A column of the parent and one of the select list, for the shapes that name one.
     pivot: str
     output: str
+    #: The parent's columns when the query was written.
+    named: tuple[str, ...] = ()
     #: What stands before `columns` and takes columns without naming them, if anything does.
     star: str = ""
     #: (name, expression)
@@ -162,6 +171,7 @@ class Query:
             t=style.alias,
             u=f"{style.alias}_2",
             pivot=self.pivot,
+            named=", ".join(self.named),
             output=self.output,
         )
         if style.upper_case:

@@ -1,16 +1,21 @@
 """A short run of the generator. `python -m tests.generated` is the long one."""
 
+import inspect
 from collections import Counter
 from copy import deepcopy
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
+from tests.differential.starting import warm_dbt_running
 from tests.generated.comparing import Tally
+from tests.generated.evaluating import reaches_a_reader
+from tests.generated.faults import FAULTS, planted
 from tests.generated.histories import EVERY_EDIT, generate
 from tests.generated.observing import duckdb_in
 from tests.generated.ods import ods_outcomes
-from tests.generated.queries import SHAPES
+from tests.generated.queries import NOISE, SHAPES
 from tests.generated.twin import twin_outcomes
 
 HISTORIES = [generate(seed, "duckdb") for seed in range(12)]
@@ -22,10 +27,16 @@ def twin(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def ours(tmp_path_factory):
+def dbt():
+    with warm_dbt_running() as warm:
+        yield warm.program
+
+
+@pytest.fixture(scope="module")
+def ours(tmp_path_factory, dbt):
     """Without early cutoff, whose hashes would cover up a wrongly derived version."""
     folder = tmp_path_factory.mktemp("ods")
-    return ods_outcomes(HISTORIES, folder, duckdb_in(folder), early_cutoff=False)
+    return ods_outcomes(HISTORIES, folder, duckdb_in(folder), dbt, early_cutoff=False)
 
 
 def tally_of(twin, ours):
@@ -43,6 +54,18 @@ def test_ods_leaves_what_dbt_leaves(twin, ours):
 def test_changed_histories_were_partly_built_cloned_and_reused(twin, ours):
     work = tally_of(twin, ours).work_after_change
     assert all(work["nodes", done] for done in ("built", "cloned", "reused")), work
+
+
+def test_the_last_run_reuses_most(twin, ours):
+    work = tally_of(twin, ours).work_when_idle
+    assert work["nodes", "reused"] > 3 * work["nodes", "built"], work
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_fits_the_function_that_it_replaces(fault):
+    planting = planted(fault)
+    real, _ = planting.get_original()
+    inspect.signature(FAULTS[fault][1]).bind(real, *inspect.signature(real).parameters)
 
 
 def test_one_wrong_row_is_reported_with_its_history(twin, ours):
@@ -63,7 +86,21 @@ def test_a_seed_always_gives_the_same_history():
 
 
 def test_every_edit_and_shape_is_drawn():
-    steps = [step for seed in range(400) for step in generate(seed, "duckdb").steps]
-    events = {event for step in steps for event in step.events}
-    assert events >= {edit.__name__ for edit in EVERY_EDIT} | {"revert", "drop", "tamper"}
-    assert {model.query.shape for step in steps for model in step.group.models} == set(SHAPES)
+    others = ("revert", "drop", "tamper", "partial selection")
+    missing = {*SHAPES, *others, *(edit.__name__ for edit in EVERY_EDIT)}
+    for seed in range(1000):
+        for step in generate(seed, "duckdb").steps:
+            missing -= {*step.events, *(model.query.shape for model in step.group.models)}
+        if not missing:
+            break
+    assert not missing
+
+
+def test_many_changes_reach_a_reader_and_many_do_not():
+    groups = [
+        (before.group, after.group)
+        for history in HISTORIES
+        for before, after in pairwise(history.steps)
+        if before.group != after.group and NOISE not in history.describe()
+    ]
+    assert 0.25 < sum(reaches_a_reader(*pair) for pair in groups) / len(groups) < 0.75

@@ -16,7 +16,7 @@ from tests.generated.histories import TARGETS, flags
 from tests.generated.observing import owner, read_outcomes
 
 #: Raise it when the twin observes something else, so that cached outcomes are dropped.
-FORMAT = 1
+FORMAT = 2
 
 
 def twin_outcomes(histories, folder, new_warehouse, kind, cache=None):
@@ -40,28 +40,32 @@ def _key(history, kind):
 
 def _play(checkout):
     played = {history.name: [] for history in checkout.histories}
-    #: By (history, target): the endings of a whole, clean build that nothing has changed since.
+    #: By (history, target): the selection and endings of a clean build, with nothing changed since.
     settled = {}
     for number, build in enumerate(checkout.builds):
         excluded = checkout.advance(number)
+        idle = {}
         for history in checkout.histories:
             step = history.steps[number]
-            if step.changes_something or step.excluded or build.full_refresh:
+            if step.changes_something or build.full_refresh:
                 for target in TARGETS:
                     settled.pop((history.name, target), None)
-        idle = [name for name, target in settled if target == build.target]
-        options = flags(build, excluded + idle)
-        endings = _dbt_process().submit(_build, checkout.root, options).result()
+            left_out, endings = settled.pop((history.name, build.target), (None, None))
+            if left_out == step.excluded:
+                idle[history.name] = endings
+        endings = {}
+        if len(idle) < len(played):
+            options = flags(build, [*excluded, *idle])
+            endings = _dbt_process().submit(_build, checkout.root, options).result()
         outcomes = read_outcomes(checkout.warehouse)
         for name, status in endings.items():
             outcomes[owner(name)].endings[name] = ENDINGS[status]
         for history in checkout.histories:
             outcome = outcomes[history.name]
-            if history.name in idle:
-                outcome.endings = settled[history.name, build.target]
-            is_clean = not {FAILED, SKIPPED} & set(outcome.endings.values())
-            if is_clean and not history.steps[number].excluded:
-                settled[history.name, build.target] = outcome.endings
+            outcome.endings = idle.get(history.name, outcome.endings)
+            if not {FAILED, SKIPPED} & set(outcome.endings.values()):
+                left_out = history.steps[number].excluded
+                settled[history.name, build.target] = left_out, outcome.endings
             played[history.name].append(outcome)
     return played
 

@@ -3,6 +3,7 @@
 Each replaces one function of the engine, and is given the real one as its first argument.
 """
 
+from dataclasses import replace
 from pkgutil import resolve_name
 from unittest.mock import patch
 
@@ -18,8 +19,8 @@ def _ignore_row_set(consume, offer, use):
 
 
 def _with_parts(consumed, **blanks):
-    parts = consumed.parts and consumed.parts.model_copy(update=blanks)
-    return consumed.model_copy(update={"parts": parts})
+    parts = consumed.parts and replace(consumed.parts, **blanks)
+    return replace(consumed, parts=parts)
 
 
 def _ignore_row_logic(derive, offers, flow, salt=None):
@@ -32,18 +33,18 @@ def _ignore_indirect_columns(consume, offers, names, flow):
     inputs = [each for step in flow.columns.values() for each in step.inputs]
     selected = {(place, column) for place, column, is_direct in inputs if is_direct}
     uses = {
-        key: use.model_copy(update={"columns": [c for c in use.columns if (place, c) in selected]})
+        key: replace(use, columns=[c for c in use.columns if (place, c) in selected])
         for place, (key, use) in enumerate(flow.uses.items())
     }
     return consume(offers, names, flow.model_copy(update={"uses": uses}))
 
 
 def _ignore_column_list(consume, offer, use):
-    return consume(offer, use and use.model_copy(update={"needs_list": False, "captures": ()}))
+    return consume(offer, use and replace(use, needs_list=False, captures=()))
 
 
 def _ignore_source_versions(version, walk, key, seen):
-    return version(walk, key, seen).model_copy(update={"data": "the same"})
+    return replace(version(walk, key, seen), data="the same")
 
 
 def _trust_relations(state, world, name, record):

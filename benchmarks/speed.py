@@ -46,7 +46,9 @@ def measure_tool(name: str, program: Path, folder: Path, models: int, times: Tim
 
 
 def report(work: str, ours: float, other: str, theirs: float) -> None:
-    print(f"| {work} | {ours:.2f} s | {other} | {theirs:.2f} s | {ours / theirs:.2f}x |", flush=True)
+    print(
+        f"| {work} | {ours:.2f} s | {other} | {theirs:.2f} s | {ours / theirs:.2f}x |", flush=True
+    )
 
 
 def main() -> None:

@@ -40,6 +40,8 @@ class Worker:
     ) -> None:
         self._redactor = redactor
         self._is_cancelled = is_cancelled
+        #: While this is true, a cancelled run keeps dbt alive to look at what it has built.
+        self.is_needed: Callable[[], bool] = lambda: False
         self._process, self._child = process, process.child
         self._child.listen(on_line)
         self.pid = self._child.pid
@@ -148,7 +150,7 @@ class Worker:
         return Failure("dbt has stopped")
 
     def _take(self) -> Message | None:
-        if self._is_cancelled():
+        if self._is_cancelled() and not self.is_needed():
             self._child.interrupt()
         try:
             message = self._inbox.get(timeout=POLL_SECS)

@@ -51,6 +51,11 @@ _WORDS_FOR = {
     }.items()
     for key in keys
 }
+#: `model`, its columns or its config as a whole, which a macro can print or loop over.
+_WHOLE_DESCRIPTION = re.compile(
+    r"""\bmodel\b(?!\s*(\.\w|\[\s*['"]))|\bmodel\W+(columns|items|values|get)\b"""
+    r"""|\bmodel\W+config\b(?!\.(?!items|values|get\((?!['"]))\w)"""
+)
 ALL_VARS = "*"
 START_TIME = "run_started_at"
 _LEXER = jinja2.Environment()
@@ -148,6 +153,8 @@ def mentions(text: str) -> Mentions:
 
 @lru_cache(maxsize=16384)
 def _keys_in(code: str) -> frozenset[str]:
+    if "model" in mentions(code).roots and _WHOLE_DESCRIPTION.search(code):
+        return frozenset(_WORDS_FOR)
     return frozenset(key for key, words in _WORDS_FOR.items() if words.search(code))
 
 

@@ -99,6 +99,9 @@ class RunContext:
         """Before dbt parses, so that a store that can't be used costs nothing."""
         self.database = Database.open_existing(self.settings.store, read_only=False)
 
+    def start_over(self) -> None:
+        self.project_settings = load_settings(self.settings.project_dir, self.invocation.vars)
+
     def enter_target(self, connection: Connection, *, alone: bool) -> TargetFacts:
         """Asks dbt where it builds, and waits until this run may work there."""
         (rows,) = connection.ask([TARGET_PROBE])
@@ -114,7 +117,7 @@ class RunContext:
         if self.database is None and not is_dry:
             self.database = Database.open(self.settings.store)
         if self.database is not None and (facts.is_single_user or not is_dry):
-            self.holder = Holder(self.database, self.run_id)
+            self.holder = self.holder or Holder(self.database, self.run_id)
             self.wait_for(_WHOLE_TARGET, facts, alone=alone or facts.is_single_user)
         return facts
 

@@ -93,6 +93,7 @@ class _Conversation:
         self._copies = Copies(self._ledger)
         self._hashes = ColumnHashes(workspace)
         self._settler = Settler(self._ledger, self._hashes)
+        worker.is_needed = self._settler.has_waiting
         #: Questions that wait for another run's lease, with the moment each gives up.
         self._waiting: list[tuple[Message, float]] = []
         self._announced: set[str] = set()

@@ -11,6 +11,10 @@ from ods_engine.warehouses import probes
 from ods_engine.warehouses.probes import Failure
 
 
+class OutdatedError(Exception):
+    """dbt_project.yml or its like changed after dbt had read it. Nothing has been built."""
+
+
 class Opening:
     def __init__(self, context: RunContext, worker: Worker) -> None:
         self._context, self._worker = context, worker
@@ -98,6 +102,8 @@ class Opening:
 
     def _expect(self, message: Message) -> Message:
         context = self._context
+        if message.get("is_outdated") and not context.is_cancelled():
+            raise OutdatedError(message["error"])
         if message["type"] == "finished" or context.is_cancelled():
             raise context.dbt_failure(context.redactor.line(message.get("error")))
         if message["type"] not in ("configured", "parsed"):

@@ -32,6 +32,9 @@ class Settler:
         if not (self._may_wait and is_quick and node.key):
             self.settle()
 
+    def has_waiting(self) -> bool:
+        return self._may_wait and bool(self._waiting)
+
     def settle_for(self, keys: Iterable[str | None]) -> bool:
         """Before anything is decided on these relations. True if one of them was waiting."""
         if self._waiting.keys().isdisjoint(keys):
@@ -40,12 +43,13 @@ class Settler:
         return True
 
     def settle_if_due(self) -> None:
-        if time.monotonic() > self._due:
+        if time.monotonic() > self._due or self._workspace.context.is_cancelled():
             self.settle()
 
     def settle(self) -> None:
-        builds, self._waiting = list(self._waiting.values()), {}
+        builds = list(self._waiting.values())
         if builds:
             self._workspace.observer.after_build([node for node, _ in builds])
+        self._waiting = {}
         for node, result in builds:
             self._ledger.finish(node, result, held=self._hashes.after_build(node))

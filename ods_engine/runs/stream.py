@@ -16,6 +16,7 @@ from ods_engine.results.run import RunReport
 from ods_engine.runs.context import RunContext
 from ods_engine.runs.fallback import run_plain
 from ods_engine.runs.gated import run_gated
+from ods_engine.runs.opening import OutdatedError
 from ods_engine.runs.report import Ending, close_run
 
 
@@ -103,10 +104,7 @@ def _drive(context: RunContext, worker: WorkerProcess | None) -> Ending:
     if not wants_worker(context.invocation):
         return run_plain(context, program)
     try:
-        worker = worker or start_worker(context.invocation)
-        if worker is None:
-            raise WorkerUnusableError("it is not the script that dbt-core installs")
-        return run_gated(context, worker)
+        return _with_worker(context, worker)
     except WorkerUnusableError as error:
         why = f"ODS can't run inside this dbt: {context.redactor.line(str(error))}"
         if settings.option("state.driver") == "worker":
@@ -114,3 +112,17 @@ def _drive(context: RunContext, worker: WorkerProcess | None) -> Ending:
             raise OdsError(ErrorCode.RUN_FAILED, why, hint) from error
     context.warn(f"{why}; it runs plain dbt commands instead, which is slower and as safe")
     return run_plain(context, program)
+
+
+def _with_worker(context: RunContext, worker: WorkerProcess | None, restarts: int = 2) -> Ending:
+    worker = worker or start_worker(context.invocation)
+    if worker is None:
+        raise WorkerUnusableError("it is not the script that dbt-core installs")
+    try:
+        return run_gated(context, worker)
+    except OutdatedError as error:
+        if not restarts:
+            raise context.dbt_failure(str(error)) from None
+    context.notice("the project's settings have changed meanwhile")
+    context.start_over()
+    return _with_worker(context, None, restarts - 1)

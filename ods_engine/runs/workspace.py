@@ -67,7 +67,7 @@ class Workspace:
             else find_freshness(settings, options.sources, use_default=options.compile),
         )
         if self.records:
-            self.records.load(all_record_keys(project))
+            self.records.load_only(all_record_keys(project))
         budget = settings.option("state.scan_budget_rows", DEFAULT_SCAN_BUDGET_ROWS)
         hashes = settings.option("state.early_cutoff")
         self.observer = Observer(self.world, connection, self.key, budget, context.warn, hashes)

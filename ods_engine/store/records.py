@@ -38,6 +38,12 @@ class Records:
                 changed.add(key)
         return changed
 
+    def load_only(self, keys: Collection[str]) -> None:
+        for key in self.by_key.keys() - keys:
+            del self.by_key[key]
+            self._revisions.pop(key, None)
+        self.load(keys)
+
     def _select(
         self, connection: sa.Connection, keys: Sequence[str], *more: sa.Column[Any]
     ) -> Iterator[Any]:

@@ -131,7 +131,13 @@ def test_durations(value, seconds):
         ("create table {{ relation }} as {{ sql }}", set()),
         ("comment on table {{ relation }} is '{{ model.description }}'", {"description"}),
         ("{{ model.config.meta.owner }} {{ model.tags }}", {"meta", "tags"}),
+        ("{{ model.name }} {{ model['alias'] }} {{ model.config.get('sort') }}", set()),
         ("{{ tojson(model) }}", {"description", "meta", "tags"}),
+        ("{{ model[var('key')] }}", {"description", "meta", "tags"}),
+        (
+            "{{ model.columns }}",
+            {"description", "meta", "tags"},
+        ),
     ],
 )
 def test_what_describes_a_model_counts_only_if_a_macro_of_its_build_can_read_it(macro, moved):

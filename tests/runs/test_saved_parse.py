@@ -8,6 +8,7 @@ import pytest
 from ods_engine import Engine, Notice, RunOptions
 from ods_engine.dbt.worker.files import Files
 from ods_engine.project.parses import FILE_NAME
+from ods_engine.runs.context import RunContext
 from ods_engine.warehouses import probes
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
@@ -97,6 +98,7 @@ CHANGES = {
     "by_seed": lambda shop: shop.replace("seeds/by_seed.csv", "1", "2"),
     "by_data": lambda shop: shop.warehouse.execute("update visits set id = 2"),
     "added": lambda shop: write_files(shop.root, {"models/deep/added.sql": "select 1 as id"}),
+    "shouted": lambda shop: write_files(shop.root, {"seeds/shouted.CSV": "id\n1\n"}),
     "ignored": lambda shop: write_files(shop.root, {".dbtignore": None}),
 }
 
@@ -125,6 +127,19 @@ def test_a_dry_run_plans_new_data_without_a_parse(shop):
     shutil.rmtree(shop.root / "target")
     assert shop.run(dry_run=True) == (True, {"by_data"})
     assert shop.run() == (True, {"by_data"})
+
+
+def test_settings_that_change_while_dbt_waits_are_those_that_it_parses_with(shop, monkeypatch):
+    shop.warehouse.execute("insert into visits values (4)")
+    enter_target = RunContext.enter_target
+
+    def edit_then_enter(*args, **kwargs):
+        monkeypatch.undo()
+        shop.replace("dbt_project.yml", "{{ env_var", "late{{ env_var")
+        return enter_target(*args, **kwargs)
+
+    monkeypatch.setattr(RunContext, "enter_target", edit_then_enter)
+    assert shop.run() == (True, {"by_data", "by_project"})
 
 
 def test_a_damaged_file_costs_only_a_parse(shop):

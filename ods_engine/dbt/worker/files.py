@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from pathlib import Path
 from typing import Iterable, Iterator, Mapping
 
-#: Anywhere in a name, which takes in `.sql.jinja` too.
-_PARSED = (".sql", ".py", ".yml", ".yaml", ".md", ".csv", ".json")
+#: Anywhere in a name and in any case, which takes in `.sql.jinja` and `.json` too.
+_PARSED = re.compile(r"\.(sql|py|ya?ml|md|csv|js)", re.IGNORECASE)
+_NAME_ONLY = "\0"
 _SETTINGS = (".yml", ".yaml", ".dbtignore")
 
 
@@ -19,7 +21,8 @@ class Files:
         self._stamps = dict(self._listing())
         hasher = hashlib.sha256()
         for path in sorted(path for path in self._stamps if not path.endswith(os.sep)):
-            hasher.update(os.fsencode(path) + b"\0" + file_digest(path).encode())
+            contents = "" if path.endswith(_NAME_ONLY) else file_digest(path)
+            hasher.update(os.fsencode(f"{path}\0{contents}\0"))
         self.digest = hasher.hexdigest()
 
     def cover(self, paths: Iterable[str]) -> bool:
@@ -27,7 +30,10 @@ class Files:
 
     def are_untouched(self) -> bool:
         """False even after an edit that was undone, since dbt may have read it meanwhile."""
-        return dict(self._listing()) == self._stamps
+        try:
+            return dict(self._listing()) == self._stamps
+        except OSError:
+            return False
 
     def _listing(self) -> Iterator[tuple[str, tuple[int, ...]]]:
         for root, folders in self._packages.items():
@@ -35,8 +41,12 @@ class Files:
             for folder in folders:
                 for parent, _, names in os.walk(Path(root, folder)):
                     yield parent + os.sep, _stamp(parent)
-                    parsed = (name for name in names if any(part in name for part in _PARSED))
-                    paths += (parent + os.sep + name for name in parsed)
+                    for name in names:
+                        if _PARSED.search(name):
+                            paths.append(parent + os.sep + name)
+                        else:
+                            # Known by name alone, in case a later dbt reads its kind.
+                            yield parent + os.sep + name + _NAME_ONLY, ()
             for path in map(os.path.normpath, paths):
                 yield path, _stamp(path)
 

@@ -51,6 +51,11 @@ class Gate:
         self._take_calls(setup)
         self._setup = setup
         self.manifest_copy = self._pause("configured", setup.describe())["manifest_copy"]
+        # dbt would parse with the settings that it has, and save that as the parse of the new ones.
+        if not setup.settings.are_untouched():
+            error = "its settings files keep changing"
+            self._channel.send("finished", succeeded=False, error=error, is_outdated=True)
+            _exit()
 
     def parsed(self, task: Any) -> None:
         """The project is parsed and the selection resolved; nothing has been written yet."""

@@ -181,6 +181,8 @@ class Setup(Probing):
         self._config = config
         self._packages = config.load_dependencies()
         self._files: Files | None = None
+        #: The files that dbt has read already, such as dbt_project.yml.
+        self.settings = Files({each.project_root: () for each in self._packages.values()})
 
     def describe(self) -> dict[str, Any]:
         """`inputs` is None where the parse or the selection can read more than a digest covers."""

@@ -57,7 +57,8 @@ def parse(sql: str, dialect: str, tokens: list[Token] | None = None) -> list[exp
     """Every statement in `sql`, or in `tokens` when they are given."""
     tokens = tokenize(sql, dialect) if tokens is None else tokens
     _check_nesting(tokens)
-    _check_subscripts(tokens)
+    if sql.count("]") > MAX_NESTING:
+        _check_subscripts(tokens)
     try:
         trees = Dialect.get_or_raise(dialect).parser().parse(tokens, sql)
     except Exception as error:  # Odd input makes sqlglot raise more than ParseError.

@@ -18,7 +18,7 @@ from ods_engine.sql.columns.model import (
     UNNAMED,
     Certainty,
     Derivation,
-    Input,
+    Kind,
     ListUse,
     OutputColumn,
     QueryAnalysis,
@@ -28,6 +28,7 @@ from ods_engine.sql.columns.model import (
 )
 from ods_engine.sql.columns.queries import evaluate_query
 from ods_engine.sql.columns.scope import Scope
+from ods_engine.sql.columns.syntax import names_and_literals
 from ods_engine.sql.columns.values import (
     Blend,
     Field,
@@ -39,6 +40,10 @@ from ods_engine.sql.columns.wording import Wording
 from ods_engine.sql.normal_form import normal_form
 from ods_engine.sql.parsing import UnreadableSqlError, parse_shared
 from ods_engine.sql.reads import query_reads
+
+_STRONGER = {
+    kind: DIRECT_KINDS[DIRECT_KINDS.index(kind) + 1 :] if kind.is_direct else () for kind in Kind
+}
 
 
 def analyse(
@@ -74,8 +79,9 @@ def _analyse(
     if len(trees) != 1 or not isinstance(trees[0], exp.Query | exp.Values | exp.Pivot):
         return QueryAnalysis(notes=("its SQL is not a single query",))
     rules = rules_for(dialect)
-    dropped = dropped_tokens(trees[0], tokens, rules)
-    wording = Wording(sql, tokens, trees[0])
+    leaves = names_and_literals(trees[0])
+    dropped = dropped_tokens(leaves, tokens, rules)
+    wording = Wording(sql, tokens, leaves)
     context = Context(rules, find_table, boundaries, dropped, wording, evaluate_query)
     try:
         return _result(trees[0], context)
@@ -141,11 +147,8 @@ def _derivation(value: Value) -> Derivation:
     inputs = [
         item
         for item in present
-        if not item.kind.is_direct
-        or not any(
-            Input(item.table, item.column, stronger) in present
-            for stronger in DIRECT_KINDS[DIRECT_KINDS.index(item.kind) + 1 :]
-        )
+        if len(present) == 1
+        or not any((item.table, item.column, kind) in present for kind in _STRONGER[item.kind])
     ]
     digest = digest_of([value.digest])
     return Derivation(tuple(sorted(inputs)), digest, value.certainty, value.volatile)

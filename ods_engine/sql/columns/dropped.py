@@ -28,26 +28,23 @@ class DroppedToken(NamedTuple):
 
 
 def dropped_tokens(
-    tree: exp.Expr, tokens: list[Token], rules: Rules
+    leaves: list[exp.Expr], tokens: list[Token], rules: Rules
 ) -> dict[int, list[DroppedToken]]:
     """By the offset of the call that they are arguments of."""
     parser = Dialect.get_or_raise(rules.name).parser_class
-    kept = {
-        node.meta.get("start")
-        for node in tree.walk()
-        if type(node) is exp.Identifier or type(node) is exp.Literal
-    }
+    kept = {node.meta_get("start") for node in leaves}
+    opener, closer = TokenType.L_PAREN, TokenType.R_PAREN
     dropped: dict[int, list[DroppedToken]] = {}
     # For each open parenthesis, the innermost call that sqlglot has its own builder for.
     calls: list[Token | None] = [None]
     for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
         kind = token.token_type
-        if kind is TokenType.L_PAREN:
+        if kind is opener:
             name = before.text.upper()
             is_call = name in parser.FUNCTIONS or name in parser.FUNCTION_PARSERS
             is_call = is_call and name not in ("AND", "OR", "EXISTS")
             calls.append(before if is_call else calls[-1])
-        elif kind is TokenType.R_PAREN:
+        elif kind is closer:
             del calls[max(len(calls) - 1, 1) :]
         elif (call := calls[-1]) is not None and token.start not in kept:
             is_argument = (

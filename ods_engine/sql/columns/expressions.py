@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -34,9 +35,20 @@ from ods_engine.sql.columns.values import (
 )
 from ods_engine.sql.function_names import function_name, is_known_scalar
 
+_WRAPPERS = (exp.Paren, exp.Alias)
+_PICKERS = (exp.ArrayAgg, exp.AnyValue)
 _SHAPED = (exp.Column, exp.Dot, exp.Bracket, exp.Query)
 _LISTS_OF_SCALARS = (exp.Split, exp.GenerateSeries, exp.GenerateDateArray, exp.RegexpSplit)
 _STAR_TAKERS = (exp.Func, exp.Distinct, exp.Order, exp.Tuple, exp.StarMap)
+
+
+#: `_Fold` has a rule of its own for each of these.
+_SPECIAL = (
+    *(exp.DataType, exp.Paren, exp.Identifier, exp.Column, exp.Query, exp.Star, exp.Columns),
+    *(exp.PositionalColumn, exp.Table, exp.DynamicIdentifier, exp.Command, exp.Pivot),
+    *(exp.Parameter, exp.SessionParameter, exp.Placeholder, exp.Filter, exp.WithinGroup),
+    *(exp.Dot, exp.Bracket, exp.Window, exp.Lambda, exp.Comprehension, exp.Literal),
+)
 
 
 class _Step(NamedTuple):
@@ -46,9 +58,14 @@ class _Step(NamedTuple):
     bound: frozenset[str]
 
 
+@cache
+def _is_ordinary(node_type: type) -> bool:
+    return not issubclass(node_type, _SPECIAL)
+
+
 def evaluate(node: exp.Expr, scope: Scope, bound: frozenset[str] = frozenset()) -> Value:
     """Keeps track of struct fields and array elements where it can."""
-    while isinstance(node, exp.Paren | exp.Alias):
+    while isinstance(node, _WRAPPERS):
         node = node.this
     if isinstance(node, exp.Column):
         return _column(node, scope, bound)
@@ -66,7 +83,7 @@ def evaluate(node: exp.Expr, scope: Scope, bound: frozenset[str] = frozenset()) 
             for member in node.expressions
         ]
         return _spelled(struct_of(members), [member.this for member in node.expressions])
-    elif isinstance(node, exp.ArrayAgg | exp.AnyValue) and (value := _picked(node, scope, bound)):
+    elif isinstance(node, _PICKERS) and (value := _picked(node, scope, bound)):
         return value
     value = _Fold(scope).run(node, bound)
     if isinstance(node, _LISTS_OF_SCALARS) or (
@@ -113,8 +130,8 @@ def _column(node: exp.Column, scope: Scope, bound: frozenset[str]) -> Value:
         if column is not None and column.certainty is Certainty.EXACT:
             return column
         return (column or Value(digest=word))._replace(volatile=True)
-    is_argument = len(parts) == 1 and isinstance(node.parent, exp.Func)
-    if is_argument and word in DATE_PARTS and context.rules.bare_date_parts:
+    is_date_part = word in DATE_PARTS and context.rules.bare_date_parts
+    if is_date_part and len(parts) == 1 and isinstance(node.parent, exp.Func):
         can_be_unit = isinstance(node.parent, exp.Anonymous) or node.arg_key == "unit"
         if can_be_unit:
             return scope.find(parts) or Value(digest=word)
@@ -200,10 +217,16 @@ class _Fold:
         while self.pending:
             step = self.pending.pop()
             steps += 1
-            if isinstance(step.node, _SHAPED) and step.node is not root:
-                self.blend.add(evaluate(step.node, self.scope, step.bound), step.kind)
-                if lends_its_name(step.node):
-                    self.blend.mark(step.node.name)
+            node, kind, bound = step
+            if _is_ordinary(type(node)):
+                if isinstance(node, exp.Func):
+                    self._call(node, step)
+                else:
+                    self._descend(node, kind, bound)
+            elif isinstance(node, _SHAPED) and node is not root:
+                self.blend.add(evaluate(node, self.scope, bound), kind)
+                if lends_its_name(node):
+                    self.blend.mark(node.name)
                     self.scope.context.names_are_data = True
             else:
                 self._visit(step)
@@ -215,8 +238,11 @@ class _Fold:
         if type(node) is exp.Literal:
             self.blend.mark(repr((node.this, node.is_string)))
             self.blend.volatile |= functions.is_volatile(node, self.scope.context.rules.name)
-        elif isinstance(node, exp.DataType) and (node.expressions or node.args.get("kind")):
-            self.blend.mark(node.sql())
+        elif isinstance(node, exp.DataType):
+            if node.expressions or node.args.get("kind"):
+                self.blend.mark(node.sql())
+            else:
+                self._descend(node, kind, bound)
         elif type(node) is exp.Paren:
             self.pending.append(_Step(node.this, kind, bound))
         elif isinstance(node, exp.Identifier):

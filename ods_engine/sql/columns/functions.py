@@ -1,6 +1,7 @@
 """What functions do besides turning arguments into a value."""
 
 import re
+from functools import lru_cache
 
 from sqlglot import exp
 
@@ -51,7 +52,11 @@ def is_volatile(node: exp.Expr, dialect: str) -> bool:
         return True
     if not isinstance(node, exp.Func):
         return False
-    name = function_name(node)
+    return _has_volatile_name(function_name(node))
+
+
+@lru_cache(maxsize=4096)
+def _has_volatile_name(name: str) -> bool:
     return is_chance(name) or reads_outside_state(name) or name == "current_timezone"
 
 

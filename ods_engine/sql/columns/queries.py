@@ -139,8 +139,7 @@ def _select(node: exp.Select, scope: Scope) -> Relation:
     rows.add(joined.rows)
     rows.add_all(generators, Kind.JOIN)
     for condition, seen in clause.conditions:
-        inside = replace(scope, sources=seen.sources, joined=seen.relation)
-        rows.add(evaluate(condition, inside), Kind.JOIN)
+        rows.add(evaluate(condition, scope.over(*seen)), Kind.JOIN)
     if where := node.args.get("where"):
         rows.mark("where").add(evaluate(where.this, scope), Kind.FILTER)
 

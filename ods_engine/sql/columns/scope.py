@@ -73,6 +73,10 @@ class Scope:
         """The scope that a subquery here starts from."""
         return Scope(self.context, self.ctes, outer=self)
 
+    def over(self, sources: Sequence[Source], joined: Relation) -> "Scope":
+        """The same place, with other tables in sight."""
+        return Scope(**vars(self) | {"sources": sources, "joined": joined})
+
     def source(self, names: Sequence[str]) -> list[Relation]:
         wanted = tuple(names)
         return [source.relation for source in self.sources if source.names[-len(names) :] == wanted]

@@ -1,7 +1,6 @@
 """Evaluates a `from` clause: its tables, subqueries and joins."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from ods_engine.sql.columns.values import (
     Relation,
     UnsupportedSqlError,
     either_field,
-    relabelled,
+    relabelled_fields,
     unknown_field,
 )
 from ods_engine.sql.names import table_name
@@ -107,7 +106,7 @@ class FromClause:
 
     def _relation(self, node: exp.Expr, left: Joined) -> tuple[tuple[str, ...], Relation]:
         context, alias = self._context, node.args.get("alias")
-        lateral = replace(self._scope, sources=left.sources, joined=left.relation)
+        lateral = self._scope.over(*left)
         if isinstance(node, exp.Table) and (name := table_name(node, context.rules.name)):
             parts = tuple(context.name(part) for part in node.parts)
             if context.rules.implicit_unnest and len(parts) > 1 and lateral.sees(parts[:1]):
@@ -140,21 +139,17 @@ class FromClause:
         self._count += 1
         self._context.spend(len(relation.fields) + 1)
         label, rest = f"{self._count}:", relation.rest
-
-        def bind(field: Field) -> Field:
-            return Field(field.name, relabelled(field.value, label), field.origins, field.hidden)
-
         bound = Relation(
-            [bind(field) for field in relation.fields],
+            relabelled_fields(relation.fields, label),
             relation.rows,
             relation.stars,
-            None if rest is None else cache(lambda name: bind(rest(name))),
+            None if rest is None else cache(lambda name: relabelled_fields([rest(name)], label)[0]),
         )
         return Joined((Source(names, bound),), bound)
 
     def _pivoted(self, item: Joined, node: exp.Expr) -> Joined:
         for pivot in node.args.get("pivots") or ():
-            scope = replace(self._scope, sources=item.sources, joined=item.relation)
+            scope = self._scope.over(*item)
             alias = pivot.args.get("alias")
             names = (self._context.name(alias.this),) if alias else item.sources[-1].names
             item = self._bind(names, renamed(pivoted(pivot, scope), alias, self._context))

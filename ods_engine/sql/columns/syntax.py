@@ -37,6 +37,11 @@ _LABELS = {
     (exp.Window, "this"),
     (exp.XMLElement, "this"),
 }
+_LEAVES = frozenset([exp.Identifier, exp.Literal])
+
+
+def names_and_literals(tree: exp.Expr) -> list[exp.Expr]:
+    return [node for node in tree.dfs() if type(node) in _LEAVES]
 
 
 def is_windowed(call: exp.Expr) -> bool:

@@ -15,6 +15,9 @@ from ods_engine.sql.columns.model import (
 
 #: Past this, a struct's fields are tracked but theirs are not: structs of structs can double.
 _MAX_NESTED_VALUES = 200
+# An enum's members are slow to look up, and a NamedTuple's constructor is slow to call.
+_IDENTITY, _EXACT = Kind.IDENTITY, Certainty.EXACT
+_new = tuple.__new__
 
 
 class UnsupportedSqlError(Exception):
@@ -113,18 +116,23 @@ class Blend:
     def __init__(self, *labels: str) -> None:
         self.inputs: set[Input] = set()
         self.parts = list(labels)
-        self.certainty = Certainty.EXACT
+        self.certainty = _EXACT
         self.volatile = False
 
     def add(self, value: Value, kind: Kind = Kind.IDENTITY) -> "Blend":
-        if kind is Kind.IDENTITY:
-            self.inputs |= value.inputs
+        inputs, digest, certainty, volatile, _, _ = value
+        if kind is _IDENTITY:
+            self.inputs |= inputs
         else:
             kinds = COMPOSED[kind]
-            self.inputs.update(Input(table, name, kinds[old]) for table, name, old in value.inputs)
-        self.parts.append(value.digest)
-        self.volatile |= value.volatile
-        return self.doubt(value.certainty)
+            for item in inputs:
+                new = kinds[item.kind]
+                self.inputs.add(item if new is item.kind else Input(item.table, item.column, new))
+        self.parts.append(digest)
+        self.volatile |= volatile
+        if certainty > self.certainty:
+            self.certainty = certainty
+        return self
 
     def add_all(self, values: Iterable[Value], kind: Kind = Kind.IDENTITY) -> "Blend":
         for value in values:
@@ -171,10 +179,17 @@ def derived(value: Value, label: str, kind: Kind, extra: Value | None = None) ->
 
 def relabelled(value: Value, label: str) -> Value:
     """The same value under another digest, as each side of a self-join needs."""
-    if value.members or value.element:
+    inputs, digest, certainty, volatile, members, element = value
+    if members or element:
         return derived(value, label, Kind.IDENTITY)
-    inputs, digest, certainty, volatile, members, _ = value
-    return Value(inputs, label + digest, certainty, volatile, members)
+    return _new(Value, (inputs, label + digest, certainty, volatile, members, None))
+
+
+def relabelled_fields(fields: Iterable[Field], label: str) -> list[Field]:
+    return [
+        _new(Field, (name, relabelled(value, label), origins, hidden))
+        for name, value, origins, hidden in fields
+    ]
 
 
 def struct_of(members: Sequence[tuple[str, Value]]) -> Value:

@@ -30,10 +30,13 @@ _INSIDE_ITEM = ((TokenType.DISTINCT, TokenType.FROM), (TokenType.STAR, TokenType
 _OPENERS = frozenset([TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE])
 _CLOSERS = frozenset([TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE])
 _STAR_MODIFIERS = ("except", "exclude", "replace", "rename")
-_KEY_MARKS = (TokenType.DOT, TokenType.COLON)
+_KEY_MARKS = frozenset([TokenType.DOT, TokenType.COLON])
+_STARTS_QUERY = frozenset([TokenType.SELECT, TokenType.WITH])
+#: Any other token leaves the levels and their parts as they are.
+_MOVES = _OPENERS | _CLOSERS | _ENDS_SELECT_LIST | {TokenType.SELECT, TokenType.COMMA}
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Part:
     """An entry of a select list, or all the rest of a select."""
 
@@ -43,7 +46,7 @@ class _Part:
     is_claimed: bool = False
 
 
-@dataclass
+@dataclass(slots=True)
 class _Level:
     """The inside of a pair of brackets."""
 
@@ -55,11 +58,11 @@ class _Level:
 
 
 class Wording:
-    def __init__(self, sql: str, tokens: list[Token], tree: exp.Expr) -> None:
+    def __init__(self, sql: str, tokens: list[Token], leaves: list[exp.Expr]) -> None:
         self._sql = sql
         self._parts = [_Part()]
         self._part_at: dict[int, _Part] = {}
-        self._read(tokens, _kept_spans(sql, tree))
+        self._read(tokens, _kept_spans(sql, leaves))
 
     def of_item(self, item: exp.Expr) -> str:
         """A label for what the entry computes. Empty if it needs none."""
@@ -82,8 +85,8 @@ class Wording:
         return None if start is None or end is None else self._sql[start : end + 1]
 
     def _find(self, item: exp.Expr) -> _Part | None:
-        for node in item.bfs(prune=lambda node: isinstance(node, exp.Query)):
-            if part := self._part_at.get(node.meta.get("start", -1)):
+        for node in item.bfs(prune=_is_query):
+            if part := self._part_at.get(node.meta_get("start", -1)):
                 return part
         return None
 
@@ -96,40 +99,56 @@ class Wording:
         return self._parts[-1]
 
     def _read(self, tokens: list[Token], kept: dict[int, int]) -> None:
+        """This runs for every token of a project, so the common ones leave the loop early."""
         kinds = [token.token_type for token in tokens] + [TokenType.SEMICOLON] * 2
-        levels = [_Level(self._parts[0])]
+        select, comma, star = TokenType.SELECT, TokenType.COMMA, TokenType.STAR
+        level = _Level(self._parts[0])
+        levels = [level]
         kept_until = -1
         for index, token in enumerate(tokens):
-            before, kind, after = kinds[index - 1], kinds[index], kinds[index + 1]
-            level = levels[-1]
-            kept_until = max(kept_until, kept.get(token.start, -1))
-            is_silent = kind in _STRUCTURE or token.end <= kept_until
-            if kind is TokenType.SELECT:
+            kind, start = kinds[index], token.start
+            if start in kept and kept[start] > kept_until:
+                kept_until = kept[start]
+            is_kept = token.end <= kept_until
+            is_silent = is_kept or kind in _STRUCTURE
+            if kind not in _MOVES:
+                pass
+            elif kind is comma:
+                if level.is_list:
+                    level.part = self._start(level.part.select)
+            elif kind in _OPENERS:
+                is_silent = kinds[index + 1] in _STARTS_QUERY
+                is_silent |= kinds[index - 2] is star and _modifies_star(tokens, index - 1)
+                levels.append(_Level(level.part, is_silent=is_silent))
+                level = levels[-1]
+            elif kind in _CLOSERS:
+                if len(levels) > 1:
+                    is_silent = levels.pop().is_silent
+                    level = levels[-1]
+            elif kind is select:
                 level.part = self._start()
                 # What follows `distinct on` or `top` shapes the rows, and its end is hard to tell.
-                level.is_list = not {after, kinds[index + 2]} & {TokenType.ON, TokenType.TOP}
+                level.is_list = {TokenType.ON, TokenType.TOP}.isdisjoint(kinds[index + 1 : index + 3])
                 level.part = self._start(level.part) if level.is_list else level.part
-            elif level.is_list and kind is TokenType.COMMA:
-                level.part = self._start(level.part.select)
-            elif level.is_list and kind in _ENDS_SELECT_LIST and token.end > kept_until:
-                if (before, kind) not in _INSIDE_ITEM and level.part.select:
+            elif level.is_list and not is_kept:
+                if (kinds[index - 1], kind) not in _INSIDE_ITEM and level.part.select:
                     level.part, level.is_list = level.part.select, False
-            elif kind in _OPENERS:
-                is_silent = after in (TokenType.SELECT, TokenType.WITH)
-                is_silent |= _modifies_star(tokens, index - 1)
-                levels.append(_Level(level.part, is_silent=is_silent))
-            elif kind in _CLOSERS and len(levels) > 1:
-                is_silent = levels.pop().is_silent
-                level = levels[-1]
-            self._part_at[token.start] = level.part
-            if before is TokenType.SELECT and kind is TokenType.DISTINCT:
+            self._part_at[start] = level.part
+            if is_silent:
                 continue
-            if not is_silent and not _modifies_star(tokens, index):
-                text = self._sql[token.start : token.end + 1]
+            before = kinds[index - 1]
+            if before is select and kind is TokenType.DISTINCT:
+                continue
+            if before is not star or not _modifies_star(tokens, index):
+                text, word = self._sql[start : token.end + 1], token.text.lower()
                 # A quoted token's own text lacks its quotes.
-                is_word = text.lower().split() == token.text.lower().split()
-                keeps_case = not is_word or before in _KEY_MARKS or after in _KEY_MARKS
-                level.part.words.append(text if keeps_case else token.text.lower())
+                is_word = text.lower() == word or text.lower().split() == word.split()
+                keeps_case = not is_word or before in _KEY_MARKS or kinds[index + 1] in _KEY_MARKS
+                level.part.words.append(text if keeps_case else word)
+
+
+def _is_query(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Query)
 
 
 def _modifies_star(tokens: list[Token], index: int) -> bool:
@@ -140,15 +159,15 @@ def _modifies_star(tokens: list[Token], index: int) -> bool:
     return is_item and tokens[index].text.lower() in _STAR_MODIFIERS
 
 
-def _kept_spans(sql: str, tree: exp.Expr) -> dict[int, int]:
+def _kept_spans(sql: str, leaves: list[exp.Expr]) -> dict[int, int]:
     """The first and last offsets of each name, and of each literal that the tree has as it is."""
     spans = {}
-    for node in tree.dfs():
-        if type(node) not in (exp.Identifier, exp.Literal) or "start" not in node.meta:
-            continue
-        start, end = node.meta["start"], node.meta["end"]
-        if type(node) is exp.Identifier or sql[start : end + 1] == _as_written(node):
-            spans[start] = end
+    for node in leaves:
+        meta = node.meta
+        if "start" in meta:
+            start, end = meta["start"], meta["end"]
+            if type(node) is exp.Identifier or sql[start : end + 1] == _as_written(node):
+                spans[start] = end
     return spans
 
 

@@ -5,8 +5,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import networkx as nx
-
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.lineage.graph import EPHEMERAL_PREFIX, QUERY_KINDS, Dataset, LineageGraph
 from ods_engine.lineage.warehouse_columns import WarehouseColumns, seed_header
@@ -27,6 +25,8 @@ from ods_engine.sql.columns.model import (
 from ods_engine.sql.names import TableName, parse_table_name, relation_key
 
 Analyser = Callable[[str, str, TableLookup, Collection[str]], QueryAnalysis]
+#: Hears of a query once its parents' columns are known, with the tables that it should read.
+Offer = Callable[[str, str, Callable[[], dict[TableName, Table]], Collection[str]], None]
 
 _SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
 _NOT_COMPILED = "there is no compiled SQL for it that is known to be current"
@@ -59,8 +59,18 @@ class GraphBuilder:
                 self._by_suffix[(relation or ())[start:]].append(key)
         self._datasets: dict[str, Dataset] = {}
 
-    def build(self) -> LineageGraph:
-        for node in self._in_order():
+    def build(self, offer: Offer | None = None) -> LineageGraph:
+        order = self._in_order()
+        places = {node.id: place for place, node in enumerate(order)}
+        ready_at: defaultdict[int, list[Node]] = defaultdict(list)
+        for node in order:
+            if node.id in self._sql:
+                last_parent = max((places.get(parent, -1) for parent in node.parents), default=-1)
+                ready_at[last_parent + 1].append(node)
+        for place, node in enumerate(order):
+            if offer is not None:
+                for ready in ready_at[place]:
+                    self._offer(ready, offer)
             self._datasets[node.id] = self._dataset(node)
         uncompiled = sum(
             node.kind in QUERY_KINDS and not node.is_python and node.id not in self._sql
@@ -97,6 +107,8 @@ class GraphBuilder:
     def _in_order(self) -> list[Node]:
         mirrors = [(m, key) for key, node in self._nodes.items() if (m := self._mirrored(node))]
         if mirrors:
+            import networkx as nx  # Slow to import, and most projects have no mirror.
+
             graph: nx.DiGraph[str] = nx.DiGraph([*self._project.graph.edges, *mirrors])
             graph.add_nodes_from(self._nodes)
             if nx.is_directed_acyclic_graph(graph):
@@ -135,6 +147,22 @@ class GraphBuilder:
             return QueryAnalysis(notes=("it is a Python model",))
         if node.id not in self._sql:
             return QueryAnalysis(notes=(_NOT_COMPILED,))
+        find_table, boundaries = self._surroundings(node)
+        return self._analyse(self._sql[node.id], self._dialect, find_table, boundaries)
+
+    def _offer(self, node: Node, offer: Offer) -> None:
+        find_table, boundaries = self._surroundings(node)
+
+        def tables() -> dict[TableName, Table]:
+            family = [node, *self._project.inlined_ancestry(node)]
+            names = [self._relations.get(each.id) for each in family]
+            names += ((name,) for name in boundaries)
+            return {name: find_table(name) for name in names if name}
+
+        offer(self._sql[node.id], self._dialect, tables, boundaries)
+
+    def _surroundings(self, node: Node) -> tuple[TableLookup, list[str]]:
+        """What the names in its SQL mean, and which of its CTEs are other models."""
         ancestry = self._project.inlined_ancestry(node)
         declared = {node.id, *(parent.id for parent in ancestry)}
         inlined: defaultdict[str, set[str]] = defaultdict(set)
@@ -151,7 +179,7 @@ class GraphBuilder:
 
         # An opaque ephemeral is read in place, where the reader's own names may be enough.
         boundaries = [name for name, key in ephemerals.items() if not self._datasets[key].is_opaque]
-        return self._analyse(self._sql[node.id], self._dialect, find_table, boundaries)
+        return find_table, boundaries
 
     def _owner(self, name: TableName, declared: Collection[str]) -> str:
         """The dataset of a table's name, which may lack its database or schema."""

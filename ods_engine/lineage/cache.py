@@ -1,25 +1,28 @@
 """Remembers each model's analysis in the target folder. Deleting it only costs time."""
 
-import logging
-import os
-import secrets
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib.metadata import version
-from pathlib import Path
 
+import sqlglot
 from pydantic import TypeAdapter
 
 from ods_engine.digests import digest, keyed_digest
-from ods_engine.sql.columns.analysis import analyse
-from ods_engine.sql.columns.model import ANALYSIS_VERSION, QueryAnalysis, Table, TableLookup
+from ods_engine.lineage.cache_folder import CacheFolder
+from ods_engine.lineage.pool import CRASHED, AnalysisPool, ExpectedTables
+from ods_engine.sql.columns.model import (
+    ANALYSIS_VERSION,
+    Derivation,
+    OutputColumn,
+    QueryAnalysis,
+    Table,
+    TableLookup,
+)
 from ods_engine.sql.names import TableName
 from ods_engine.version import __version__
 
-log = logging.getLogger(__name__)
-
-ANALYZER = f"sqlglot-{version('sqlglot')}/{{dialect}}/{ANALYSIS_VERSION}"
+ANALYZER = f"sqlglot-{sqlglot.__version__}/{{dialect}}/{ANALYSIS_VERSION}"
+_FILE_NAME = "ods-lineage.json"
 
 
 @dataclass(frozen=True)
@@ -39,43 +42,51 @@ class AnalysisCache:
     which a patient reader could guess a literal from, are left out.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / "ods-lineage.json"
-        self._key_path = folder / "ods-lineage.key"
-        self._key = secrets.token_bytes(32)
-        self._stored: dict[str, _Entry] = {}
+    def __init__(self, folder: CacheFolder, pool: AnalysisPool) -> None:
+        self._folder = folder
+        self._pool = pool
+        self._entries: dict[str, _Entry] = {}
         self._used: dict[str, _Entry] = {}
         self._has_news = False
-        with suppress(OSError, ValueError):
-            self._key = self._key_path.read_bytes() or self._key
-            self._stored = _ENTRIES.validate_json(self._path.read_bytes())
+        with suppress(ValueError):
+            self._entries = _ENTRIES.validate_json(folder.read(_FILE_NAME) or b"{}")
+
+    def offer(
+        self, sql: str, dialect: str, tables: ExpectedTables, boundaries: Collection[str]
+    ) -> None:
+        if self._key(sql, dialect, boundaries) not in self._entries:
+            self._pool.offer(sql, dialect, tables, boundaries)
 
     def analyse(
         self, sql: str, dialect: str, find_table: TableLookup, boundaries: Collection[str]
     ) -> QueryAnalysis:
-        key = keyed_digest(self._key, __version__, ANALYZER, dialect, sql, sorted(boundaries))
-        entry = self._stored.get(key)
+        key = self._key(sql, dialect, boundaries)
+        entry = self._entries.get(key)
         if entry is None or any(_digest(find_table(name)) != seen for name, seen in entry.lookups):
             asked: dict[TableName, Table] = {}
 
             def recording(name: TableName) -> Table:
                 return asked.setdefault(name, find_table(name))
 
-            analysis = _without_digests(analyse(sql, dialect, recording, boundaries))
-            entry = _Entry(tuple((name, _digest(table)) for name, table in asked.items()), analysis)
+            analysis = self._pool.analyse(sql, dialect, recording, boundaries)
+            if analysis is CRASHED:
+                return analysis
+            lookups = tuple((name, _digest(table)) for name, table in asked.items())
+            entry = self._entries[key] = _Entry(lookups, _without_digests(analysis))
             self._has_news = True
         self._used[key] = entry
         return entry.analysis
 
     def save(self) -> None:
-        """Keeps only the entries that were used. A folder that can't be written is no error."""
-        if not self._has_news:
-            return
-        try:
-            _replace_file(self._key_path, self._key)
-            _replace_file(self._path, _ENTRIES.dump_json(self._used, exclude_defaults=True))
-        except (OSError, ValueError) as error:
-            log.debug("the lineage cache was not saved: %s", type(error).__name__)
+        """Keeps only the entries that were used."""
+        if self._has_news:
+            with suppress(ValueError):  # A name that isn't valid Unicode.
+                content = _ENTRIES.dump_json(self._used, exclude_defaults=True)
+                self._folder.write(_FILE_NAME, content)
+
+    def _key(self, sql: str, dialect: str, boundaries: Collection[str]) -> str:
+        parts = (__version__, ANALYZER, dialect, sql, sorted(boundaries))
+        return keyed_digest(self._folder.key, *parts)
 
 
 def _digest(table: Table) -> str:
@@ -83,18 +94,8 @@ def _digest(table: Table) -> str:
 
 
 def _without_digests(analysis: QueryAnalysis) -> QueryAnalysis:
-    columns = tuple(
-        replace(column, derivation=replace(column.derivation, digest=""))
-        for column in analysis.columns
-    )
-    return replace(analysis, columns=columns, rows=replace(analysis.rows, digest=""))
+    def bare(part: Derivation) -> Derivation:
+        return Derivation(part.inputs, "", part.certainty, part.volatile)
 
-
-def _replace_file(path: Path, content: bytes) -> None:
-    draft = path.with_name(f"{path.name}.{os.getpid()}.{secrets.token_hex(4)}")
-    try:
-        draft.touch(mode=0o600)
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    columns = (OutputColumn(c.name, bare(c.derivation), c.starred_from) for c in analysis.columns)
+    return replace(analysis, columns=tuple(columns), rows=bare(analysis.rows))

@@ -16,9 +16,7 @@ from sqlglot.tokenizer_core import TokenType
 
 from ods_engine.errors import OdsError
 from ods_engine.lineage.graph import EPHEMERAL_PREFIX, QUERY_KINDS
-from ods_engine.offline.desk import Desk, existing_store
-from ods_engine.planning.assessment import record_key
-from ods_engine.planning.fingerprints import ALGORITHM
+from ods_engine.lineage.inputs import Inputs
 from ods_engine.project.graph import Node, Project
 from ods_engine.settings import Settings
 from ods_engine.sql.parsing import MAX_SQL_CHARS, UnreadableSqlError, tokenize
@@ -29,14 +27,17 @@ _CALL = re.compile(r"\{\{-?\s*(ref|source|config|this)\b(.*?)\}\}|\{#.*?#\}", re
 _QUOTED = re.compile(r"""['"]([^'"]+)['"]""")
 
 
-def current_sql(project: Project, settings: Settings, vars: Mapping[str, Any]) -> dict[str, str]:
+def current_sql(
+    project: Project, settings: Settings, vars: Mapping[str, Any], inputs: Inputs
+) -> dict[str, str]:
     """By node id. A node is left out when none of its SQL is known to be current."""
     nodes = [node for node in project.of_kind(*QUERY_KINDS) if not node.is_python]
     found = {node.id: node.compiled_code for node in nodes if node.compiled_code}
     if missing := [node for node in nodes if node.id not in found and not node.is_ephemeral]:
         try:
-            found.update(_recorded(missing, project, settings, vars))
+            found.update(_recorded(missing, project, settings, vars, inputs))
         except OdsError as error:
+            inputs.note_unknown()
             log.warning("couldn't look up reused models in the state: %s", error.message)
     for node in nodes:
         if node.id in found and not node.is_ephemeral:
@@ -47,8 +48,14 @@ def current_sql(project: Project, settings: Settings, vars: Mapping[str, Any]) -
 
 
 def _recorded(
-    nodes: list[Node], project: Project, settings: Settings, vars: Mapping[str, Any]
+    nodes: list[Node], project: Project, settings: Settings, vars: Mapping[str, Any], inputs: Inputs
 ) -> Iterator[tuple[str, str]]:
+    # These are slow to import, and a compiled project needs none of them.
+    from ods_engine.offline.desk import Desk, existing_store
+    from ods_engine.planning.assessment import record_key
+    from ods_engine.planning.fingerprints import ALGORITHM
+
+    inputs.note_state()
     with existing_store(settings) as database:
         if database is None:
             return
@@ -68,18 +75,19 @@ def _recorded(
             for name, part in record.fingerprint.components.items()
             if name in ("sql", "sql_incremental") and basis is not None and part.basis == basis
         }
-        for sql in _candidates(node, project, settings.target_dir) if digests else ():
+        for sql in _candidates(node, project, settings.target_dir, inputs) if digests else ():
             if desk.planner.fingerprinter.sql_digest(sql) in digests:
                 yield node.id, sql
                 break
 
 
-def _candidates(node: Node, project: Project, target_dir: Path) -> Iterator[str]:
+def _candidates(node: Node, project: Project, target_dir: Path, inputs: Inputs) -> Iterator[str]:
     """Guesses. None is believed until its digest matches."""
     source = Path(str(node.raw.get("package_name")), str(node.raw.get("original_file_path")))
     own_name = Path(str(node.raw.get("path"))).name
     for path in (target_dir / "compiled" / source, target_dir / "compiled" / source / own_name):
         sql = None
+        inputs.note_file(path, MAX_SQL_CHARS)
         with suppress(OSError, ValueError):
             if path.is_file() and path.stat().st_size <= MAX_SQL_CHARS:
                 sql = path.read_bytes().decode()

@@ -1,11 +1,13 @@
 """Links to a relation in the warehouse's own UI."""
 
 import re
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 from urllib.parse import quote
 
-from ods_engine.lineage.graph import Dataset
 from ods_engine.settings import Settings
+
+if TYPE_CHECKING:
+    from ods_engine.lineage.graph import Dataset
 
 _HOST = re.compile(r"(?:https://)?([a-z0-9.-]+(?::\d+)?)(?:[/?#].*)?", re.IGNORECASE)
 
@@ -30,7 +32,7 @@ def databricks_host(settings: Settings) -> str | None:
     return settings.env.get("DATABRICKS_HOST") or next(configured, None)
 
 
-def link(dataset: Dataset, adapter: str, host: str | None) -> Link:
+def link(dataset: "Dataset", adapter: str, host: str | None) -> Link:
     relation = ".".join(dataset.relation) if dataset.relation else None
     # Only the host is kept, so a credential or a query in the setting never reaches a link.
     match = _HOST.fullmatch((host or "").strip())

@@ -1,4 +1,9 @@
-"""The lineage questions that a surface can ask."""
+"""The lineage questions that a surface can ask.
+
+Each method imports what it needs, since a saved answer takes less time than sqlglot's import.
+"""
+
+from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -6,36 +11,30 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from ods_engine.errors import ErrorCode, ExitStatus, OdsError
-from ods_engine.lineage import formats, listing
-from ods_engine.lineage.building import Analyser, GraphBuilder
-from ods_engine.lineage.cache import ANALYZER, AnalysisCache
-from ods_engine.lineage.current_sql import current_sql
-from ods_engine.lineage.document import graph_document
-from ods_engine.lineage.graph import Dataset, LineageGraph
-from ods_engine.lineage.impact import impact_report
+from ods_engine.lineage.cache_folder import CacheFolder
+from ods_engine.lineage.inputs import Inputs
 from ods_engine.lineage.links import Link, databricks_host, link
-from ods_engine.lineage.observed import compare_report, stitched
-from ods_engine.lineage.observed_file import Observed, read_observed
-from ods_engine.lineage.warehouse_columns import WarehouseColumns
-from ods_engine.project.manifest import load_project
-from ods_engine.project.settings import newer_file
-from ods_engine.results.lineage import (
-    ColumnsReport,
-    CompareReport,
-    ImpactReport,
-    LineageDocument,
-    LineageExportReport,
-    LineageFormat,
-    LineageGraphReport,
-    LineageSummary,
-    ObservedSummary,
-)
+from ods_engine.lineage.saved_columns import Answer, SavedColumns
+from ods_engine.project.settings import code_folders, newer_file_in
+from ods_engine.results.text import json_text
 from ods_engine.settings import Settings
-from ods_engine.sql.columns.analysis import analyse
-from ods_engine.sql.columns.dialects import rules_for
+
+if TYPE_CHECKING:
+    from ods_engine.lineage.graph import Dataset, LineageGraph
+    from ods_engine.lineage.observed_file import Observed
+    from ods_engine.results.lineage import (
+        ColumnsReport,
+        CompareReport,
+        ImpactReport,
+        LineageDocument,
+        LineageExportReport,
+        LineageFormat,
+        LineageGraphReport,
+        LineageSummary,
+    )
 
 DIALECTS = "bigquery databricks duckdb postgres redshift snowflake spark trino generic"
 
@@ -43,7 +42,7 @@ DIALECTS = "bigquery databricks duckdb postgres redshift snowflake spark trino g
 class Lineage:
     """Column lineage from dbt's artifacts. It runs no dbt and reaches no warehouse.
 
-    The artifacts are read once, at the first question. Make a new one to see a later build.
+    It keeps the graph that it has read. Make a new one to see a later build.
     """
 
     def __init__(
@@ -67,9 +66,13 @@ class Lineage:
         self._vars = vars or {}
         self._host = databricks_host(settings)
         self._seconds = 0.0
+        self._edit_warnings: list[str] = []
 
     def columns(self, model: str | None = None) -> ColumnsReport:
         """Of every dataset, or of one. For one seed or source, also all that is downstream."""
+        from ods_engine.lineage import listing
+        from ods_engine.results.lineage import ColumnsReport
+
         graph = self._graph
         chosen = [graph.find(model)] if model is not None else graph.datasets.values()
         datasets = sorted(chosen, key=lambda dataset: dataset.id)
@@ -84,8 +87,31 @@ class Lineage:
             trail=[listing.column_edge(e) for d in followed for e in listing.trail(graph, d)],
         )
 
+    def columns_json(self, model: str | None = None) -> str:
+        """`columns` as JSON text. It is much faster while nothing has changed since it last ran."""
+        started = time.monotonic()
+        settings = self._settings
+        options = (
+            (settings.working_dir, settings.project_dir, settings.target_dir),
+            (self._dialect, self._host, self._observed_path, self._trust_observed),
+        )
+        saved = SavedColumns(self._cache_folder, self._inputs, options)
+        answer = saved.load()
+        if answer is not None:
+            edit_warnings = self._find_edit(answer.folders)
+        elif model is None or self._graph.find(model).is_query:
+            saved.save(answer := self._whole_answer())
+            edit_warnings = self._edit_warnings
+        if answer is not None and model is not None:
+            answer = answer.of_model(model)
+        if answer is None:
+            return json_text(self.columns(model))
+        return answer.text(round((time.monotonic() - started) * 1000), edit_warnings)
+
     def impact(self, columns: Sequence[str] = (), base: str | Path | None = None) -> ImpactReport:
         """Each of `columns` is `MODEL.COLUMN[=KIND]`. `base` is another build's target folder."""
+        from ods_engine.lineage.impact import impact_report
+
         specs = [columns] if isinstance(columns, str) else columns
         if base is None and not specs:
             hint = "pass --column MODEL.COLUMN or --base DIR"
@@ -93,13 +119,15 @@ class Lineage:
         if base is None:
             return impact_report(self._graph, specs, None, self._summary(self._graph))
         # The cache has no digests of expressions, and comparing builds needs them.
-        before = self._load(replace(self._settings, target_dir=self._path(base)), analyse)
-        now = self._load(self._settings, analyse)
+        before = self._load(replace(self._settings, target_dir=self._path(base)), None)
+        now = self._load(self._settings, None)
         graph = self._with_observed(now)
         return impact_report(graph, specs, (before, now), self._summary(graph))
 
     def compare(self) -> CompareReport:
         """The analysis against the observed lineage."""
+        from ods_engine.lineage.observed import compare_report
+
         if self._observed is None:
             raise _usage("there is no observed lineage to compare with", "pass --observed FILE")
         return compare_report(self._static, self._observed, self._summary(self._graph))
@@ -118,6 +146,7 @@ class Lineage:
         from ods_engine.lineage.export import events
         from ods_engine.openlineage.facets import DatasetFacets
         from ods_engine.openlineage.naming import Naming, namespace_warnings
+        from ods_engine.results.lineage import LineageExportReport
 
         if not namespace.strip() or not job_namespace.strip():
             raise _usage("a namespace can't be empty", "use one such as postgres://host:5432")
@@ -146,6 +175,8 @@ class Lineage:
         self, focus: Sequence[str] = (), upstream: int | None = None, downstream: int | None = None
     ) -> LineageDocument:
         """The graph, or what is within so many hops of each `MODEL[.COLUMN]` in `focus`."""
+        from ods_engine.lineage.document import graph_document
+
         if not focus and (upstream is not None or downstream is not None):
             raise _usage("hops need somewhere to start from", "pass --focus MODEL[.COLUMN] too")
         starts = [focus] if isinstance(focus, str) else focus
@@ -161,6 +192,9 @@ class Lineage:
         downstream: int | None = None,
     ) -> LineageGraphReport:
         """Writes `document` to a file."""
+        from ods_engine.lineage import formats
+        from ods_engine.results.lineage import LineageFormat, LineageGraphReport
+
         if format not in get_args(LineageFormat):
             hint = f"use one of {', '.join(get_args(LineageFormat))}"
             raise _usage(f"`{format}` is not a graph format", hint)
@@ -177,53 +211,69 @@ class Lineage:
         )
 
     @cached_property
+    def _cache_folder(self) -> CacheFolder:
+        return CacheFolder(self._settings.target_dir)
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        return Inputs(self._cache_folder.key, self._settings, self._vars)
+
+    @cached_property
     def _observed(self) -> Observed | None:
-        return None if self._observed_path is None else read_observed(self._observed_path)
+        if self._observed_path is None:
+            return None
+        from ods_engine.lineage.observed_file import MAX_EXPORT_BYTES, read_observed
+
+        self._inputs.note_file(self._observed_path, MAX_EXPORT_BYTES)
+        return read_observed(self._observed_path)
 
     @cached_property
     def _static(self) -> LineageGraph:
-        cache = AnalysisCache(self._settings.target_dir)
-        graph = self._load(self._settings, cache.analyse)
-        cache.save()
-        return graph
+        return self._load(self._settings, self._cache_folder)
 
     @cached_property
     def _graph(self) -> LineageGraph:
         return self._with_observed(self._static)
 
     def _with_observed(self, graph: LineageGraph) -> LineageGraph:
-        return stitched(graph, self._observed, self._trust_observed) if self._observed else graph
+        if not self._observed:
+            return graph
+        from ods_engine.lineage.observed import stitched
 
-    def _load(self, settings: Settings, analyser: Analyser) -> LineageGraph:
+        return stitched(graph, self._observed, self._trust_observed)
+
+    def _load(self, settings: Settings, cache_folder: CacheFolder | None) -> LineageGraph:
+        from ods_engine.lineage.loading import load_graph
+
         started = time.monotonic()
-        manifest = settings.target_dir / "manifest.json"
-        if not manifest.exists() and (settings.target_dir / "info_schema").is_dir():
-            raise OdsError(
-                ErrorCode.ARTIFACTS,
-                f"`{settings.show(settings.target_dir)}` holds only dbt's Parquet Information "
-                "Schema, which ODS doesn't read",
-                "run dbt without --no-write-json, so that it writes manifest.json",
-            )
-        project = load_project(manifest)
-        dialect = (
-            project.dialect if self._dialect is None else self._dialect.removesuffix("generic")
-        )
-        graph = GraphBuilder(
-            project,
-            dialect,
-            current_sql(project, settings, self._vars),
-            WarehouseColumns(settings.target_dir, rules_for(dialect)),
-            [settings.project_dir, settings.target_dir.parent],
-            analyser,
-        ).build()
-        is_ours = settings is self._settings
-        if is_ours and (edited := newer_file(project, settings.project_dir, manifest)):
-            warning = f"`{settings.show(edited)}` is newer than the manifest; run `dbt compile`"
-            graph = replace(graph, warnings=(*graph.warnings, warning))
+        graph = load_graph(settings, self._dialect, self._vars, self._inputs, cache_folder)
+        if settings is self._settings:
+            self._edit_warnings = self._find_edit(code_folders(graph.project))
+            graph = replace(graph, warnings=(*graph.warnings, *self._edit_warnings))
         self._seconds += time.monotonic() - started
         return graph
 
+    def _find_edit(self, folders: Iterable[str]) -> list[str]:
+        """A warning, if a file has been saved since the manifest."""
+        settings = self._settings
+        edited = newer_file_in(folders, settings.project_dir, settings.target_dir / "manifest.json")
+        if edited is None:
+            return []
+        return [f"`{settings.show(edited)}` is newer than the manifest; run `dbt compile`"]
+
+    def _whole_answer(self) -> Answer:
+        report = self.columns()
+        return Answer(
+            summary=report.summary.model_dump(mode="json"),
+            warnings=[each for each in report.warnings if each not in self._edit_warnings],
+            folders=code_folders(self._graph.project),
+            body=json_text(report, exclude={"summary", "warnings"}),
+        )
+
     def _summary(self, graph: LineageGraph) -> LineageSummary:
+        from ods_engine.lineage.cache import ANALYZER
+        from ods_engine.results.lineage import LineageSummary, ObservedSummary
+
         filled = sorted(model.id for model in graph.queries if model.is_observed)
         opaque = sum(model.is_opaque or model.is_observed for model in graph.queries)
         dialect = graph.dialect or "generic"

@@ -12,13 +12,14 @@ from typing import NamedTuple
 from ods_engine.errors import ErrorCode
 from ods_engine.project.artifacts import parse_time, reading_artifact
 from ods_engine.project.graph import Node
-from ods_engine.runs.sighting import load_sighting
 from ods_engine.sql.columns.dialects import Rules
 from ods_engine.sql.columns.model import TableColumns
 from ods_engine.sql.names import TableName, relation_key
 
+#: The files of the target folder that list columns: dbt's catalog, and the last probe.
+LISTINGS = ("catalog.json", "ods-sighting.json")
 #: dbt records no checksum of a larger seed.
-_MAX_HASHED_SEED_BYTES = 1 << 20
+MAX_HASHED_SEED_BYTES = 1 << 20
 
 
 class Listing(NamedTuple):
@@ -42,6 +43,17 @@ def _read_catalog(path: Path) -> dict[str, Listing]:
         }
 
 
+def _read_sighting(target_dir: Path) -> dict[str, Listing]:
+    """By relation key."""
+    from ods_engine.runs.sighting import load_sighting  # Slow to import.
+
+    return {
+        key: Listing(observation.seen_at, observation.columns)
+        for key, observation in load_sighting(target_dir).observations.items()
+        if observation.columns
+    }
+
+
 def _top_level(columns: Iterable[Mapping[str, str]]) -> tuple[tuple[str, str | None], ...]:
     """BigQuery's catalog also lists each field of a struct, as `address.zip`."""
     ordered = sorted(columns, key=lambda column: int(column["index"]))
@@ -55,12 +67,9 @@ def _top_level(columns: Iterable[Mapping[str, str]]) -> tuple[tuple[str, str | N
 
 class WarehouseColumns:
     def __init__(self, target_dir: Path, rules: Rules) -> None:
-        self._catalog = _read_catalog(target_dir / "catalog.json")
-        self._probed = {
-            key: Listing(observation.seen_at, observation.columns)
-            for key, observation in load_sighting(target_dir).observations.items()
-            if observation.columns
-        }
+        catalog, sighting = (target_dir / name for name in LISTINGS)
+        self._catalog = _read_catalog(catalog)
+        self._probed = _read_sighting(target_dir) if sighting.exists() else {}
         self._rules = rules
 
     def of(self, node_id: str, relation: TableName | None) -> TableColumns | None:
@@ -72,13 +81,18 @@ class WarehouseColumns:
         return {self._rules.fold(name, quoted=True): kind for name, kind in newest.columns}
 
 
+def seed_paths(seed: Node, folders: Iterable[Path]) -> list[Path]:
+    """Where its file may be."""
+    root, relative = seed.raw.get("root_path"), str(seed.raw.get("original_file_path"))
+    roots = [*([Path(str(root))] if root else []), *folders]
+    return [folder / relative for folder in dict.fromkeys(roots)]
+
+
 def seed_header(seed: Node, folders: Iterable[Path], rules: Rules) -> list[str] | None:
     """None unless the file is the one that dbt parsed."""
-    root, relative = seed.raw.get("root_path"), str(seed.raw.get("original_file_path"))
-    for folder in [*([Path(str(root))] if root else []), *folders]:
+    for path in seed_paths(seed, folders):
         with suppress(OSError, ValueError, TypeError, csv.Error, StopIteration):
-            path = folder / relative
-            if not path.is_file() or path.stat().st_size > _MAX_HASHED_SEED_BYTES:
+            if not path.is_file() or path.stat().st_size > MAX_HASHED_SEED_BYTES:
                 continue
             text = path.read_bytes().decode()
             if (seed.raw.get("checksum") or {}).get("checksum") not in _checksums(text):

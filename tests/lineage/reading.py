@@ -1,5 +1,7 @@
 """Reports, cut down to what a test compares."""
 
+import json
+
 
 def inputs_of(lineage, model):
     (found,) = lineage.columns(model).models
@@ -19,6 +21,16 @@ def with_sql(node_name, sql):
         manifest["nodes"][f"model.demo.{node_name}"]["compiled_code"] = sql
 
     return change
+
+
+def write_catalog(target, generated_at, columns, kind="INT"):
+    listed = {name: {"name": name, "index": n, "type": kind} for n, name in enumerate(columns)}
+    catalog = {
+        "metadata": {"generated_at": generated_at},
+        "nodes": {},
+        "sources": {"source.demo.app.trips": {"columns": dict(reversed(listed.items()))}},
+    }
+    (target / "catalog.json").write_text(json.dumps(catalog))
 
 
 def patched(*patches):

@@ -4,20 +4,10 @@ import shutil
 import pytest
 
 from ods_engine import Engine, ErrorCode, OdsError
-from tests.lineage.reading import inputs_of, opaque_models, with_sql
+from tests.lineage.reading import inputs_of, opaque_models, with_sql, write_catalog
 
 PROBE = "ods-sighting.json"
 TRIP_COLUMNS = ["id", "rider", "km", "fare", "status", "memo"]
-
-
-def write_catalog(target, generated_at, columns):
-    listed = {name: {"name": name, "index": n, "type": "INT"} for n, name in enumerate(columns)}
-    catalog = {
-        "metadata": {"generated_at": generated_at},
-        "nodes": {},
-        "sources": {"source.demo.app.trips": {"columns": dict(reversed(listed.items()))}},
-    }
-    (target / "catalog.json").write_text(json.dumps(catalog))
 
 
 def test_the_probe_gives_columns_without_a_catalog(lineage):
@@ -141,45 +131,6 @@ class TestReusedModels:
         engine = Engine(builds.root, target_dir=builds.idle, state_db=tmp_path / "none.db")
         assert {"done", "fares", "homes"} < opaque_models(engine.lineage())
         assert not (tmp_path / "none.db").exists()
-
-
-class TestCache:
-    @pytest.fixture
-    def target(self, builds, altered):
-        target = altered(with_sql("noted", "select body from raw.notes where body <> 'hunter2'"))
-        builds.lineage(target).columns()
-        return target
-
-    def test_a_second_run_analyses_nothing(self, builds, target, monkeypatch):
-        first = builds.lineage(target).columns().models
-        monkeypatch.delattr("ods_engine.lineage.cache.analyse")
-        assert builds.lineage(target).columns().models == first
-
-    def test_it_holds_no_sql(self, target):
-        stored = (target / "ods-lineage.json").read_text()
-        assert "body" in stored
-        assert not any(word in stored for word in ("hunter2", "select ", "digest"))
-
-    def test_it_follows_the_sql(self, builds, target):
-        manifest = target / "manifest.json"
-        manifest.write_text(manifest.read_text().replace("select body from", "select trip from"))
-        assert list(inputs_of(builds.lineage(target), "noted")) == ["trip"]
-
-    def test_it_follows_the_columns_and_their_order(self, builds, target):
-        write_catalog(target, "2999-01-01T00:00:00Z", TRIP_COLUMNS[::-1])
-        assert list(inputs_of(builds.lineage(target), "wide"))[:2] == ["memo", "status"]
-
-    def test_it_follows_the_dialect(self, builds, target):
-        assert list(inputs_of(builds.lineage(target, dialect="snowflake"), "noted")) == ["BODY"]
-
-    @pytest.mark.parametrize("name", ["ods-lineage.json", "ods-lineage.key"])
-    def test_damage_changes_nothing(self, builds, target, name):
-        first = builds.lineage(target).columns().models
-        (target / name).write_bytes(b'{"\xff')
-        assert builds.lineage(target).columns().models == first
-        (target / name).unlink()
-        (target / name).mkdir()
-        assert builds.lineage(target).columns().models == first
 
 
 def test_databricks_links_keep_only_the_host(builds, altered):

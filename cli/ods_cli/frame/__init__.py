@@ -23,8 +23,9 @@ from ods_cli.frame.options import (
     project_options,
     scope_options,
     state_db_option,
+    vars_option,
 )
-from ods_cli.frame.output import Output
+from ods_cli.frame.output import JsonText, Output
 from ods_cli.frame.session import Session, current_session, open_engine
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "Command",
     "Fields",
     "Group",
+    "JsonText",
     "Line",
     "ManyValues",
     "Output",
@@ -49,4 +51,5 @@ __all__ = [
     "project_options",
     "scope_options",
     "state_db_option",
+    "vars_option",
 ]

@@ -75,7 +75,9 @@ def styled(cell: Cell) -> Styled:
     if isinstance(cell, Abbreviated):
         cell = cell.full
     text, tone = cell if isinstance(cell, Styled) else ("—" if cell is None else str(cell), None)
-    return Styled(printable(re.sub(r"\r?\n|\t", " ", text)), tone)
+    if not text.isprintable():
+        text = printable(re.sub(r"\r?\n|\t", " ", text))
+    return Styled(text, tone)
 
 
 def paragraphs(view: View) -> list[list[Block]]:
@@ -97,4 +99,5 @@ def walk(tree: Tree) -> Iterable[tuple[int, Cell]]:
     while stack:
         depth, node = stack.pop()
         yield depth, node.label
-        stack.extend((depth + 1, child) for child in reversed(node.children))
+        if node.children:
+            stack += [(depth + 1, child) for child in reversed(node.children)]

@@ -87,6 +87,11 @@ scope_options = combine(
     _engine_option("--environment", "NAME", "Keep state under this name. Default: the dbt target."),
     _engine_option("--target", "NAME", "The dbt target."),
 )
+vars_option = combine(
+    click.option(
+        "--vars", metavar="YAML", help="dbt's --vars. The values are never shown or stored."
+    )
+)
 #: How to start dbt.
 dbt_options = combine(
     _engine_option("--dbt", "PROGRAM", "The dbt executable. Default: dbt.", path=True),

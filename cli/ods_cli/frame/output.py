@@ -10,6 +10,7 @@ from ods_cli.frame.plain import render_plain
 from ods_cli.frame.session import Session
 from ods_cli.frame.streams import write_stdout
 from ods_engine.errors import OdsError
+from ods_engine.results.text import json_text
 from ods_engine.version import __version__
 
 if TYPE_CHECKING:
@@ -19,9 +20,15 @@ SCHEMA_VERSION = {"major": 1, "minor": 0}
 _WARNING_CODE = "ODS-W0001"
 
 
+class JsonText(NamedTuple):
+    """A result that is already JSON, indented by two."""
+
+    text: str
+
+
 class Output(NamedTuple):
     #: The envelope's `result`.
-    result: "BaseModel | Mapping[str, Any] | None"
+    result: "BaseModel | JsonText | Mapping[str, Any] | None"
     #: The blocks for the other two modes. A generator does no work in JSON mode.
     view: View = ()
     warnings: Sequence[str] = ()
@@ -32,7 +39,7 @@ class Output(NamedTuple):
 def render(output: Output, session: Session) -> str:
     """The text for stdout."""
     if session.mode == "json":
-        return json.dumps(_envelope(output, session.command), indent=2) + "\n"
+        return _envelope(output, session.command)
     view = list(output.view)
     if any(isinstance(block, Raw) for block in view):
         for warning in output.warnings:
@@ -57,7 +64,7 @@ def say_error(error: OdsError, session: Session) -> None:
     session.say(f"error[{error.code}]:", "red", error.message + hint)
 
 
-def _envelope(output: Output, command: str) -> dict[str, Any]:
+def _envelope(output: Output, command: str) -> str:
     diagnostics = [
         {"level": "warning", "code": _WARNING_CODE, "message": warning}
         for warning in output.warnings
@@ -66,13 +73,23 @@ def _envelope(output: Output, command: str) -> dict[str, Any]:
         diagnostic = {"level": "error", "code": error.code, "message": error.message}
         diagnostics.insert(0, diagnostic | ({"hint": error.hint} if error.hint else {}))
     result = output.result
-    return {
+    envelope = {
         "schema_version": SCHEMA_VERSION,
         # The name says what shape the result has, so with no result it is just the group's.
         "command": command.partition(".")[0] if result is None else command,
         "ods_version": __version__,
-        "result": result
-        if result is None or isinstance(result, Mapping)
-        else result.model_dump(mode="json"),
+        "result": None,
         "diagnostics": diagnostics,
     }
+    # With an indent, json is too slow for a large result.
+    before, _, after = json.dumps(envelope, indent=2).partition('"result": null')
+    text = _result_text(result).replace("\n", "\n  ")
+    return f'{before}"result": {text}{after}\n'
+
+
+def _result_text(result: "BaseModel | JsonText | Mapping[str, Any] | None") -> str:
+    if isinstance(result, JsonText):
+        return result.text
+    if result is None or isinstance(result, Mapping):
+        return json.dumps(result, indent=2)
+    return json_text(result)

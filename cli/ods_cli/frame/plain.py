@@ -40,7 +40,8 @@ def _lines(block: Block) -> Iterator[str]:
                 yield "\t".join(styled(cell).text for cell in row)
         case Tree():
             for depth, cell in walk(block):
-                yield "  " * depth + styled(cell).text
+                is_ready = isinstance(cell, str) and cell.isprintable()
+                yield f"{'  ' * depth}{cell if is_ready else styled(cell).text}"
         case Raw(text):
             if text:
                 yield printable(text).removesuffix("\n")

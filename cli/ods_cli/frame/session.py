@@ -124,7 +124,7 @@ def current_session() -> Session:
 
 def open_engine() -> "Engine":
     """The engine that the shared options on the command line describe."""
-    from ods_engine import Engine
+    from ods_engine.engine import Engine  # The package's own lookup imports every result.
 
     session = current_session()
     return Engine(**session.engine_arguments, working_dir=Path.cwd(), config=session.config)

@@ -1,13 +1,22 @@
 """The lineage commands. They read dbt's artifacts, and never run dbt."""
 
+import json
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ods_cli.frame import Command, Output, combine, open_engine, project_options, scope_options
+from ods_cli.frame import (
+    Command,
+    JsonText,
+    Output,
+    combine,
+    open_engine,
+    project_options,
+    scope_options,
+    vars_option,
+)
 from ods_cli.lineage import views
-from ods_cli.state.options import vars_option
 
 if TYPE_CHECKING:
     from ods_engine.results.lineage import LineageFormat
@@ -53,8 +62,9 @@ def _timestamp(_: click.Context, __: click.Parameter, text: str | None) -> datet
 @_lineage_options
 def columns(model: str | None, **options: Any) -> Output:
     """Show where each column comes from, or where a source's columns go."""
-    report = open_engine().lineage(**options).columns(model)
-    return Output(report, views.columns_view(report), report.warnings)
+    text = open_engine().lineage(**options).columns_json(model)
+    report = json.loads(text)
+    return Output(JsonText(text), views.columns_view(report), report["warnings"])
 
 
 @click.command(cls=Command)

@@ -4,9 +4,17 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ods_cli.frame import Command, Fields, Line, Output, Title, View, open_engine
-from ods_cli.state.options import recorded_state_options
-from ods_cli.state.views import words
+from ods_cli.frame import (
+    Command,
+    Fields,
+    Line,
+    Output,
+    Title,
+    View,
+    open_engine,
+    project_options,
+    scope_options,
+)
 from ods_engine.errors import ErrorCode, OdsError
 
 if TYPE_CHECKING:
@@ -20,9 +28,12 @@ if TYPE_CHECKING:
     is_flag=True,
     help="Also send events that were refused, or queued for another backend.",
 )
-@recorded_state_options
+@project_options
+@scope_options
 def flush(everything: bool) -> Output:
     """Send the OpenLineage events that wait in the store."""
+    from ods_cli.state.views import words  # It brings every `state` command with it.
+
     report = open_engine().flush_lineage(everything=everything)
     error = None
     if report.problem is not None:
@@ -36,6 +47,8 @@ def flush(everything: bool) -> Output:
 
 
 def _view(report: "FlushReport") -> View:
+    from ods_cli.state.views import words
+
     yield Title("OpenLineage queue")
     yield Fields(
         {

@@ -3,97 +3,101 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 from ods_cli.frame import Block, Fields, Line, Styled, Table, Title, Tree, View
 
 if TYPE_CHECKING:
     from ods_cli.frame.blocks import Tone
     from ods_engine.results.lineage import (
-        ColumnEdge,
-        ColumnInput,
-        ColumnsReport,
         CompareReport,
-        EdgeKind,
         ImpactReport,
         LineageExportReport,
         LineageGraphReport,
         LineageReport,
-        ModelLineage,
         NodeImpact,
-        Upstream,
     )
+
+Json = Mapping[str, Any]
+#: A node, and one of its columns or its rows.
+_End = tuple[str, str | None]
 
 _TONES: dict[str, Tone] = {"breaks": "bad", "loses_column": "warning", "unknown": "warning"}
 _AGREEMENTS = {"not_observed": "not observed", "opaque_observed": "opaque, but observed"}
 
 
 def _heading(title: str, report: LineageReport) -> Iterator[Block]:
-    summary, observed = report.summary, report.summary.observed
+    return _summary(title, report.summary.model_dump())
+
+
+def _summary(title: str, summary: Json) -> Iterator[Block]:
+    observed = summary["observed"]
     yield Title(title)
     yield Fields(
         {
-            "artifacts": summary.target_dir,
-            "dialect": summary.dialect,
-            "models": f"{summary.models_analyzed} analysed, {summary.models_opaque} opaque",
+            "artifacts": summary["target_dir"],
+            "dialect": summary["dialect"],
+            "models": f"{summary['models_analyzed']} analysed, {summary['models_opaque']} opaque",
             "observed": None
             if observed is None
-            else f"{observed.file} fills in {len(observed.stitched)} opaque model(s), and is "
-            + ("trusted" if observed.trusted else "not trusted for impact"),
+            else f"{observed['file']} fills in {len(observed['stitched'])} opaque model(s), and is "
+            + ("trusted" if observed["trusted"] else "not trusted for impact"),
         }
     )
 
 
-def _kind(edge: EdgeKind) -> str:
-    return edge.subtype if edge.type == "direct" else f"indirect:{edge.subtype}"
+def _kind(edge: Json) -> str:
+    return str(edge["subtype"]) if edge["type"] == "direct" else f"indirect:{edge['subtype']}"
 
 
-def columns_view(report: ColumnsReport) -> View:
-    yield from _heading("Column lineage", report)
-    yield from map(_model_tree, report.models)
-    for upstream in report.upstreams:
-        yield _upstream_tree(upstream, report)
+def columns_view(report: Json) -> View:
+    """Of a `ColumnsReport` as JSON: a saved one is shown in less time than pydantic's import."""
+    yield from _summary("Column lineage", report["summary"])
+    yield from map(_model_tree, report["models"])
+    onward: defaultdict[_End, list[Json]] = defaultdict(list)
+    for edge in report["trail"]:
+        onward[edge["from"]["node"], edge["from"]["column"]].append(edge)
+    for upstream in report["upstreams"]:
+        yield _upstream_tree(upstream, onward, report["names"])
 
 
-def _model_tree(model: ModelLineage) -> Tree:
-    def inputs(items: Iterable[ColumnInput]) -> list[Tree]:
-        return [Tree(f"{item.column} ({_kind(item.edge)})") for item in items]
+def _model_tree(model: Json) -> Tree:
+    def inputs(items: Iterable[Json]) -> list[Tree]:
+        return [Tree(f"{item['column']} ({_kind(item['edge'])})") for item in items]
 
-    def labelled(name: str, confidence: str) -> str:
+    def labelled(item: Json) -> str:
+        name, confidence = str(item["name"]), item["confidence"]
         return name if confidence == "exact" else f"{name} [{confidence}]"
 
+    rows = inputs(model["row_inputs"])
     return Tree(
-        Styled(labelled(model.name, model.confidence), "strong"),
+        Styled(labelled(model), "strong"),
         [
-            *(Tree(Styled(f"note: {note}", "warning")) for note in model.diagnostics),
-            *(Tree(labelled(c.name, c.confidence), inputs(c.inputs)) for c in model.columns),
-            *([Tree("rows shaped by", inputs(model.row_inputs))] if model.row_inputs else []),
+            *(Tree(Styled(f"note: {note}", "warning")) for note in model["diagnostics"]),
+            *(Tree(labelled(column), inputs(column["inputs"])) for column in model["columns"]),
+            *([Tree("rows shaped by", rows)] if rows else []),
         ],
     )
 
 
-def _upstream_tree(upstream: Upstream, report: ColumnsReport) -> Tree:
+def _upstream_tree(upstream: Json, onward: Mapping[_End, list[Json]], names: Json) -> Tree:
     """Each column is unfolded once, where it is first met."""
-    onward: defaultdict[tuple[str, str | None], list[ColumnEdge]] = defaultdict(list)
-    for edge in report.trail:
-        onward[edge.source.node, edge.source.column].append(edge)
     pending: list[tuple[str, str | None, list[Tree]]] = []
 
-    def hop(node: str, column: str | None, kind: EdgeKind) -> Tree:
-        name = report.names[node]
-        label = f"{name}.{column}" if column is not None else f"rows of {name}"
+    def hop(node: str, column: str | None, kind: Json) -> Tree:
+        label = f"{names[node]}.{column}" if column is not None else f"rows of {names[node]}"
         children: list[Tree] = []
         pending.append((node, column, children))
         return Tree(f"{label} ({_kind(kind)})", children)
 
     columns = [
         Tree(
-            column.name,
-            [hop(use.node, use.name, use.edge) for use in column.used_by]
+            column["name"],
+            [hop(use["node"], use["name"], use["edge"]) for use in column["used_by"]]
             or [Tree(Styled("no known use", "muted"))],
         )
-        for column in upstream.columns
+        for column in upstream["columns"]
     ]
     shown = set()
     for node, column, children in pending:
@@ -102,8 +106,8 @@ def _upstream_tree(upstream: Upstream, report: ColumnsReport) -> Tree:
             children.append(Tree(Styled("continued elsewhere in this tree", "muted")))
         else:
             shown.add((node, column))
-            children += [hop(e.to.node, e.to.column, e.kind) for e in edges]
-    return Tree(Styled(f"{upstream.name} ({upstream.kind}) is used by", "strong"), columns)
+            children += [hop(e["to"]["node"], e["to"]["column"], e["kind"]) for e in edges]
+    return Tree(Styled(f"{upstream['name']} ({upstream['kind']}) is used by", "strong"), columns)
 
 
 def impact_view(report: ImpactReport) -> View:

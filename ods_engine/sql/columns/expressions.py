@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from ods_engine.sql.clock import own_use
 from ods_engine.sql.columns import functions
-from ods_engine.sql.columns.dialects import DATE_PARTS, SESSION_WORDS
+from ods_engine.sql.columns.dialects import DATE_PARTS
 from ods_engine.sql.columns.model import Certainty, Kind, ListUse
 from ods_engine.sql.columns.scope import Scope
 from ods_engine.sql.columns.syntax import (
@@ -125,7 +124,7 @@ def _column(node: exp.Column, scope: Scope, bound: frozenset[str]) -> Value:
     if parts[0] in bound:
         return _spelled(scope.find(parts, guess=False) or Value(), node.parts)
     word = "" if node.this.args.get("quoted") else parts[-1].lower()
-    if len(parts) == 1 and (word in SESSION_WORDS or own_use(node, context.rules.name)):
+    if len(parts) == 1 and functions.is_session_word(word):
         column = scope.find(parts, guess=word == "user")
         if column is not None and column.certainty is Certainty.EXACT:
             return column

@@ -6,6 +6,7 @@ from functools import lru_cache
 from sqlglot import exp
 
 from ods_engine.sql.clock import own_use
+from ods_engine.sql.columns.dialects import SESSION_WORDS
 from ods_engine.sql.function_names import function_name, is_chance, reads_outside_state
 
 #: In a select list, these give several rows for one.
@@ -58,6 +59,12 @@ def is_volatile(node: exp.Expr, dialect: str) -> bool:
 @lru_cache(maxsize=4096)
 def _has_volatile_name(name: str) -> bool:
     return is_chance(name) or reads_outside_state(name) or name == "current_timezone"
+
+
+@lru_cache(maxsize=4096)
+def is_session_word(word: str) -> bool:
+    """Whether a bare, unquoted name can be a function without parentheses."""
+    return word in SESSION_WORDS or bool(own_use(exp.Column(this=exp.Identifier(this=word)), ""))
 
 
 def reads_by_text(name: str) -> bool:

@@ -1,0 +1,54 @@
+"""The files that lineage keeps in dbt's target folder, and the key of their digests."""
+
+import hmac
+import logging
+import os
+from contextlib import suppress
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+_KEY_FILE = "ods-lineage.key"
+_KEY_BYTES = 32
+_SEAL_BYTES = len('["",') + 64
+
+
+class CacheFolder:
+    """Each file is a JSON array that starts with a digest of the rest, so damage never passes."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.key = os.urandom(_KEY_BYTES)
+        with suppress(OSError):
+            if len(stored := (path / _KEY_FILE).read_bytes()) == _KEY_BYTES:
+                self.key = stored
+
+    def read(self, name: str) -> bytes | None:
+        with suppress(OSError):
+            sealed = (self._path / name).read_bytes()
+            content = sealed[_SEAL_BYTES:-1]
+            if sealed[:_SEAL_BYTES] == self._seal(content):
+                return content
+        return None
+
+    def write(self, name: str, content: bytes) -> None:
+        """A folder that can't be written is no error."""
+        try:
+            _replace_file(self._path / _KEY_FILE, self.key)
+            _replace_file(self._path / name, self._seal(content), content, b"]")
+        except OSError as error:
+            log.debug("%s was not saved: %s", name, error.strerror)
+
+    def _seal(self, content: bytes) -> bytes:
+        return f'["{hmac.digest(self.key, content, "sha256").hex()}",'.encode()
+
+
+def _replace_file(path: Path, *pieces: bytes) -> None:
+    draft = path.with_name(f"{path.name}.{os.urandom(8).hex()}")
+    try:
+        draft.touch(mode=0o600)
+        with draft.open("wb") as file:
+            file.writelines(pieces)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

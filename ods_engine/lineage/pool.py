@@ -1,0 +1,187 @@
+"""Shares the analysis of a large project between this process and workers on the other cores.
+
+The workers are plain subprocesses. multiprocessing would fork a process that has threads, or
+import the user's script again, and it refuses to start under Airflow's daemon processes.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from ods_engine.lineage.worker import READY, Outcome, Query, outcome_of
+from ods_engine.sql.columns.analysis import analyse
+from ods_engine.sql.columns.model import QueryAnalysis, Table, TableLookup
+from ods_engine.sql.names import TableName
+
+CRASHED = QueryAnalysis(notes=("the process that analysed it crashed",))
+
+#: Work is counted in characters of SQL. A worker takes about as long to start as this much takes.
+_WORK_PER_WORKER = 150_000
+_WORK_PER_BATCH = 20_000
+_WORK_PER_QUERY = 300
+_MAX_WORKERS = 3
+_PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; import ods_engine.lineage.worker as w; w.main()"
+
+ExpectedTables = Callable[[], dict[TableName, Table]]
+
+
+class _Job(NamedTuple):
+    query: Query
+    #: None leaves the query to `AnalysisPool.analyse`.
+    future: Future[Outcome | None]
+
+    @property
+    def work(self) -> int:
+        return len(self.query.sql) + _WORK_PER_QUERY
+
+
+class AnalysisPool:
+    """For one caller. It takes the oldest offers, and the workers take the newest."""
+
+    def __init__(self) -> None:
+        self.has_crashed = False
+        self._jobs: dict[tuple[str, str, frozenset[str]], _Job] = {}
+        self._work = 0
+        self._feeders: list[threading.Thread] = []
+        self._max_workers = _spare_cores()
+        #: Guards the three after it.
+        self._changed = threading.Condition()
+        self._queue: deque[_Job] = deque()
+        self._workers: list[subprocess.Popen[bytes]] = []
+        self._is_closed = False
+
+    def offer(
+        self, sql: str, dialect: str, tables: ExpectedTables, boundaries: Collection[str]
+    ) -> None:
+        """Says that `analyse` will be asked for this."""
+        key = (sql, dialect, frozenset(boundaries))
+        if not self._max_workers or key in self._jobs:
+            return
+        job = self._jobs[key] = _Job(Query(sql, dialect, tuple(boundaries), tables()), Future())
+        with self._changed:
+            self._queue.append(job)
+            self._changed.notify()
+        self._work += job.work
+        if len(self._feeders) < min(self._max_workers, self._work // _WORK_PER_WORKER):
+            feeder = threading.Thread(target=self._feed, name="ods-lineage", daemon=True)
+            with suppress(RuntimeError):
+                feeder.start()
+                self._feeders.append(feeder)
+
+    def analyse(
+        self, sql: str, dialect: str, find_table: TableLookup, boundaries: Collection[str]
+    ) -> QueryAnalysis:
+        job = self._jobs.pop((sql, dialect, frozenset(boundaries)), None)
+        if job is not None and not job.future.cancel():
+            while not job.future.done() and (other := self._take(self._queue.popleft)):
+                other.future.set_result(outcome_of(other.query))
+            outcome = job.future.result()
+            # Two models with one text can mean different nodes by a name.
+            if outcome and all(_same(find_table(n), job.query.tables[n]) for n in outcome.asked):
+                self.has_crashed |= outcome.analysis is CRASHED
+                return outcome.analysis
+        return analyse(sql, dialect, find_table, boundaries)
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
+            for worker in self._workers:
+                worker.kill()
+        for feeder in self._feeders:
+            feeder.join()
+
+    def _take(self, pop: Callable[[], _Job]) -> _Job | None:
+        with self._changed:
+            while self._queue:
+                if (job := pop()).future.set_running_or_notify_cancel():
+                    return job
+        return None
+
+    def _feed(self) -> None:
+        """Keeps one worker busy, and replaces it after a crash. One that won't start is no loss."""
+        with suppress(OSError, ValueError):
+            while worker := self._start_worker():
+                with suppress(BrokenPipeError), worker:
+                    try:
+                        if not self._serve(worker):
+                            return
+                    finally:
+                        worker.kill()
+
+    def _start_worker(self) -> subprocess.Popen[bytes] | None:
+        with self._changed:
+            if self._is_closed:
+                return None
+            worker = subprocess.Popen(
+                [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            self._workers.append(worker)
+            return worker
+
+    def _serve(self, worker: subprocess.Popen[bytes]) -> bool:
+        """Whether it ended by crashing on a query."""
+        assert worker.stdin and worker.stdout
+        if worker.stdout.read(len(READY)) != READY:
+            return False
+        while batch := self._next_batch():
+            try:
+                worker.stdin.write(pickle.dumps([job.query for job in batch]))
+                worker.stdin.flush()
+                if not all(_receive(job, worker.stdout) for job in batch):
+                    return True
+            except OSError:  # It was killed while it had no work.
+                return False
+            finally:
+                for job in batch:
+                    if not job.future.done():
+                        job.future.set_result(None)
+        return False
+
+    def _next_batch(self) -> list[_Job]:
+        """Empty once the pool is closed."""
+        batch: list[_Job] = []
+        with self._changed:
+            while not batch and not self._is_closed:
+                self._changed.wait_for(lambda: self._queue or self._is_closed)
+                work = 0
+                while work < _WORK_PER_BATCH and (job := self._take(self._queue.pop)):
+                    batch.append(job)
+                    work += job.work
+        # The oldest is the one that the caller will need first.
+        return batch[::-1]
+
+
+def _receive(job: _Job, replies: IO[bytes]) -> bool:
+    try:
+        job.future.set_result(pickle.load(replies))
+    except (EOFError, pickle.UnpicklingError):
+        job.future.set_result(Outcome(CRASHED, []))
+        return False
+    return True
+
+
+def _same(one: Table, other: Table) -> bool:
+    """The order of the columns counts."""
+    ours, theirs = (list((table.columns or {}).items()) for table in (one, other))
+    return one.id == other.id and ours == theirs
+
+
+def _spare_cores() -> int:
+    # A program that embeds Python can give itself as the executable.
+    if not Path(sys.executable or "").name.lower().startswith(("python", "pypy")):
+        return 0
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min((cores or 1) - 1, _MAX_WORKERS)

@@ -1,0 +1,51 @@
+"""The process that analyses queries on another core. It ends when its input does."""
+
+import gc
+import pickle
+import sys
+from typing import NamedTuple
+
+from ods_engine.sql.columns.analysis import analyse
+from ods_engine.sql.columns.model import QueryAnalysis, Table
+from ods_engine.sql.names import TableName
+
+READY = b"ready\n"
+
+
+class Query(NamedTuple):
+    sql: str
+    dialect: str
+    boundaries: tuple[str, ...]
+    #: Those that it is expected to read.
+    tables: dict[TableName, Table]
+
+
+class Outcome(NamedTuple):
+    analysis: QueryAnalysis
+    #: The tables that it did read, in order.
+    asked: list[TableName]
+
+
+def outcome_of(query: Query) -> Outcome | None:
+    """None if it reads a table that wasn't expected."""
+    asked: dict[TableName, None] = {}
+
+    def find_table(name: TableName) -> Table:
+        asked[name] = None
+        return query.tables.get(name) or Table("", None)
+
+    analysis = analyse(query.sql, query.dialect, find_table, query.boundaries)
+    return Outcome(analysis, list(asked)) if asked.keys() <= query.tables.keys() else None
+
+
+def main() -> None:
+    """Reads lists of queries. Each is answered at once, so that a crash points to its cause."""
+    gc.freeze()
+    gc.set_threshold(200_000, 20, 20)
+    requests, replies = sys.stdin.buffer, sys.stdout.buffer
+    replies.write(READY)
+    replies.flush()
+    while requests.peek(1):  # type: ignore[attr-defined]
+        for query in pickle.load(requests):
+            replies.write(pickle.dumps(outcome_of(query)))
+            replies.flush()

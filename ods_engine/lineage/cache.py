@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 
-import sqlglot
 from pydantic import TypeAdapter
 
 from ods_engine.digests import digest, keyed_digest
@@ -21,7 +21,7 @@ from ods_engine.sql.columns.model import (
 from ods_engine.sql.names import TableName
 from ods_engine.version import __version__
 
-ANALYZER = f"sqlglot-{sqlglot.__version__}/{{dialect}}/{ANALYSIS_VERSION}"
+ANALYZER = f"sqlglot-{version('sqlglot')}/{{dialect}}/{ANALYSIS_VERSION}"
 _FILE_NAME = "ods-lineage.json"
 
 

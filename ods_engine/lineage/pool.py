@@ -9,8 +9,9 @@ import pickle
 import subprocess
 import sys
 import threading
+from bisect import insort
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, MutableSequence
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
@@ -44,7 +45,7 @@ class _Job(NamedTuple):
 
 
 class AnalysisPool:
-    """For one caller. It takes the oldest offers, and the workers take the newest."""
+    """For one caller. It takes the oldest offers, and the workers take the longest."""
 
     def __init__(self) -> None:
         self.has_crashed = False
@@ -52,9 +53,11 @@ class AnalysisPool:
         self._work = 0
         self._feeders: list[threading.Thread] = []
         self._max_workers = _spare_cores()
-        #: Guards the three after it.
+        #: Guards the four after it.
         self._changed = threading.Condition()
-        self._queue: deque[_Job] = deque()
+        #: Each offer is in both, and is passed over in one when the other has given it out.
+        self._by_age: deque[_Job] = deque()
+        self._by_work: list[_Job] = []
         self._workers: list[subprocess.Popen[bytes]] = []
         self._is_closed = False
 
@@ -67,7 +70,8 @@ class AnalysisPool:
             return
         job = self._jobs[key] = _Job(Query(sql, dialect, tuple(boundaries), tables()), Future())
         with self._changed:
-            self._queue.append(job)
+            self._by_age.appendleft(job)
+            insort(self._by_work, job, key=lambda each: each.work)
             self._changed.notify()
         self._work += job.work
         if len(self._feeders) < min(self._max_workers, self._work // _WORK_PER_WORKER):
@@ -81,7 +85,7 @@ class AnalysisPool:
     ) -> QueryAnalysis:
         job = self._jobs.pop((sql, dialect, frozenset(boundaries)), None)
         if job is not None and not job.future.cancel():
-            while not job.future.done() and (other := self._take(self._queue.popleft)):
+            while not job.future.done() and (other := self._take(self._by_age)):
                 other.future.set_result(outcome_of(other.query))
             outcome = job.future.result()
             # Two models with one text can mean different nodes by a name.
@@ -99,10 +103,12 @@ class AnalysisPool:
         for feeder in self._feeders:
             feeder.join()
 
-    def _take(self, pop: Callable[[], _Job]) -> _Job | None:
+    def _take(self, queue: MutableSequence[_Job]) -> _Job | None:
         with self._changed:
-            while self._queue:
-                if (job := pop()).future.set_running_or_notify_cancel():
+            while queue:
+                job = queue.pop()
+                is_taken = job.future.running() or job.future.done()
+                if not is_taken and job.future.set_running_or_notify_cancel():
                     return job
         return None
 
@@ -155,13 +161,12 @@ class AnalysisPool:
         batch: list[_Job] = []
         with self._changed:
             while not batch and not self._is_closed:
-                self._changed.wait_for(lambda: self._queue or self._is_closed)
+                self._changed.wait_for(lambda: self._by_work or self._is_closed)
                 work = 0
-                while work < _WORK_PER_BATCH and (job := self._take(self._queue.pop)):
+                while work < _WORK_PER_BATCH and (job := self._take(self._by_work)):
                     batch.append(job)
                     work += job.work
-        # The oldest is the one that the caller will need first.
-        return batch[::-1]
+        return batch
 
 
 def _receive(job: _Job, replies: IO[bytes]) -> bool:

@@ -1,6 +1,7 @@
 """The last answer to `columns`, kept as text: giving it again needs no sqlglot and no pydantic."""
 
 import json
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -70,10 +71,10 @@ class SavedColumns:
 
 def _sqlglot_version() -> str:
     """From the file that states it, since sqlglot and importlib.metadata are slow to import."""
-    try:
-        spec = find_spec("sqlglot")
-        return Path((spec and spec.origin) or "sqlglot").with_name("_version.py").read_text("utf-8")
-    except OSError:
-        from importlib.metadata import version
+    spec = find_spec("sqlglot")
+    with suppress(OSError):
+        if spec and spec.origin:
+            return Path(spec.origin).with_name("_version.py").read_text("utf-8")
+    from importlib.metadata import version
 
-        return version("sqlglot")
+    return version("sqlglot")

@@ -3,6 +3,7 @@
 import gc
 import pickle
 import sys
+from contextlib import suppress
 from typing import NamedTuple
 
 from ods_engine.sql.columns.analysis import analyse
@@ -45,7 +46,8 @@ def main() -> None:
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     replies.write(READY)
     replies.flush()
-    while requests.peek(1):  # type: ignore[attr-defined]
-        for query in pickle.load(requests):
-            replies.write(pickle.dumps(outcome_of(query)))
-            replies.flush()
+    with suppress(EOFError):
+        while True:
+            for query in pickle.load(requests):
+                replies.write(pickle.dumps(outcome_of(query)))
+                replies.flush()

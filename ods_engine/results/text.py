@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def json_text(result: "BaseModel", exclude: set[str] | None = None) -> str:
-    """Indented and in ASCII, as `json.dumps(..., indent=2)` would give it in ten times the time."""
+    """Indented and in ASCII, as from `json.dumps(..., indent=2)`, which is far slower."""
     try:
         text = result.model_dump_json(indent=2, exclude=exclude)
     except ValueError:  # Half of a surrogate pair, as in a file name that isn't UTF-8.

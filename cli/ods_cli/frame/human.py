@@ -105,7 +105,7 @@ def _table(block: blocks.Table, width: int) -> RenderableType:
 
 
 def _short_tree(block: blocks.Tree, console: Console) -> str | None:
-    """What rich would draw, in a fiftieth of its time. None if a label may need wrapping."""
+    """What rich would draw, but far sooner. None if a label may need wrapping."""
     width, color = console.width, console.color_system is not None
     guides = {guide: _painted(guide, "muted", color) for guide in ("├── ", "│   ", "└── ", "    ")}
     lines = []

@@ -39,7 +39,6 @@ from ods_engine.sql.columns.values import (
 from ods_engine.sql.columns.wording import Wording
 from ods_engine.sql.normal_form import normal_form
 from ods_engine.sql.parsing import UnreadableSqlError, parse_shared
-from ods_engine.sql.reads import query_reads
 
 _STRONGER = {
     kind: DIRECT_KINDS[DIRECT_KINDS.index(kind) + 1 :] if kind.is_direct else () for kind in Kind
@@ -92,6 +91,8 @@ def _analyse(
     except Exception:
         # The parser accepts much that no warehouse would, in shapes that nothing here expects.
         reason = "its SQL has a form that ODS doesn't know"
+    from ods_engine.sql.reads import query_reads  # It brings pydantic, which a worker rarely needs.
+
     tables = {*context.tables, *(find_table(name).id for name in query_reads(sql, dialect).tables)}
     return QueryAnalysis(tables=_table_uses(tables, context), notes=(reason, *context.notes))
 

@@ -217,7 +217,8 @@ class _Fold:
             step = self.pending.pop()
             steps += 1
             node, kind, bound = step
-            if _is_ordinary(type(node)):
+            node_type: type = type(node)
+            if _is_ordinary(node_type):
                 if isinstance(node, exp.Func):
                     self._call(node, step)
                 else:

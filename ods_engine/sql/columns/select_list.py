@@ -50,7 +50,8 @@ class SelectList:
             self._fields += expanded.fields
             self.keys += (field.value for field in expanded.fields)
             return
-        if any(not columns.args.get("unpack") for columns in _own_patterns(item)):
+        patterns = _own_patterns(item) if self._context.wording.may_call_columns else ()
+        if any(not columns.args.get("unpack") for columns in patterns):
             raise UnsupportedSqlError("it picks columns by a pattern")
 
         effects = self._scope.effects

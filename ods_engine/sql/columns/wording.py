@@ -60,6 +60,7 @@ class _Level:
 class Wording:
     def __init__(self, sql: str, tokens: list[Token], leaves: list[exp.Expr]) -> None:
         self._sql = sql
+        self.may_call_columns = "columns" in sql.lower()
         self._parts = [_Part()]
         self._part_at: dict[int, _Part] = {}
         self._read(tokens, _kept_spans(sql, leaves))
@@ -128,11 +129,13 @@ class Wording:
             elif kind is select:
                 level.part = self._start()
                 # What follows `distinct on` or `top` shapes the rows, and its end is hard to tell.
-                level.is_list = {TokenType.ON, TokenType.TOP}.isdisjoint(kinds[index + 1 : index + 3])
+                level.is_list = {TokenType.ON, TokenType.TOP}.isdisjoint(
+                    kinds[index + 1 : index + 3]
+                )
                 level.part = self._start(level.part) if level.is_list else level.part
-            elif level.is_list and not is_kept:
-                if (kinds[index - 1], kind) not in _INSIDE_ITEM and level.part.select:
-                    level.part, level.is_list = level.part.select, False
+            elif level.is_list and level.part.select and not is_kept:
+                level.is_list = (kinds[index - 1], kind) in _INSIDE_ITEM
+                level.part = level.part if level.is_list else level.part.select
             self._part_at[start] = level.part
             if is_silent:
                 continue

@@ -10,9 +10,9 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlglot.tokenizer_core import TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from ods_engine.errors import OdsError
 from ods_engine.lineage.graph import EPHEMERAL_PREFIX, QUERY_KINDS
@@ -41,9 +41,10 @@ def current_sql(
             log.warning("couldn't look up reused models in the state: %s", error.message)
     for node in nodes:
         if node.id in found and not node.is_ephemeral:
-            for parent in project.inlined_ancestry(node):
-                if parent.is_ephemeral and parent.id not in found:
-                    found.update(_inlined(parent, found[node.id], project.dialect))
+            ephemerals = [each for each in project.inlined_ancestry(node) if each.is_ephemeral]
+            if any(each.id not in found for each in ephemerals):
+                for key, sql in _inlined(ephemerals, found[node.id], project):
+                    found.setdefault(key, sql)
     return found
 
 
@@ -108,21 +109,52 @@ def _candidates(node: Node, project: Project, target_dir: Path, inputs: Inputs) 
     yield _CALL.sub(rendered, node.code)
 
 
-def _inlined(ephemeral: Node, reader_sql: str, dialect: str) -> Iterator[tuple[str, str]]:
+class _Cte(NamedTuple):
+    #: `name as (body)`
+    text: str
+    body: str
+    #: Where the body's own CTEs start, if it has any.
+    own_ctes_at: int | None
+
+
+def _inlined(
+    ephemerals: list[Node], reader_sql: str, project: Project
+) -> Iterator[tuple[str, str]]:
     """An ephemeral model has no record, but its reader's SQL holds it as a CTE."""
-    names = {EPHEMERAL_PREFIX + str(name) for name in (ephemeral.name, ephemeral.raw.get("alias"))}
     try:
-        tokens = tokenize(reader_sql, dialect)
+        tokens = tokenize(reader_sql, project.dialect)
     except UnreadableSqlError:
         return
-    for place, token in enumerate(tokens[:-2]):
-        if token.text in names and tokens[place + 2].token_type is TokenType.L_PAREN:
-            if tokens[place + 1].token_type is not TokenType.ALIAS:
-                continue
-            depth = 0
-            for inner in tokens[place + 2 :]:
-                kind = inner.token_type
-                depth += (kind is TokenType.L_PAREN) - (kind is TokenType.R_PAREN)
-                if not depth:
-                    yield ephemeral.id, reader_sql[tokens[place + 2].end + 1 : inner.start]
-                    return
+    owners = {
+        EPHEMERAL_PREFIX + str(name): each.id
+        for each in ephemerals
+        for name in (each.name, each.raw.get("alias"))
+    }
+    ctes: dict[str, _Cte] = {}
+    for place, token in enumerate(tokens):
+        key = owners.get(token.text)
+        if key and key not in ctes and (cte := _cte_at(tokens[place:], reader_sql)):
+            ctes[key] = cte
+    for key, (_, body, at) in ctes.items():
+        # As dbt compiles it, with its own ephemerals: their words count in its digests.
+        above = {each.id for each in project.inlined_ancestry(project.nodes[key])}
+        inner = ", ".join(cte.text for other, cte in ctes.items() if other in above)
+        if not inner:
+            yield key, body
+        else:
+            yield key, f"with {inner} {body}" if at is None else f"{body[:at]} {inner},{body[at:]}"
+
+
+def _cte_at(tokens: list[Token], sql: str) -> _Cte | None:
+    kinds = [token.token_type for token in tokens[:5]]
+    if kinds[1:3] != [TokenType.ALIAS, TokenType.L_PAREN]:
+        return None
+    start, depth = tokens[2].end + 1, 0
+    own_ctes_at = None
+    if kinds[3:4] == [TokenType.WITH]:
+        own_ctes_at = tokens[4 if kinds[4:] == [TokenType.RECURSIVE] else 3].end + 1 - start
+    for token in tokens[2:]:
+        depth += (token.token_type is TokenType.L_PAREN) - (token.token_type is TokenType.R_PAREN)
+        if not depth:
+            return _Cte(sql[tokens[0].start : token.end + 1], sql[start : token.start], own_ctes_at)
+    return None

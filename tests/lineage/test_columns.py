@@ -104,6 +104,7 @@ class TestReusedModels:
 
         target = altered(forget, source=builds.idle)
         assert builds.lineage(target).columns().models == lineage.columns().models
+        assert not builds.lineage(target).impact(base=builds.first).changes
 
     def test_plain_models_need_no_compiled_folder(self, builds, altered):
         opaque = opaque_models(builds.lineage(altered(source=builds.idle, without=["compiled"])))

@@ -12,11 +12,14 @@ from tests.lineage.reading import opaque_models, with_sql
 from tests.support.commands import TIMEOUT_SECS, run
 
 CACHES = ["ods-lineage*"]
-CRASHING = pool._PROGRAM.removesuffix("w.main()") + """import os
+CRASHING = (
+    pool._PROGRAM.removesuffix("w.main()")
+    + """import os
 real = w.analyse
 w.analyse = lambda sql, *rest: os.kill(os.getpid(), 9) if "poison" in sql else real(sql, *rest)
 w.main()
 """
+)
 UNGUARDED_SCRIPT = """
 import multiprocessing, sys, threading
 from concurrent.futures import wait

@@ -12,7 +12,7 @@ export SNOWFLAKE_DISABLE_PLATFORM_DETECTION := true
 # The tests start hundreds of processes, and each would compile ODS again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-integrations lint dbt-versions
+.PHONY: install demo test test-integrations lint dbt-versions bench
 
 install: .venv/.installed
 
@@ -26,6 +26,10 @@ test: install
 test-integrations: install
 	$(BIN)/pytest -n 2 -m "not services" $(ORCHESTRATORS) $(PYTEST_ARGS)
 	$(BIN)/pytest -m services $(PYTEST_ARGS)
+
+# About 20 minutes. Run nothing else meanwhile.
+bench: install .venvs/peer/.installed
+	$(BIN)/python -m benchmarks.speed --peer .venvs/peer/bin/ods $(BENCH_ARGS)
 
 lint: install
 	$(BIN)/ruff check
@@ -47,6 +51,12 @@ dbt-versions: $(foreach version,1.7 1.9 1.12 snowflake,.venvs/dbt-$(version)/.in
 .venvs/dbt-%/.installed: Makefile requirements-dev.txt | $(UV)
 	test -x $(@D)/bin/python || $(UV) venv --quiet --python $(PYTHON) $(@D)
 	$(INSTALL) --python $(@D) $(dbt-$*) $$(grep '^duckdb==' requirements-dev.txt)
+	@touch $@
+
+# Its program is also called `ods`, so it can't share .venv.
+.venvs/peer/.installed: | $(UV)
+	test -x $(@D)/bin/python || $(UV) venv --quiet --python $(PYTHON) $(@D)
+	$(INSTALL) --python $(@D) opendatasuite==0.0.2
 	@touch $@
 
 .venv/.installed: pyproject.toml requirements-dev.txt | $(UV)

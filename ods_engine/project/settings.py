@@ -2,8 +2,9 @@
 
 import codecs
 import hashlib
+import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -111,18 +112,32 @@ def newer_file(
     project: Project, project_dir: Path, manifest: Path, kinds: tuple[str, ...] = _PROJECT_FILES
 ) -> Path | None:
     """A project file, with one of these endings, saved after the manifest was written."""
+    return newer_file_in(code_folders(project), project_dir, manifest, kinds)
+
+
+def code_folders(project: Project) -> list[str]:
     folders = {
         node.file.partition("/")[0]
         for node in project.nodes.values()
         if node.raw.get("package_name") == project.name
     }
-    paths = [project_dir / "dbt_project.yml"]
-    for folder in sorted((folders | {"macros"}) - {".", "..", "", "target"}):
-        paths += (project_dir / folder).rglob("*")
+    return sorted((folders | {"macros"}) - {".", "..", "", "target"})
+
+
+def newer_file_in(
+    folders: Iterable[str],
+    project_dir: Path,
+    manifest: Path,
+    kinds: tuple[str, ...] = _PROJECT_FILES,
+) -> Path | None:
+    # As text: a Path for each file would take longer than the rest.
+    paths = [str(project_dir / "dbt_project.yml")]
+    for folder in folders:
+        for parent, _, names in os.walk(project_dir / folder):
+            paths += (f"{parent}/{name}" for name in names)
     try:
         written = manifest.stat().st_mtime
-        return next(
-            (p for p in paths if p.name.endswith(kinds) and p.stat().st_mtime > written), None
-        )
+        newer = (p for p in paths if p.endswith(kinds) and os.stat(p).st_mtime > written)  # noqa: PTH116
+        return next(map(Path, newer), None)
     except OSError:
         return None

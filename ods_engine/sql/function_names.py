@@ -1,6 +1,7 @@
 """What a function's name says about its result. Names are lower case, and sqlglot's own count."""
 
 import re
+from functools import cache
 
 from sqlglot import exp
 
@@ -49,8 +50,14 @@ _SCALAR = re.compile(
 
 
 def function_name(node: exp.Func) -> str:
-    is_anonymous = isinstance(node, exp.Anonymous | exp.AnonymousAggFunc)
-    return (node.name if is_anonymous else node.sql_name()).lower()
+    kind: type = type(node)
+    return _own_name(kind) or node.name.lower()
+
+
+@cache
+def _own_name(kind: type[exp.Func]) -> str | None:
+    is_anonymous = issubclass(kind, exp.Anonymous | exp.AnonymousAggFunc)
+    return None if is_anonymous else kind.sql_name().lower()
 
 
 def reads_time(name: str) -> bool:

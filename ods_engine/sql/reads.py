@@ -234,6 +234,7 @@ def _visible_ctes(table: exp.Table) -> Iterator[str]:
         for cte in visible:
             alias = cte.args["alias"].this
             # A quoted "Orders" and a bare orders can be different names.
-            if alias.name == table.name or not (alias.quoted or table.this.quoted):
+            is_quoted = alias.args.get("quoted") or table.this.args.get("quoted")
+            if alias.name == table.name or not is_quoted:
                 yield alias.name.lower()
         node = parent

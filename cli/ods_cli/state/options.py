@@ -3,12 +3,10 @@
 import click
 
 from ods_cli.frame import ManyValues, combine, project_options, scope_options
+from ods_cli.frame import vars_option as vars_option
 
 recorded_state_options = combine(project_options, scope_options)
 
-vars_option = click.option(
-    "--vars", metavar="YAML", help="dbt's --vars. The values are never shown or stored."
-)
 sources_option = click.option(
     "--sources",
     type=click.Path(readable=False),

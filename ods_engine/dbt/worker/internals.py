@@ -236,6 +236,19 @@ class Setup(Probing):
         )
 
 
+def _narrow_lookups(adapter: Any) -> None:
+    """dbt compares each name with a whole schema's relations, slowly, several times for a node."""
+    match = adapter._make_match
+
+    def match_few(relations: Any, database: str, schema: str, identifier: str | None) -> Any:
+        # dbt ignores no more than case and quotes, so this leaves it every near match too.
+        name = (identifier or "").lower().strip("\"`'[]")
+        alike = [each for each in relations if name in (each.identifier or "").lower()]
+        return match(alike, database, schema, identifier)
+
+    adapter._make_match = match_few
+
+
 def _searched(package: Any) -> list[str]:
     members = (getattr(package, name) for name in dir(package) if name.endswith("_paths"))
     return [folder for member in members if isinstance(member, list) for folder in member]
@@ -269,6 +282,7 @@ class Task(Probing):
             return execute(sql, *args, **kwargs)
 
         self._adapter.execute = noting_writes
+        _narrow_lookups(self._adapter)
 
     def describe(self) -> dict[str, Any]:
         task = self._task

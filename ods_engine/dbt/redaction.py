@@ -1,45 +1,59 @@
-"""dbt's error messages without the values, SQL and secrets that they can quote."""
+"""dbt's error messages and output without the values, SQL and secrets that they can quote."""
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from ods_engine.dbt.invocation import HIDDEN
 from ods_engine.dbt.process import without_colours
-from ods_engine.planning.templates import strings_in
+from ods_engine.failures.console import Console
+from ods_engine.failures.known_values import KnownValues
+from ods_engine.failures.project_text import ProjectText
 from ods_engine.results.run import ErrorSummary
 
+if TYPE_CHECKING:
+    from ods_engine.failures.scrubbing import Scrubber
+    from ods_engine.project.graph import Project
+
 _MAX_CHARS = 300
-_HEADER = re.compile(r"((?:[A-Z][a-z]+ )+Error)(?: in (\w+) (\S+)(?: \((.*)\))?)?:?")
+_MAX_LINE_CHARS = 2000
+_HEADER = re.compile(r"((?:[A-Z][a-z]+ )+Error)(?: in ([\w ]+?) (\S+)(?: \((.*)\))?)?:?")
 _FILE = re.compile(r"Error encountered in (?:.*[/\\])?([\w.-]+)")
-_KIND = re.compile(r"((?:[A-Z][A-Za-z]+ )*[A-Za-z]*(?:Error|Exception)):")
-#: dbt's own phrases that quote the name of something in the project, never data.
-_NAMING = re.compile(
-    r"(named|not provided:|no attribute|namespace:|"
-    r"Required var|profile|target|[Mm]odel|[Tt]est|macro|package) $|at path \S*\[$"
-)
-_NAME = re.compile(r"""['"][\w.\-/]+['"]""")
-_VALUE = re.compile(
-    r"""(?<!\w)'.*?(?:'(?![\w'])|$)|".*?(?:"(?!\w)|$)|`.*?(?:`|$)"""
-    r"|(?<==)\(.*\)|\{.*|(?<![\w.])\d[\w.:-]*"
-)
-_SQL = re.compile(r"\b(select\b.*\bfrom|insert into|LINE \d|Failing row)\b.*", re.IGNORECASE)
+_KIND = re.compile(r"((?:[A-Z][A-Za-z]+ |of )*[A-Za-z]*(?:Error|Exception)):")
 _NOISE = re.compile(r"(Encountered an error|Python model failed|Runtime Error|Traceback).*:?$")
+_EXCEPTION = re.compile(r"(?:\w+\.)*(\w*(?:Error|Exception)\b.*)")
+#: Snowflake says where on one line, and what on the next.
+_CONTINUES = re.compile(r"(:|at position \d+|[-:] Runtime Error)$")
+_LINE = re.compile(r"^LINE (\d{1,6}):|error line (\d{1,6}) at| \[(\d{1,6}):\d+\]", re.MULTILINE)
 
 
 class Redactor:
-    def __init__(self, cli_vars: Mapping[str, Any], env: Mapping[str, str]) -> None:
-        secrets = [value for name, value in env.items() if name.startswith("DBT_ENV_SECRET")]
-        values = {value for value in (*strings_in(cli_vars), *secrets) if value.strip()}
-        # A short value is hidden only as a whole word, or it would shred every message.
-        patterns = [
-            re.escape(value) if len(value) > 3 else rf"(?<!\w){re.escape(value)}(?!\w)"
-            for value in sorted(values, key=len, reverse=True)
-        ]
-        self._known = re.compile("|".join(patterns) or "(?!)", re.IGNORECASE)
+    def __init__(
+        self, cli_vars: Mapping[str, Any], env: Mapping[str, str], project_dir: Path | None = None
+    ) -> None:
+        self._text = ProjectText(project_dir)
+        self._known = KnownValues(cli_vars, env, self._text)
+        self._console = Console(self._known, lambda line: self._scrubber.scrub(line))
+        #: The summary behind each text that `line` has returned.
+        self.said: dict[str, ErrorSummary] = {}
+
+    def learn(self, project: "Project") -> None:
+        """From now on, its tests are named in dbt's output without their arguments."""
+        self._console.project = project
+
+    def output(self, line: str) -> str:
+        """Takes the lines that dbt prints, in their order."""
+        try:
+            return self._console.redact(line)
+        except Exception:
+            # If the reader of dbt's output died, dbt would too.
+            return HIDDEN
 
     def summary(self, text: str | None) -> ErrorSummary:
         lines = [line.strip() for line in without_colours(text or "").splitlines() if line.strip()]
+        is_traceback = any(line.startswith("Traceback (most recent") for line in lines[:4])
         outer_kind = file = None
         while lines and ((header := _HEADER.fullmatch(lines[0])) or _NOISE.match(lines[0])):
             if header:
@@ -47,26 +61,29 @@ class Redactor:
                 file = file or (header[4] if header[2] != "test" else None)
             lines.pop(0)
         file = file or next((m[1] for line in lines if (m := _FILE.fullmatch(line))), None)
-        first = lines[0][:2000] if lines else outer_kind or "dbt gave no message"
-        if first.endswith(":") and len(lines) > 1:
-            first += " " + lines[1][:2000]
-        # Known values go first: a quote inside one would end its removal early.
-        first = _SQL.sub(HIDDEN, self._known.sub("\0", first))
-        message = _VALUE.sub(_hide_unless_name, first).replace("\0", HIDDEN)
+        reported = _LINE.search("\n".join(lines))
+        if is_traceback:
+            raised = (match[1] for line in reversed(lines) if (match := _EXCEPTION.fullmatch(line)))
+            lines = [next(raised, "Exception")]
+        first = lines[0] if lines else outer_kind or "dbt gave no message"
+        if _CONTINUES.search(first) and len(lines) > 1:
+            first += " " + lines[1]
+        message = self._scrubber.scrub(self._known.mark(first)[:_MAX_LINE_CHARS])
         kind = _KIND.match(message)
         return ErrorSummary(
             kind=kind[1] if kind else outer_kind,
             outer_kind=outer_kind if kind else None,
-            message=message[:_MAX_CHARS] + (f" ({file})" if file else ""),
+            message=message[:_MAX_CHARS] + (f" ({self._known.hide(file)})" if file else ""),
+            line=int(reported[reported.lastindex or 0]) if reported else None,
         )
 
     def line(self, text: str | None) -> str:
-        return self.summary(text).message
+        summary = self.summary(text)
+        self.said[summary.message] = summary
+        return summary.message
 
+    @cached_property
+    def _scrubber(self) -> "Scrubber":
+        from ods_engine.failures.scrubbing import Scrubber  # Only an error needs it.
 
-def _hide_unless_name(match: re.Match[str]) -> str:
-    is_name = _NAME.fullmatch(match[0]) and (
-        _NAMING.search(match.string[: match.start()])
-        or match.string[match.end() :].startswith((" is undefined", " is a required property"))
-    )
-    return match[0] if is_name else HIDDEN
+        return Scrubber(self._text)

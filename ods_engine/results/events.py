@@ -3,9 +3,10 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_serializer
 
 from ods_engine.results.base import Result, SchemaVersion, Target
+from ods_engine.results.failures import FailureExplanation
 from ods_engine.results.plan import Plan, PlanEntry
 from ods_engine.results.run import CheckRun, NodeStats, Outcome
 
@@ -27,7 +28,7 @@ class Notice(Event):
 
 
 class DbtOutput(Event):
-    """One line that dbt printed. It can quote values, so it is never stored."""
+    """One line that dbt printed. It has lost its values, and is never stored."""
 
     kind: Literal["dbt_output"] = "dbt_output"
     line: str
@@ -96,9 +97,20 @@ class NodeFinished(Event):
 
 class CheckFinished(Event):
     kind: Literal["check_finished"] = "check_finished"
-    #: dbt's id. It can hold a test's arguments: show `result.name` or `result.check` instead.
-    node: str
+    #: dbt's id. It can hold a test's arguments, so JSON and the journal have its handle instead.
+    node: str = Field(repr=False)
     result: CheckRun
+
+    @field_serializer("node")
+    def _handle(self, _: str) -> str:
+        return self.result.check
+
+
+class FailureExplained(Event):
+    """After every node has finished, when what each failure blocked is known."""
+
+    kind: Literal["failure_explained"] = "failure_explained"
+    failure: FailureExplanation
 
 
 class RunFinished(Event):
@@ -115,6 +127,7 @@ RunEvent = Annotated[
     | NodeStarted
     | NodeFinished
     | CheckFinished
+    | FailureExplained
     | RunFinished,
     Field(discriminator="kind"),
 ]

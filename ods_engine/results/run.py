@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import computed_field
 
 from ods_engine.results.base import Result, RunOrigin, Savings, Target
+from ods_engine.results.failures import FailureExplanation, Retried
 from ods_engine.results.plan import Evidence, Plan, Reason
 
 NodeStatus = Literal["success", "error", "skipped", "reused", "unknown"]
@@ -30,6 +31,8 @@ class ErrorSummary(Result):
     outer_kind: str | None = None
     message: str
     details_at: str = "dbt's log (logs/dbt.log in the project, or --log-path)"
+    #: In the statement that the warehouse got.
+    line: int | None = None
 
 
 class TestCounts(Result):
@@ -206,6 +209,10 @@ class RunReport(Result):
     target: Target | None = None
     #: Why the run did not succeed; None when it did.
     problem: str | None = None
+    #: One for each failed node and test, after one for an error that stopped dbt.
+    failures: list[FailureExplanation] = []
+    #: Only from `retry --failed`.
+    retry: Retried | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

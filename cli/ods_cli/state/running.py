@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -23,10 +23,15 @@ from ods_cli.state.options import (
     vars_option,
 )
 from ods_cli.state.progress import Progress
+from ods_cli.state.views.failures import failed_start_view
 from ods_cli.state.views.run import run_view
 from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.failures.errors import FailedStartError
 from ods_engine.options import Command as DbtCommand
 from ods_engine.options import RunOptions
+
+if TYPE_CHECKING:
+    from ods_engine import Run, RunEvent
 
 _selection = combine(
     click.option(
@@ -119,7 +124,6 @@ def _run(
     dbt_output: str | None,
     **options: Any,
 ) -> Output:
-    session = current_session()
     run_options = RunOptions(
         clone=not no_clone,
         defer=not no_defer,
@@ -127,19 +131,31 @@ def _run(
         source_freshness=not no_source_freshness,
         **options,
     )
+    return follow(lambda _: open_engine().run(command, run_options), command, dbt_output)
+
+
+def follow(
+    start: "Callable[[Callable[[RunEvent], None]], Run]", command: str, dbt_output: str | None
+) -> Output:
+    """Shows a run as it goes, then reports it. `start` gets a way to show events of its own."""
+    session = current_session()
     capture = dbt_output == "capture" or (dbt_output is None and session.quiet)
     progress = Progress(session, command, capture=capture)
-    run = open_engine().run(command, run_options)
 
     def stop() -> None:
         progress.stopping()
         run.cancel()
 
     try:
-        with _on_stop_signals(stop), progress.display(), run:
-            for event in run:
-                progress.show(event)
-            report = run.result()
+        with progress.display():
+            run = start(progress.show)
+            with _on_stop_signals(stop), run:
+                for event in run:
+                    progress.show(event)
+                report = run.result()
+    except FailedStartError as failure:
+        progress.quote_captured_output()
+        return Output(failure.report, failed_start_view(failure.report), progress.warnings, failure)
     except OdsError:
         progress.quote_captured_output()
         raise

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 from ods_cli.frame import Fields, Styled, Table, Title, Tree, View
 from ods_cli.frame.blocks import Cell
 from ods_cli.state.views import words
+from ods_cli.state.views.failures import failures_view, retry_view
 from ods_cli.state.views.plan import check_counts, decisions_table, exceptions_view, node_counts
 
 if TYPE_CHECKING:
+    from ods_engine.results.failures import FailureExplanation
     from ods_engine.results.run import CheckRun, ErrorSummary, RunReport, RunStats, Totals
 
 
@@ -26,7 +28,11 @@ def run_view(report: RunReport, command: str) -> View:
         why = {entry.node: words.why(entry.reasons) for entry in plan.entries}
         held_back = "the run was stopped" if report.outcome == "cancelled" else "an earlier failure"
         why |= {run.node: held_back for run in stats.nodes if run.stats.status == "skipped"}
-        yield from results_view(stats, why)
+        yield from results_view(stats, why, report.failures)
+    if stats is None:
+        yield from failures_view(report.failures)
+    if report.retry:
+        yield from retry_view(report.retry)
     yield from exceptions_view(plan)
     totals: dict[str, Cell] = (
         {"nodes": node_counts(plan), "tests": check_counts(plan)}
@@ -108,7 +114,11 @@ def rows_written(totals: Totals) -> str | None:
     return f"at least {totals.rows_affected:,} ({silent} didn't report rows)"
 
 
-def results_view(stats: RunStats, why: Mapping[str, str | None] | None) -> View:
+def results_view(
+    stats: RunStats,
+    why: Mapping[str, str | None] | None,
+    failures: Sequence[FailureExplanation] = (),
+) -> View:
     """What ran, with why when that is known and otherwise with its thread, then the errors."""
     checks_of: dict[str, list[CheckRun]] = defaultdict(list)
     for check in stats.checks:
@@ -137,11 +147,13 @@ def results_view(stats: RunStats, why: Mapping[str, str | None] | None) -> View:
             or (stats.mode == "test" and not check.reused)
         ],
     )
+    yield from failures_view(failures, stats.run_id)
+    explained = {failure.node for failure in failures}
     for run in stats.nodes:
-        if run.stats.error:
+        if run.stats.error and run.node not in explained:
             yield _error_tree(f"{run.name} failed", run.stats.error)
     for check in stats.checks:
-        if check.error and check.status == "error":
+        if check.error and check.status == "error" and check.check not in explained:
             yield _error_tree(f"{check.name} errored", check.error)
 
 

@@ -1,0 +1,112 @@
+"""Explanations of failures, and what a retry left out."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ods_cli.frame import Fields, Line, Styled, Table, Title, Tree, View
+from ods_cli.state.views import words
+
+if TYPE_CHECKING:
+    from ods_engine.results.failures import (
+        FailedStartReport,
+        FailureExplanation,
+        FailureReport,
+        Retried,
+    )
+
+#: The rest get a line each, so that a broken connection doesn't fill a hundred screens.
+_IN_FULL = 5
+_ENDINGS = {
+    "succeeded": "succeeded",
+    "reused": "was reused",
+    "warned": "only warned",
+    "skipped": "was skipped",
+    "failed": "failed",
+    "not_finished": "never finished",
+    "unknown": "has no result that can be read",
+    "not_in_run": "was not",
+}
+
+
+def failures_view(failures: Sequence[FailureExplanation], run_id: str | None = None) -> View:
+    """With `run_id`, a long list is cut short, and says how to see the rest."""
+    if not failures:
+        return
+    tests = sum(each.check is not None for each in failures)
+    nodes = sum(each.node is not None for each in failures) - tests
+    counts = [words.count(n, noun) for n, noun in ((nodes, "node"), (tests, "test")) if n]
+    yield Title(f"Why {' and '.join(counts) if len(failures) > 1 else 'it'} failed")
+    ranked = sorted(failures, key=lambda each: (each.node is not None, -len(each.impact.blocked)))
+    shown = ranked[:_IN_FULL] if run_id else ranked
+    for failure in shown:
+        yield from _failure_view(failure)
+    if rest := ranked[len(shown) :]:
+        rows = [(e.node if e.check else e.name, e.headline) for e in rest]
+        yield Table(["also failed", "what"], rows)
+        yield Line(f"For any of these: ods state explain-failure NAME --run {str(run_id)[:8]}")
+
+
+def _failure_view(failure: FailureExplanation) -> View:
+    name = f"test {failure.name} ({failure.node})" if failure.check else failure.name
+    yield Fields(
+        {
+            "failed": Styled(name, "bad"),
+            "what": Styled(failure.headline, "strong"),
+            "detail": failure.detail,
+            **failure.facts,
+        }
+    )
+    if failure.evidence:
+        is_proof = failure.confidence == "known_pattern_with_evidence"
+        lines = [f"{e.text}  [{words.spaced(e.source)}]" for e in failure.evidence]
+        heading = Styled("why ODS thinks so" if is_proof else "what ODS knows", "strong")
+        yield Tree(heading, [Tree(line) for line in lines])
+    if failure.suggestions:
+        # Lines, since a tree would wrap a command that is to be copied.
+        yield Line(Styled("what to try", "strong"))
+    for number, step in enumerate(failure.suggestions, 1):
+        yield Line(f"  {number}. {step.text}")
+        yield from (Line(Styled(f"     $ {command}", "accent")) for command in step.commands)
+
+
+def failed_start_view(report: FailedStartReport) -> View:
+    yield from failures_view(report.failures)
+    ending = Styled("failed before any node ran: nothing was built or recorded", "bad")
+    yield Fields({"outcome": ending})
+
+
+def failure_report_view(report: FailureReport, places: Mapping[str, str]) -> View:
+    """`places` are the shared options that the command was given."""
+    run_id = report.run_id[:8]
+    yield Line(f"{report.name} {_ENDINGS[report.outcome]} in run {run_id} of {report.scope}.")
+    if report.unreadable_lines:
+        events = words.count(report.unreadable_lines, "event")
+        yield Line(Styled(f"{events} of its journal can't be read.", "warning"))
+    flags = ["--state-db", report.state_db] if "state_db" in places else []
+    flags += ["--project-dir", places["project_dir"]] if "project_dir" in places else []
+    for blocker in report.blocked_by:
+        command = shlex.join(["ods", "state", "explain-failure", blocker, "--run", run_id, *flags])
+        yield Line(f"It was blocked by {words.node_name(blocker)}:")
+        yield Line(Styled(f"  $ {command}", "accent"))
+    yield from failures_view(report.failures)
+
+
+def retry_view(retry: Retried) -> View:
+    rows = [(each.node, "held back", each.reason) for each in retry.held_back]
+    rows += [(each.node, "changed since", each.reason) for each in retry.changed_since]
+    rows += [
+        (node, "changed since", "its tests are due") for node in retry.source_tests_changed_since
+    ]
+    rows += [
+        (node, "not planned", "the command no longer selects it") for node in retry.not_planned
+    ]
+    rows += [(node, "reused", "its last build still stands") for node in retry.reused]
+    yield Table(
+        ["not retried", "because", "detail"],
+        [(words.node_name(node), why, words.short_ids(detail)) for node, why, detail in rows],
+    )
+    if retry.held_back or retry.changed_since:
+        yield Line(Styled("`ods state retry`, without --failed, builds these too.", "warning"))

@@ -1,0 +1,1 @@
+"""The checks of `ods doctor`. They change nothing."""

@@ -1,0 +1,97 @@
+"""Starts dbt once, as a run would, and keeps it at the point where nothing has connected yet."""
+
+import secrets
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from typing import Any
+
+from ods_engine.dbt.invocation import Invocation
+from ods_engine.dbt.plain import PlainDbt
+from ods_engine.dbt.target import TARGET_PROBE, TargetFacts, read_target
+from ods_engine.dbt.worker_client import Worker
+from ods_engine.doctor.tools import InstalledDbt
+from ods_engine.options import RunOptions
+from ods_engine.planning.world import World
+from ods_engine.project.graph import Project
+from ods_engine.runs.context import RunContext
+from ods_engine.settings import Settings
+from ods_engine.sql.names import TableName
+from ods_engine.warehouses.observer import Observer
+from ods_engine.warehouses.probes import Connection, Failure
+
+#: Inside the target folder, so that the artifacts of the last real run stay as they are.
+_FOLDER = "ods-target-check"
+
+
+class Visit:
+    def __init__(
+        self,
+        settings: Settings,
+        installed: InstalledDbt,
+        vars: str | Mapping[str, Any] | None,
+        stack: ExitStack,
+    ) -> None:
+        aside = replace(settings, target_dir=settings.target_dir / _FOLDER)
+        invocation = Invocation(aside, "build", RunOptions(vars=vars, dry_run=True, wait_secs=0))
+        self._context = context = RunContext(invocation, lambda event: None)
+        stack.callback(context.close)
+        #: Why ODS can't run inside this dbt, if it can't.
+        self.gate_problem: str | None = None
+        #: What dbt said if it couldn't get as far as the gate.
+        self.failure: str | None = None
+        self._has_entered = False
+        self._connection: Connection = PlainDbt(
+            installed.program,
+            invocation,
+            context.redactor,
+            lambda line: None,
+            lambda pid: None,
+            context.is_cancelled,
+        )
+        if installed.interpreter is None:
+            self.gate_problem = "it is not the script that dbt-core installs"
+        elif settings.option("state.driver") != "cli":
+            self._start_worker(installed, stack)
+
+    def target(self) -> TargetFacts | Failure:
+        if self.failure is not None:
+            return Failure(self.failure)
+        (rows,) = self._connection.ask([TARGET_PROBE])
+        if isinstance(rows, Failure):
+            return rows
+        settings = self._context.settings
+        return read_target(rows, settings.working_dir, settings.project_dir)
+
+    def observe(
+        self, project: Project, names: Collection[TableName], budget: int
+    ) -> tuple[World, list[str]]:
+        """What the warehouse shows, and the probes that failed. Only this connects."""
+        context = self._context
+        if not self._has_entered:
+            # A DuckDB file admits one process, so a run must not find the doctor in it.
+            context.check_store()
+            context.enter_target(self._connection, alone=False)
+            self._has_entered = True
+        world, problems = World(project, {}, checked=True), list[str]()
+        key = secrets.token_bytes(32)
+        Observer(world, self._connection, key, budget, problems.append).open(names, ())
+        return world, problems
+
+    def _start_worker(self, installed: InstalledDbt, stack: ExitStack) -> None:
+        assert installed.interpreter is not None
+        invocation, redactor = self._context.invocation, self._context.redactor
+        args = invocation.build_args([])
+        worker = Worker(
+            installed.interpreter, invocation, args, redactor, lambda line: None, lambda: False
+        )
+        # Its question is never answered, so it can't go on to build.
+        stack.enter_context(closing(worker))
+        while (first := worker.receive()) is None:
+            pass
+        if first["type"] == "parsed":
+            self._connection = worker
+        elif first["type"] == "finished":
+            self.failure = redactor.line(first.get("error"))
+        else:
+            self.gate_problem = redactor.line(first.get("reason") or "it ended before it parsed")

@@ -1,0 +1,80 @@
+"""The commands that an explanation offers, with the places that the failed run was given."""
+
+import shlex
+
+from ods_engine.failures.requests import ORCHESTRATORS, command_words, place_flags
+from ods_engine.failures.scene import Scene
+from ods_engine.results.failures import Suggestion
+
+RETRY = "ods state retry"
+
+
+def state_command(scene: Scene, command: str, *words: str, for_dbt: str | None = None) -> str:
+    tail = ["--", for_dbt] if for_dbt else []
+    return shlex.join(["ods", "state", command, *words, *_places(scene), *_store(scene), *tail])
+
+
+def impact_command(scene: Scene, column: str) -> str:
+    places = _places(scene, "project_dir", "target_dir", "target", "environment")
+    return shlex.join(["ods", "lineage", "impact", "--column", column, *places, *_store(scene)])
+
+
+def with_places(scene: Scene, command: str) -> str:
+    """For the commands in the catalogue."""
+    if command.startswith("ods "):
+        return shlex.join([*command.split(), *_places(scene), *_store(scene)])
+    places = scene.request.places if scene.request else {}
+    names = [
+        name for name in ("project_dir", "profiles_dir", "profile", "target") if name in places
+    ]
+    words = [word for name in names for word in (f"--{name.replace('_', '-')}", places[name])]
+    return shlex.join([*command.split(), *words])
+
+
+def retry_step(
+    scene: Scene, *, only_failed: bool, may_change_parent: bool = False
+) -> list[Suggestion]:
+    request, origin = scene.request, scene.origin
+    if origin and origin.system in ORCHESTRATORS:
+        text = f"Then run it again in {origin.system.title()}. What succeeded is reused."
+        return [Suggestion(text=text)]
+    if request is None:
+        return []
+    only_failed &= request.command != "test"
+    text = "Then retry what failed" if only_failed else "Then run the command again"
+    text += adding_again(scene)
+    if may_change_parent and only_failed:
+        text += " (without `--failed` if you changed a model that didn't fail)"
+    places = [] if scene.settings.state_db else place_flags(request, "project_dir")
+    words = [*RETRY.split(), *(["--failed"] if only_failed else []), *places, *_store(scene)]
+    return [Suggestion(text=f"{text}:", commands=[shlex.join(words)])]
+
+
+def rerun_step(scene: Scene) -> list[Suggestion]:
+    """For after another `ods state` command, which `retry` would take for the last run."""
+    if scene.request is None:
+        return retry_step(scene, only_failed=False)
+    command = shlex.join([*command_words(scene.request), *_store(scene)])
+    return [Suggestion(text=f"Then run it again{adding_again(scene)}:", commands=[command])]
+
+
+def adding_again(scene: Scene) -> str:
+    """What the run was given that no command here can hold."""
+    request = scene.request
+    had = {
+        "`--vars`": request and request.had_vars,
+        "dbt options": request and request.had_dbt_args,
+    }
+    again = " and ".join(what for what, given in had.items() if given)
+    return f", adding the same {again}" if again else ""
+
+
+def _places(scene: Scene, *only: str) -> list[str]:
+    if scene.request is not None:
+        return place_flags(scene.request, *only)
+    return ["--target", scene.settings.target] if scene.settings.target else []
+
+
+def _store(scene: Scene) -> list[str]:
+    settings = scene.settings
+    return ["--state-db", settings.store.display] if settings.state_db else []

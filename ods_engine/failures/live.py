@@ -1,0 +1,98 @@
+"""Explains a run's failures as it ends. A fault in here costs an explanation, never the run."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.failures import explaining
+from ods_engine.failures.errors import FailedStartError
+from ods_engine.failures.requests import kept_request
+from ods_engine.failures.scene import Scene
+from ods_engine.offline.desk import artifact_project
+from ods_engine.results.events import FailureExplained
+from ods_engine.results.failures import FailedStartReport, FailureExplanation
+from ods_engine.results.run import ErrorSummary, RunReport
+from ods_engine.store.requests import FailedStart, keep_failed_start
+
+if TYPE_CHECKING:
+    from ods_engine.runs.context import RunContext
+    from ods_engine.runs.ledger import Ledger
+
+_log = logging.getLogger(__name__)
+
+
+def with_failures(report: RunReport, ledger: "Ledger", error: str | None) -> RunReport:
+    """Announces each explanation too. `error` is what stopped dbt, if anything did."""
+    context, workspace = ledger.context, ledger.workspace
+    failures: list[FailureExplanation] = []
+    with _harmless():
+        scene = Scene(
+            context.settings,
+            run=ledger.run.model_copy(update={"outcome": report.outcome}),
+            request=None if context.invocation.is_dry else ledger.run.request,
+            origin=ledger.run.origin,
+            events=list(context.journal),
+            database=context.database,
+            project=workspace.project,
+            is_its_code=context.invocation.options.compile,
+            facts={node: each.facts for node, each in ledger.decisions.items()},
+            observations=workspace.world.observations,
+            dropped_views=report.missing_relations,
+        )
+        if error is not None and report.outcome != "cancelled":
+            with _harmless():
+                failures.append(explaining.explain_run(scene, _summary_in(error, context)))
+        for event in explaining.failed_nodes(scene):
+            with _harmless():
+                failures.append(explaining.explain_node(scene, event))
+        for check in explaining.failed_checks(scene):
+            with _harmless():
+                failures.append(explaining.explain_check(scene, check))
+        for failure in failures:
+            context.emit(FailureExplained, failure=failure)
+    return report.model_copy(update={"failures": failures})
+
+
+def failed_start(error: OdsError, context: "RunContext") -> OdsError:
+    """For a run that raised. If that was before it had a plan, the error gains an explanation."""
+    if context.open_run is not None:
+        return error
+    request, database = None, context.database
+    if database is not None and not context.invocation.is_dry:
+        with _harmless():
+            request = kept_request(context.invocation)
+            keep_failed_start(database, FailedStart(at=context.started_at, request=request))
+    if error.code is not ErrorCode.RUN_FAILED or context.is_cancelled():
+        return error
+    with _harmless():
+        settings = context.settings
+        scene = Scene(settings, request=request, origin=context.invocation.options.origin)
+        # dbt writes no manifest when its parse fails, so the names are those of its last.
+        with suppress(OdsError):
+            scene.project = artifact_project(settings)
+        failure = explaining.explain_run(scene, _summary_in(error.message, context))
+        context.emit(FailureExplained, failure=failure)
+        explained = FailedStartError(error.code, error.message, error.hint, error.exit_status)
+        explained.report = FailedStartReport(
+            run_id=context.run_id, state_db=settings.store.display, failures=[failure]
+        )
+        return explained
+    return error
+
+
+def _summary_in(message: str, context: "RunContext") -> ErrorSummary:
+    """The summary that a message of ODS's ends with, since that also has dbt's kind of error."""
+    said = context.redactor.said
+    quoted = max(filter(message.endswith, said), key=len, default=None)
+    return ErrorSummary(kind=None, message=message) if quoted is None else said[quoted]
+
+
+@contextmanager
+def _harmless() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        _log.warning("couldn't explain a failure (%s); -vv shows why", type(error).__name__)
+        _log.debug("the fault came from here", exc_info=True)

@@ -1,0 +1,109 @@
+"""Errors about a name: of a macro, a ref, a source, a table, a profile or a target."""
+
+import re
+from collections.abc import Callable
+
+from ods_engine.doctor import configuration
+from ods_engine.failures.commands import state_command
+from ods_engine.failures.findings import Finding, did_you_mean
+from ods_engine.failures.scene import Scene
+from ods_engine.project.graph import Node
+from ods_engine.results.failures import FailureEvidence, Suggestion
+
+
+def unknown_macro(scene: Scene, node: Node | None, name: str | None) -> Finding:
+    if scene.project is None or name is None:
+        return Finding()
+    macros = {macro.name for macro in scene.project.macros.values()}
+    finding = Finding(suggestions=did_you_mean(name, macros))
+    call = re.search(rf"\b{re.escape(name)}\s*\(", node.code) if node else None
+    if node is None or call is None or name in macros:
+        return finding
+    # A snapshot's or a test's code is only part of its file.
+    if scene.is_its_code and node.kind == "model":
+        finding.line = _line_of(scene, node, call[0])
+    finding.headline = "It calls a macro that isn't defined"
+    finding.evidence.append(
+        FailureEvidence(
+            source="project",
+            text=f"It calls `{name}`, and no macro of the project or its packages has that name.",
+            confirms=scene.is_its_code,
+            data={"kind": "undefined_macros", "macros": [name]},
+        )
+    )
+    return finding
+
+
+def _line_of(scene: Scene, node: Node, text: str) -> int | None:
+    """From the file: the manifest's copy has lost its leading blank lines."""
+    try:
+        lines = (scene.settings.project_dir / node.file).read_text("utf-8", "replace").split("\n")
+    except OSError:
+        return None
+    return next((number for number, line in enumerate(lines, 1) if text in line), None)
+
+
+def _guessing(*kinds: str) -> Callable[[Scene, Node | None, str | None], Finding]:
+    def guess(scene: Scene, node: Node | None, name: str | None) -> Finding:
+        nodes = scene.project.of_kind(*kinds) if scene.project else []
+        names = (scene.label(each.id) if each.kind == "source" else each.name for each in nodes)
+        return Finding(suggestions=did_you_mean(name, names))
+
+    return guess
+
+
+missing_ref = _guessing("model", "seed", "snapshot")
+missing_source = _guessing("source")
+
+
+def missing_relation(scene: Scene, node: Node | None, name: str | None) -> Finding:
+    if scene.project is None or node is None:
+        return Finding()
+    table = name.rpartition(".")[2].lower() if name else None
+    absent = [
+        parent
+        for parent in scene.project.real_parents(node)
+        if (seen := scene.observations.get(parent.key or "")) and seen.kind == "missing"
+        if parent.relation and table in (None, parent.relation[-1].lower())
+    ]
+    if len(absent) != 1:
+        return Finding(suggestions=did_you_mean(table, scene.project.table_names))
+    (parent,) = absent
+    label = scene.label(parent.id)
+    fix = Suggestion(
+        text=f"Load `{label}`, or correct its schema or identifier in `{parent.file}`."
+    )
+    if parent.is_buildable:
+        command = state_command(scene, "build", "--select", f"+{scene.label(node.id)}")
+        fix = Suggestion(text="Build it along with its parents:", commands=[command])
+    text = f"ODS looked for `{parent.key}` in the warehouse, and didn't find it."
+    return Finding(
+        detail=f"The {parent.kind} `{label}` is not in the warehouse.",
+        evidence=[FailureEvidence(source="plan", text=text, confirms=True)],
+        suggestions=[fix],
+        replaces_advice=True,
+    )
+
+
+def profile_trouble(scene: Scene, node: Node | None, name: str | None) -> Finding:
+    """The doctor's local checks. Later they would be about another configuration."""
+    if scene.run is not None:
+        return Finding()
+    found = configuration.resolution(scene.settings)
+    shown = (each for each in found.evidence if each.key in ("profiles_dir", "profile", "target"))
+    settings = ", ".join(f"{each.key} `{each.value}` ({each.source})" for each in shown)
+    loaded = configuration.load(scene.settings.config)
+    texts = {
+        "config.load": (loaded, f"ODS's configuration: {loaded.message}."),
+        "config.resolution": (found, f"ODS gives dbt {settings}."),
+    }
+    evidence = [
+        FailureEvidence(
+            source="doctor",
+            text=f"{text} But {verdict.message}." if verdict.code else text,
+            confirms=verdict.code == configuration.NO_PROFILES_FILE,
+            data={"check": check, "status": verdict.status},
+        )
+        for check, (verdict, text) in texts.items()
+    ]
+    return Finding(evidence=evidence)

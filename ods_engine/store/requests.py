@@ -1,0 +1,51 @@
+"""What the last run was asked to do, so that it can be asked again."""
+
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from ods_engine.options import Command
+from ods_engine.planning.records import Stored
+from ods_engine.store import tables
+from ods_engine.store.database import Database
+
+_FAILED_START = "failed_start"
+
+
+class KeptRequest(Stored):
+    """Only what was typed. Of vars and dbt's own options, only that they were given."""
+
+    command: Command
+    #: Fields of `RunOptions` that are not at their defaults.
+    options: dict[str, Any] = {}
+    #: Where things are, by the names that `resolve_settings` takes.
+    places: dict[str, str] = {}
+    #: The ODS configuration profile.
+    profile: str | None = None
+    had_vars: bool = False
+    had_dbt_args: bool = False
+    #: Failures of an earlier run that this retry held back, so the next one takes them up.
+    held_back: list[str] = []
+
+
+class FailedStart(Stored):
+    """A run that ended before dbt had parsed has no row among the runs."""
+
+    at: datetime
+    #: None when it can't be retried.
+    request: KeptRequest | None
+
+
+def keep_failed_start(database: Database, start: FailedStart) -> None:
+    with database.writing() as connection:
+        connection.execute(tables.settings.delete().where(tables.settings.c.name == _FAILED_START))
+        row = {"name": _FAILED_START, "value": start.model_dump_json()}
+        connection.execute(tables.settings.insert(), row)
+
+
+def last_failed_start(database: Database) -> FailedStart | None:
+    query = sa.select(tables.settings.c.value).where(tables.settings.c.name == _FAILED_START)
+    with database.reading() as connection:
+        text = connection.scalar(query)
+    return None if text is None else database.decode(FailedStart, text)

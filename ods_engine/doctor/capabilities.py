@@ -101,7 +101,7 @@ def _causes(desk: Desk, assessment: Assessment) -> Iterator[tuple[str, str]]:
     node, facts = assessment.node, assessment.facts
     code, record = facts.code, facts.record
     forced = facts.forced if facts.forced and facts.forced.code is ReasonCode.ALWAYS_RUNS else None
-    for why in filter(None, [code.always, forced and forced.message]):
+    for why in filter(None, [code.always, forced.message if forced else None]):
         yield why, next((fix for part, fix in _ALWAYS.items() if part in why), "there is no way")
     if not facts.policy.reuse_allowed:
         yield f"ODS can't honour {', '.join(facts.policy.unknown)}", "correct that config"
@@ -112,13 +112,12 @@ def _causes(desk: Desk, assessment: Assessment) -> Iterator[tuple[str, str]]:
         if code.run_time in _PER_RUN:
             why = f"its code reads {code.run_time}, so its SQL can differ on each run"
             yield why, "keep it out of the SQL, or set the `compare_unrendered_code` state config"
-    is_built = record is not None and record.status == "built"
     # A recorded run never looked at the warehouse, so its gaps say nothing.
-    was_probed = is_built and record is not None and record.identity is not None
-    if was_probed and record and node.hooks and record.analysis.hooks is None:
+    probed = record if record and record.status == "built" and record.identity else None
+    if probed and node.hooks and probed.analysis.hooks is None:
         yield "a hook queries the warehouse while it renders", "make the hook plain SQL"
-    inputs = dict(record.inputs) if record and was_probed else {}
-    if code.reads is not None and not was_probed:
+    inputs = probed.inputs if probed else {}
+    if code.reads is not None and not probed:
         inputs = {key: version for key, version in facts.inputs.items() if not is_relation(key)}
     if UNTRACKED in inputs:
         why = f"ODS can't follow what it reads: {inputs[UNTRACKED].why}"
@@ -130,11 +129,12 @@ def _causes(desk: Desk, assessment: Assessment) -> Iterator[tuple[str, str]]:
     if VOLATILE in inputs and facts.policy.evaluate_volatile_sql:
         yield "it reads the time or a random value", "turn `evaluate_volatile_sql` off"
     for key, version in inputs.items():
-        if is_relation(key) and version.data is None and (source := desk.project.by_key.get(key)):
-            if source.kind != "source":
-                continue
-            why = str(version.why).removesuffix(f"; {_LOAD_TIME}")
-            fix = "load it outside dbt" if is_loaded_by_plugin(source) else _LOAD_TIME
-            yield f"{desk.project.label(source)} has no data version: {why}", fix
-        elif is_relation(key) and version.data is None:
+        if not is_relation(key) or version.data is not None:
+            continue
+        owner = desk.project.by_key.get(key)
+        if owner is None:
             yield f"{key} has no data version", "declare it as a source with a loaded_at_field"
+        elif owner.kind == "source":
+            why = str(version.why).removesuffix(f"; {_LOAD_TIME}")
+            fix = "load it outside dbt" if is_loaded_by_plugin(owner) else _LOAD_TIME
+            yield f"{desk.project.label(owner)} has no data version: {why}", fix

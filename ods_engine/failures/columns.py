@@ -104,7 +104,7 @@ def _once_had(scene: Scene, node: Node, parent: Node, column: str | None) -> set
     use = good.flow.uses.get(parent.key or "") if good and good.flow else None
     read = {name.lower() for name in use.columns} if use else set()
     if column is None:
-        return read
+        return {name for name in read if name in node.code.lower()}
     had = column in read or any(column in _columns(each) for each in scene.results(parent.id))
     return {column} if had else set()
 

@@ -167,7 +167,7 @@ def _unrecognised(error: ErrorSummary) -> tuple[Category, str]:
     # dbt-duckdb reports the database's errors, each with a kind of its own, as its own.
     if heading == "Runtime Error" and error.outer_kind and " " in (error.kind or ""):
         heading = "Database Error"
-    return _UNRECOGNISED.get(heading, ("internal", "dbt stopped with an error"))
+    return _UNRECOGNISED.get(heading, ("internal", "dbt reported an error"))
 
 
 def _matched(known: Recognised | None) -> MatchedPattern | None:

@@ -56,11 +56,11 @@ def with_failures(report: RunReport, ledger: "Ledger", error: str | None) -> Run
 
 
 def failed_start(error: OdsError, context: "RunContext") -> OdsError:
-    """For a run that raised. If that was before it had a plan, the error gains an explanation."""
-    if context.open_run is not None:
+    """For a run that raised. If it was dbt that couldn't begin, the error gains an explanation."""
+    if error.code in (ErrorCode.STORE_UNAVAILABLE, ErrorCode.STORE_DAMAGED):
         return error
-    request, database = None, context.database
-    if database is not None and not context.invocation.is_dry:
+    request, database = context.open_run.request if context.open_run else None, context.database
+    if context.open_run is None and database is not None and not context.invocation.is_dry:
         with _harmless():
             request = kept_request(context.invocation)
             keep_failed_start(database, FailedStart(at=context.started_at, request=request))

@@ -92,6 +92,7 @@ class OdsGroupBuildOperator(OdsBuildOperator):
             if status == "failed" or follows_a_failure:
                 stopped.add(step.name)
             lines = result.describe(step.nodes)
+            lines += result.explain(step.nodes) if status == "failed" else []
             if status == "reused" and task_id in ran_before:
                 status, lines = "ran", ["an earlier attempt of dbt's task ran it", *lines]
             verdicts[task_id] = Verdict(status=status, lines=lines)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Status = Literal["ran", "reused", "failed", "blocked", "unselected"]
 _MAX_LINES = 20
+_MAX_EXPLAINED = 3
 _NODE_WORDS = {"success": "built", "error": "failed", "unknown": "gave no result"}
 _CHECK_WORDS = {"pass": "passed", "warn": "warned", "fail": "failed", "error": "couldn't run"}
 
@@ -61,8 +62,16 @@ class RunResult:
         more = len(lines) - _MAX_LINES
         return lines if more <= 0 else [*lines[:_MAX_LINES], f"and {more} more"]
 
+    def explain(self, ids: Iterable[str]) -> list[str]:
+        """Why those of them failed that did. The log of dbt's task has every explanation."""
+        named = {self.checks[each].result.check if each in self.checks else each for each in ids}
+        return [each.text for each in self.report.failures if each.node in named][:_MAX_EXPLAINED]
+
     def problem(self) -> str:
-        return "\n".join([str(self.report.problem), *self.describe(sorted(self.failed))])
+        failed = sorted(self.failed)
+        of_run = [each.text for each in self.report.failures if each.node is None]
+        lines = [str(self.report.problem), *self.describe(failed), *of_run, *self.explain(failed)]
+        return "\n".join(lines)
 
     def summary(self) -> dict[str, Any]:
         """The task's XCom. Its size doesn't depend on the project's."""
@@ -107,6 +116,8 @@ def log_event(log: Any, event: "RunEvent") -> None:
         log.info("%s", event.line)
     elif event.kind == "notice":
         log.log(logging.WARNING if event.level == "warning" else logging.INFO, "%s", event.message)
+    elif event.kind == "failure_explained":
+        log.error("%s", event.failure.text)
     elif event.kind == "node_finished" or (
         event.kind == "check_finished" and event.result.status != "pass"
     ):

@@ -1,13 +1,14 @@
 """What Dagster shows of a node's result."""
 
+import textwrap
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import dagster as dg
 
 from dagster_ods.definition import DbtDefinition
-from ods_engine import CheckFinished, NodeFinished
+from ods_engine import CheckFinished, FailureExplanation, NodeFinished
 from ods_engine.digests import digest
 from ods_engine.results.plan import PlanEntry
 
@@ -67,6 +68,12 @@ def check_metadata(event: CheckFinished) -> dict[str, Any]:
             "unique_id": event.node,
         }
     )
+
+
+def failure_metadata(failures: Sequence[FailureExplanation]) -> dict[str, Any]:
+    # Indented, it is a block of code, in which no name can be taken for Markdown.
+    text = textwrap.indent("\n\n".join(each.text for each in failures), "    ")
+    return {"ods/why_it_failed": dg.MetadataValue.md(text)} if failures else {}
 
 
 def _schema(definition: DbtDefinition, event: NodeFinished) -> dg.TableSchema | None:

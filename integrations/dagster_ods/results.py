@@ -42,13 +42,9 @@ class Reporter:
         self._held: list[_Held] = []
         #: The ids of nodes and tests that gave a result of any kind.
         self.finished: set[str] = set()
-        self.failures: list[str] = []
 
     def node(self, event: NodeFinished) -> Iterator[AssetEvent]:
         self.finished.add(event.node)
-        if event.stats.status == "error":
-            error = event.stats.error
-            self.failures.append(f"{event.name}: {error.message if error else 'failed'}")
         spec = self._definition.specs.get(event.node)
         if spec is None:
             return
@@ -69,9 +65,6 @@ class Reporter:
         result = event.result
         if result.status == "skipped":
             return
-        if result.status in ("fail", "error"):
-            outcome = result.error.message if result.error else "failed"
-            self.failures.append(f"{result.name}: {outcome}{' (reused)' if result.reused else ''}")
         metadata = check_metadata(event)
         description = "Reused: its code and inputs are as when it ran." if result.reused else None
         if key := self._definition.checks.get(event.node):

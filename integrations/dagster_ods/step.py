@@ -11,13 +11,14 @@ import dagster as dg
 
 from dagster_ods.definition import DbtDefinition
 from dagster_ods.internals import stopping_with_step, with_batched_lookups
-from dagster_ods.metadata import PARTITION_KEY
+from dagster_ods.metadata import PARTITION_KEY, failure_metadata
 from dagster_ods.partitions import Partition, event_time
 from dagster_ods.results import AssetEvent, Reporter
 from dagster_ods.selection import nodes_to_run
 from ods_engine import (
     CheckFinished,
     DbtOutput,
+    FailureExplained,
     NodeFinished,
     Notice,
     OdsError,
@@ -85,6 +86,8 @@ def _run_step(
                 yield from reporter.check(event)
             elif isinstance(event, DbtOutput):
                 sys.stdout.write(f"{event.line}\n")
+            elif isinstance(event, FailureExplained):
+                context.log.error(event.failure.text)
             elif isinstance(event, Notice):
                 log = context.log.warning if event.level == "warning" else context.log.info
                 log(event.message)
@@ -97,8 +100,9 @@ def _run_step(
         problem = _unanswered(definition, nodes - reporter.finished)
     # dbt assets are skippable, so a step that only left results out would be green.
     if problem is not None:
-        lines = [problem, *reporter.failures[:_FAILURES_SHOWN]]
-        raise dg.Failure("\n".join(lines), metadata={"ods/run_id": report.run_id})
+        shown = report.failures[:_FAILURES_SHOWN]
+        metadata = {"ods/run_id": report.run_id, **failure_metadata(shown)}
+        raise dg.Failure("\n".join([problem, *(each.summary for each in shown)]), metadata=metadata)
 
 
 def builds_all(command: Command, options: RunOptions) -> bool:

@@ -4,15 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ods_engine.doctor.examination import checkup
     from ods_engine.engine import Engine
     from ods_engine.errors import ErrorCode, OdsError
+    from ods_engine.failures.errors import FailedStartError
     from ods_engine.lineage import Lineage
     from ods_engine.options import ParentRun, RunOptions
     from ods_engine.results.base import RunOrigin
+    from ods_engine.results.doctor import CheckupReport
     from ods_engine.results.events import (
         CheckFinished,
         ColumnInput,
         DbtOutput,
+        FailureExplained,
         NodeColumn,
         NodeFinished,
         NodeQueued,
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
         RunStarted,
     )
     from ods_engine.results.export import ExportReport
+    from ods_engine.results.failures import FailureExplanation, FailureReport
     from ods_engine.results.history import (
         BackupReport,
         DiffReport,
@@ -64,6 +69,7 @@ __all__ = [
     "BackupReport",
     "CheckFinished",
     "CheckRun",
+    "CheckupReport",
     "ColumnInput",
     "ColumnsReport",
     "CompareReport",
@@ -74,6 +80,10 @@ __all__ = [
     "ErrorCode",
     "ExplainReport",
     "ExportReport",
+    "FailedStartError",
+    "FailureExplained",
+    "FailureExplanation",
+    "FailureReport",
     "FlushReport",
     "GraphReport",
     "HistoryReport",
@@ -112,15 +122,18 @@ __all__ = [
     "SavingsReport",
     "SourceVersion",
     "__version__",
+    "checkup",
 ]
 
 #: Cheapest first, so that a light name never imports the engine.
 _MODULES = (
     "version",
     "errors",
+    "failures.errors",
     "options",
     "results.base",
     "results.plan",
+    "results.failures",
     "results.run",
     "results.events",
     "results.history",
@@ -129,6 +142,7 @@ _MODULES = (
     "results.lineage",
     "runs.stream",
     "lineage",
+    "doctor.examination",
 )
 
 

@@ -20,11 +20,13 @@ from ods_engine.options import Command, ParentRun, RunOptions
 from ods_engine.settings import resolve_settings
 
 if TYPE_CHECKING:
+    from ods_engine.failures.retry import Retry
     from ods_engine.lineage import Lineage
     from ods_engine.offline.desk import Desk
     from ods_engine.results.base import RunOrigin
     from ods_engine.results.events import RunEvent
     from ods_engine.results.export import ExportReport
+    from ods_engine.results.failures import FailureReport
     from ods_engine.results.history import (
         BackupReport,
         DiffReport,
@@ -108,6 +110,25 @@ class Engine:
             if worker is not None:
                 worker.close()
             raise
+
+    def retry(
+        self,
+        *,
+        failed: bool = False,
+        dry_run: bool = False,
+        vars: Vars = None,
+        dbt_args: Sequence[str] = (),
+    ) -> Retry:
+        """The store's last run, ready to `start()` again. Its vars and dbt_args are never kept."""
+        from ods_engine.failures.retry import Retry
+
+        return Retry(self._settings, failed=failed, dry_run=dry_run, vars=vars, dbt_args=dbt_args)
+
+    def explain_failure(self, node: str, run_id: str | None = None) -> FailureReport:
+        """How a node or test ended in that run, or in the scope's last, and why if it failed."""
+        from ods_engine.failures.looking_back import explain_failure
+
+        return explain_failure(self._settings, node, run_id)
 
     def plan(
         self, select: Sequence[str] = (), *, vars: Vars = None, sources: AnyPath = None

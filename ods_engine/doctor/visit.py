@@ -10,6 +10,7 @@ from ods_engine.dbt.invocation import Invocation
 from ods_engine.dbt.plain import PlainDbt
 from ods_engine.dbt.target import TARGET_PROBE, TargetFacts, read_target
 from ods_engine.dbt.worker_client import Worker
+from ods_engine.dbt.worker_process import WorkerProcess
 from ods_engine.doctor.tools import InstalledDbt
 from ods_engine.options import RunOptions
 from ods_engine.planning.world import World
@@ -81,14 +82,11 @@ class Visit:
     def _start_worker(self, installed: InstalledDbt, stack: ExitStack) -> None:
         assert installed.interpreter is not None
         invocation, redactor = self._context.invocation, self._context.redactor
-        args = invocation.build_args([])
-        worker = Worker(
-            installed.interpreter, invocation, args, redactor, lambda line: None, lambda: False
-        )
+        process = WorkerProcess(installed.interpreter, invocation, invocation.build_args([]))
+        worker = Worker(process, redactor, lambda line: None, lambda: False)
         # Its question is never answered, so it can't go on to build.
         stack.enter_context(closing(worker))
-        while (first := worker.receive()) is None:
-            pass
+        first = worker.parse()
         if first["type"] == "parsed":
             self._connection = worker
         elif first["type"] == "finished":

@@ -62,12 +62,15 @@ def snapshots(settings: Settings, runs: Runs | None, scope: str, limit: int) -> 
 
 
 def run_history(settings: Settings, runs: Runs | None, run_id: str) -> RunHistoryReport:
+    from ods_engine.failures.looking_back import failures_of  # No run needs it.
+
     run, events = journal(runs, run_id)
     assert runs is not None
     return RunHistoryReport(
         state_db=settings.store.display,
         journal=settings.store.display,
         run=run_stats(run, events),
+        failures=failures_of(settings, run, events),
         abandoned=run.abandoned,
         origin_outcome=runs.origin_outcomes([run]).get(run.run_id),
     )
@@ -243,8 +246,8 @@ def _build_events(
 def _test_events(
     runs: Runs, scope: str, project: Project, node: str, limit: int, snapshot_of: Mapping[str, int]
 ) -> Iterator[NodeEvent]:
-    children = project.children.get(node, ())
-    tests = [child for child in children if project.nodes[child].is_test]
+    children = (project.nodes[child] for child in project.children.get(node, ()))
+    tests = [child.public_id for child in children if child.is_test]
     results = runs.results_of(scope, tests, limit * len(tests))
     for run_id, group in groupby(sorted(results, key=lambda r: r.run_id), lambda r: r.run_id):
         records = list(group)

@@ -82,7 +82,7 @@ def record(settings: Settings, request: Request) -> RecordReport:
             event_time_start=run.args.get("event_time_start"),
             event_time_end=run.args.get("event_time_end"),
         )
-        redactor = Redactor(cli_vars, settings.env)
+        redactor = Redactor(cli_vars, settings.env, settings.project_dir)
         events = list(_events(desk, run, redactor))
         row = _run_row(desk, run, events, request.origin)
         snapshot, written = _write(desk, database, run, row, redactor, Retention.of(settings))

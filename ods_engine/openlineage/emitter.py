@@ -63,7 +63,7 @@ class Emitter:
         self._wait_secs: float = self._settings.option("openlineage.wait_secs", DEFAULT_WAIT_SECS)
         self._steps: queue.SimpleQueue[Step | None] = queue.SimpleQueue()
         self._warnings: list[str] = []
-        self._masker = Masker(occasion.vars, self._settings.env)
+        self._masker = Masker(occasion.vars, self._settings.env, self._settings.project_dir)
         self._sql: dict[str, str] = {}
         self._ended_at = 0.0
         self._has_store = True

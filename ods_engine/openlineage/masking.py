@@ -1,21 +1,26 @@
 """Keeps values that must not leave the machine out of compiled SQL and error messages."""
 
-import hashlib
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from ods_engine.dbt.invocation import HIDDEN
+from ods_engine.failures.console import without_test_ids
+from ods_engine.failures.known_values import KnownValues
+from ods_engine.failures.project_text import ProjectText
 from ods_engine.planning.templates import strings_in
 
 _SECRET_NAME = re.compile(r"(?i)secret|token|passw|passphrase|credential|_key\b|_dsn\b")
 #: A shorter value under such a name is a switch, such as `USE_TOKEN=true`.
 _MIN_SECRET_CHARS = 6
-_TEST_ID = re.compile(r"\btest\.\w+\.\w+(?:\.[0-9a-f]{10})?")
 
 
 class Masker:
-    def __init__(self, cli_vars: Mapping[str, Any], env: Mapping[str, str]) -> None:
+    def __init__(
+        self, cli_vars: Mapping[str, Any], env: Mapping[str, str], project_dir: Path | None = None
+    ) -> None:
+        self._rendered = KnownValues({}, env, ProjectText(project_dir))
         secrets = [
             value
             for name, value in env.items()
@@ -27,11 +32,11 @@ class Masker:
         self._in_messages = _finder([*strings_in(cli_vars), *secrets])
 
     def sql(self, text: str) -> str:
-        return self._in_sql.sub(HIDDEN, text).replace("\0", "")
+        return self._rendered.hide(self._in_sql.sub(HIDDEN, text).replace("\0", ""))
 
     def message(self, text: str) -> str:
         """A test's id can hold the values that it accepts, so its handle stands for it."""
-        return self._in_messages.sub(HIDDEN, _TEST_ID.sub(_handle, text)).replace("\0", "")
+        return self._in_messages.sub(HIDDEN, without_test_ids(text)).replace("\0", "")
 
 
 def _finder(values: list[str]) -> re.Pattern[str]:
@@ -44,10 +49,6 @@ def _finder(values: list[str]) -> re.Pattern[str]:
 def _pattern(value: str) -> str:
     # A short value is hidden only as a whole word, or nothing readable would be left.
     return re.escape(value) if len(value) > 3 else rf"(?<!\w){re.escape(value)}(?!\w)"
-
-
-def _handle(match: re.Match[str]) -> str:
-    return "check-" + hashlib.sha256(match[0].encode()).hexdigest()[:12]
 
 
 def _scalars(value: Any) -> Iterator[str]:

@@ -139,7 +139,7 @@ class Planner:
     def _facts(self, node: Node, rendering: Rendering | None, forced: Reason | None) -> Facts:
         world = self.world
         record = world.records.get(record_key(self.project, node))
-        elsewhere = self.built_elsewhere.get(node.id)
+        elsewhere = self.built_elsewhere.get(node.public_id)
         if record is not None and record.environment != self.request.environment:
             elsewhere = f"the environment {record.environment or 'of its target'}"
             record = None

@@ -41,7 +41,7 @@ class Recorder:
 
     def pending(self, assessment: Assessment, run_id: str) -> NodeRecord:
         return NodeRecord(
-            node=assessment.node.id,
+            node=assessment.node.public_id,
             kind=assessment.node.kind,
             status="unsettled",
             run_id=run_id,

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from ods_engine.results.base import Result, RunOrigin, Savings
+from ods_engine.results.failures import FailureExplanation
 from ods_engine.results.plan import Reason
 from ods_engine.results.run import Outcome, RunStats, Totals
 
@@ -97,6 +98,7 @@ class RunHistoryReport(Result):
     #: The store again, since that is where journals are.
     journal: str
     run: RunStats
+    failures: list[FailureExplanation] = []
     abandoned: bool = False
     origin_outcome: OriginOutcome | None = None
 
@@ -163,6 +165,8 @@ class StoreProblem(Result):
         "newer_schema",
         "unreadable_record",
         "unreadable_snapshot",
+        "inconsistent_snapshot",
+        "dangling_head",
         "broken_chain",
         "unreadable_run",
     ]

@@ -34,7 +34,7 @@ class RunContext:
         self.run_id = str(uuid.uuid4())
         self.started_at = datetime.now(UTC)
         self.scope = ""
-        self.redactor = Redactor(invocation.vars, self.settings.env)
+        self.redactor = Redactor(invocation.vars, self.settings.env, self.settings.project_dir)
         self.warnings: list[str] = []
         self.journal: list[RunEvent] = []
         self.database: Database | None = None
@@ -80,7 +80,7 @@ class RunContext:
         # dbt answers an interrupt with a traceback, which tells whoever asked for it nothing.
         self._dbt_is_exiting |= self._cancelled and "Traceback (most recent call" in line
         if not self._dbt_is_exiting:
-            self.emit(DbtOutput, line=line)
+            self.emit(DbtOutput, line=self.redactor.output(line))
 
     def flush_journal(self, *, now: bool = False) -> None:
         """The journal is evidence, not state, so failing to write it only warns."""

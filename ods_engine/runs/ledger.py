@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping
 
 from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.failures.requests import kept_request
 from ods_engine.planning.assessment import Assessment, record_key
 from ods_engine.planning.entries import make_plan, plan_entry
 from ods_engine.planning.outputs import NOT_HASHED, Held
@@ -56,6 +57,7 @@ class Ledger:
             invocation_id=invocation_id,
             live=live,
             origin=context.invocation.options.origin,
+            request=kept_request(context.invocation),
         )
         if context.database is not None and not context.invocation.is_dry:
             with context.database.writing() as connection:

@@ -57,7 +57,7 @@ class OtherTargets:
         return self._records.places() if self._records else {}
 
     def _places_of(self, node: Node) -> list[tuple[str, str]]:
-        places = self._places.get(node.id, [])
+        places = self._places.get(node.public_id, [])
         if node.is_test:
             own = (self._location, record_key(self._world.project, node))
             return [place for place in places if place != own]
@@ -74,6 +74,6 @@ class OtherTargets:
         for (location, key), record in self._records.read_at(places, holding).items():
             name = record.place and record.place.relation_name
             relation = parse_table_name(name, dialect) if name else None
-            if record.node == node.id and (relation or node.is_test):
+            if record.node == node.public_id and (relation or node.is_test):
                 donors.append(Donor(location, key, record, relation))
         return sorted(donors, key=lambda donor: donor.record.at, reverse=True)

@@ -135,6 +135,10 @@ def close_run(ending: Ending) -> RunReport:
         context.open_run = None
         _log.info("recorded snapshot %s", snapshot)
         report = _with_execution(report, ending, run_stats(run, context.journal), snapshot)
+    if problem is not None:
+        from ods_engine.failures.live import with_failures  # Only a failure pays for it.
+
+        report = with_failures(report, ledger, ending.error)
     context.emit(RunFinished, outcome=outcome)
     return report
 

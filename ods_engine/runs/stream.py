@@ -72,6 +72,10 @@ class Run:
                 context.lineage.start(context.invocation, context.run_id, context.started_at)
                 context.check_store()
                 self._ending = close_run(_drive(context, self._worker))
+            except OdsError as error:
+                from ods_engine.failures.live import failed_start  # Only a failure pays for it.
+
+                self._ending = failed_start(error, context)
             finally:
                 if self._worker is not None:
                     self._worker.close()

@@ -47,6 +47,7 @@ class Workspace:
         settings, invocation, database = context.settings, context.invocation, context.database
         options = invocation.options
         selected = set(selected)
+        context.redactor.learn(project)
         context.scope = settings.scope(project.name)
         self.key = digest_key(settings, database)
         self.target_digest = keyed_digest(self.key, target.values)

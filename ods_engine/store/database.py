@@ -85,9 +85,7 @@ class Database:
             raise newer_schema(address, version)
         if version < SCHEMA_VERSION:
             with closing(cls(address)) as older:
-                if address.path is not None:
-                    older.copy_to(Path(f"{address.path}.v{version}-{unique_suffix()}.bak"))
-                older._migrate()
+                older._migrate_from(version)
         return cls(address, read_only=read_only)
 
     def close(self) -> None:
@@ -161,6 +159,18 @@ class Database:
             destination.touch(exist_ok=False)
             with closing(sqlite3.connect(destination)) as copy:
                 connection.connection.backup(copy)
+
+    def _migrate_from(self, version: int) -> None:
+        hint = "report it, and use the older ODS meanwhile"
+        if self.address.path is not None:
+            copy = Path(f"{self.address.path}.v{version}-{unique_suffix()}.bak")
+            self.copy_to(copy)
+            hint += f"; a copy from before is at `{copy}`"
+        try:
+            self._migrate()
+        except Exception as error:
+            message = f"couldn't migrate `{self.address.display}`; nothing was changed"
+            raise OdsError(ErrorCode.STORE_UNAVAILABLE, message, hint) from error
 
     def _migrate(self) -> None:
         from alembic import command, config  # Slow to import, and seldom needed.

@@ -16,6 +16,7 @@ from ods_engine.results.events import RunEvent
 from ods_engine.results.history import OriginOutcome
 from ods_engine.results.run import Outcome, Totals
 from ods_engine.store.database import Database
+from ods_engine.store.requests import KeptRequest
 from ods_engine.store.tables import events, node_sets, origins, results, runs, snapshots
 
 _IDLE = ("nothing_to_build", "nothing_to_test")
@@ -36,6 +37,7 @@ class RunRow(Stored):
     invocation_id: str | None = None
     live: bool = False
     origin: RunOrigin | None = None
+    request: KeptRequest | None = None
     finished_at: datetime | None = None
     outcome: Outcome | None = None
     #: Its process died, and another closed it.

@@ -20,6 +20,7 @@ from ods_engine.results.history import (
     StoreSchema,
 )
 from ods_engine.store import tables
+from ods_engine.store.consistency import disagreements
 from ods_engine.store.database import Address, Database, newer_schema, unique_suffix
 from ods_engine.store.leases import has_live_runs
 from ods_engine.store.runs import JournalEntry, NodeSet, RunRow
@@ -155,6 +156,7 @@ def _problems(connection: sa.Connection) -> Iterator[StoreProblem]:
     for (snapshot,) in connection.execute(orphans):
         message = f"snapshot {snapshot} points at a parent or node list that is missing"
         yield StoreProblem(kind="broken_chain", message=message)
+    yield from disagreements(connection)
 
 
 def _decodes(model: type[BaseModel], doc: str) -> bool:
@@ -178,7 +180,7 @@ def _unsettled(connection: sa.Connection) -> list[str]:
     column = tables.records.c
     query = sa.select(column.node).where(column.status == "unsettled").order_by(column.node)
     nodes: Iterable[str] = connection.scalars(query)
-    return [node for node in nodes if not node.startswith(("test.", "unit_test."))]
+    return [node for node in nodes if not node.startswith("check-")]
 
 
 def _copies(address: Address) -> list[str]:
@@ -198,6 +200,8 @@ def _advice(address: Address, problems: list[StoreProblem], copies: list[str]) -
     if all(problem.kind == "newer_schema" for problem in problems):
         return ["upgrade ODS, or restore the copy that was kept when it was migrated"]
     advice = ["set it aside with `ods state reset --yes`; the next run then builds everything"]
+    if all(problem.kind == "unreadable_run" for problem in problems):
+        advice.insert(0, "builds are unaffected; only commands that read those runs fail")
     if any(copy.endswith(".bak") for copy in copies):
         advice.append(f"or, after that, copy a backup to {address.display} and check it again")
     return advice

@@ -14,8 +14,7 @@ from ods_engine.version import __version__
 from tests.support.commands import run
 from tests.support.environment import ODS, skip_outside_ci
 
-PLANNED = ["doctor", "health", "erd", "usage", "ci", "serve", "mcp", "metadata", "lsp", "agent"]
-PLANNED += ["state retry", "state explain-failure"]
+PLANNED = ["health", "erd", "usage", "ci", "serve", "mcp", "metadata", "lsp", "agent"]
 
 
 @pytest.fixture

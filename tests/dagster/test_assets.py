@@ -173,8 +173,8 @@ def test_a_subset_runs_nothing_else_and_a_tag_forces_its_build(runs):
 def test_a_failure_fails_the_step_after_the_successes_are_reported(runs):
     assert not runs.failed.succeeded
     assert ASSETS - runs.failed.materialized.keys() == {"regions_v1", "revenue"}
-    assert "regions.v1: " in runs.failed.failure
-    assert "no_refunds: failed" in runs.failed.failure
+    assert "regions.v1 failed: " in runs.failed.failure
+    assert "The test `no_refunds` failed" in runs.failed.failure
 
 
 def test_running_again_builds_only_what_is_left(runs):

@@ -142,7 +142,7 @@ def test_a_target_shows_no_credential(values, location, tmp_path):
             "at path ['version']: [value removed] is not valid (dbt_project.yml)",
         ),
         ("no profile named 'hunter2'", "no profile named [value removed]"),
-        ("no secret sesame here", "no secret [value removed] here"),
+        ("no such sesame here", "no such [value removed] here"),
         ("can't run select a from b", "can't run [value removed]"),
     ],
 )

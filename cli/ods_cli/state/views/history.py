@@ -94,7 +94,7 @@ def _event_tree(event: NodeEvent) -> Tree:
 def run_history_view(report: RunHistoryReport) -> View:
     run = report.run
     yield Title(f"Run {run.run_id}")
-    yield from results_view(run, why=None)
+    yield from results_view(run, why=None, failures=report.failures)
     nodes = Counter[str](node.stats.status for node in run.nodes)
     yield Fields(
         {

@@ -1,0 +1,123 @@
+"""Opens and ends incidents, and queues their alerts, in one transaction."""
+
+import uuid
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from ods_engine.alerts.signals import BUILD, RUN, TEST, Signal
+from ods_engine.digests import digest
+from ods_engine.project.graph import Project
+from ods_engine.results.base import RunOrigin
+from ods_engine.store.alerts import Alert, AlertStore, Incident, Level
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """The run or the health check that the signals come from."""
+
+    scope: str
+    location: str = ""
+    project: Project | None = None
+    run_id: str | None = None
+    origin: RunOrigin | None = None
+    #: Every health check was made on every node, so one that gave no signal no longer applies.
+    judges_all: bool = False
+    #: Of some record keys, those that another run has written since.
+    superseded: Callable[[Collection[str]], Collection[str]] = lambda keys: ()
+
+
+def update_incidents(
+    store: AlertStore, occasion: Occasion, signals: Iterable[Signal], heard: Collection[Level]
+) -> int:
+    """Only levels in `heard` have a route. Returns how many old alerts had to make room."""
+    by_key = {_key(occasion, signal): signal for signal in signals}
+    with store.database.writing() as connection:
+        incidents = store.open_incidents(connection)
+        by_key = _ended(occasion, incidents, by_key) | by_key
+        changes = {
+            key: change
+            for key, signal in by_key.items()
+            if (change := _change(occasion, signal, incidents.get(key), heard))
+        }
+        # Runs end in any order, and the later result for a node is the one that stands.
+        results = (by_key[key] for key in changes if by_key[key].check in (BUILD, TEST))
+        superseded = occasion.superseded([signal.key for signal in results if signal.key])
+        queue = []
+        for key, (alerts, announced) in changes.items():
+            if by_key[key].check not in (BUILD, TEST) or by_key[key].key not in superseded:
+                incident = Incident(location=occasion.location, announced=announced)
+                store.set_incident(connection, key, incident if announced else None)
+                queue += alerts
+        return store.queue(connection, sorted(queue, key=lambda alert: alert.status))
+
+
+def firing(occasion: Occasion, signal: Signal, level: Level, first: Alert | None = None) -> Alert:
+    now = datetime.now(UTC)
+    return Alert(
+        id=str(uuid.uuid4()),
+        incident=first.incident if first else str(uuid.uuid4()),
+        status="firing",
+        level=level,
+        scope=occasion.scope,
+        check=signal.check,
+        node=signal.node,
+        name=signal.name,
+        summary=signal.summary,
+        command=signal.command,
+        run_id=occasion.run_id,
+        origin=occasion.origin,
+        opened_at=first.opened_at if first else now,
+        at=now,
+    )
+
+
+def _key(occasion: Occasion, signal: Signal) -> str:
+    # A run that can't start doesn't know its warehouse.
+    return RUN if signal.key is None else digest(occasion.location, signal.key, signal.check)
+
+
+def _change(
+    occasion: Occasion, signal: Signal, incident: Incident | None, heard: Collection[Level]
+) -> tuple[list[Alert], tuple[Alert, ...]] | None:
+    """The alerts to send, and what then stands announced. None if nothing changes."""
+    if signal.state == "unknown":
+        return None
+    before = incident.announced if incident else ()
+    # A warning stands through an error, so that its route hears of the real recovery.
+    standing = [alert for alert in before if signal.state in ("error", alert.level)]
+    ending = {"status": "resolved", "command": None}
+    alerts = [
+        firing(occasion, signal, alert.level, alert).model_copy(update=ending)
+        for alert in before
+        if alert not in standing
+    ]
+    level = signal.state
+    if level != "fine" and level in heard and all(alert.level != level for alert in standing):
+        standing.append(firing(occasion, signal, level, before[0] if before else None))
+        alerts.append(standing[-1])
+    return (alerts, tuple(standing)) if alerts else None
+
+
+def _ended(
+    occasion: Occasion, incidents: dict[str, Incident], signalled: Collection[str]
+) -> dict[str, Signal]:
+    """Signals for incidents whose node or check is gone, which nothing else would end."""
+    silent = {
+        key: incident.announced[0]
+        for key, incident in incidents.items()
+        if key not in signalled and key != RUN and incident.location == occasion.location
+    }
+    if occasion.project is None or not silent:
+        return {}
+    present = {node.public_id for node in occasion.project.nodes.values()}
+    ended = {}
+    for key, alert in silent.items():
+        if alert.node not in present:
+            summary = f"{alert.name} is no longer in the project"
+        elif occasion.judges_all and alert.check not in (BUILD, TEST):
+            summary = f"{alert.check} no longer applies to {alert.name}"
+        else:
+            continue
+        ended[key] = Signal(alert.check, "fine", summary, alert.name, node=alert.node)
+    return ended

@@ -1,0 +1,88 @@
+"""What a run's results and the health findings say about each thing that can go wrong."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from ods_engine.alerts import wording
+from ods_engine.health.checks import Subjects
+from ods_engine.health.judging import Configured
+from ods_engine.planning.assessment import record_key
+from ods_engine.project.graph import Node, Project
+from ods_engine.results.events import CheckFinished, NodeFinished, RunEvent
+from ods_engine.results.health import HealthFinding
+from ods_engine.settings import Settings
+
+#: `unknown` neither opens an incident nor ends one.
+State = Literal["error", "warning", "fine", "unknown"]
+RUN, BUILD, TEST = "run", "build", "test"
+_BUILD_STATES: dict[str, State] = {"error": "error", "success": "fine", "reused": "fine"}
+_TEST_STATES: dict[str, State] = {
+    "fail": "error",
+    "error": "error",
+    "warn": "warning",
+    "pass": "fine",
+}
+
+
+class Signal(NamedTuple):
+    check: str
+    state: State
+    summary: str
+    name: str
+    command: str | None = None
+    #: The node's public id and its record key. None for a whole run.
+    node: str | None = None
+    key: str | None = None
+
+
+def result_signals(project: Project, events: Sequence[RunEvent]) -> Iterator[Signal]:
+    """Nothing for a skipped node: that is its cause's incident."""
+    finished = [event for event in events if isinstance(event, NodeFinished)]
+    skipped = {event.node for event in finished if event.stats.status == "skipped"}
+    for event in events:
+        if isinstance(event, NodeFinished) and (state := _BUILD_STATES.get(event.stats.status)):
+            text = wording.node_result(project, event, skipped)
+            command = wording.run_command(event.run_id)
+            yield _about(project, project.nodes[event.node], BUILD, state, text, command)
+        elif isinstance(event, CheckFinished) and (state := _TEST_STATES.get(event.result.status)):
+            text = wording.test_result(project, event.result, skipped)
+            command = wording.run_command(event.run_id)
+            yield _about(project, project.nodes[event.node], TEST, state, text, command)
+
+
+def run_signal(problem: str | None, command: str | None) -> Signal:
+    """For a failure that is no node's, such as a warehouse that can't be reached."""
+    if problem is None:
+        return Signal(RUN, "fine", "runs work again", "the run")
+    return Signal(RUN, "error", f"the run failed: {problem}", "the run", command)
+
+
+def finding_signals(
+    subjects: Subjects, checks: Iterable[Configured], findings: Mapping[str, list[HealthFinding]]
+) -> Iterator[Signal]:
+    alerting = {each.check.id for each in checks if each.check.alerts}
+    command = _health_command(subjects.settings)
+    for node in subjects.nodes:
+        for finding in findings[node.id]:
+            if finding.check in alerting:
+                text = f"{subjects.project.label(node)}, {finding.check}: {finding.reason}"
+                yield _about(subjects.project, node, finding.check, _state(finding), text, command)
+
+
+def _state(finding: HealthFinding) -> State:
+    if finding.status == "unknown":
+        return "unknown"
+    if finding.status != "fail" or finding.severity == "info":
+        return "fine"
+    return "error" if finding.severity == "error" else "warning"
+
+
+def _health_command(settings: Settings) -> str:
+    return wording.command("health check", target=settings.target, environment=settings.environment)
+
+
+def _about(
+    project: Project, node: Node, check: str, state: State, summary: str, command: str
+) -> Signal:
+    name, key = project.label(node), record_key(project, node)
+    return Signal(check, state, summary, name, command, node.public_id, key)

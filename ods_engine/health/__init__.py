@@ -1,0 +1,1 @@
+"""Health checks, and the measurements that runs keep for them."""

@@ -1,0 +1,101 @@
+"""Checks of a node's last build and its tests."""
+
+from ods_engine.health.checks import Subjects, Verdict, moment
+from ods_engine.planning.assessment import Assessment
+from ods_engine.project.graph import Node
+from ods_engine.runs.artifacts import compiled_renderings
+
+_NO_RUN = Verdict("unknown", "no run is recorded for this scope")
+_NAMES_SHOWN = 3
+
+
+def built(subjects: Subjects, node: Node) -> Verdict | None:
+    if node.kind == "source":
+        return None
+    record = subjects.record(node)
+    if record is None:
+        return Verdict("unknown", "ODS has never built it")
+    if record.status != "built":
+        return Verdict("unknown", "its last build didn't succeed", {"run_id": record.run_id})
+    evidence = {"run_id": record.run_id, "built_at": record.at}
+    return Verdict("pass", f"built in run {record.run_id[:8]} at {moment(record.at)}", evidence)
+
+
+def last_run_failed(subjects: Subjects, node: Node) -> Verdict:
+    last_run = subjects.last_run
+    if last_run is None:
+        return _NO_RUN
+    record = subjects.record(node) if node.kind != "source" else None
+    if record is not None and record.status != "built":
+        evidence = {"run_id": record.run_id, "at": record.at}
+        if record.status == "failed":
+            return Verdict("fail", f"it failed in run {record.run_id[:8]}", evidence)
+        reason = f"run {record.run_id[:8]} is still building it, or was killed"
+        return Verdict("unknown", reason, evidence)
+    for test in subjects.tests(node):
+        result = subjects.record(test)
+        if result and result.check and result.check.status in ("fail", "error"):
+            reason = f"the test {subjects.project.label(test)} failed in run {result.run_id[:8]}"
+            return Verdict("fail", reason, {"run_id": result.run_id, "test": test.public_id})
+    evidence = {"run_id": last_run.run_id, "last_run_command": last_run.command}
+    return Verdict("pass", "no failure of it stands", evidence)
+
+
+def last_run_skipped(subjects: Subjects, node: Node) -> Verdict:
+    if subjects.last_run is None:
+        return _NO_RUN
+    mark = subjects.watch.skipped.get(subjects.key(node))
+    if mark is None:
+        return Verdict("pass", "the last run that selected it didn't skip it")
+    reason = f"run {mark.run_id[:8]} skipped it: {mark.note or 'something upstream failed'}"
+    return Verdict("fail", reason, {"run_id": mark.run_id, "at": mark.at})
+
+
+def tests_required(subjects: Subjects, node: Node) -> Verdict:
+    count = len(subjects.tests(node))
+    if not count:
+        return Verdict("fail", "no test reads it", {"tests": 0})
+    return Verdict("pass", "a test reads it", {"tests": count})
+
+
+def tests_passed(subjects: Subjects, node: Node) -> Verdict | None:
+    tests, desk = subjects.tests(node), subjects.desk
+    if desk is None:
+        return None
+    if not tests:
+        return Verdict("skipped", "it has no tests", {"tests": 0})
+    renderings = compiled_renderings(tests)
+    flaws = {
+        test: flaw
+        for test in tests
+        if (flaw := _flaw(subjects, node, desk.planner.assess(test, renderings.get(test.id))))
+    }
+    if not flaws:
+        return Verdict("pass", "its tests passed on its current build", {"tests": len(tests)})
+    told = [f"{subjects.project.label(test)} {flaw}" for test, flaw in flaws.items()]
+    more = f", and {len(told) - _NAMES_SHOWN} more" if len(told) > _NAMES_SHOWN else ""
+    evidence = {"tests": len(tests), "not_passed": " ".join(test.public_id for test in flaws)}
+    only_warned = set(flaws.values()) == {"warned"}
+    return Verdict("fail", ", ".join(told[:_NAMES_SHOWN]) + more, evidence, is_mild=only_warned)
+
+
+def _flaw(subjects: Subjects, node: Node, test: Assessment) -> str | None:
+    result, build = test.facts.record, subjects.record(node)
+    if result is None or result.check is None:
+        return "has no result"
+    if result.check.status != "pass":
+        return "warned" if result.check.status == "warn" else "failed"
+    if not test.builds:
+        return None
+    # It would run again, which it also does when only the clock or an unseen source has moved.
+    if result.fingerprint is not None:
+        now, then = test.facts.code.fingerprint, result.fingerprint
+        changed, undecided = now.compare(then)
+        if changed or any(
+            now.components[name].template != then.components[name].template for name in undecided
+        ):
+            return "has changed since it passed"
+    # A unit test runs before its model.
+    if build is not None and build.at > result.at and build.run_id != result.run_id:
+        return "hasn't run on this build"
+    return None

@@ -1,0 +1,64 @@
+"""How old a source's data is, against dbt's `warn_after` and `error_after`. Pure."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from ods_engine.planning.policies import format_duration, parse_duration
+from ods_engine.project.artifacts import Freshness
+from ods_engine.project.graph import Node, loaded_at
+from ods_engine.store.measurements import SourceState
+
+#: The load time of a source in which no row has one. dbt calls that stale.
+NEVER = datetime(1, 1, 2, tzinfo=UTC)
+
+
+class LastLoad(NamedTuple):
+    """As of `seen_at`, the newest load lay between these. They are equal if the source says."""
+
+    earliest: datetime | None
+    latest: datetime
+    seen_at: datetime
+
+    @property
+    def least_age_secs(self) -> float:
+        return (self.seen_at - self.latest).total_seconds()
+
+    @property
+    def in_words(self) -> str:
+        if self.latest <= NEVER:
+            return "has no row with a load time"
+        return f"had not been loaded for {span(self.least_age_secs)}"
+
+
+def thresholds(source: Node) -> dict[str, int]:
+    """Seconds by name, `warn_after` first. Empty for a source that sets neither."""
+    config = source.raw.get("freshness") or {}
+    limits = {name: parse_duration(config.get(name)) for name in ("warn_after", "error_after")}
+    return {name: secs for name, secs in limits.items() if secs >= 0}
+
+
+def last_load(source: Node, state: SourceState | None, file: Freshness | None) -> LastLoad | None:
+    """The newest of what runs saw and what `dbt source freshness` wrote."""
+    known = []
+    if file is not None and (stamp := file.loaded_at.get(source.id)):
+        known.append(LastLoad(stamp, stamp, file.measured_at))
+    if state is not None and state.loaded_at and state.loaded_at_seen:
+        known.append(LastLoad(state.loaded_at, state.loaded_at, state.loaded_at_seen))
+    elif state is not None and state.version is not None:
+        # Where rows carry their own time, a change needn't have brought a newer one.
+        earliest = None if loaded_at(source) else state.earlier_look_at
+        if not known or state.first_seen_at > known[0].seen_at:
+            return LastLoad(earliest, state.first_seen_at, state.seen_at)
+    return max(known, key=lambda load: load.seen_at, default=None)
+
+
+def passed_threshold(source: Node, load: LastLoad) -> str | None:
+    """The gravest threshold that the source was certainly past when it was seen."""
+    passed = [name for name, secs in thresholds(source).items() if load.least_age_secs > secs]
+    return passed[-1] if passed else None
+
+
+def span(secs: float) -> str:
+    """To the two largest units, such as `3d4h`."""
+    unit = 3600 if secs >= 86400 else 60 if secs >= 3600 else 1
+    return format_duration(max(0, int(secs // unit * unit)))

@@ -1,0 +1,143 @@
+"""Where a run meets the health checks and alerts. Nothing here raises."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+from ods_engine.errors import OdsError
+from ods_engine.health import looking
+from ods_engine.health.keeping import Ended, Look, conclude
+from ods_engine.results.events import NodeFinished, RunEvent
+from ods_engine.results.run import RunReport
+from ods_engine.store.measurements import Measurements, Watch
+from ods_engine.store.runs import RunRow
+from ods_engine.warehouses.probes import Connection
+
+if TYPE_CHECKING:
+    from ods_engine.offline.desk import Desk
+    from ods_engine.runs.context import RunContext
+    from ods_engine.runs.workspace import Workspace
+
+_log = logging.getLogger(__name__)
+
+
+class HealthTap:
+    def __init__(self, context: "RunContext") -> None:
+        #: By id, the nodes and tests that must not run because a source is stale, with why.
+        self.held: Mapping[str, str] = {}
+        self._context = context
+        self._has_alerts = bool(context.settings.config.under("alerts"))
+        self._seen: tuple[Workspace, Connection, Watch] | None = None
+        self._looks: dict[str, Look] = {}
+        self._null_rates: Mapping[str, tuple[str, Mapping[str, float]]] = {}
+
+    def look(self, workspace: "Workspace", connection: Connection) -> None:
+        """After the sources have been measured, and before anything is built."""
+        context = self._context
+        holds = context.settings.option("health.hold_stale_sources", False)
+        if context.invocation.is_dry and not holds:
+            return
+        with _harmless() as warnings:
+            self._seen = (workspace, connection, Watch())
+            if context.database is not None and workspace.source_versions:
+                self._seen = (workspace, connection, self._measurements(workspace).watch())
+            self._looks = looking.look_at_sources(
+                *self._seen, is_wanted_now=holds or self._has_alerts
+            )
+            if holds:
+                self.held = looking.held_back(workspace, self._seen[2], self._looks)
+        self._warn(warnings)
+
+    def count_nulls(self) -> None:
+        """After the last node, while dbt can still be asked."""
+        context = self._context
+        is_wanted = context.settings.config.under("health.null_rates")
+        if not is_wanted or self._seen is None or context.is_cancelled():
+            return
+        workspace, connection, _ = self._seen
+        with _harmless() as warnings:
+            versions = {each.source: each.version for each in workspace.source_versions} | {
+                event.node: event.data_version
+                for event in context.journal
+                if isinstance(event, NodeFinished) and event.stats.status in ("success", "reused")
+            }
+            watch = self._measurements(workspace).watch()
+            self._null_rates = looking.count_nulls(workspace, connection, watch, versions)
+        self._warn(warnings)
+
+    def finish(self, ending: RunReport | BaseException | None) -> list[str]:
+        """After the leases are given up. Returns warnings."""
+        context = self._context
+        if context.invocation.is_dry:
+            return []
+        with _harmless() as warnings:
+            if isinstance(ending, RunReport) and self._seen is not None:
+                warnings += self._conclude(self._seen[0], ending)
+            elif self._has_alerts and not context.is_cancelled():
+                from ods_engine.alerts.after_run import alert_unplanned  # Most runs never need it.
+
+                origin = context.invocation.options.origin
+                warnings += alert_unplanned(context.settings, ending, context.run_id, origin)
+        return warnings
+
+    def _conclude(self, workspace: "Workspace", report: RunReport) -> list[str]:
+        context = self._context
+        assert context.database and workspace.records
+        built = workspace.project.in_order(report.record.advanced if report.record else ())
+        counts = {str(node.key): looking.row_count(workspace, node) for node in built}
+        run = RunRow(
+            run_id=context.run_id,
+            project=workspace.project.name,
+            scope=context.scope,
+            command=context.invocation.command,
+            started_at=context.started_at,
+            location=workspace.target.target.location_digest,
+            origin=context.invocation.options.origin,
+            outcome=report.outcome,
+        )
+        # The run has closed its database, which only dropped the connections.
+        with closing(context.database) as database:
+            ended = Ended(
+                context.settings,
+                database,
+                workspace.project,
+                workspace.records,
+                run,
+                context.journal,
+                self._looks,
+                {key: count for key, count in counts.items() if count is not None},
+                self._null_rates,
+                self.held,
+            )
+            return conclude(ended, report.problem)
+
+    def _measurements(self, workspace: "Workspace") -> Measurements:
+        assert self._context.database is not None
+        location = workspace.target.target.location_digest
+        return Measurements(self._context.database, self._context.scope, location)
+
+    def _warn(self, warnings: list[str]) -> None:
+        for warning in warnings:
+            self._context.warn(warning)
+
+
+def conclude_recorded(desk: "Desk", run: RunRow, events: Sequence[RunEvent]) -> list[str]:
+    """For a run of plain dbt that has just been recorded. Returns warnings."""
+    assert desk.database and desk.records
+    with _harmless() as warnings:
+        ended = Ended(desk.settings, desk.database, desk.project, desk.records, run, events)
+        warnings += conclude(ended, "dbt reported a failure" if run.outcome == "failed" else None)
+    return warnings
+
+
+@contextmanager
+def _harmless() -> Iterator[list[str]]:
+    """Turns whatever the block raises into one more warning in the list that it yields."""
+    warnings: list[str] = []
+    try:
+        yield warnings
+    except Exception as error:
+        _log.debug("the health fault came from here", exc_info=True)
+        why = error.message if isinstance(error, OdsError) else f"{type(error).__name__} in ODS"
+        warnings.append(f"health measurements and alerts may be incomplete: {why}")

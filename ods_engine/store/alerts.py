@@ -1,0 +1,104 @@
+"""Open incidents, and the alerts that have not been delivered yet."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Literal
+
+import sqlalchemy as sa
+
+from ods_engine.planning.records import Stored
+from ods_engine.results.base import RunOrigin
+from ods_engine.store.database import Database
+from ods_engine.store.tables import alerts, incidents
+
+ALERTS_KEPT = 5000
+#: Longer than a sender can take, so a claim lapses only when its process died.
+CLAIM_SECS = 30
+Level = Literal["error", "warning"]
+_column = alerts.c
+
+
+class Alert(Stored):
+    """One entry of a webhook's plain JSON."""
+
+    #: The same if it is delivered twice.
+    id: str
+    #: Shared by an alert, its escalation and its recovery.
+    incident: str
+    status: Literal["firing", "resolved"]
+    level: Level
+    scope: str
+    #: `run`, `build`, `test`, or the id of a health check.
+    check: str
+    #: dbt's id, or a test's handle. None for a whole run.
+    node: str | None
+    name: str
+    summary: str
+    command: str | None
+    run_id: str | None
+    origin: RunOrigin | None
+    opened_at: datetime
+    at: datetime
+
+
+class Incident(Stored):
+    location: str
+    #: What was announced: a warning, an error, or a warning and then an error.
+    announced: tuple[Alert, ...]
+
+
+class AlertStore:
+    def __init__(self, database: Database, scope: str) -> None:
+        self.database = database
+        self._scope = scope
+        self._ours = _column.scope == scope
+
+    def open_incidents(self, connection: sa.Connection) -> dict[str, Incident]:
+        query = sa.select(incidents.c.key, incidents.c.doc).filter_by(scope=self._scope)
+        rows = connection.execute(query)
+        return {row.key: self.database.decode(Incident, row.doc) for row in rows}
+
+    def set_incident(self, connection: sa.Connection, key: str, incident: Incident | None) -> None:
+        row = {"scope": self._scope, "key": key}
+        connection.execute(incidents.delete().filter_by(**row))
+        if incident is not None:
+            connection.execute(incidents.insert(), row | {"doc": incident.model_dump_json()})
+
+    def queue(self, connection: sa.Connection, batch: Sequence[Alert]) -> int:
+        """Returns how many of the oldest had to go."""
+        if not batch:
+            return 0
+        row = {"scope": self._scope, "claimed_until": 0}
+        rows = [row | {"level": alert.level, "doc": alert.model_dump_json()} for alert in batch]
+        connection.execute(alerts.insert(), rows)
+        # Each level has its own room, so that unheard warnings never push out an error.
+        dropped = 0
+        for level in {alert.level for alert in batch}:
+            same = (self._ours, _column.level == level)
+            newest = sa.select(_column.id).where(*same).order_by(_column.id.desc())
+            too_old = alerts.delete().where(*same, _column.id.not_in(newest.limit(ALERTS_KEPT)))
+            dropped += connection.execute(too_old).rowcount
+        return dropped
+
+    def waiting(self, levels: Collection[Level]) -> int:
+        query = sa.select(sa.func.count()).where(self._ours, _column.level.in_(levels))
+        with self.database.reading() as connection:
+            return connection.scalar(query) or 0
+
+    def claim(self, levels: Collection[Level], limit: int) -> dict[int, Alert]:
+        """The oldest alerts. None while another sender has some, or a recovery could overtake."""
+        query = sa.select(alerts).where(self._ours, _column.level.in_(levels))
+        with self.database.writing() as connection:
+            now = self.database.now(connection)
+            rows = connection.execute(query.order_by(_column.id).limit(limit)).all()
+            if any(row.claimed_until > now for row in rows):
+                return {}
+            claimed = {row.id: self.database.decode(Alert, row.doc) for row in rows}
+            update = alerts.update().where(_column.id.in_(claimed))
+            connection.execute(update.values(claimed_until=now + CLAIM_SECS))
+        return claimed
+
+    def settle(self, ids: Collection[int], *, is_delivered: bool) -> None:
+        change = alerts.delete() if is_delivered else alerts.update().values(claimed_until=0)
+        with self.database.writing() as connection:
+            connection.execute(change.where(_column.id.in_(ids)))

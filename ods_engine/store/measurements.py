@@ -1,0 +1,109 @@
+"""What runs measured, for the health checks. Nothing that plans a build reads it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from ods_engine.planning.records import Stored
+from ods_engine.store.database import Database
+from ods_engine.store.tables import measurements, watches
+
+POINTS_KEPT = 1000
+_KEYS_PER_QUERY = 5000
+_column = measurements.c
+
+
+class Point(NamedTuple):
+    """One build of a node, or one move of a source. Times are Unix time."""
+
+    at: float
+    row_count: int | None = None
+    build_ms: int | None = None
+    #: For a source: its own load time, or else `at`.
+    loaded_at: float | None = None
+    null_rates: Mapping[str, float] | None = None
+
+
+class SourceState(Stored):
+    version: str | None
+    #: The last look that showed this state, the first one, and the one before that.
+    seen_at: datetime
+    first_seen_at: datetime
+    earlier_look_at: datetime | None = None
+    #: From its `loaded_at_field` or `loaded_at_query`, and when that was last known to hold.
+    loaded_at: datetime | None = None
+    loaded_at_seen: datetime | None = None
+
+
+class Mark(Stored):
+    at: datetime
+    run_id: str
+    note: str | None = None
+
+
+class Watch(Stored):
+    """The latest facts, by record key. One document, so that an idle run writes one row."""
+
+    sources: dict[str, SourceState] = {}
+    #: Nodes that the last run to select them skipped. The note says why.
+    skipped: dict[str, Mark] = {}
+    #: For nodes with a deadline, the last run that built or reused them.
+    current: dict[str, Mark] = {}
+    #: For nodes with watched columns. The note stands for what was counted.
+    counted: dict[str, Mark] = {}
+
+
+class Measurements:
+    def __init__(self, database: Database, scope: str, location: str) -> None:
+        self._database = database
+        self._place = {"scope": scope, "location": location}
+
+    def watch(self) -> Watch:
+        with self._database.reading() as connection:
+            return self.read_watch(connection)
+
+    def read_watch(self, connection: sa.Connection) -> Watch:
+        doc = connection.scalar(sa.select(watches.c.doc).filter_by(**self._place))
+        return Watch() if doc is None else self._database.decode(Watch, doc)
+
+    def write_watch(self, connection: sa.Connection, watch: Watch) -> None:
+        doc = {"doc": watch.model_dump_json(exclude_defaults=True)}
+        if not connection.execute(watches.update().filter_by(**self._place), doc).rowcount:
+            connection.execute(watches.insert(), self._place | doc)
+
+    def add(self, connection: sa.Connection, points: Mapping[str, Point]) -> None:
+        if not points:
+            return
+        location = self._place["location"]
+        rows = [
+            point._asdict()
+            | {"location": location, "key": key}
+            | {"null_rates": json.dumps(point.null_rates) if point.null_rates else None}
+            for key, point in points.items()
+        ]
+        connection.execute(measurements.insert(), rows)
+        in_series = (_column.location == location, _column.key == sa.bindparam("series"))
+        newest = sa.select(_column.id).where(*in_series).order_by(_column.id.desc())
+        too_old = newest.offset(POINTS_KEPT).limit(1).correlate(None).scalar_subquery()
+        connection.execute(
+            measurements.delete().where(*in_series, _column.id <= too_old),
+            [{"series": key} for key in points],
+        )
+
+    def series(self, keys: Collection[str]) -> dict[str, list[Point]]:
+        """Oldest first."""
+        found = defaultdict(list)
+        keys = list(keys)
+        query = sa.select(_column.key, *(_column[name] for name in Point._fields))
+        query = query.where(_column.location == self._place["location"]).order_by(_column.at)
+        with self._database.reading() as connection:
+            for start in range(0, len(keys), _KEYS_PER_QUERY):
+                some = query.where(_column.key.in_(keys[start : start + _KEYS_PER_QUERY]))
+                for key, *figures, rates in connection.execute(some):
+                    null_rates = json.loads(str(rates)) if rates else None
+                    found[str(key)].append(Point._make((*figures, null_rates)))
+        return dict(found)

@@ -1,6 +1,6 @@
 """How often `row_count` catches a halved or doubled volume, and how often it cries wolf.
 
-    python benchmarks/anomalies.py [--series 1000] [--seed 1]
+    python benchmarks/anomalies.py [--series 500] [--seed 1]
 
 The series are synthetic. Each has its own size, trend, weekly rhythm, noise and length, with a
 few bad and missing points in its past. Its last point is judged as drawn, halved and doubled.
@@ -85,7 +85,7 @@ def measure(family: Family, series: int, seed: int) -> tuple[float, float, float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--series", type=int, default=1000)
+    parser.add_argument("--series", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     print("| Series | Halved, caught | Doubled, caught | False alarms |\n|---|---|---|---|")

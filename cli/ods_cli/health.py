@@ -76,6 +76,9 @@ def _view(report: HealthReport) -> View:
         [(node.name, each.check, each.reason) for node, each in noted if each.status == "fail"],
         "For information",
     )
+    if undecided := sum(each.status == "unknown" for _, each in noted):
+        count = words.count(undecided, "unknown finding")
+        yield Line(f"Left out of the nodes' health: {count} at info, as when history is too short.")
     if not report.last_run_known:
         yield Line("No run is recorded for this scope; `ods state build` makes one.")
     counts = sorted(report.counts.items(), key=lambda item: list(_TONES).index(item[0]))

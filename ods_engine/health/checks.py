@@ -83,7 +83,7 @@ class Subjects:
 
     @cached_property
     def _measurements(self) -> Measurements | None:
-        return Measurements(self.database, self.scope, self.location) if self.database else None
+        return Measurements(self.database, self.location) if self.database else None
 
     @cached_property
     def _series(self) -> dict[str, list[Point]]:

@@ -86,7 +86,7 @@ def next_state(state: SourceState | None, look: Look) -> SourceState:
 
 def _keep(ended: Ended) -> set[str]:
     """Returns the keys that got a point."""
-    measurements = Measurements(ended.database, ended.run.scope, ended.run.location)
+    measurements = Measurements(ended.database, ended.run.location)
     finished = [event for event in ended.events if isinstance(event, NodeFinished)]
     now = datetime.now(UTC)
     with ended.database.writing() as connection:

@@ -115,7 +115,7 @@ class HealthTap:
     def _measurements(self, workspace: "Workspace") -> Measurements:
         assert self._context.database is not None
         location = workspace.target.target.location_digest
-        return Measurements(self._context.database, self._context.scope, location)
+        return Measurements(self._context.database, location)
 
     def _warn(self, warnings: list[str]) -> None:
         for warning in warnings:

@@ -58,27 +58,30 @@ class Watch(Stored):
 
 
 class Measurements:
-    def __init__(self, database: Database, scope: str, location: str) -> None:
+    """Like records, they follow the warehouse and the relation, whatever the scope."""
+
+    def __init__(self, database: Database, location: str) -> None:
         self._database = database
-        self._place = {"scope": scope, "location": location}
+        self._location = location
 
     def watch(self) -> Watch:
         with self._database.reading() as connection:
             return self.read_watch(connection)
 
     def read_watch(self, connection: sa.Connection) -> Watch:
-        doc = connection.scalar(sa.select(watches.c.doc).filter_by(**self._place))
+        doc = connection.scalar(sa.select(watches.c.doc).filter_by(location=self._location))
         return Watch() if doc is None else self._database.decode(Watch, doc)
 
     def write_watch(self, connection: sa.Connection, watch: Watch) -> None:
         doc = {"doc": watch.model_dump_json(exclude_defaults=True)}
-        if not connection.execute(watches.update().filter_by(**self._place), doc).rowcount:
-            connection.execute(watches.insert(), self._place | doc)
+        ours = watches.update().filter_by(location=self._location)
+        if not connection.execute(ours, doc).rowcount:
+            connection.execute(watches.insert(), {"location": self._location} | doc)
 
     def add(self, connection: sa.Connection, points: Mapping[str, Point]) -> None:
         if not points:
             return
-        location = self._place["location"]
+        location = self._location
         rows = [
             point._asdict()
             | {"location": location, "key": key}
@@ -99,7 +102,7 @@ class Measurements:
         found = defaultdict(list)
         keys = list(keys)
         query = sa.select(_column.key, *(_column[name] for name in Point._fields))
-        query = query.where(_column.location == self._place["location"]).order_by(_column.at)
+        query = query.where(_column.location == self._location).order_by(_column.at)
         with self._database.reading() as connection:
             for start in range(0, len(keys), _KEYS_PER_QUERY):
                 some = query.where(_column.key.in_(keys[start : start + _KEYS_PER_QUERY]))

@@ -1,0 +1,216 @@
+"""Incidents and their delivery, with a real store and a real server, and no dbt."""
+
+import logging
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from ods_engine import Engine, OdsError
+from ods_engine.alerts import sending
+from ods_engine.alerts.incidents import Occasion, update_incidents
+from ods_engine.alerts.signals import Signal
+from ods_engine.config import load_config
+from ods_engine.settings import resolve_settings
+from ods_engine.store import alerts
+from ods_engine.store.database import Address, Database
+from tests.alerts.webhook import ROUTES, TOKEN, receiving
+
+OCCASION = Occasion("demo/prod", "here")
+
+
+def signal(state, name="orders"):
+    return Signal("build", state, f"{name} is {state}", name, None, f"model.demo.{name}", name)
+
+
+@pytest.fixture
+def receiver():
+    with receiving() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def database(tmp_path):
+    with closing(Database.open(Address.parse("state.db", tmp_path))) as database:
+        yield database
+
+
+@pytest.fixture
+def announce(tmp_path, receiver, database):
+    def announce(*signals, config=ROUTES, store=database, occasion=OCCASION, **variables):
+        if not (tmp_path / "ods.toml").exists():
+            (tmp_path / "ods.toml").write_text(config)
+        env = receiver.env | variables
+        settings = resolve_settings({}, tmp_path, load_config(tmp_path, env), env)
+        return sending.announce(settings, store, occasion, signals)
+
+    return announce
+
+
+@pytest.mark.parametrize(
+    ("states", "paged", "quiet"),
+    [
+        ("fine unknown fine", "", ""),
+        ("error error unknown error fine fine", "firing resolved", ""),
+        ("warning warning fine", "", "[warning] [resolved]"),
+        ("warning error warning fine", "firing resolved", "[warning] [resolved]"),
+        ("error warning fine", "firing resolved", "[warning] [resolved]"),
+        ("error fine error", "firing resolved firing", ""),
+    ],
+)
+def test_each_route_hears_once_of_an_incident_and_once_of_its_end(
+    announce, receiver, states, paged, quiet
+):
+    for state in states.split():
+        assert announce(signal(state)) == []
+    heard = receiver.take()
+    assert [alert["status"] for alert in heard.pages] == paged.split()
+    assert [line.split()[0] for line in heard.quiet.splitlines()] == quiet.split()
+
+
+def test_a_warning_never_pages(announce, receiver):
+    announce(signal("warning"), signal("error", "b"), config=ROUTES.split("[alerts.warnings]")[0])
+    assert receiver.take().paged == [("firing", "build", "b")]
+
+
+def test_errors_take_the_quiet_route_if_they_have_none(announce, receiver):
+    announce(signal("error"), config=ROUTES[ROUTES.index("[alerts.warnings]") :])
+    assert receiver.take().quiet == "[error] demo/prod: orders is error"
+
+
+@pytest.mark.parametrize("status", [302, 404, 429, 500])
+def test_refused_alerts_wait_and_keep_their_order(announce, receiver, status):
+    receiver.behaviour = status
+    announce(signal("error"))
+    (warning,) = announce(signal("fine"))
+    assert f"2 alerts didn't reach alerts.errors (it answered {status})" in warning
+    receiver.behaviour = 200
+    assert announce() == []
+    assert [alert["status"] for alert in receiver.take().pages] == ["firing", "resolved"]
+
+
+def test_a_passing_fault_is_tried_again_at_once(announce, receiver):
+    receiver.script = [503]
+    assert announce(signal("error")) == []
+    assert len(receiver.take().pages) == 1
+
+
+def test_webhooks_that_hang_are_given_up_and_tried_again(announce, receiver, monkeypatch):
+    assert sending.WAIT_SECS < 5
+    receiver.behaviour = "hang"
+    with monkeypatch.context() as patch:
+        patch.setattr(sending, "_REQUEST_SECS", 0.3)
+        warnings = announce(signal("error"), signal("warning", "b"))
+    assert ["didn't answer in time" in warning for warning in warnings] == [True, True]
+    receiver.behaviour = 200
+    assert announce() == []
+    assert sorted(route for route, _ in receiver.take().posts) == ["pager", "quiet"]
+
+
+def test_a_run_stops_waiting_for_a_sender_that_no_timeout_ends(receiver, monkeypatch):
+    monkeypatch.setattr(sending, "WAIT_SECS", 0.05)
+    route = sending._Route(None, "errors", ("error",))
+    problems = sending._side_by_side([route], lambda *_: receiver.closing.wait())
+    assert problems == [(route, "it didn't answer in time")]
+
+
+@pytest.mark.parametrize(
+    ("url", "says"),
+    [
+        ("", "PAGER_URL is unset or empty"),
+        (f"hooks/{TOKEN}", "not a working http"),
+        (f"file:///{TOKEN}", "not a working http"),
+        ("http://127.0.0.1:{port}/a b/" + TOKEN, "not a working http"),
+        ("http://127.0.0.1:{port}/" + TOKEN, "ConnectionRefusedError"),
+    ],
+)
+def test_a_bad_url_is_named_by_its_key_alone(announce, receiver, caplog, url, says):
+    caplog.set_level(logging.DEBUG)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        (warning,) = announce(signal("error"), PAGER_URL=url.format(port=deaf.getsockname()[1]))
+    assert says in warning
+    announce()
+    assert len(receiver.take().pages) == 1
+    assert TOKEN not in warning + caplog.text
+
+
+def test_a_login_in_the_url_becomes_basic_authentication(announce, receiver):
+    announce(signal("error"), PAGER_URL=receiver.env["PAGER_URL"].replace("//", "//me:p%40ss@"))
+    assert receiver.authorization == "Basic bWU6cEBzcw=="
+
+
+def test_a_name_stays_text_in_slack(announce, receiver):
+    announce(signal("warning", "<!channel> &\n[resolved]"))
+    assert receiver.take().quiet == (
+        "[warning] demo/prod: &lt;!channel&gt; &amp; [resolved] is warning"
+    )
+
+
+def test_a_storm_comes_in_a_few_posts(announce, receiver):
+    announce(*(signal("error", f"m{index}") for index in range(60)))
+    assert [len(body["alerts"]) for _, body in receiver.take().posts] == [25, 25, 10]
+
+
+def test_the_queue_is_bounded_and_says_so(announce, receiver, monkeypatch):
+    monkeypatch.setattr(alerts, "ALERTS_KEPT", 2)
+    warnings = announce(signal("error"), *(signal("warning", name) for name in "abc"))
+    assert warnings == ["too many alerts wait, so the oldest 1 had to go"]
+    assert len(receiver.take().pages) == 1
+
+
+def test_a_result_that_a_later_run_has_replaced_opens_nothing(announce, receiver):
+    late = Occasion("demo/prod", "here", superseded=lambda keys: {"orders"})
+    announce(signal("error"), signal("error", "b"), occasion=late)
+    assert receiver.take().paged == [("firing", "build", "b")]
+
+
+def test_the_claim_of_a_sender_that_died_lapses(announce, receiver, database, monkeypatch):
+    store = alerts.AlertStore(database, OCCASION.scope)
+    update_incidents(store, OCCASION, [signal("error")], ["error"])
+    assert len(store.claim(["error"], 25)) == 1
+    announce(signal("fine"))
+    assert receiver.take().posts == []
+    later = database.now
+    monkeypatch.setattr(database, "now", lambda connection: later(connection) + alerts.CLAIM_SECS)
+    announce()
+    assert [alert["status"] for alert in receiver.take().pages] == ["firing", "resolved"]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_machines_that_share_a_store_send_each_alert_once(
+    announce, receiver, tmp_path, request, kind
+):
+    url = request.getfixturevalue("postgres_database")().url if kind == "postgres" else "shared.db"
+    address = Address.parse(url, tmp_path)
+    Database.open(address).close()
+    announce()
+
+    def machine(index, state):
+        with closing(Database(address)) as store:
+            return announce(signal(state), signal(state, f"own{index}"), store=store)
+
+    for state, status in (("error", "firing"), ("fine", "resolved")):
+        with ThreadPoolExecutor(6) as pool:
+            assert list(pool.map(machine, range(6), [state] * 6)) == [[]] * 6
+        names = ["orders", *(f"own{index}" for index in range(6))]
+        assert receiver.take().paged == [(status, "build", name) for name in names]
+
+
+def test_a_run_whose_store_is_damaged_still_pages(tmp_path, receiver):
+    (tmp_path / "ods.toml").write_text(ROUTES)
+    (tmp_path / "dbt_project.yml").write_text("name: demo")
+    (tmp_path / "state.db").write_text("not a database, though long enough to be looked at" * 9)
+    with pytest.raises(OdsError):
+        Engine(tmp_path, state_db="state.db", env=receiver.env).run().result()
+    (alert,) = receiver.take().pages
+    assert "ODS-E0405" in alert["summary"]
+
+
+def test_a_webhook_in_plain_text_is_refused(tmp_path):
+    (tmp_path / "ods.toml").write_text(f'alerts.errors.webhook = "https://example.com/{TOKEN}"')
+    with pytest.raises(OdsError) as raised:
+        load_config(tmp_path, {})
+    assert raised.value.code == "ODS-E0103"
+    assert TOKEN not in str(raised.value)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     )
     from ods_engine.results.export import ExportReport
     from ods_engine.results.failures import FailureExplanation, FailureReport
+    from ods_engine.results.health import HealthReport
     from ods_engine.results.history import (
         BackupReport,
         DiffReport,
@@ -86,6 +87,7 @@ __all__ = [
     "FailureReport",
     "FlushReport",
     "GraphReport",
+    "HealthReport",
     "HistoryReport",
     "ImpactReport",
     "Lineage",
@@ -138,6 +140,7 @@ _MODULES = (
     "results.events",
     "results.history",
     "results.export",
+    "results.health",
     "results.openlineage",
     "results.lineage",
     "runs.stream",

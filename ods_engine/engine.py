@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ods_engine.results.events import RunEvent
     from ods_engine.results.export import ExportReport
     from ods_engine.results.failures import FailureReport
+    from ods_engine.results.health import HealthReport
     from ods_engine.results.history import (
         BackupReport,
         DiffReport,
@@ -304,10 +305,27 @@ class Engine:
             return history.journal(runs, run_id)[1]
 
     def savings(self, since: datetime | None = None, limit: int = 20) -> SavingsReport:
-        from ods_engine.offline import history
+        from ods_engine.offline import savings
 
         with self._runs() as runs:
-            return history.savings(self._settings, runs, self._scope(), since, limit)
+            return savings.report(self._settings, runs, self._scope(), since, limit)
+
+    def check_health(
+        self, *, strict: bool = False, record: bool = True, sources: AnyPath = None
+    ) -> HealthReport:
+        """From the artifacts and the store. `record` keeps the report, and sends any alerts."""
+        from ods_engine.health.checking import check_health
+
+        with self._desk(None, sources) as desk:
+            return check_health(desk, strict=strict, record=record)
+
+    def health_records(self, limit: int = 20) -> list[HealthReport]:
+        """The reports that `check_health` kept, newest first."""
+        from ods_engine.offline.desk import existing_store
+        from ods_engine.store.health_records import kept_records
+
+        with existing_store(self._settings) as database:
+            return kept_records(database, self._scope(), limit) if database else []
 
     def flush_lineage(self, *, everything: bool = False) -> FlushReport:
         """Sends the OpenLineage events that wait in the store.

@@ -31,6 +31,8 @@ class ErrorCode(StrEnum):
     STORE_DAMAGED = "ODS-E0405"
     EXPORT_UNWRITABLE = "ODS-E0406"
     DOCTOR_FAILED = "ODS-E0501"
+    HEALTH_FAILED = "ODS-E0701"
+    HEALTH_UNRECORDED = "ODS-E0702"
 
 
 _STATUS_BY_CODE = {
@@ -40,6 +42,7 @@ _STATUS_BY_CODE = {
     ErrorCode.CONFIG_INVALID: ExitStatus.CONFIG,
     ErrorCode.PLAINTEXT_SECRET: ExitStatus.CONFIG,
     ErrorCode.UNKNOWN_PROFILE: ExitStatus.CONFIG,
+    ErrorCode.HEALTH_FAILED: ExitStatus.CHECK_FAILED,
 }
 
 

@@ -24,11 +24,11 @@ _LAZY = {
     "state": Lazy("ods_cli.state:state", "Build only what needs building, and explain why."),
     "lineage": Lazy("ods_cli.lineage:lineage", "Trace columns, and the impact of a change."),
     "doctor": Lazy("ods_cli.doctor:doctor", "Check that ODS can work here."),
+    "health": Lazy("ods_cli.health:health", "Check that builds, tests and sources are sound."),
     "config": Lazy("ods_cli.config:config", "Inspect the configuration."),
     "completions": Lazy("ods_cli.completions:completions", "Print a shell completion script."),
 }
 _PLANNED = {
-    "health": "Run health checks on the project.",
     "erd": "Draw entity-relationship diagrams.",
     "usage": "Show how models and columns are used.",
     "ci": "Review the impact of a change in CI.",

@@ -8,7 +8,7 @@ from ods_engine.health.checks import Subjects
 from ods_engine.health.judging import Configured
 from ods_engine.planning.assessment import record_key
 from ods_engine.project.graph import Node, Project
-from ods_engine.results.events import CheckFinished, NodeFinished, RunEvent
+from ods_engine.results.events import CheckFinished, FailureExplained, NodeFinished, RunEvent
 from ods_engine.results.health import HealthFinding
 from ods_engine.settings import Settings
 
@@ -39,9 +39,10 @@ def result_signals(project: Project, events: Sequence[RunEvent]) -> Iterator[Sig
     """Nothing for a skipped node: that is its cause's incident."""
     finished = [event for event in events if isinstance(event, NodeFinished)]
     skipped = {event.node for event in finished if event.stats.status == "skipped"}
+    explained = {e.failure.node: e.failure for e in events if isinstance(e, FailureExplained)}
     for event in events:
         if isinstance(event, NodeFinished) and (state := _BUILD_STATES.get(event.stats.status)):
-            text = wording.node_result(project, event, skipped)
+            text = wording.node_result(project, event, skipped, explained.get(event.node))
             command = wording.run_command(event.run_id)
             yield _about(project, project.nodes[event.node], BUILD, state, text, command)
         elif isinstance(event, CheckFinished) and (state := _TEST_STATES.get(event.result.status)):

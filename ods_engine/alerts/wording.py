@@ -3,25 +3,30 @@
 import shlex
 from collections.abc import Collection, Iterable, Sequence
 
-import networkx as nx
-
 from ods_engine.project.graph import Project
 from ods_engine.results.events import NodeFinished
+from ods_engine.results.failures import FailureExplanation
 from ods_engine.results.run import CheckRun, ErrorSummary
 from ods_engine.store.alerts import Alert
+from ods_engine.wording import listed
 
 _NAMES_SHOWN = 3
 
 
-def failure(name: str, error: ErrorSummary | None) -> str:
+def failure(name: str, error: ErrorSummary | None, why: FailureExplanation | None = None) -> str:
     """Why a node or a test ended in an error, in one line."""
-    return f"{name} failed: {error.message if error else 'dbt gave no message'}"
+    said = error.message if error else "dbt gave no message"
+    if why is None or why.confidence == "not_recognised":
+        return f"{name} failed: {said}"
+    return f"{why.summary} dbt said: {said}"
 
 
-def node_result(project: Project, event: NodeFinished, skipped: Collection[str]) -> str:
+def node_result(
+    project: Project, event: NodeFinished, skipped: Collection[str], why: FailureExplanation | None
+) -> str:
     if event.stats.status != "error":
         return f"{event.name} is built again"
-    return failure(event.name, event.stats.error) + _blocked(project, [event.node], skipped)
+    return failure(event.name, event.stats.error, why) + _blocked(project, [event.node], skipped)
 
 
 def test_result(project: Project, result: CheckRun, skipped: Collection[str]) -> str:
@@ -64,8 +69,5 @@ def _footer(alert: Alert) -> list[str]:
 
 
 def _blocked(project: Project, causes: Iterable[str], skipped: Collection[str]) -> str:
-    roots = [cause for cause in causes if cause in project.graph] if skipped else []
-    below = (each for layer in nx.bfs_layers(project.graph, roots) for each in layer)
-    names = [project.label(project.nodes[each]) for each in below if each in skipped]
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return f"; skipped: {', '.join(names[:_NAMES_SHOWN])}{more}" if names else ""
+    below = project.in_order(project.descendants(causes).intersection(skipped)) if skipped else []
+    return f"; skipped: {listed([project.label(n) for n in below], _NAMES_SHOWN)}" if below else ""

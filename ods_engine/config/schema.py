@@ -1,5 +1,6 @@
 """Every configuration key and its type. Defaults belong to the code that reads a key."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainValidator
@@ -25,6 +26,12 @@ def _known_version(version: int) -> int:
     return version
 
 
+def _time_of_day(value: Any) -> str:
+    if isinstance(value, str) and re.fullmatch(r"([01]?[0-9]|2[0-3]):[0-5][0-9]", value):
+        return value.zfill(5)
+    raise ValueError('should be a time of day in quotes, such as "07:30"')
+
+
 def _without_nul(text: str) -> str:
     if "\0" in text:
         raise ValueError("should hold no NUL character")
@@ -33,6 +40,7 @@ def _without_nul(text: str) -> str:
 
 Text = Annotated[str, Field(min_length=1), AfterValidator(_without_nul)]
 Count = Annotated[int, Field(ge=0)]
+TimeOfDay = Annotated[str, PlainValidator(_time_of_day)]
 
 
 class Section(BaseModel):
@@ -99,9 +107,41 @@ class HealthCheck(Section):
     exclude: HealthSelector | None = None
 
 
+class RegisteredCheck(HealthCheck):
+    timeout_secs: Annotated[int, Field(ge=1, le=3600)] | None = None
+
+
+class Deadline(Section):
+    select: HealthSelector
+    by: TimeOfDay
+    after: TimeOfDay | None = None
+    timezone: Text | None = None
+    days: list[Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]] | None = None
+
+
+class NullRates(Section):
+    select: HealthSelector
+    columns: Annotated[list[Text], Field(min_length=1)]
+
+
 class Health(Section):
     unknown_counts_as: Literal["unknown", "warning"] | None = None
+    min_history_days: Count | None = None
+    hold_stale_sources: bool | None = None
     builtin: dict[str, HealthCheck] | None = None
+    registered: dict[str, RegisteredCheck] | None = None
+    deadlines: dict[str, Deadline] | None = None
+    null_rates: dict[str, NullRates] | None = None
+
+
+class AlertRoute(Section):
+    webhook: Annotated[Any, PlainValidator(_secret)]
+    format: Literal["json", "slack"] | None = None
+
+
+class Alerts(Section):
+    errors: AlertRoute | None = None
+    warnings: AlertRoute | None = None
 
 
 class Policy(Section):
@@ -131,5 +171,6 @@ class Document(Section):
     state: State | None = None
     openlineage: OpenLineage | None = None
     health: Health | None = None
+    alerts: Alerts | None = None
     policy: Policy | None = None
     providers: dict[str, Provider] | None = None

@@ -11,7 +11,7 @@ from ods_engine.errors import ErrorCode, OdsError
 _HINT = 'put the value in an environment variable, and write { secret = "env:NAME" }'
 _CREDENTIAL_KEY = re.compile(
     r"(?:token|password|passwd|passphrase|secret|credentials?|connectionstring"
-    r"|(?:api|access|account|private|secret|digest)key|dsn)$"
+    r"|(?:api|access|account|private|secret|digest)key|dsn|webhook)$"
 )
 # `host:5432/` is a port; anything else between a colon and an at sign is a password.
 _URL_WITH_PASSWORD = re.compile(

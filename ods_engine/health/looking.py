@@ -6,8 +6,6 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-import networkx as nx
-
 from ods_engine.digests import digest
 from ods_engine.health.freshness import NEVER, last_load, passed_threshold, span, thresholds
 from ods_engine.health.keeping import Look, next_state
@@ -67,7 +65,7 @@ def held_back(workspace: "Workspace", watch: Watch, looks: dict[str, Look]) -> d
     project = workspace.project
     held: dict[str, str] = {}
     for source, why in _stale_sources(workspace, watch, looks):
-        below = nx.descendants(project.graph, source.id)
+        below = project.descendants([source.id])
         # The source's own tests still run: they may say what is wrong with it.
         readers = [
             node.id

@@ -28,6 +28,7 @@ class HealthTap:
         self.held: Mapping[str, str] = {}
         self._context = context
         self._has_alerts = bool(context.settings.config.under("alerts"))
+        self.counts_nulls = bool(context.settings.config.under("health.null_rates"))
         self._seen: tuple[Workspace, Connection, Watch] | None = None
         self._looks: dict[str, Look] = {}
         self._null_rates: Mapping[str, tuple[str, Mapping[str, float]]] = {}
@@ -52,8 +53,7 @@ class HealthTap:
     def count_nulls(self) -> None:
         """After the last node, while dbt can still be asked."""
         context = self._context
-        is_wanted = context.settings.config.under("health.null_rates")
-        if not is_wanted or self._seen is None or context.is_cancelled():
+        if not self.counts_nulls or self._seen is None or context.is_cancelled():
             return
         workspace, connection, _ = self._seen
         with _harmless() as warnings:

@@ -1,7 +1,6 @@
-"""What the store remembers: snapshots, a node's builds, a run's journal, and savings."""
+"""What the store remembers: snapshots, a node's builds and a run's journal."""
 
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from itertools import groupby
 
 from ods_engine.errors import ErrorCode, OdsError
@@ -11,11 +10,9 @@ from ods_engine.offline.origins import summaries
 from ods_engine.planning.records import NodeRecord
 from ods_engine.project.artifacts import parse_time
 from ods_engine.project.graph import Project
-from ods_engine.results.base import Savings
 from ods_engine.results.events import RunEvent
 from ods_engine.results.history import (
     Change,
-    Cost,
     Diff,
     DiffReport,
     HistoryReport,
@@ -23,8 +20,6 @@ from ods_engine.results.history import (
     NodeEvent,
     NodeHistoryReport,
     RunHistoryReport,
-    RunSavings,
-    SavingsReport,
     SnapshotStats,
     SnapshotSummary,
 )
@@ -141,45 +136,6 @@ def diff_project(desk: Desk, first: int | None) -> DiffReport:
     ]
     diff = _diff(before, now, changed)
     return DiffReport(scope=desk.scope, from_snapshot=base, to_snapshot=None, diff=diff)
-
-
-def savings(
-    settings: Settings, runs: Runs | None, scope: str, since: datetime | None, limit: int
-) -> SavingsReport:
-    since = since.replace(tzinfo=UTC) if since and since.tzinfo is None else since
-    rate = settings.option("state.cost.rate_per_hour")
-
-    def cost_of(milliseconds: int) -> float:
-        return round(float(rate) * milliseconds / 3_600_000, 6)
-
-    rows = [
-        RunSavings(
-            run_id=run.run_id,
-            finished_at=run.finished_at,
-            outcome=run.outcome,
-            cost=None if rate is None else cost_of(run.savings.avoided_ms),
-            **dict(run.savings),
-        )
-        for run in (runs.in_scope(scope) if runs else [])
-        if run.savings and run.outcome and run.finished_at and run.command != "test"
-        if since is None or run.finished_at >= since
-    ]
-    counted = [name for name in Savings.model_fields if name != "timed_by"]
-    totals = Savings(
-        timed_by=sorted({run_id for row in rows for run_id in row.timed_by}),
-        **{name: sum(getattr(row, name) for row in rows) for name in counted},
-    )
-    unit = settings.option("state.cost.unit")
-    return SavingsReport(
-        state_db=settings.store.display,
-        scope=scope,
-        run_count=len(rows),
-        runs=rows[:limit],
-        totals=totals,
-        cost=None
-        if rate is None
-        else Cost(total=cost_of(totals.avoided_ms), rate_per_hour=rate, unit=unit),
-    )
 
 
 def _snapshot_stats(run: RunRow | None) -> SnapshotStats | None:

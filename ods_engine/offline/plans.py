@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from ods_engine.offline.desk import Desk
+from ods_engine.offline.savings import savings_of
 from ods_engine.planning.assessment import Assessment
-from ods_engine.planning.entries import make_plan, plan_entry, savings_of
+from ods_engine.planning.entries import make_plan, plan_entry
 from ods_engine.planning.policies import format_duration, policy_for, uses_dbt_state
 from ods_engine.project.graph import Node, Project, loaded_at
 from ods_engine.project.selection import exact_selector, select_offline

@@ -9,6 +9,7 @@ from pathlib import Path
 from ods_engine.dbt.invocation import parse_vars
 from ods_engine.dbt.redaction import Redactor
 from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.health.tap import conclude_recorded
 from ods_engine.offline.desk import Desk, artifact_project
 from ods_engine.offline.origins import aware
 from ods_engine.offline.profiles import Profile, read_profile
@@ -88,6 +89,7 @@ def record(settings: Settings, request: Request) -> RecordReport:
         snapshot, written = _write(desk, database, run, row, redactor, Retention.of(settings))
         if events:
             Runs(database).append(row.run_id, 0, events)
+        warnings += conclude_recorded(desk, row, events)
     if request.openlineage:
         from ods_engine.openlineage.recorded import send_recorded  # Slow to import.
 

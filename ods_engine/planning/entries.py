@@ -7,8 +7,7 @@ from ods_engine.planning.planner import Planner
 from ods_engine.planning.records import Version
 from ods_engine.planning.world import SETTINGS, UNTRACKED, VOLATILE, is_relation
 from ods_engine.project.graph import Node
-from ods_engine.results.base import Savings
-from ods_engine.results.plan import Action, Evidence, Exactness, Plan, PlanEntry, Reason, ReasonCode
+from ods_engine.results.plan import Evidence, Exactness, Plan, PlanEntry, Reason, ReasonCode
 
 _EXACTNESS: dict[str, Exactness] = {
     "build": "exact",
@@ -64,20 +63,6 @@ def make_plan(planner: Planner, entries: Iterable[PlanEntry], based_on: int | No
         checked=planner.world.checked,
         entries=[entry for entry in entries if entry.kind not in ("test", "unit_test")],
         checks=[entry for entry in entries if entry.kind in ("test", "unit_test")],
-    )
-
-
-def savings_of(assessments: Iterable[Assessment]) -> Savings:
-    nodes = [each for each in assessments if not each.node.is_test]
-    reused = [each.facts.record for each in nodes if not each.builds]
-    timed = [record for record in reused if record and record.build_ms is not None]
-    return Savings(
-        reused=len(reused),
-        built=sum(each.decision.action is Action.BUILD for each in nodes),
-        timed=len(timed),
-        untimed=len(reused) - len(timed),
-        avoided_ms=sum(record.build_ms or 0 for record in timed),
-        timed_by=sorted({record.run_id for record in timed}),
     )
 
 

@@ -62,7 +62,7 @@ class RunOrigin(Result):
 
 
 class Savings(Result):
-    """An estimate: the sum of the last measured build time of each reused node."""
+    """An estimate: the sum of the last measured time of each node and test that didn't run."""
 
     reused: int = 0
     built: int = 0
@@ -70,3 +70,8 @@ class Savings(Result):
     untimed: int = 0
     avoided_ms: int = 0
     timed_by: list[str] = []
+    cloned: int = 0
+    tests_reused: int = 0
+    #: Parts of `avoided_ms`. A clone saves its build, less the time that the copy took.
+    clones_avoided_ms: int = 0
+    tests_avoided_ms: int = 0

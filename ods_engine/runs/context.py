@@ -11,6 +11,7 @@ from ods_engine.dbt.invocation import Invocation, usage_error
 from ods_engine.dbt.redaction import Redactor
 from ods_engine.dbt.target import TARGET_PROBE, TargetFacts, read_target
 from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.health.tap import HealthTap
 from ods_engine.openlineage.tap import LineageTap
 from ods_engine.project.settings import load_settings
 from ods_engine.results.events import DbtOutput, Notice, Planned, RunEvent
@@ -48,6 +49,7 @@ class RunContext:
             wait_secs = self.settings.option("state.lease_wait_secs", DEFAULT_LEASE_WAIT_SECS)
         self.lease_wait_secs: int = wait_secs
         self.lineage = LineageTap(self.is_cancelled)
+        self.health = HealthTap(self)
         self._deliver = deliver
         self._cancelled = False
         self._dbt_is_exiting = False

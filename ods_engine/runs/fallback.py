@@ -47,6 +47,7 @@ def run_plain(context: RunContext, program: Path) -> Ending:
         ending.error = f"dbt compile failed: {compile_error}"
     if not invocation.is_dry and not context.is_cancelled():
         _build(dbt, ledger, ending)
+        context.health.count_nulls()
     return ending
 
 
@@ -120,7 +121,8 @@ def _compiled_with_other_vars(context: RunContext) -> bool:
 
 def _build(dbt: PlainDbt, ledger: Ledger, ending: Ending) -> None:
     workspace, context = ledger.workspace, ledger.context
-    building = [each for each in ledger.decisions.values() if each.builds]
+    held = context.health.held
+    building = [a for a in ledger.decisions.values() if a.builds and a.node.id not in held]
     run_results = _invoke(dbt, ledger, ending, building) if building else None
     results = run_results.results if run_results else {}
     ran = _project_that_ran(workspace, run_results) if run_results else None
@@ -138,7 +140,7 @@ def _build(dbt: PlainDbt, ledger: Ledger, ending: Ending) -> None:
     written = workspace.planner.inputs.written_by_hooks
     hooked = {key for each in building for key in written(each.facts.code) - {each.node.key}}
     for node in workspace.nodes:
-        if node.id not in ledger.started:
+        if not ledger.decisions[node.id].builds:
             ledger.reuse(ledger.decisions[node.id])
         elif result := results.get(node.id):
             is_known = ran is not None and _update_facts(ledger, node, ran, results)

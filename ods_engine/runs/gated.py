@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import closing
 from dataclasses import replace
 
@@ -133,18 +133,26 @@ class _Conversation:
         return not self._context.invocation.is_dry and not _is_idle(assessments)
 
     def _act_on(self, assessments: Forecast) -> None:
-        """dbt is answered first, so that it works while the reused nodes are written up."""
+        """dbt is answered first where it can be, so that it works while reuses are written up."""
+        health, ledger = self._context.health, self._ledger
         if self._context.invocation.is_dry:
-            assessments, settled = dry_run(self._worker, self._ending, assessments), set()
+            ledger.announce(dry_run(self._worker, self._ending, assessments))
             self._worker.stop()
-        elif _is_idle(assessments):
-            settled = set(assessments)
-            self._worker.stop()
-        else:
+        elif not _is_idle(assessments):
             settled = out_of_reach(self._workspace.planner, assessments)
             self._go(settled)
+            self._settle(assessments, settled)
+        elif health.counts_nulls:
+            self._settle(assessments, assessments)
+            health.count_nulls()
+            self._worker.stop()
+        else:
+            self._worker.stop()
+            self._settle(assessments, assessments)
+
+    def _settle(self, assessments: Forecast, ids: Container[str]) -> None:
         self._ledger.announce(assessments)
-        self._ledger.reuse_all([each for each in assessments.values() if each.node.id in settled])
+        self._ledger.reuse_all([each for each in assessments.values() if each.node.id in ids])
 
     def _go(self, settled: set[str]) -> None:
         workspace = self._workspace
@@ -188,7 +196,9 @@ class _Conversation:
                 # Its inputs may be others now, so it needs its lease again.
                 self._prepare(question, deadline)
                 return
-        if assessment.builds or assessment.runs_only_hooks:
+        if assessment.builds and node.id in context.health.held:
+            self._worker.reply(question, action="skip", status="skipped", message="held back")
+        elif assessment.builds or assessment.runs_only_hooks:
             self._ledger.decisions[node.id] = assessment
             stale = [node, *self._project.real_parents(node)] if self._has_company else []
             refresh = [each.id for each in stale if each.is_buildable and each.relation]
@@ -328,6 +338,7 @@ class _Conversation:
         if views and not self._context.is_cancelled():
             self._workspace.observer.after_build([], also=views)
             self._ending.note_dropped(views)
+        self._context.health.count_nulls()
         self._worker.reply(question)
 
     def _end(self, message: Message) -> Ending:

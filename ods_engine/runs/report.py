@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
-from ods_engine.planning.entries import savings_of
+from ods_engine.offline.savings import savings_of
 from ods_engine.planning.start_time import built_for_start_time
 from ods_engine.project.graph import Node
 from ods_engine.results.events import RunFinished
@@ -95,9 +95,7 @@ def close_run(ending: Ending) -> RunReport:
     run = ledger.run.model_copy(update={"finished_at": datetime.now(UTC)})
     stats = run_stats(run, context.journal)
     outcome, problem = _verdict(ending, stats)
-    # A node that dbt skipped saved nothing, whatever the forecast said of it.
-    skipped = {node.node for node in stats.nodes if node.stats.status == "skipped"}
-    savings = savings_of(each for each in ledger.decisions.values() if each.node.id not in skipped)
+    savings = savings_of(ledger.decisions.values(), stats)
     run = run.model_copy(update={"outcome": outcome, "savings": savings, "totals": stats.totals})
     report = RunReport(
         run_id=context.run_id,

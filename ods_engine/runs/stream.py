@@ -84,14 +84,14 @@ class Run:
         except BaseException as error:
             self._ending = error
         finally:
-            self._finish_lineage()
+            self._finish_side_channels()
             self._done.set()
             self._events.put(None)
 
-    def _finish_lineage(self) -> None:
+    def _finish_side_channels(self) -> None:
         """After the leases are given up, so that a slow backend keeps no other run waiting."""
         context, ending = self._context, self._ending
-        warnings = context.lineage.finish(ending)
+        warnings = [*context.health.finish(ending), *context.lineage.finish(ending)]
         for warning in warnings:
             context.notice(warning, "warning")
         if warnings and isinstance(ending, RunReport):

@@ -44,6 +44,7 @@ class Workspace:
         self.context = context
         self.project = project
         self.target = target
+        self._connection = connection
         settings, invocation, database = context.settings, context.invocation, context.database
         options = invocation.options
         selected = set(selected)
@@ -140,6 +141,7 @@ class Workspace:
             built_elsewhere=dict.fromkeys(elsewhere, "another warehouse"),
         )
         self.source_versions = [self._source_version(source) for source in sources]
+        context.health.look(self, self._connection)
 
     def fingerprinter(self) -> Fingerprinter:
         return new_fingerprinter(self.context, self.project, self.key, self.target_digest)

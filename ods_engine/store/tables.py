@@ -124,6 +124,60 @@ outbox = Table(
     sqlite_autoincrement=True,
 )
 
+#: The series that health baselines rest on, bounded for each record key. Times are Unix time.
+measurements = Table(
+    "ods_measurements",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    Column("location", Text, nullable=False),
+    Column("key", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("row_count", BigInteger),
+    Column("build_ms", BigInteger),
+    Column("loaded_at", Double),
+    Column("null_rates", Text),
+    Index("ods_measurements_by_key", "location", "key", "id"),
+    sqlite_autoincrement=True,
+)
+
+#: What runs last saw of sources, and which nodes they skipped.
+watches = Table(
+    "ods_watches",
+    metadata,
+    Column("location", Text, primary_key=True),
+    Column("doc", Text, nullable=False),
+)
+
+health_records = Table(
+    "ods_health_records",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    Column("scope", Text, nullable=False),
+    Column("doc", Text, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+#: Incidents that are open.
+incidents = Table(
+    "ods_incidents",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("doc", Text, nullable=False),
+)
+
+#: Alerts that have not been delivered.
+alerts = Table(
+    "ods_alerts",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    Column("scope", Text, nullable=False),
+    Column("level", Text, nullable=False),
+    Column("claimed_until", Double, nullable=False),
+    Column("doc", Text, nullable=False),
+    sqlite_autoincrement=True,
+)
+
 #: One row per live run. Its id is the fencing token of all the run's leases.
 holders = Table(
     "ods_holders",

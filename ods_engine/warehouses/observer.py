@@ -114,6 +114,12 @@ class Observer:
             return None
         return self._tables.hash_columns(entry, columns)
 
+    def listed_rows(self, name: TableName) -> int | None:
+        """A table's row count, where the catalog's is exact."""
+        entry = self._inquiry.entries.get(name)
+        is_exact = isinstance(self._inquiry.warehouse, Snowflake | BigQuery)
+        return entry.estimated_rows if entry and entry.is_versioned and is_exact else None
+
     def _look_up(self, names: Collection[TableName]) -> set[TableName]:
         lookup = Lookup(self._inquiry, names, is_busy=self.is_busy)
         return lookup.finish(self._inquiry.connection.ask(lookup.probes))

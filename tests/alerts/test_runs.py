@@ -10,7 +10,6 @@ import pytest
 
 from ods_engine import Engine, OdsError, RunOptions
 from tests.alerts.webhook import ROUTES, TOKEN, receiving
-from tests.differential.starting import warm_dbt_running
 from tests.support.commands import run_dbt, run_ods
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
@@ -76,11 +75,11 @@ def week(tmp_path_factory):
     outputs = {"dev": warehouse.dbt_output(), "copy": warehouse.dbt_output() | {"schema": "copy"}}
     write_files(root, {"profiles.yml": {"demo": {"target": "dev", "outputs": outputs}}})
     steps = SimpleNamespace(root=root)
-    with receiving() as receiver, warm_dbt_running() as dbt:
+    with receiving() as receiver:
         env = receiver.env | {"WORD": SECRETS["env"]}
 
         def engine(**options):
-            return Engine(root, dbt=dbt.program, env=os.environ | env, **options)
+            return Engine(root, dbt=warm_dbt.program, env=os.environ | env, **options)
 
         def build():
             try:
@@ -166,7 +165,9 @@ def test_a_webhook_that_is_down_only_warns_and_gets_its_alerts_later(week):
 
 def test_an_alert_gives_the_cause_what_it_blocked_and_a_command(week):
     (alert,) = (alert for alert in week.late.pages if alert["name"] == "by_var")
-    assert alert["summary"].startswith("by_var failed: Conversion Error: Could not convert string")
+    cause, _, said = alert["summary"].partition(" dbt said: ")
+    assert cause.startswith("by_var failed: ") and "type" in cause
+    assert said.startswith("Conversion Error: Could not convert string")
     assert alert["summary"].endswith("; skipped: below")
     assert alert["command"] == f"ods state history --run {week.broken.report.run_id}"
 

@@ -12,12 +12,10 @@ from ods_cli.frame.plain import render_plain
 from ods_cli.state.live import draw
 from ods_cli.state.progress import Progress, Tally
 from ods_cli.state.views import words
-from ods_cli.state.views.history import savings_view
 from ods_cli.state.views.plan import explain_view, plan_summary
 from ods_cli.state.views.run import run_view
 from ods_engine.results import events
 from ods_engine.results.base import Savings
-from ods_engine.results.history import SavingsReport
 from ods_engine.results.plan import ExplainReport, Explanation, Plan, PlanEntry
 from ods_engine.results.run import CheckRun, NodeRun, RunReport
 
@@ -171,19 +169,6 @@ def test_a_very_long_chain_of_causes_is_shown_to_its_root(mode):
         last_build=None,
     )
     assert "because code_changed" in RENDERERS[mode](explain_view(report))
-
-
-def test_savings_with_a_cost():
-    figures = {"reused": 2, "built": 1, "timed": 2, "avoided_ms": 1_800_000}
-    run = figures | {"run_id": "r1", "finished_at": NOW, "outcome": "succeeded", "cost": 2}
-    cost = {"total": 2, "rate_per_hour": 4, "unit": "USD"}
-    report = SavingsReport(
-        state_db="s", scope="p/dev", run_count=5, runs=[run], totals=figures, cost=cost
-    )
-    text = render_plain(savings_view(report))
-    assert "r1\t2026-03-04T05:06:07Z\tsucceeded\t2\t1\t~30m00s\t2.00\n" in text
-    assert "runs: 5 (the newest 1 are listed)\n" in text
-    assert "cost avoided: ~2.00 USD (estimate, at 4 USD per hour of build time)\n" in text
 
 
 def test_run_ids_are_short_only_for_people():

@@ -9,6 +9,7 @@ from ods_cli.frame import Command, Output, Raw, combine, open_engine, state_db_o
 from ods_cli.state.options import limit_option, recorded_state_options, sources_option
 from ods_cli.state.views import history as views
 from ods_cli.state.views import upkeep
+from ods_cli.state.views.savings import savings_view
 from ods_engine.errors import ErrorCode, ExitStatus, OdsError
 
 # These commands read no sources, but scripts pass one set of options to every command.
@@ -79,7 +80,7 @@ def _parse_time(_: click.Context, __: click.Parameter, text: str | None) -> date
 def savings(since: datetime | None, limit: int) -> Output:
     """Estimate the build time that reuse has saved."""
     report = open_engine().savings(since, limit)
-    return Output(report, views.savings_view(report))
+    return Output(report, savings_view(report))
 
 
 @click.command(cls=Command)

@@ -1,4 +1,4 @@
-"""What the store remembers: snapshots, builds, runs, differences and savings."""
+"""What the store remembers: snapshots, builds, runs and differences."""
 
 from __future__ import annotations
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
         NodeEvent,
         NodeHistoryReport,
         RunHistoryReport,
-        SavingsReport,
         SnapshotSummary,
     )
     from ods_engine.results.run import RecordReport
@@ -131,45 +130,6 @@ def diff_view(report: DiffReport) -> View:
         ),
     ]
     yield Table(["node", "difference", "what changed"], rows) if rows else Line("Nothing changed.")
-
-
-def savings_view(report: SavingsReport) -> View:
-    yield Title(f"What reuse saved in {report.scope}")
-    if not report.run_count:
-        yield Line("No runs are recorded for this period.")
-        return
-    cost = report.cost
-    yield Table(
-        ["run", "finished", "outcome", "reused", "built", "saved", *([cost.unit] if cost else [])],
-        [
-            (
-                words.run_id(run.run_id),
-                words.moment(run.finished_at),
-                words.outcome(run.outcome),
-                run.reused,
-                run.built,
-                words.avoided(run) if run.reused else "none",
-                *([None if run.cost is None else _amount(run.cost)] if cost else []),
-            )
-            for run in report.runs
-        ],
-    )
-    listed = len(report.runs)
-    yield Fields(
-        {
-            "runs": f"{report.run_count}"
-            + (f" (the newest {listed} are listed)" if listed < report.run_count else ""),
-            "saved": words.saved(report.totals) or "nothing was reused",
-            "cost avoided": f"~{_amount(cost.total)} {cost.unit} (estimate, at "
-            f"{cost.rate_per_hour:g} {cost.unit} per hour of build time)"
-            if cost
-            else None,
-        }
-    )
-
-
-def _amount(amount: float) -> str:
-    return f"{amount:.4f}" if 0 < amount < 0.1 else f"{amount:,.2f}"
 
 
 def record_view(report: RecordReport) -> View:

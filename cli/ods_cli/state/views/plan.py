@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ods_cli.frame import Fields, Line, Styled, Table, Title, Tree, View
 from ods_cli.state.views import words
+from ods_cli.state.views.savings import saved
 
 if TYPE_CHECKING:
     from ods_engine.results.plan import (
@@ -110,7 +111,7 @@ def plan_view(report: PlanReport) -> View:
         {
             "nodes": node_counts(report.plan),
             "tests": check_counts(report.plan),
-            "would save": words.saved(report.savings),
+            "would save": saved(report.savings),
             "compared with": f"{snapshot_name(report.based_on)} in {words.path(report.state_db)}",
             "built in": words.target(report.recorded_target) if report.recorded_target else None,
             "warehouse": None

@@ -11,6 +11,7 @@ from ods_cli.frame.blocks import Cell
 from ods_cli.state.views import words
 from ods_cli.state.views.failures import failures_view, retry_view
 from ods_cli.state.views.plan import check_counts, decisions_table, exceptions_view, node_counts
+from ods_cli.state.views.savings import saved
 
 if TYPE_CHECKING:
     from ods_engine.results.failures import FailureExplanation
@@ -57,7 +58,7 @@ def run_view(report: RunReport, command: str) -> View:
             "missing": _listed(report.missing_relations, "dropped along with a rebuilt parent"),
             "deferred": _listed(report.deferred, "missing here, and read in another target"),
             "rows": rows_written(stats.totals) if stats else None,
-            "would save" if forecast else "saved": words.saved(report.savings),
+            "would save" if forecast else "saved": saved(report.savings),
             "outcome": outcome_line(report.outcome, stats.totals.duration_ms if stats else None),
         }
     )

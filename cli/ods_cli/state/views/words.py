@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from ods_cli.frame.blocks import Abbreviated, Styled
 
 if TYPE_CHECKING:
-    from ods_engine.results.base import Savings, Target
+    from ods_engine.results.base import Target
     from ods_engine.results.plan import Reason
     from ods_engine.results.run import CheckRun, ErrorSummary
 
@@ -123,20 +123,3 @@ def path(location: str) -> str:
 
 def target(where: Target) -> str:
     return f"{where.name} ({where.kind}{f', {where.location}' if where.location else ''})"
-
-
-def avoided(savings: Savings) -> str | None:
-    """The build time that reuse avoided; None when no reused node has a measured time."""
-    if not savings.timed:
-        return None
-    return f"{'at least ' if savings.untimed else ''}~{duration(savings.avoided_ms)}"
-
-
-def saved(savings: Savings) -> str | None:
-    if not savings.reused:
-        return None
-    reused = f"{savings.reused} of {count(savings.reused + savings.built, 'node')} reused"
-    if not savings.timed:
-        return f"no build times are recorded yet ({reused})"
-    untimed = f", {savings.untimed} of them untimed" if savings.untimed else ""
-    return f"{avoided(savings)} of build time (estimate, serial: {reused}{untimed})"

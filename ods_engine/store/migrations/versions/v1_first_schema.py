@@ -78,6 +78,28 @@ def upgrade() -> None:
     )
     op.create_index("ods_outbox_by_subject", "ods_outbox", ["subject"])
     _serial_table(
+        "ods_measurements",
+        "id",
+        *_texts("location", "key"),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("row_count", sa.BigInteger),
+        sa.Column("build_ms", sa.BigInteger),
+        sa.Column("loaded_at", sa.Double),
+        sa.Column("null_rates", sa.Text),
+    )
+    op.create_index("ods_measurements_by_key", "ods_measurements", ["location", "key", "id"])
+    op.create_table("ods_watches", *_texts("location", "doc"), sa.PrimaryKeyConstraint("location"))
+    op.create_table(
+        "ods_incidents", *_texts("scope", "key", "doc"), sa.PrimaryKeyConstraint("scope", "key")
+    )
+    _serial_table("ods_health_records", "id", *_texts("scope", "doc"))
+    _serial_table(
+        "ods_alerts",
+        "id",
+        *_texts("scope", "level", "doc"),
+        sa.Column("claimed_until", sa.Double, nullable=False),
+    )
+    _serial_table(
         "ods_holders",
         "token",
         *_texts("run_id", "host", "processes"),

@@ -68,7 +68,7 @@ def load(warehouse, rows, age):
 
 
 @pytest.fixture(scope="module")
-def week(tmp_path_factory):
+def week(tmp_path_factory, warm_dbt):
     root = tmp_path_factory.mktemp("alerts")
     warehouse = DuckDB(root / "warehouse.duckdb")
     write_project(root, warehouse, FILES, settings={"models": {"+materialized": "table"}})
@@ -95,7 +95,7 @@ def week(tmp_path_factory):
             )
 
         load(warehouse, 4, "1 hour")
-        steps.first = run_ods("state", "build", "--dbt", dbt.program, cwd=root, env=env)
+        steps.first = run_ods("state", "build", "--dbt", warm_dbt.program, cwd=root, env=env)
         steps.first_heard = receiver.take()
         steps.idle = build()
 
@@ -125,7 +125,7 @@ def week(tmp_path_factory):
 
         write_files(root, {"models/below.sql": "select missing"})
         write_files(root, {"tests/one_row.sql": FILES["tests/one_row.sql"] + " and n < 9"})
-        run_dbt("run", "-s", "below", "orders", cwd=root, program=dbt.wrapper, expect=1)
+        run_dbt("run", "-s", "below", "orders", cwd=root, program=warm_dbt.wrapper, expect=1)
         engine().record()
         steps.recorded = receiver.take()
         steps.recorded_health = engine().check_health(record=False)

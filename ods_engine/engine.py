@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ods_engine.config import Config, load_config
 from ods_engine.dbt.invocation import Invocation, parse_vars
 from ods_engine.dbt.worker_process import start_early
-from ods_engine.options import Command, ParentRun, RunOptions
+from ods_engine.options import ORIGIN_VARIABLE, Command, ParentRun, RunOptions
 from ods_engine.settings import resolve_settings
 
 if TYPE_CHECKING:
@@ -98,14 +98,16 @@ class Engine:
 
     def run(self, command: Command = "build", options: RunOptions | None = None) -> Run:
         """Starts the dbt command on what needs it. Iterate over the result for its events."""
-        invocation = Invocation(self._settings, command, options or RunOptions())
+        options = options or RunOptions()
+        if options.origin is None and ORIGIN_VARIABLE in self._settings.env:
+            from ods_engine.offline.origins import origin_from
+
+            options = replace(options, origin=origin_from(self._settings.env))
+        invocation = Invocation(self._settings, command, options)
         worker = start_early(invocation)
         try:
-            from ods_engine.offline.origins import origin_from
             from ods_engine.runs.stream import Run
 
-            origin = invocation.options.origin or origin_from(self._settings.env)
-            invocation.options = replace(invocation.options, origin=origin)
             return Run(invocation, worker)
         except BaseException:
             if worker is not None:

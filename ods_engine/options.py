@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from ods_engine.results.base import RunOrigin
 
 Command = Literal["build", "run", "seed", "snapshot", "test", "compile"]
+#: Holds a `RunOrigin` as JSON, for a run that is given none.
+ORIGIN_VARIABLE = "ODS_ORIGIN"
 
 
 @dataclass(frozen=True, kw_only=True)

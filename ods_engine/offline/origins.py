@@ -5,13 +5,12 @@ from datetime import UTC, datetime
 from typing import get_args
 
 from ods_engine.dbt.invocation import usage_error
+from ods_engine.options import ORIGIN_VARIABLE
 from ods_engine.results.base import RunOrigin
 from ods_engine.results.history import OriginOutcome, RunSummary
 from ods_engine.store.database import Database
 from ods_engine.store.leases import evict_if_dead
 from ods_engine.store.runs import RunRow, Runs
-
-ORIGIN_VARIABLE = "ODS_ORIGIN"
 
 
 def origin_from(env: Mapping[str, str]) -> RunOrigin | None:

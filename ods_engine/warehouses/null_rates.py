@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlglot import exp
 
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import Row
+from ods_engine.warehouses.probes import Row
 
 
 def null_rates_probe(relation: str, columns: Sequence[str], dialect: str, budget: int) -> str:

@@ -17,7 +17,8 @@ from ods_engine.settings import Settings
 from ods_engine.store import tables
 from ods_engine.store.database import Database
 from ods_engine.store.journals import has_journal, readable_events
-from ods_engine.store.runs import JOURNALS_KEPT, RunRow, Runs
+from ods_engine.store.retention import JOURNALS_KEPT
+from ods_engine.store.runs import RunRow, Runs
 
 _OUTCOMES: dict[str, NodeOutcome] = {
     "success": "succeeded",
@@ -127,7 +128,7 @@ def _find_run(settings: Settings, database: Database | None, run_id: str | None)
             found = Runs(database).newest(is_it, has_journal(), limit=1)
     if len(found) == 1:
         return found[0]
-    hint = f"`ods state history` lists runs; the newest {JOURNALS_KEPT} that ran dbt have journals"
+    hint = f"`ods state history` lists runs; the newest {JOURNALS_KEPT} that did work have journals"
     raise OdsError(ErrorCode.STATE_INPUT, problem, hint)
 
 

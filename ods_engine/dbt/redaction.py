@@ -15,10 +15,9 @@ from ods_engine.results.run import ErrorSummary
 
 if TYPE_CHECKING:
     from ods_engine.failures.scrubbing import Scrubber
-    from ods_engine.project.graph import Project
+    from ods_engine.project.graph import Node, Project
 
 _MAX_CHARS = 300
-_MAX_LINE_CHARS = 2000
 _HEADER = re.compile(r"((?:[A-Z][a-z]+ )+Error)(?: in ([\w ]+?) (\S+)(?: \((.*)\))?)?:?")
 _FILE = re.compile(r"Error encountered in (?:.*[/\\])?([\w.-]+)")
 _KIND = re.compile(r"((?:[A-Z][A-Za-z]+ |of )*[A-Za-z]*(?:Error|Exception)):")
@@ -35,13 +34,17 @@ class Redactor:
     ) -> None:
         self._text = ProjectText(project_dir)
         self._known = KnownValues(cli_vars, env, self._text)
+        self._places: set[str] = set()
         self._console = Console(self._known, lambda line: self._scrubber.scrub(line))
         #: The summary behind each text that `line` has returned.
         self.said: dict[str, ErrorSummary] = {}
 
     def learn(self, project: "Project") -> None:
-        """From now on, its tests are named in dbt's output without their arguments."""
+        """From now on, its relations keep their names, and its tests lose their arguments."""
         self._console.project = project
+        self._places.update(
+            part.lower() for node in project.nodes.values() for part in _relation(node)
+        )
 
     def output(self, line: str) -> str:
         """Takes the lines that dbt prints, in their order."""
@@ -68,12 +71,14 @@ class Redactor:
         first = lines[0] if lines else outer_kind or "dbt gave no message"
         if _CONTINUES.search(first) and len(lines) > 1:
             first += " " + lines[1]
-        message = self._scrubber.scrub(self._known.mark(first)[:_MAX_LINE_CHARS])
+        message = self._scrubber.scrub(first)
+        if file and not self._text.has_file(file):
+            file = self._known.hide(file)
         kind = _KIND.match(message)
         return ErrorSummary(
             kind=kind[1] if kind else outer_kind,
             outer_kind=outer_kind if kind else None,
-            message=message[:_MAX_CHARS] + (f" ({self._known.hide(file)})" if file else ""),
+            message=message[:_MAX_CHARS] + (f" ({file})" if file else ""),
             line=int(reported[reported.lastindex or 0]) if reported else None,
         )
 
@@ -86,4 +91,9 @@ class Redactor:
     def _scrubber(self) -> "Scrubber":
         from ods_engine.failures.scrubbing import Scrubber  # Only an error needs it.
 
-        return Scrubber(self._text)
+        return Scrubber(self._text, self._known, self._places)
+
+
+def _relation(node: "Node") -> tuple[str, ...]:
+    """A test's table is named after its arguments."""
+    return () if node.is_test else node.relation or ()

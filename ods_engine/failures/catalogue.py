@@ -12,7 +12,7 @@ from ods_engine.results.run import ErrorSummary
 
 #: In a pattern, a name that may have been removed, and a value that always is.
 _SLOTS = {
-    "<name>": r"(?:\[value removed\]|[\"'`]?(?P<name>[\w.$/-]+)[\"'`]?)",
+    "<name>": r"""(?:\[value removed\]|(?P<name>"[^"]+"|'[^']+'|[\w.$/`-]+))""",
     "<value>": r"(?:\[value removed\]|\S+)",
 }
 
@@ -57,8 +57,12 @@ class Catalogue:
         for pattern in self.patterns:
             is_possible = may_be_warehouse or pattern.source in ("dbt", "python", "ods")
             if is_possible and (found := _compiled(pattern.match).search(error.message)):
-                return Recognised(pattern, found.groupdict().get("name"))
+                name = re.sub("[\"'`]", "", found.groupdict().get("name") or "").rstrip(".")
+                return Recognised(pattern, name or None)
         return None
+
+    def knows(self, message: str) -> bool:
+        return any(_compiled(pattern.match).search(message) for pattern in self.patterns)
 
 
 @cache

@@ -25,15 +25,15 @@ def missing_column(scene: Scene, node: Node, name: str | None) -> Finding:
     column = name.rpartition(".")[2].lower() if name else None
     parents = scene.project.real_parents(node)
     present = {parent.id: _columns_now(scene, parent) for parent in parents}
+    known = {each for columns in present.values() for each in columns}
     losses = [
         _Loss(parent, each, _renamed_to(scene, parent, each))
         for parent in parents
         if (now := present[parent.id])
-        for each in sorted(_once_had(scene, node, parent, column) - now)
+        for each in sorted(_once_had(scene, node, parent, column, known) - now)
     ]
     if losses:
         return _lost(scene, node, losses)
-    known = {each for columns in present.values() for each in columns}
     if column is None or column in known or not known or not all(present.values()):
         return Finding()
     names = listed(scene.label(parent.id) for parent in parents)
@@ -98,15 +98,18 @@ def _columns(record: NodeRecord) -> set[str]:
     return {name.lower() for name, _ in record.columns}
 
 
-def _once_had(scene: Scene, node: Node, parent: Node, column: str | None) -> set[str]:
+def _once_had(
+    scene: Scene, node: Node, parent: Node, column: str | None, offered: set[str]
+) -> set[str]:
     """Of what the node wants, what it read of this parent when it last built, or that it had."""
     good = scene.last_good(node.public_id)
     use = good.flow.uses.get(parent.key or "") if good and good.flow else None
     read = {name.lower() for name in use.columns} if use else set()
     if column is None:
         return {name for name in read if name in node.code.lower()}
-    had = column in read or any(column in _columns(each) for each in scene.results(parent.id))
-    return {column} if had else set()
+    had = any(column in _columns(each) for each in scene.results(parent.id))
+    # If another parent offers it, the node may never have meant this one's.
+    return {column} if column in read or (had and column not in offered) else set()
 
 
 def _renamed_to(scene: Scene, node: Node, column: str, depth: int = 0) -> list[str]:

@@ -12,12 +12,13 @@ from ods_engine.failures.known_values import KnownValues
 if TYPE_CHECKING:
     from ods_engine.project.graph import Project
 
-_MAX_ERROR_CHARS = 2000
 _STAMP = re.compile(r"(?:\d\d:\d\d:\d\d(?:\.\d+)? (?:\[\w+ *\] \[[^\]]*\]:)?)? *")
 #: dbt's account of its progress. It holds only names and counts, and it ends an error.
 _PROGRESS = re.compile(
-    r"(?:Batch )?\d+ of \d+ [A-Z].*\]$|Running with dbt=|Registered adapter: |Found \d+ "
-    r"|Concurrency: |Finished running |Completed (successfully|with )|Done\. PASS="
+    r"(?:Batch )?\d+ of \d+ [A-Z].*\]$|Running with dbt=|Registered adapter: |Done\. PASS="
+    r"|Found (\d+ [a-z ]+, )*\d+ macros?(, \d+ [a-z ]+)*$|Concurrency: \d+ threads \(target="
+    r"|Finished running .*in \d+ hours .* seconds \([\d.]+s\)\.$"
+    r"|Completed (successfully|with \d+ (error|warning).*:)$"
 )
 _ERROR = re.compile(
     r"(?:[A-Z][a-z]+ )+Error\b|Failure in |Encountered an error|Unhandled error|Internal error"
@@ -67,8 +68,7 @@ class Console:
         if _ERROR.match(text):
             self._is_in_error = True
         if self._is_in_error and text and not _FRAME.match(text):
-            marked = self._known.mark(text)[:_MAX_ERROR_CHARS]
-            return self._scrub(self._without_arguments(marked))
+            return self._scrub(self._without_arguments(text))
         return self._without_arguments(self._known.hide(text))
 
     def _redact_json(self, value: Any, is_error: bool, key: str = "") -> Any:

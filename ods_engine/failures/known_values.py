@@ -1,5 +1,6 @@
 """The values that a run was given: its vars, and the environment variables that it can render."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -11,9 +12,11 @@ from ods_engine.failures.project_text import ProjectText
 #: Stands for a removed value while a text is worked on. No punctuation in it can confuse a parser.
 MARK = "\0"
 _SECRET_NAME = re.compile(r"(?i)secret|token|passw|passphrase|credential|_key\b|_dsn\b")
-#: A shorter value of a variable is a switch or a target's name, and a shorter number is a count.
+#: A shorter value of a variable is a switch or a target's name, and one digit is a count.
 _MIN_VARIABLE_CHARS = 6
-_MIN_NUMBER_CHARS = 4
+_MIN_NUMBER_CHARS = 2
+_MAX_NAME_CHARS = 255
+_WORD_PART = re.compile(r"\w*")
 _PLACES = {"HOME", "PWD", "OLDPWD", "TMPDIR", "VIRTUAL_ENV"}
 
 
@@ -29,8 +32,11 @@ class KnownValues:
     def hide(self, text: str) -> str:
         return self.mark(text).replace(MARK, HIDDEN)
 
-    def mark(self, text: str) -> str:
-        """The project's files are read only if the text holds some variable's value."""
+    def mark(self, text: str, *, spare_words: bool = False) -> str:
+        """`spare_words` leaves a value such as `table` where it is a plain word of an error.
+
+        The project's files are read only if the text holds some value.
+        """
         folded = text.lower()
         found = {value for value in self._certain if value in folded}
         found.update(
@@ -43,7 +49,24 @@ class KnownValues:
             re.escape(value) if len(value) > 3 else rf"(?<!\w){re.escape(value)}(?!\w)"
             for value in sorted(found, key=len, reverse=True)
         ]
-        return re.sub("|".join(patterns), MARK, text, flags=re.IGNORECASE)
+        return re.sub(
+            "|".join(patterns),
+            lambda match: match[0] if self._is_chance(match, spare_words) else MARK,
+            text,
+            flags=re.IGNORECASE,
+        )
+
+    def _is_chance(self, match: re.Match[str], spare_words: bool) -> bool:
+        """The var `prod` is not what put `product_id` in a message."""
+        from ods_engine.failures.vocabulary import is_error_word  # Seldom needed.
+
+        text, (start, end) = match.string, match.span()
+        left = text[max(0, start - _MAX_NAME_CHARS) : start]
+        before, after = _word_part(left[::-1])[::-1], _word_part(text[end : end + _MAX_NAME_CHARS])
+        if not before and not after:
+            return spare_words and not left.endswith(("'", '"', "`")) and is_error_word(match[0])
+        word = f"{before}{match[0]}{after}".lower()
+        return is_error_word(word) or self._project.has_name(word)
 
     def _renders(self, name: str) -> bool:
         if name not in self._is_rendered:
@@ -54,7 +77,8 @@ class KnownValues:
     @cached_property
     def _certain(self) -> set[str]:
         secrets = [value for name, value in self._env.items() if name.startswith("DBT_ENV_SECRET")]
-        return {form for value in (*_values(self._vars), *secrets) for form in _forms(value)}
+        values = (*_values(list(self._vars.values())), *secrets)
+        return {form for value in values for form in _forms(value)}
 
     @cached_property
     def _possible(self) -> list[tuple[str, str]]:
@@ -67,16 +91,25 @@ class KnownValues:
         ]
 
 
+def _word_part(text: str) -> str:
+    return match[0] if (match := _WORD_PART.match(text)) else ""
+
+
 def _forms(value: str) -> set[str]:
-    """dbt's output comes a line at a time, and SQL or JSON may have escaped a quote."""
-    lines = {line.strip().lower() for line in value.splitlines()} - {""}
+    """dbt's output comes a line at a time, and SQL, JSON or Python may have escaped it."""
+    lines = {line.strip() for line in value.splitlines()} - {""}
+    lines |= {write(line)[1:-1] for line in lines for write in (json.dumps, repr)}
     escapes = (("'", "'"), ("'", "''"), ("'", "\\'"), ('"', '\\"'))
-    return {line.replace(*escape) for line in lines for escape in escapes}
+    return {line.replace(*escape).lower() for line in lines for escape in escapes}
 
 
 def _values(value: Any) -> Iterator[str]:
-    if isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
+    if isinstance(value, Mapping):
+        # Inside a var, a key can be data too, such as a customer's name.
+        yield from (str(key) for key in value if len(str(key)) >= _MIN_VARIABLE_CHARS)
+        yield from _values(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
             yield from _values(item)
     elif isinstance(value, str):
         yield value

@@ -1,5 +1,5 @@
 # Raise it whenever a pattern changes.
-version: 1
+version: 2
 
 # By category. `what` says no more than the message proves; `run` holds commands to copy.
 symptoms:
@@ -8,6 +8,11 @@ symptoms:
       what: It calls a macro or uses a name that isn't defined
       try: "Check the name. If it comes from a package, install the packages:"
       run: [dbt deps]
+    none_in_jinja:
+      what: Its Jinja reads an attribute of something that is none
+      try: >-
+        `run_query()` and `load_result()` give none while dbt parses, so put their use inside
+        `{% if execute %}`. A lookup of a relation gives none if it isn't there.
     jinja_syntax:
       what: Its Jinja is not valid
       try: "Mend the template, then check it:"
@@ -64,6 +69,27 @@ symptoms:
     missing_function:
       what: It calls a SQL function that this warehouse lacks, at least for these argument types
       try: Check the function's name and the types of its arguments.
+    missing_type:
+      what: It names a type that this warehouse lacks
+      try: Use this warehouse's name for the type, or a macro such as `dbt.type_string()`.
+    missing_alias:
+      what: It uses a table's name or alias that is not in its `from` clause
+      try: Correct the name before the dot, or join that table.
+    duplicate_name:
+      what: It gives two columns, tables or CTEs the same name
+      try: Give one an alias. After a join, `select *` brings the columns of both sides.
+    column_count:
+      what: Two of its parts have different numbers of columns
+      try: Compare the sides of each `union`, `insert` and `in`. A `select *` may have widened.
+    misplaced_function:
+      what: It has an aggregate or a window function where none is allowed
+      try: Compute it in a CTE first, or filter with `having`. Check what `group by` points at.
+    has_dependents:
+      what: A view, index or constraint depends on what it has to change
+      try: Drop that object first. An incremental model may need `--full-refresh`.
+    name_taken:
+      what: Something with that name is already in the warehouse
+      try: See who made it. A hook that creates it may need `if not exists`.
     missing_file:
       what: It reads a file that isn't there
       try: Check the path. A relative one starts from the folder that dbt runs in.
@@ -119,6 +145,9 @@ symptoms:
       what: The warehouse can't be reached, or isn't running
       try: "Check that it is up, and the profile's host and port:"
       run: [ods doctor --connect, dbt debug]
+    too_many_connections:
+      what: The warehouse takes no more connections
+      try: Run fewer threads, close idle sessions, or raise the limit.
     connection_lost:
       what: The connection to the warehouse was lost
       try: "It may pass. If it comes again, read the server's log and check the connection:"
@@ -147,6 +176,9 @@ symptoms:
       what: The profile lacks a setting that its adapter needs
       try: "Complete the target in profiles.yml:"
       run: [dbt debug]
+    no_compute:
+      what: The session has no virtual warehouse to run on
+      try: Set `warehouse` in the profile, to one that its role may use.
     missing_env_var:
       what: An environment variable that the project or profile reads is not set
       try: Set the variable, or give `env_var()` a default.
@@ -186,9 +218,10 @@ patterns:
     missing_module: ['^ModuleNotFoundError: No module named <name>.*\.py\)$']
     python_exception: ['^\w*(Error|Exception)\b.*\.py\)$']
   dbt:
+    none_in_jinja: ['^''None'' has no attribute']
     unknown_macro:
       - '^<name> is undefined'
-      - '^<value> has no attribute <name>'
+      - '^(<value>|''\w+ object'') has no attribute <name>'
     jinja_syntax:
       - '^(expected token|Encountered unknown tag|Unexpected end of template|unexpected <value>)'
       - '^(Expected an expression|No filter named|Reached EOF without finding)'
@@ -215,81 +248,126 @@ patterns:
       - '^Binder Error: Referenced column <name> (was )?not found'
       - '^Binder Error: (Table|Values list) <value> does not have a column (named|with name) <name>'
       - '^Binder Error: Column <name> (in (EXCLUDE|REPLACE) list not found|does not exist on)'
+      - '^Binder Error: Referenced update column <name> not found'
     missing_relation: ['^Catalog Error: (Table|View) with name <name> does not exist']
     missing_schema:
       - '^Catalog Error: Schema with name <name> does not exist'
       - '^Binder Error: Catalog <name> does not exist'
     missing_function: ['^Catalog Error: \w+ Function with name <name> does not exist']
-    missing_file: ['^IO Error: No files found']
+    missing_type: ['^Catalog Error: Type with name <name> does not exist']
+    missing_alias: ['^Binder Error: Referenced table <name> not found']
+    duplicate_name: ['^(Binder|Parser) Error: (Ambiguous reference to table|Duplicate CTE name)']
+    column_count:
+      - '^Binder Error: (Set operations can only apply to|Subquery returns <value> columns)'
+      - '^Binder Error: .* columns but <value> values were supplied'
+    misplaced_function:
+      - '^Binder Error: .* clause cannot contain (aggregates|window functions)'
+      - '^Binder Error: aggregate function calls cannot be nested'
+    has_dependents: ['^Dependency Error: Cannot (alter|drop) entry']
+    name_taken: ['^Catalog Error: (.* already exists|Existing object .* is of type)']
+    missing_file: ['^IO Error: No files found', '^IO Error: Cannot open .* No such file or']
     ambiguous_column: ['^Binder Error: Ambiguous reference to column']
     syntax: ['^Parser Error']
     grouping: ['^Binder Error: column .* must appear in the GROUP BY']
-    type_mismatch: ['^Binder Error: (No function matches|Cannot (compare|mix) values)']
-    bad_value: ['^Conversion Error']
+    type_mismatch:
+      - '^Binder Error: (No function matches|Cannot (compare|mix) values)'
+      - '^Conversion Error: Unimplemented type for cast'
+      - '^Binder Error: Could not choose a best candidate function'
+    bad_value: ['^Conversion Error', '^Invalid Input Error: Could not parse string']
+    division_by_zero: ['^Invalid Input Error: Division by zero']
     out_of_range: ['^Out of Range Error']
     subquery_rows: ['^Invalid Input Error: More than one row returned by a subquery']
     constraint_violation: ['^Constraint Error', '^TransactionContext Error: .*constraint violation']
     out_of_resources: ['^Out of Memory Error']
     permission_denied: ['^Permission Error', 'attached in read-only mode']
-    lock: ['^IO Error: Could not set lock on file']
+    lock: ['^IO Error: Could not set lock on file', '^TransactionContext Error: .*[Cc]onflict']
     engine_bug: ['^(INTERNAL|FATAL) Error']
   postgres:
-    missing_column: ['^column <name> (of relation <value> )?does not exist']
+    missing_column:
+      - '^column <name> (of relation <value> )?does not exist'
+      - '^column <name> specified in USING clause does not exist'
     missing_relation: ['^relation <name> does not exist']
     missing_schema: ['^schema <name> does not exist', 'FATAL: +database <value> does not exist']
     missing_function: ['^function <name>\(.* does not exist']
+    missing_type: ['^type <name> does not exist']
+    missing_alias: ['^(missing|invalid reference to) FROM-clause entry']
+    duplicate_name: ['^(column|table name|WITH query name) <name> specified more than once']
+    column_count:
+      - '^each \w+ query must have the same number of columns'
+      - '^(INSERT has more|subquery has too (many|few) columns|subquery must return only one)'
+    misplaced_function:
+      - '^(aggregate|window) (functions are not allowed in|function calls cannot be nested)'
+    has_dependents:
+      - '^cannot drop .* because other objects depend on it'
+      - '^cannot alter type of a column used by a view'
+    name_taken: ['^relation <name> already exists', '^<name> is not a (table|view)']
     ambiguous_column: ['^column reference <name> is ambiguous']
-    syntax: ['^syntax error at ']
+    syntax:
+      - '^syntax error at '
+      - '^(unterminated .* at or near|subquery in FROM must have an alias)'
     grouping: ['^column .* must appear in the GROUP BY']
     type_mismatch:
       - '^operator does not exist'
       - '^\w+ types .* cannot be matched'
       - '^column <value> is of type .* but expression is of type'
       - '^cannot cast type'
-    bad_value: ['^invalid input (syntax|value) for']
+      - '^(argument of \S+ must be type|operator is not unique)'
+    bad_value:
+      - '^invalid input (syntax|value) for'
+      - '^(date/time field value out of range|invalid value <value> for)'
     out_of_range: ['^(\w+ out of range|numeric field overflow|value too long for type)']
     division_by_zero: ['^division by zero']
     subquery_rows: ['^more than one row returned by a subquery']
     constraint_violation: ['violates [\w -]+ constraint', '^could not create unique index']
     duplicate_keys: ['^MERGE command cannot affect row a second time']
     out_of_resources: ['^out of (shared )?memory', 'No space left on device']
-    permission_denied: ['^(permission denied for|must be owner of)', 'in a read-only transaction']
+    permission_denied:
+      - '^(permission denied for|must be owner of)'
+      - 'in a read-only transaction'
+      - 'FATAL: +permission denied for database'
     timeout: ['^canceling statement due to statement timeout']
     lock:
       - '^(canceling statement due to lock timeout|deadlock detected|could not obtain lock)'
       - '^could not serialize access'
     authentication:
       - 'password authentication failed|no password supplied'
-      - 'FATAL: +role <value> does not exist'
+      - 'FATAL: +role <value> (does not exist|is not permitted to log in)'
+      - 'FATAL: +no pg_hba.conf entry'
+    too_many_connections: ['FATAL: .*(too many (clients|connections)|remaining connection slots)']
     warehouse_unavailable:
-      - '^connection to server .* failed'
+      # After any other FATAL, or a word on SSL, the server has answered.
+      - '^connection to server .* failed(?!.*(FATAL: +(?! |the database system)|SSL))'
       - '^could not (translate host name|connect to server)'
     connection_lost:
       - '^(server closed the connection|terminating connection|connection already closed)'
       - '^SSL (SYSCALL error|connection has been closed)'
   redshift:
-    lock: ['Serializable isolation violation']
+    # A serializable isolation violation. dbt-redshift passes on only its number.
+    lock: ['^1023( \(|$)']
   snowflake:
     missing_column: ['SQL compilation error:.* invalid identifier <name>']
     missing_schema: ['(Schema|Database) <name> does not exist or not authorized']
     missing_relation: ['(Object|Table|View) <name> does not exist or not authorized']
-    missing_function: ['SQL compilation error: Unknown (user-defined )?function <name>']
+    missing_function: ['SQL compilation error: Unknown (user-defined )?functions? <name>']
     ambiguous_column: ['SQL compilation error:.* ambiguous column name']
     syntax: ['SQL compilation error: syntax error']
     bad_value: ['(Numeric value|Date|Timestamp|Boolean value) <value> is not recognized']
+    division_by_zero: ['^100051 \(22012\):.* Division by zero']
     duplicate_keys: ['Duplicate row detected during DML action']
     permission_denied: ['Insufficient privileges to operate on']
     timeout: ['Statement reached its statement or warehouse timeout']
-    authentication: ['Incorrect username or password']
-    warehouse_unavailable:
-      - 'No active warehouse selected'
-      - 'Failed to connect to DB|Could not connect to Snowflake'
+    authentication: ['Incorrect username or password|JWT token is invalid']
+    no_compute: ['No active warehouse selected']
+    # "Failed to connect to DB" is no sign of it: that also begins every refused login.
+    warehouse_unavailable: ['Could not connect to Snowflake backend']
   bigquery:
     missing_column: ['Unrecognized name: <name>', '^Name <name> not found inside']
-    missing_relation: ['Not [Ff]ound: Table']
-    missing_schema: ['Not [Ff]ound: Dataset']
+    missing_relation: ['Not found: Table']
+    missing_schema: ['Not found: Dataset']
     missing_function: ['^Function not found: <name>']
+    missing_type: ['^Type not found: <name>']
     syntax: ['^Syntax error: ']
+    duplicate_keys: ['^UPDATE/MERGE must match at most one source row']
     type_mismatch: ['^No matching signature for']
     out_of_resources: ['Resources exceeded|Quota exceeded|Exceeded rate limits']
     permission_denied: ['Access Denied: ']

@@ -16,6 +16,7 @@ _NOT_CODE = {
     ".sql": r"""(?s)'[^']*'|"[^"]*"|\$\$.*?\$\$|--[^\n]*|/\*.*?\*/|\{#.*?#\}""",
     ".py": r"""(?s)'[^']*'|"[^"]*"|#[^\n]*""",
 }
+_DBT_SUFFIX = re.compile(r"__dbt_(tmp|backup)$")
 _DECLARED = r"""\b(?:name|identifier|alias|schema|database): *["']?([\w.]+)"""
 _RAISED = r"""(?:raise_compiler_error|Error|Exception)\(\s*(?:'([^']*)'|"([^"]*)")"""
 
@@ -29,11 +30,18 @@ class ProjectText:
             word in text and re.search(rf"\b{re.escape(word)}\b", text) for _, text in self._files
         )
 
+    def has_name(self, word: str) -> bool:
+        return _DBT_SUFFIX.sub("", word.lower()) in self._names
+
+    def has_identifier(self, name: str) -> bool:
+        """Whether its SQL has this in double quotes, as a name with capitals or spaces is."""
+        return any(path.suffix == ".sql" and f'"{name}"' in text for path, text in self._files)
+
     def has_file(self, path: str) -> bool:
         return "/" in path and any(each.as_posix().endswith(f"/{path}") for each, _ in self._files)
 
     @cached_property
-    def names(self) -> frozenset[str]:
+    def _names(self) -> frozenset[str]:
         """In lower case: what its code names or raises, but no word of a literal or a comment."""
         parts = []
         for path, text in self._files:

@@ -88,6 +88,10 @@ raised_with_secrets:
       {{ exceptions.raise_compiler_error('Gadzooks ' ~ note ~ ' ' ~ var('key') | reverse) }}
     {% endif %} select 1 as n
   is: compilation
+row_as_attribute:
+  sql: |
+    select {{ {}[run_query('select note from raw.people').rows[0][0]].x if execute else 1 }} as n
+  is: compilation unknown_macro
 jinja_divides_by_zero:
   sql: select {{ 1 / 0 if execute else 1 }} as n
   is: compilation

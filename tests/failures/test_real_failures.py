@@ -20,6 +20,8 @@ from tests.support.commands import run_ods
 from tests.support.projects import write_files
 from tests.support.warehouses import DuckDB
 
+pytestmark = pytest.mark.usefixtures("quick_start")
+
 CRASH = "def model(dbt, session):\n    import os\n    os._exit(9)\n    return session"
 
 
@@ -40,7 +42,7 @@ class Story(SimpleNamespace):
 
 
 @contextmanager
-def story_in(root, warehouse, dbt):
+def story_in(root, warehouse):
     """Builds the project, then wrecks it and builds again, with OpenLineage and its SQL on."""
     wreck.write_sound(root, warehouse)
     lineage = {"transport": {"type": "file", "log_file_path": f"{root}/sent.log", "append": True}}
@@ -49,18 +51,18 @@ def story_in(root, warehouse, dbt):
         patch.delenv("OPENLINEAGE_DISABLED")
         env = os.environ | wreck.ENV
         story = Story(root=root, env=env, events=[], outputs=[], kind=warehouse.kind)
-        story.engine = Engine(root, dbt=dbt, env=env)
+        story.engine = Engine(root, env=env)
         story.sound = story.run("run")
         wreck.wreck(root, warehouse.kind)
         yield story
 
 
 @pytest.fixture(scope="module")
-def duck(tmp_path_factory, dbt):
+def duck(tmp_path_factory, quick_start):
     root = tmp_path_factory.mktemp("duck")
     warehouse = DuckDB(root / "demo.duckdb")
     warehouse.execute(wreck.RAW + wreck.RAW_OF["duckdb"])
-    with story_in(root, warehouse, dbt) as story:
+    with story_in(root, warehouse) as story:
         story.wrecked = story.run()
     story.after_wreck = shutil.copytree(root, tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
 
@@ -84,17 +86,17 @@ def duck(tmp_path_factory, dbt):
     story.typo = story.run(select=["+typo"], exclude=["crash"])
     story.after_typo = story.engine.retry(vars=wreck.VARS)
     (root / "empty").mkdir()
-    story.lost = story.run(engine=Engine(root, dbt=dbt, env=story.env, profiles_dir="empty"))
+    story.lost = story.run(engine=Engine(root, env=story.env, profiles_dir="empty"))
     return story
 
 
 @pytest.fixture(scope="module")
-def postgres(tmp_path_factory, dbt, postgres_database):
+def postgres(tmp_path_factory, quick_start, postgres_database):
     root, database = tmp_path_factory.mktemp("postgres"), postgres_database()
     user = f"plain_{database.dbname}"
     database.execute(wreck.RAW + wreck.RAW_OF["postgres"])
     database.execute(f"create role {user} login; grant all on database {database.dbname} to {user}")
-    with story_in(root, replace(database, user=user), dbt) as story, database.connect() as other:
+    with story_in(root, replace(database, user=user)) as story, database.connect() as other:
         other.execute("select pg_advisory_lock(7)")
         story.wrecked = story.run()
     with socket.socket() as deaf:
@@ -353,7 +355,7 @@ def test_a_command_that_failed_to_parse_is_the_one_to_retry(duck):
         duck.engine.retry(failed=True, vars=wreck.VARS)
 
 
-def test_a_fault_in_an_explanation_costs_only_that_explanation(postgres, monkeypatch, dbt):
+def test_a_fault_in_an_explanation_costs_only_that_explanation(postgres, monkeypatch):
     monkeypatch.setattr("ods_engine.failures.explaining.explain_run", lambda *_: 1 / 0)
     with pytest.raises(OdsError, match="was not found") as raised:
         Engine(postgres.root, dbt="no-such-dbt").run().result()

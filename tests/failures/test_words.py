@@ -21,6 +21,8 @@ PLACES = [
     "Runtime Error\n  Invalid Input Error: bad:{}/{}",
     "Runtime Error\n  Conversion Error: Could not convert 'it's \"{}\n{}' to INT32",
     "Runtime Error\n  Python model failed:\n  Traceback (most recent call last):\n  KeyError: {}",
+    "Compilation Error\n  'dict object' has no attribute '{}'",
+    'Database Error\n  syntax error at or near "{}"',
     "Failure in unit_test u (a.yml)\n\nactual differs from expected:\n+++,{},{}",
     "Completed with 1 error, 0 partial successes, and 0 warnings:\n  {}",
     "Unhandled error while executing target/run/a.sql\n{}",
@@ -65,11 +67,58 @@ def test_lines_outside_errors_lose_only_what_the_run_was_given(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("value", "written"),
+    [
+        (815, "815"),
+        ("eu", "EU"),
+        ({"tenants": [{"key": "Sesame"}]}, "SESAME"),
+        ({"initech": True}, "initech"),
+        ("pässwort\\1", json.dumps("pässwort\\1")[1:-1]),
+    ],
+)
+@pytest.mark.parametrize("line", ["using {}", "Found 3 rows for {}", "Finished running {}"])
+def test_a_logged_var_is_removed_whatever_its_shape(value, written, line):
+    shown = Redactor({"v": value}, {}).output(line.format(written))
+    assert shown == line.format("[value removed]")
+
+
+@pytest.mark.parametrize(
+    ("message", "name"),
+    [
+        ("Catalog Error: Table with name products does not exist!", "products"),
+        ('column "product_id" does not exist', "product_id"),
+        ('column "First Name" does not exist', "First Name"),
+        ("[UNRESOLVED_COLUMN.WITH_SUGGESTION] A column with name `p`.`born` cannot", "p.born"),
+        ('relation "products__dbt_tmp" already exists', "products__dbt_tmp"),
+        ('syntax error at or near "from"', None),
+        ("Binder Error: No function matches the given name and argument types 'f(DATE)'.", None),
+    ],
+)
+def test_what_is_no_secret_stays_even_if_a_var_looks_like_it(tmp_path, message, name):
+    file = "models/prod/products.sql"
+    write_files(tmp_path, {file: 'select product_id, p.born, "First Name"'})
+    redactor = Redactor({"env": "prod", "as": "table"}, {}, tmp_path)
+    summary = redactor.summary(f"Database Error in model products ({file})\n  {message}")
+    assert summary.message == f"{message} ({file})"
+    assert catalogue().recognise(summary).name == name
+
+
+def test_a_var_that_is_a_plain_word_is_removed_from_any_other_error():
+    assert Redactor({"as": "table"}, {}).line("bad table") == "bad [value removed]"
+
+
 def test_names_in_code_stay_but_not_literals_comments_or_seeds(tmp_path):
     files = {"models/a.sql": "select zork, 'xyzzy' -- plugh", "seeds/b.csv": "id\nplover"}
     write_files(tmp_path, files | {"profiles.yml": "schema: frotz"})
     line = Redactor({}, {}, tmp_path).line('column "zork" xyzzy, plugh, plover, frotz')
     assert line.replace("[value removed]", "?") == 'column "zork" ?, ?, ?, ?'
+
+
+@pytest.mark.parametrize("text", ["convert string 'zork' to", 'syntax for type integer: "zork"'])
+def test_a_row_is_removed_though_a_column_has_its_spelling(tmp_path, text):
+    write_files(tmp_path, {"models/a.sql": "select zork"})
+    assert "zork" not in Redactor({}, {}, tmp_path).line(text)
 
 
 def test_a_huge_message_is_cut_short():

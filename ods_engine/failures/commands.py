@@ -23,12 +23,19 @@ def with_places(scene: Scene, command: str) -> str:
     """For the commands in the catalogue."""
     if command.startswith("ods "):
         return shlex.join([*command.split(), *_places(scene), *_store(scene)])
-    places = scene.request.places if scene.request else {}
-    names = [
-        name for name in ("project_dir", "profiles_dir", "profile", "target") if name in places
-    ]
-    words = [word for name in names for word in (f"--{name.replace('_', '-')}", places[name])]
-    return shlex.join([*command.split(), *words])
+    settings = scene.settings
+    # dbt reads its own variables, but not ODS's flags or configuration.
+    named = {each.name for each in settings.in_effect if not each.source.startswith("DBT_")}
+    places = {
+        "project_dir": settings.show(settings.project_dir),
+        "profiles_dir": settings.profiles_dir and settings.show(settings.profiles_dir),
+        "profile": settings.dbt_profile,
+        "target": settings.target,
+    }
+    words = [settings.program, *command.split()[1:]]
+    for name, value in places.items():
+        words += [f"--{name.replace('_', '-')}", value] if value and name in named else []
+    return shlex.join(words)
 
 
 def retry_step(

@@ -132,7 +132,8 @@ def _explain_error(
     elif not finding.replaces_advice:
         commands = [with_places(scene, command) for command in symptom.commands]
         steps.append(Suggestion(text=symptom.advice, commands=commands))
-    steps += retry_step(scene, only_failed=only_failed, may_change_parent=finding.may_change_parent)
+    retry = retry_step(scene, only_failed=only_failed, may_change_parent=finding.may_change_parent)
+    steps += rerun_step(scene) if finding.starts_a_run else retry
     named = _FILE.search(error.message)
     file = node.file if node else named[1] if named else None
     is_confirmed = any(each.confirms for each in finding.evidence)

@@ -22,6 +22,8 @@ class Finding:
     line: int | None = None
     #: Whether the fix may be in a node that didn't fail, which `retry --failed` leaves alone.
     may_change_parent: bool = False
+    #: Whether a suggestion starts a run, which `retry` would then take for the last.
+    starts_a_run: bool = False
 
 
 def did_you_mean(name: str | None, names: Iterable[str]) -> list[Suggestion]:

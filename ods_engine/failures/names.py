@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from ods_engine.doctor import configuration
-from ods_engine.failures.commands import state_command
+from ods_engine.failures.commands import adding_again, state_command
 from ods_engine.failures.findings import Finding, did_you_mean
 from ods_engine.failures.scene import Scene
 from ods_engine.project.graph import Node
@@ -74,14 +74,15 @@ def missing_relation(scene: Scene, node: Node | None, name: str | None) -> Findi
         text=f"Load `{label}`, or correct its schema or identifier in `{parent.file}`."
     )
     if parent.is_buildable:
-        command = state_command(scene, "build", "--select", f"+{scene.label(node.id)}")
-        fix = Suggestion(text="Build it along with its parents:", commands=[command])
+        command = state_command(scene, "build", "--select", f"+{label}")
+        fix = Suggestion(text=f"Build `{label}`{adding_again(scene)}:", commands=[command])
     text = f"ODS looked for `{parent.key}` in the warehouse, and didn't find it."
     return Finding(
         detail=f"The {parent.kind} `{label}` is not in the warehouse.",
         evidence=[FailureEvidence(source="plan", text=text, confirms=True)],
         suggestions=[fix],
         replaces_advice=True,
+        starts_a_run=parent.is_buildable,
     )
 
 

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 
 from ods_engine.project.graph import Project
 from ods_engine.results.failures import Retried, Withheld
-from ods_engine.results.plan import Action, Plan, PlanEntry
+from ods_engine.results.plan import Action, Plan, PlanEntry, ReasonCode
+
+#: These hold again as soon as a node has built, so they are no sign that it has changed since.
+_RECURRING = {
+    ReasonCode.FULL_REFRESH,
+    ReasonCode.ALWAYS_RUNS,
+    ReasonCode.POLICY_BLOCKS_REUSE,
+    ReasonCode.MISSING_DATA_EVIDENCE,
+    ReasonCode.CLOCK,
+}
 
 
 @dataclass(frozen=True)
@@ -15,17 +24,27 @@ class Narrowed:
     retried: Retried
 
 
-def narrow(project: Project, plan: Plan, failures: Set[str], command_line: str) -> Narrowed:
-    """`failures` holds what failed or was skipped, and the nodes whose tests failed."""
+def narrow(
+    project: Project, plan: Plan, failures: Set[str], command_line: str, stamped: Set[str]
+) -> Narrowed:
+    """`failures` holds what failed or was skipped, and the nodes whose tests failed.
+
+    `stamped` holds the nodes that would be reused but for `run_started_at`.
+    """
     #: Nodes that need building, but that this retry doesn't build.
     stale: dict[str, PlanEntry] = {}
+    #: Nodes that any run would build. To wait for one would be to wait for ever.
+    recurring: set[str] = set()
     taken, held_back, changed_since = [], [], []
     for entry in plan.entries:
         parent = next((stale[each] for each in _reads(entry) if each in stale), None)
         builds = entry.action is not Action.REUSE
         if entry.node not in failures:
             if builds:
-                stale[entry.node] = entry
+                if not parent and (entry.node in stamped or _recurs(project, entry, recurring)):
+                    recurring.add(entry.node)
+                else:
+                    stale[entry.node] = entry
                 changed_since.append(Withheld(node=entry.node, reason=entry.reasons[0].message))
         elif builds and parent:
             stale[entry.node] = entry
@@ -61,6 +80,21 @@ def narrow(project: Project, plan: Plan, failures: Set[str], command_line: str) 
             source_tests=sorted(tested),
             source_tests_changed_since=sorted(due - tested),
         ),
+    )
+
+
+def _recurs(project: Project, entry: PlanEntry, recurring: Set[str]) -> bool:
+    excused = {*_RECURRING, ReasonCode.DEFERRED}
+    is_view = project.nodes[entry.node].materialized == "view"
+    if is_view and not recurring.isdisjoint(entry.depends_on):
+        # The plan foresees that it is dropped along with that parent.
+        excused.add(ReasonCode.RELATION_MISSING)
+    return all(
+        reason.code in excused
+        or reason.subject in recurring
+        # With no subject, it is SQL that ODS can't follow.
+        or (reason.code is ReasonCode.UNKNOWN_INPUT and reason.subject is None)
+        for reason in entry.reasons
     )
 
 

@@ -9,9 +9,10 @@ from ods_engine.dbt.invocation import Invocation, parse_vars, usage_error
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.failures.narrowing import Narrowed, narrow
 from ods_engine.failures.requests import ORCHESTRATORS, Repeat, command_line
-from ods_engine.offline.desk import artifact_project, existing_store
+from ods_engine.offline.desk import existing_store
 from ods_engine.offline.origins import origin_from
 from ods_engine.options import RunOptions
+from ods_engine.project.graph import Project
 from ods_engine.results.events import CheckFinished, NodeFinished, RunEvent
 from ods_engine.results.failures import Retried
 from ods_engine.results.run import RunReport
@@ -39,6 +40,15 @@ def last_run(database: Database) -> LastRun | None:
     if start is not None and (row is None or start.at > row.started_at):
         return LastRun(start.request, None)
     return None if row is None else LastRun(row.request, row)
+
+
+class _PlanningRun(Run):
+    @property
+    def project(self) -> Project:
+        """When dbt's parse is skipped, the manifest in the target folder can be another's."""
+        ledger = self._context.lineage.ledger
+        assert ledger is not None
+        return ledger.workspace.project
 
 
 class _NarrowedRun(Run):
@@ -107,7 +117,7 @@ class Retry:
 
     def _plan(self, failures: set[str], on_event: Callable[[RunEvent], None] | None) -> Narrowed:
         options = replace(self._options, dry_run=True)
-        with Run(Invocation(self._settings, self.command, options)) as run:
+        with _PlanningRun(Invocation(self._settings, self.command, options)) as run:
             for event in run:
                 if on_event and event.kind in ("notice", "dbt_output"):
                     on_event(event)
@@ -118,7 +128,8 @@ class Retry:
                 f"the last run failed in {self._scope}, but its command now means {report.scope}",
                 "set DBT_TARGET and the configuration as they were; nothing was built",
             )
-        return narrow(artifact_project(self._settings), report.plan, failures, self.command_line)
+        stamped = set(report.built_for_start_time)
+        return narrow(run.project, report.plan, failures, self.command_line, stamped)
 
 
 def _request_of(last: LastRun | None, settings: Settings) -> KeptRequest:

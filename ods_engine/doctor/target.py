@@ -7,6 +7,7 @@ from ods_engine.failures.catalogue import catalogue
 from ods_engine.project.graph import Project
 from ods_engine.results.run import ErrorSummary
 from ods_engine.settings import Settings
+from ods_engine.sql.names import relation_key
 from ods_engine.warehouses.observer import DEFAULT_SCAN_BUDGET_ROWS
 from ods_engine.warehouses.probes import Failure
 
@@ -82,11 +83,14 @@ def table_versions(settings: Settings, project: Project, visit: Visit) -> Verdic
     if problems:
         hint = "check that the profile's user may read these tables and their metadata"
         return finding("ODS-E0604", _cause(problems[0]), hint, *evidence)
+    seen = (world.observations.get(relation_key(relation)) for relation in sources.values())
+    absent = [name for name, each in zip(sources, seen, strict=True) if each and not each.exists]
+    hint = f"load {some(absent)}, which the warehouse lacks" if absent else _LOAD_TIME
     if len(lacking) == len(sources):
-        return finding("ODS-U0607", "no source has a data version", _LOAD_TIME, *evidence)
+        return finding("ODS-U0607", "no source has a data version", hint, *evidence)
     if lacking:
         message = f"{len(lacking)} of {len(sources)} sources have no data version"
-        return finding("ODS-W0606", message, _LOAD_TIME, *evidence)
+        return finding("ODS-W0606", message, hint, *evidence)
     return ok(f"every source has a data version ({len(sources)} checked)")
 
 

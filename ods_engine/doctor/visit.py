@@ -84,12 +84,20 @@ class Visit:
         invocation, redactor = self._context.invocation, self._context.redactor
         process = WorkerProcess(installed.interpreter, invocation, invocation.build_args([]))
         worker = Worker(process, redactor, lambda line: None, lambda: False)
-        # Its question is never answered, so it can't go on to build.
+        # It is never told to go, so it can't build.
         stack.enter_context(closing(worker))
         first = worker.parse()
         if first["type"] == "parsed":
             self._connection = worker
+            stack.callback(_dismiss, worker)
         elif first["type"] == "finished":
             self.failure = redactor.line(first.get("error"))
         else:
             self.gate_problem = redactor.line(first.get("reason") or "it ended before it parsed")
+
+
+def _dismiss(worker: Worker) -> None:
+    """Killed instead, dbt would leave its connection to the warehouse unclosed."""
+    worker.stop()
+    while (message := worker.receive()) is None or message["type"] not in ("finished", "gone"):
+        pass

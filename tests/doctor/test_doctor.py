@@ -5,7 +5,7 @@ import os
 import shutil
 import socket
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -14,9 +14,11 @@ import pytest
 
 from ods_engine import Engine, checkup
 from ods_engine.doctor import capabilities, tools
-from ods_engine.doctor.target import gate
+from ods_engine.doctor.target import gate, relations, table_versions
 from ods_engine.doctor.visit import Visit
-from ods_engine.offline.desk import artifact_project
+from ods_engine.offline.desk import Desk, artifact_project
+from ods_engine.store.database import Database
+from ods_engine.store.outbox import Letter, Outbox
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB, Postgres
 
@@ -32,7 +34,7 @@ FILES = {
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
+def built(tmp_path_factory, quick_doctor):
     root = tmp_path_factory.mktemp("built")
     tables = "create table small as select 1 as n; create table big as from range(9)"
     DuckDB(root / "demo.duckdb").execute(tables)
@@ -95,6 +97,58 @@ def test_a_warehouse_that_is_down_fails_only_the_live_checks(root):
     assert found(report)["connectivity.table_versions"] == "ODS-U0001"
     assert [found(report)[each] for each in report.failing] == ["ODS-E0603"]
     assert "hunter2" not in report.model_dump_json()
+
+
+def edited(root, old, new):
+    """Its project, as another manifest has it."""
+    text = (root / "target/manifest.json").read_text()
+    assert old in text
+    write_files(root, {"edited/manifest.json": text.replace(old, new)})
+    return artifact_project(Engine(root, target_dir="edited")._settings)
+
+
+def test_what_the_warehouse_cant_tell_and_a_file_that_is_busy(root):
+    settings = Engine(root)._settings
+    with ExitStack() as stack:
+        visit = Visit(settings, tools.find_dbt(settings), None, stack)
+        no_scans = Engine(root, env={"ODS__STATE__SCAN_BUDGET_ROWS": "0"})._settings
+        assert table_versions(no_scans, artifact_project(settings), visit).code == "ODS-U0607"
+
+        project = edited(root, '"loaded_at_field": null', '"loaded_at_field": "no_such_column"')
+        assert table_versions(settings, project, visit).code == "ODS-E0604"
+
+        verdict = table_versions(settings, edited(root, "big", "gone"), visit)
+        assert (verdict.code, verdict.hint[:13]) == ("ODS-W0606", "load raw.gone")
+
+        # The warehouse answers for all but one.
+        observe = visit.observe
+
+        def observe_all_but_one(project, names, budget):
+            return observe(project, names[1:], budget)
+
+        visit.observe = observe_all_but_one
+        assert relations(artifact_project(settings), visit).code == "ODS-U0605"
+
+        report = checkup(project_dir=root, connect=True, provider="dbt")
+    assert (found(report)["connectivity.relations"], report.failing) == ("ODS-U0613", [])
+
+
+def test_models_that_ods_has_never_seen_compiled_leave_reuse_unknown(root):
+    manifest = json.loads((root / "target/manifest.json").read_text())
+    steady = manifest["nodes"]["model.demo.steady"] | {"compiled": False, "compiled_code": None}
+    write_files(
+        root,
+        {"target/manifest.json": json.dumps(manifest | {"nodes": {"model.demo.steady": steady}})},
+    )
+    settings = Engine(root)._settings
+    verdict = capabilities.reuse(Desk(settings, artifact_project(settings), None, {}, None))
+    assert (verdict.code, verdict.evidence[0].value) == ("ODS-U0609", "steady")
+
+
+def test_a_secret_reference_to_an_unset_variable_is_named(tmp_path):
+    write_files(tmp_path, {"ods.toml": '[state]\ndigest_key = {secret = "env:NEVER_SET"}'})
+    values = checkup(project_dir=tmp_path, dbt="no-such-dbt").checks[1]
+    assert (values.code, values.message[-9:]) == ("ODS-W0105", "NEVER_SET")
 
 
 def test_a_folder_without_profiles_is_named_and_the_target_is_unknown(root):
@@ -222,4 +276,7 @@ def test_openlineage_is_checked_but_never_fails_the_doctor(root):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         assert codes(f"http://127.0.0.1:{deaf.getsockname()[1]}") == ["ok", "ODS-W0612"]
+        with closing(Database.open(Engine(root)._settings.store)) as store:
+            Outbox(store, "another backend").add("run", [Letter("run", "{}")])
+        assert codes(f"http://127.0.0.1:{deaf.getsockname()[1]}")[0] == "ODS-W0611"
     assert codes("marquez") == ["ODS-W0610", "skipped"]

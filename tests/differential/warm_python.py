@@ -93,6 +93,8 @@ def _answer(caller):
 
 
 def _become(request, files):
+    # An abandoned worker kills its process group, which must not be pytest's.
+    os.setsid()
     # Out of the way first, since one may have arrived under the number that another needs.
     unused = max(*request["files"], *files) + 1
     copies = [fcntl.fcntl(file, fcntl.F_DUPFD, unused) for file in files]

@@ -131,7 +131,7 @@ def test_a_build_of_another_or_an_unknown_target_is_not_vouched_for(story):
     project = load_project(story.root / "target/manifest.json")
     node = project.nodes["model.demo.parent"]
     code = Fingerprint(algorithm=1, components={"sql": Component(rendered="a")})
-    place = dict.fromkeys(Place.model_fields, "dev")
+    place = dict.fromkeys(Place.__slots__, "dev")
     facts = {"node": node.id, "kind": "model", "status": "built", "run_id": "1", "at": 0}
     record = NodeRecord(**facts, fingerprint=code, place=place)
     builds = Builds(project, {node.key: record}, None, lambda *_: code)

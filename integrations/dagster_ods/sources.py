@@ -47,16 +47,19 @@ def build_ods_source_assets(
         try:
             ods = resource_named(context.resources, resource_key)
             with ods._start(name, "build", options) as (run, _):
-                found = {each.source: each for each in run.result().sources}
+                report = run.result()
         except OdsError as error:
             raise dg.Failure(str(error)) from None
+        found = {each.source: each for each in report.sources}
         for key in keys:
             sources = [found[each] for each in ids_by_key[key]]
             why = next((each.why for each in sources if each.version is None), None)
+            drift = [each.summary for each in report.drift if each.source in ids_by_key[key]]
+            notes = {"ods/no_version": why, "ods/pending_drift": "; ".join(drift)}
             yield dg.ObserveResult(
                 asset_key=key,
                 data_version=data_version(*(each.version for each in sources)),
-                metadata={"ods/no_version": why} if why else None,
+                metadata={label: text for label, text in notes.items() if text},
             )
 
     observable: dg.AssetsDefinition = dg.multi_observable_source_asset(

@@ -1,0 +1,1 @@
+"""Source drift. Every run imports `tracking`, so this file imports nothing."""

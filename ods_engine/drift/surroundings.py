@@ -1,0 +1,168 @@
+"""Gathers what a propagation is planned from: the column graph and the models' relations."""
+
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+
+from ods_engine.drift.catalog import Survey
+from ods_engine.drift.impact import Built, below
+from ods_engine.drift.knowledge import Known
+from ods_engine.drift.locations import configured_locations
+from ods_engine.drift.nesting import one_spelling
+from ods_engine.drift.session import DbtSession
+from ods_engine.errors import OdsError
+from ods_engine.lineage.building import GraphBuilder
+from ods_engine.lineage.cache import AnalysisCache
+from ods_engine.lineage.current_sql import current_sql
+from ods_engine.lineage.graph import QUERY_KINDS, LineageGraph
+from ods_engine.lineage.warehouse_columns import WarehouseColumns
+from ods_engine.offline.desk import Desk, artifact_project, existing_store
+from ods_engine.project.graph import Node, Project
+from ods_engine.project.settings import newer_file
+from ods_engine.settings import Settings
+from ods_engine.sql.columns.dialects import rules_for
+from ods_engine.sql.columns.model import TableColumns
+from ods_engine.sql.names import TableName
+
+_QUOTED = re.compile(r"'([^']+)'")
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    graph: LineageGraph
+    #: By tracked id, the dbt sources that stand for it.
+    sources: Mapping[str, Sequence[Node]]
+    built: Mapping[str, Built]
+
+
+class _SourceColumns(WarehouseColumns):
+    """A source has its old columns and its new ones, so that SQL written for either resolves."""
+
+    def __init__(self, settings: Settings, project: Project, known: Mapping[str, Known]) -> None:
+        super().__init__(settings.target_dir, rules_for(project.dialect))
+        self._project, self._known = project, known
+
+    def of(self, node_id: str, relation: TableName | None) -> TableColumns | None:
+        node = self._project.nodes.get(node_id)
+        if node and node.materialized == "incremental":
+            # Its columns are then those that it selects, as after a full refresh.
+            return None
+        source = self._known[node_id].source if node_id in self._known else None
+        versions = (source.base, source.latest) if source else ()
+        pairs = [pair for each in versions if each and each.shape for pair in each.shape.columns]
+        return self.folded(pairs) or self.as_last_seen(node_id, relation)
+
+    def as_last_seen(self, node_id: str, relation: TableName | None) -> TableColumns | None:
+        listed = super().of(node_id, relation) or {}
+        adapter = self._project.adapter
+        return {name: kind and one_spelling(kind, adapter) for name, kind in listed.items()} or None
+
+    def folded(self, columns: Collection[tuple[str, str]]) -> TableColumns:
+        fold = rules_for(self._project.dialect).fold
+        return {fold(name, True): type_ for name, type_ in columns}
+
+
+def from_artifacts(
+    settings: Settings, vars: Mapping[str, Any], known: Sequence[Known], pending: Sequence[Known]
+) -> Surroundings | None:
+    """None when they can't be shown to describe the project as it is now."""
+    try:
+        project = artifact_project(settings)
+    except OdsError:
+        return None
+    own = [node for node in project.nodes.values() if node.raw.get("package_name") == project.name]
+    tables = [each.source for each in pending if not each.source.is_file]
+    if (
+        newer_file(project, settings.project_dir, settings.target_dir / "manifest.json")
+        or not all((settings.project_dir / file).exists() for file in {n.file for n in own})
+        or any(t.id not in project.nodes or project.nodes[t.id].key != t.relation for t in tables)
+    ):
+        return None
+    return gather(settings, vars, project, known, pending, None)
+
+
+def gather(
+    settings: Settings,
+    vars: Mapping[str, Any],
+    project: Project,
+    known: Sequence[Known],
+    pending: Sequence[Known],
+    dbt: DbtSession | None,
+) -> Surroundings | None:
+    """Without `dbt`, None if something that matters is missing from the artifacts."""
+    sources = {each.source.id: _dbt_sources(settings, project, each) for each in pending}
+    changed = {node.id for nodes in sources.values() for node in nodes}
+    affected = _reach(project.graph, changed)
+    sql = current_sql(project, settings, vars)
+    uncompiled = [
+        node
+        for node in project.in_order(_reach(project.graph.reverse(copy=False), affected))
+        if node.kind in QUERY_KINDS and not node.is_python and node.id not in sql
+    ]
+    if dbt is not None:
+        sql |= dbt.compile(uncompiled)
+    elif uncompiled:
+        return None
+    by_source = {each.source.id: each for each in known}
+    by_source |= {node.id: each for each in pending for node in sources[each.source.id]}
+    columns = _SourceColumns(settings, project, by_source)
+    analyse = AnalysisCache(settings.target_dir).analyse
+    folders = [settings.project_dir]
+    graph = GraphBuilder(project, project.dialect, sql, columns, folders, analyse).build()
+    models = [node for node in project.in_order(below(graph, changed)) if node.is_buildable]
+    listed = {node.id: columns.as_last_seen(node.id, node.relation) for node in models}
+    if dbt is not None:
+        for each in Survey(dbt.connection, project, dbt.target.database).look(models):
+            if each.problem:
+                dbt.context.warn(f"couldn't see the columns that the models have: {each.problem}")
+            elif each.shape or each.is_gone:
+                listed[each.subject.id] = columns.folded(each.shape.columns if each.shape else ())
+    elif None in listed.values():
+        return None
+    read = _last_read(settings, vars, project, models)
+    built = {key: Built(found, read[key]) for key, found in listed.items() if found is not None}
+    return Surroundings(graph, sources, built)
+
+
+def _reach(graph: "nx.DiGraph[str]", starts: Collection[str]) -> set[str]:
+    return {each for layer in nx.bfs_layers(graph, list(starts)) for each in layer}
+
+
+def _last_read(
+    settings: Settings, vars: Mapping[str, Any], project: Project, models: Sequence[Node]
+) -> dict[str, dict[str, Collection[str]]]:
+    with existing_store(settings) as database:
+        records = Desk(settings, project, database, vars, None).world.records
+    read: dict[str, dict[str, Collection[str]]] = {}
+    for node in models:
+        record = records.get(node.key or "")
+        uses = record.flow.uses if record and record.flow else {}
+        parents = project.real_parents(node)
+        read[node.id] = {p.id: uses[p.key].columns for p in parents if p.key and p.key in uses}
+    return read
+
+
+def _dbt_sources(settings: Settings, project: Project, known: Known) -> list[Node]:
+    """A file is read by each source whose `external_location` names it."""
+    tracked = known.source
+    if not tracked.is_file:
+        return [project.nodes[tracked.id]] if tracked.id in project.nodes else []
+    root = configured_locations(settings)[tracked.connection].url.removeprefix("file://")
+
+    def absolute(path: str) -> str:
+        return path if "://" in path else os.path.normpath(settings.working_dir / Path(path))
+
+    file = absolute(f"{root.rstrip('/')}/{tracked.table}")
+    return [
+        source
+        for source in project.of_kind("source")
+        if source.relation is None
+        for paths in [_QUOTED.findall(str(source.raw.get("relation_name")))]
+        if any(fnmatchcase(file, absolute(path)) for path in paths)
+    ]

@@ -1,0 +1,1 @@
+"""Reads whole schemas: their tables' names, columns, nested fields and constraints."""

@@ -1,5 +1,6 @@
 """The shape of a data file, from its first bytes or its footer."""
 
+import codecs
 import csv
 import io
 import json
@@ -41,17 +42,15 @@ def read_shape(file: IO[bytes], format: str) -> Shape:
 
 
 def _decoded(content: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    if len(content) > SAMPLE_BYTES:
-        # The sample must not end inside a character.
-        content = content[:SAMPLE_BYTES].rstrip(bytes(range(0x80, 0x100)))
-        content = content[: len(content) // 2 * 2] if b"\0" in content else content
-    encodings = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-    match = from_bytes(content, cp_isolation=encodings, threshold=1.0).best()
-    if match is None or "\0" in str(match).rstrip("\0"):
+    """Unicode, or else what Excel saves on Windows. The sample may end inside a character."""
+    try:
+        text = codecs.getincrementaldecoder(json.detect_encoding(content))().decode(content)
+    except UnicodeError:
+        text = content.decode("cp1252", errors="replace")
+    text = text.lstrip("\ufeff").rstrip("\0\x1a")
+    if "\0" in text:
         raise UnreadableFileError("it is not text; save it as UTF-8")
-    return str(match).removeprefix("\ufeff").rstrip("\0\x1a")
+    return text
 
 
 def _csv_shape(text: str, is_cut: bool) -> Shape:

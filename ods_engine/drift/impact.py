@@ -5,16 +5,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from sqlglot import exp
-
+from ods_engine.drift.retyping import Retypings
 from ods_engine.lineage.changes import Difference
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.propagation import Effect, propagate
 from ods_engine.project.graph import Node
 from ods_engine.results.drift import SchemaChange
 from ods_engine.sql.columns.dialects import rules_for
-from ods_engine.sql.columns.model import UNNAMED, Kind
-from ods_engine.sql.parsing import UnreadableSqlError, parse
+from ods_engine.sql.columns.model import UNNAMED
 
 Action = Literal["rebuild", "full_refresh", "refused"]
 _REPLACED = ("table", "view", "ephemeral")
@@ -53,7 +51,7 @@ def judge(
 
 
 def stages(graph: LineageGraph, verdicts: Mapping[str, Verdict]) -> list[tuple[bool, list[str]]]:
-    """(`--full-refresh`, nodes) for each run. dbt's flag covers a whole run, so there may be several."""
+    """(`--full-refresh`, nodes) for each run. The flag covers a run, so it can take several."""
 
     def starting_with(first: bool) -> list[tuple[bool, list[str]]]:
         level: dict[str, int] = {}
@@ -85,20 +83,14 @@ class _Judge:
         self._graph, self._built = graph, built
         fold = rules_for(graph.dialect).fold
         differences = {key: Difference() for key in changes}
-        #: By dataset, the columns whose type changes, with the new one where that is known.
-        self._retyped: defaultdict[str, dict[str, str | None]] = defaultdict(dict)
-        #: By dataset, the names of the fields that leave each of its columns.
-        self._lost_fields: defaultdict[str, dict[str, set[str]]] = defaultdict(dict)
-        for key, change in ((key, each) for key in changes for each in changes[key]):
+        self._retypings = Retypings(graph)
+        for key, change in ((source, each) for source in changes for each in changes[source]):
             column = fold(change.within or change.column or "", True)
             if column and not change.within and change.kind in ("added", "removed"):
                 differences[key].mark(column, "added" if change.kind == "added" else "removed")
             elif column:
                 differences[key].mark(column, "modified")
-                self._retyped[key][column] = (graph.datasets[key].columns or {}).get(column)
-                if change.kind == "removed":
-                    lost = self._lost_fields[key].setdefault(column, set())
-                    lost.add(str(change.column).rpartition(".")[2].lower())
+                self._retypings.start(key, column, change)
             elif change.kind == "reordered":
                 differences[key].reordered = True
             elif change.kind == "table_restored":
@@ -111,6 +103,12 @@ class _Judge:
         self._new_names = {c for d in differences.values() for c in d.columns}
         self._state, self._effects = propagate(graph, differences)
         frozen = {key for key in self._effects if _keeps_its_columns(graph.datasets[key].node)}
+        #: By dataset, the columns that an incremental above it selects and will never store.
+        self._withheld: defaultdict[str, set[str]] = defaultdict(set)
+        for key, dataset in graph.datasets.items():
+            if _keeps_its_columns(dataset.node) and key in built and built[key].columns:
+                for reader in below(graph, [key]) - {key}:
+                    self._withheld[reader] |= {*(dataset.columns or ())} - {*built[key].columns}
         if frozen:
             # Nothing passes through them, though each still has its own verdict.
             cut = {key: replace(graph.datasets[key], analysis=None) for key in frozen}
@@ -124,6 +122,8 @@ class _Judge:
         for key, dataset in self._graph.datasets.items():
             if key in self._below and dataset.node and (verdict := self._verdict(dataset, found)):
                 found[key] = verdict
+            if _keeps_its_columns(dataset.node):
+                self._retypings.of[key].clear()
         return found
 
     def _verdict(self, dataset: Dataset, above: Mapping[str, Verdict]) -> Verdict | None:
@@ -137,7 +137,7 @@ class _Judge:
         ]
         if effect.verdict == "breaks":
             broken += [reason.message for reason in effect.reasons if reason.reason == "named"]
-        broken += self._follow_types(dataset)
+        broken += self._retypings.follow(dataset)
         refused = [p.name for p in parents if p.id in above and above[p.id].action == "refused"]
         if broken or refused:
             return Verdict("refused", broken or [f"it is downstream of {', '.join(refused)}"])
@@ -189,7 +189,8 @@ class _Judge:
             # After a drop, any difference may be the repair. Otherwise only this change counts.
             related = {*moved, *self._new_names}
             is_mended = dataset.id in self._was_mended
-            gained = [name for name in gained if is_mended or name in related]
+            withheld = self._withheld[dataset.id] - moved.keys()
+            gained = [n for n in gained if (is_mended or n in related) and n not in withheld]
             assert dataset.node is not None
             is_kept = dataset.kind == "snapshot" or (
                 dataset.node.config.get("on_schema_change") == "append_new_columns"
@@ -200,7 +201,9 @@ class _Judge:
             lost = [name for name, kind in moved.items() if kind == "removed"]
         now = built.columns if built else {}
         retyped = [
-            n for n, new in self._retyped[dataset.id].items() if not new or now.get(n) != new
+            name
+            for name, change in self._retypings.of[dataset.id].items()
+            if change.new_type is None or now.get(name) != change.new_type
         ]
         words = {
             f"it gains {', '.join(gained)}": "gains" if gained else None,
@@ -223,57 +226,6 @@ class _Judge:
         if not built.columns and self._is_bound(dataset) and not dataset.is_ephemeral:
             reasons.append("the view is missing; dropping a column takes its views along")
         return reasons
-
-    def _follow_types(self, dataset: Dataset) -> list[str]:
-        """Notes which of its columns change type. Returns what it names of fields that are gone."""
-        broken = {}
-        for edge in self._graph.edges_into(dataset):
-            if edge.column not in self._retyped[edge.source] or edge.source == dataset.id:
-                continue
-            lost = self._lost_fields[edge.source].get(edge.column, set())
-            is_same = edge.kind is Kind.IDENTITY
-            for name in lost & self._fields_named(dataset, edge.column) if lost else ():
-                parent = self._graph.datasets[edge.source].name
-                broken[
-                    f"its SQL names the field {name} of {parent}.{edge.column}, which goes away"
-                ] = 0
-            if edge.output and is_same:
-                self._retyped[dataset.id][edge.output] = self._retyped[edge.source][edge.column]
-                self._lost_fields[dataset.id][edge.output] = lost
-            elif edge.output and edge.kind.is_direct and not self._is_cast(dataset, edge.column):
-                self._retyped[dataset.id][edge.output] = None
-        return list(broken)
-
-    def _trees(self, dataset: Dataset) -> list[exp.Expr]:
-        try:
-            return parse(dataset.sql or "", self._graph.dialect)
-        except UnreadableSqlError:
-            return []
-
-    def _is_cast(self, dataset: Dataset, column: str) -> bool:
-        """Whether every selected use of the name is inside a cast, which fixes its type."""
-        holders = [
-            use.find_ancestor(exp.Cast, exp.Where, exp.Join, exp.Select)
-            for tree in self._trees(dataset)
-            for use in tree.find_all(exp.Column)
-            if column.lower() in (part.name.lower() for part in use.parts)
-        ]
-        return bool(holders) and not any(isinstance(each, exp.Select) for each in holders)
-
-    def _fields_named(self, dataset: Dataset, column: str) -> set[str]:
-        """The names that follow the column's in `address.zip` or `(address).zip`."""
-        chains = (
-            [each.name.lower() for each in use.find_all(exp.Identifier, bfs=False)]
-            if isinstance(use, exp.Dot)
-            else [part.name.lower() for part in use.parts]
-            for tree in self._trees(dataset)
-            for use in tree.find_all(exp.Dot, exp.Column)
-            if isinstance(use, exp.Dot | exp.Column)
-        )
-        name = column.lower()
-        return {
-            each for chain in chains if name in chain for each in chain[chain.index(name) + 1 :]
-        }
 
     def _is_bound(self, dataset: Dataset) -> bool:
         node = dataset.node

@@ -82,16 +82,28 @@ def dbt_session(
             opening.confirm()
         opening.remember()
         yield DbtSession(context, worker, opening.project, target)
-        worker.stop()
-        while (message := worker.receive()) is None or message["type"] not in ("finished", "gone"):
-            pass
 
 
-def _worker(context: RunContext) -> "closing[Worker]":
+@contextmanager
+def _worker(context: RunContext) -> Iterator[Worker]:
     process = start_worker(context.invocation) if wants_worker(context.invocation) else None
     if process is None:
         raise WorkerUnusableError
-    return closing(Worker(process, context.redactor, context.dbt_line, context.is_cancelled))
+    with closing(Worker(process, context.redactor, context.dbt_line, context.is_cancelled)) as dbt:
+        # After an interrupt dbt may be deep in a query, and closing kills it.
+        try:
+            yield dbt
+        except Exception:
+            _stop(dbt)
+            raise
+        _stop(dbt)
+
+
+def _stop(worker: Worker) -> None:
+    if worker.pause()["type"] in ("configured", "parsed"):
+        worker.stop()
+        while (message := worker.receive()) is None or message["type"] not in ("finished", "gone"):
+            pass
 
 
 def _with_commands(context: RunContext) -> tuple[PlainDbt, Project]:

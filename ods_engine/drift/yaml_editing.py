@@ -62,7 +62,7 @@ class _Splice(NamedTuple):
 
 
 def edited(text: str, edits: Mapping[TableKey, ColumnsEdit]) -> tuple[str, dict[TableKey, str]]:
-    """The new text, and why each edit that it lacks can't be made. Raises ValueError for bad YAML."""
+    """The new text, and why each edit that it lacks can't be made. Bad YAML is a ValueError."""
     bom, text = ("\ufeff", text[1:]) if text.startswith("\ufeff") else ("", text)
     document, root = load_yaml(text), _tree(text)
     lists = {

@@ -1,0 +1,86 @@
+"""Follows a change of type, or of a struct's fields, from column to column."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+
+from ods_engine.lineage.graph import Dataset, LineageGraph
+from ods_engine.results.drift import SchemaChange
+from ods_engine.sql.columns.model import Kind
+from ods_engine.sql.parsing import UnreadableSqlError, parse
+
+
+@dataclass
+class Retyping:
+    #: None when it isn't known.
+    new_type: str | None
+    #: False while only the fields below change. Their paths are in lower case.
+    is_whole: bool = False
+    changed: set[tuple[str, ...]] = field(default_factory=set)
+    lost: set[tuple[str, ...]] = field(default_factory=set)
+
+
+class Retypings:
+    def __init__(self, graph: LineageGraph) -> None:
+        self._graph = graph
+        #: By dataset and column.
+        self.of: defaultdict[str, dict[str, Retyping]] = defaultdict(dict)
+
+    def start(self, source: str, column: str, change: SchemaChange) -> None:
+        new_type = (self._graph.datasets[source].columns or {}).get(column)
+        retyping = self.of[source].setdefault(column, Retyping(new_type))
+        retyping.is_whole |= change.within is None
+        path = tuple(str(change.column)[len(change.within or "") + 1 :].lower().split("."))
+        retyping.changed.add(path)
+        retyping.lost.update([path] if change.kind == "removed" else [])
+
+    def follow(self, dataset: Dataset) -> list[str]:
+        """Notes which of its columns change type. Returns what it names of fields that are gone."""
+        edges = self._graph.edges_into(dataset)
+        reached = [e for e in edges if e.source != dataset.id and e.column in self.of[e.source]]
+        names = self._names(dataset) if reached else []
+        broken = []
+        for edge in reached:
+            retyping, parent = self.of[edge.source][edge.column], self._graph.datasets[edge.source]
+            uses = [(n, path) for n in names if (path := _path(n, edge.column)) is not None]
+            broken += (
+                f"its SQL names {parent.name}.{edge.column}.{'.'.join(lost)}, which goes away"
+                for lost in sorted(retyping.lost)
+                if any(path[: len(lost)] == lost for _, path in uses)
+            )
+            if edge.output is None or not edge.kind.is_direct:
+                continue
+            if edge.kind is Kind.IDENTITY:
+                self.of[dataset.id][edge.output] = retyping
+            elif not uses or any(_can_pass(name, path, retyping) for name, path in uses):
+                self.of[dataset.id][edge.output] = Retyping(None, is_whole=True)
+        return list(dict.fromkeys(broken))
+
+    def _names(self, dataset: Dataset) -> list[exp.Column]:
+        try:
+            trees = parse(dataset.sql or "", self._graph.dialect)
+        except UnreadableSqlError:
+            return []
+        return [name for tree in trees for name in tree.find_all(exp.Column)]
+
+
+def _path(name: exp.Column, column: str) -> tuple[str, ...] | None:
+    """The fields after the column in `address.zip` or `(address).zip`. None for another column."""
+    parts = [part.name.lower() for part in name.parts]
+    if column.lower() not in parts:
+        return None
+    outer = name.parent
+    while isinstance(outer, exp.Paren | exp.Dot):
+        parts += [outer.name.lower()] if isinstance(outer, exp.Dot) else []
+        outer = outer.parent
+    return tuple(parts[parts.index(column.lower()) + 1 :])
+
+
+def _can_pass(name: exp.Column, path: tuple[str, ...], retyping: Retyping) -> bool:
+    """Whether this use can carry the change into a selected value. A cast fixes its type."""
+    if not isinstance(name.find_ancestor(exp.Cast, exp.Where, exp.Join, exp.Select), exp.Select):
+        return False
+    return retyping.is_whole or any(
+        path[: len(changed)] == changed[: len(path)] for changed in retyping.changed
+    )

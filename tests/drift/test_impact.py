@@ -1,0 +1,116 @@
+"""What a change means for each model, from SQL alone."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from ods_engine.drift.comparing import compare
+from ods_engine.drift.impact import Built, judge, stages
+from ods_engine.drift.shapes import Shape
+from ods_engine.lineage.building import GraphBuilder
+from ods_engine.project.manifest import project_from_manifest
+from ods_engine.sql.columns.analysis import analyse
+from tests.planning.bench import manifest
+
+BEFORE = {"id": "INTEGER", "n": "INTEGER", "address": "STRUCT(city VARCHAR, zip VARCHAR)"}
+INCREMENTAL = {"materialized": "incremental"}
+
+
+def plan(after, is_built=False, **models):
+    """A model is (parents, SQL in which each parent is {name}, config)."""
+    nodes = {"src": {"kind": "source"}}
+    nodes |= {name: {"parents": spec[0].split(), **spec[2]} for name, spec in models.items()}
+    document = manifest(nodes)
+    document["metadata"]["adapter_type"] = "duckdb"
+    for name, (_, _, config) in models.items():
+        document["nodes"][f"model.demo.{name}"]["columns"] = config.get("declares", {})
+    project = project_from_manifest(document)
+    relations = {node.name: node.raw["relation_name"] for node in project.nodes.values()}
+    sql = {f"model.demo.{name}": spec[1].format(**relations) for name, spec in models.items()}
+    source = BEFORE | (after or {})
+    warehouse = SimpleNamespace(of=lambda key, _: source if key == "source.demo.src" else None)
+    graph = GraphBuilder(project, "duckdb", sql, warehouse, [], analyse).build()
+    shapes = [each and Shape(columns=tuple(each.items())) for each in (BEFORE, after)]
+    built = {
+        f"model.demo.{name}": Built(BEFORE)
+        for name, spec in models.items()
+        if "select *" in spec[1] and is_built
+    }
+    verdicts = judge(graph, {"source.demo.src": compare(*shapes)}, built)
+    actions = {graph.datasets[key].name: verdict.action for key, verdict in verdicts.items()}
+    runs = [
+        (full, [graph.datasets[k].name for k in keys]) for full, keys in stages(graph, verdicts)
+    ]
+    return actions, runs
+
+
+def test_a_new_type_refreshes_only_the_incrementals_that_it_can_reach():
+    actions, runs = plan(
+        BEFORE | {"n": "DOUBLE"},
+        cast=("src", "select id, n::bigint as n from {src}", {}),
+        fixed=("cast", "select * from {cast}", INCREMENTAL),
+        filtered=("src", "select id from {src} where n > 0", INCREMENTAL),
+        doubled=(
+            "src filtered",
+            "select n * 2 as m from {src} join {filtered} using (id)",
+            INCREMENTAL,
+        ),
+        last=("doubled", "select m::int as m from {doubled}", INCREMENTAL),
+        apart=("src", "select id from {src}", INCREMENTAL),
+    )
+    assert actions == dict.fromkeys(["cast", "fixed", "filtered", "last"], "rebuild") | {
+        "doubled": "full_refresh"
+    }
+    assert runs == [(False, ["cast", "filtered", "fixed"]), (True, ["doubled"]), (False, ["last"])]
+
+
+@pytest.mark.parametrize("is_built", [False, True])
+def test_a_new_column_stops_at_a_protected_incremental_and_at_a_contract(is_built):
+    contract = {"contract": {"enforced": True}, "declares": {name: {} for name in BEFORE}}
+    protected = INCREMENTAL | {"full_refresh": False}
+    actions, _ = plan(
+        BEFORE | {"extra": "DATE"},
+        is_built,
+        frozen=("src", "select * from {src}", protected),
+        behind=("frozen", "select * from {frozen}", INCREMENTAL),
+        growing=(
+            "src",
+            "select * from {src}",
+            protected | {"on_schema_change": "sync_all_columns"},
+        ),
+        fed=("growing", "select * from {growing}", INCREMENTAL),
+        strict=("src", "select * from {src}", protected | {"on_schema_change": "fail"}),
+        promised=("src", "select * from {src}", contract),
+    )
+    assert actions == {
+        "frozen": "rebuild",
+        "growing": "rebuild",
+        "fed": "full_refresh",
+        "strict": "refused",
+        "promised": "refused",
+    }
+
+
+def test_a_dropped_field_refuses_only_what_names_it():
+    actions, _ = plan(
+        BEFORE | {"address": "STRUCT(city VARCHAR)"},
+        passes=("src", "select id, address as home from {src}", {}),
+        zips=("passes", "select home.zip from {passes}", {}),
+        bracketed=("src", "select (s.address).zip as z from {src} as s", {}),
+        cities=("passes", "select home.city from {passes}", INCREMENTAL),
+    )
+    assert actions == {
+        "passes": "rebuild",
+        "cities": "rebuild",
+        "zips": "refused",
+        "bracketed": "refused",
+    }
+
+
+def test_a_dropped_table_refuses_everything_below_it():
+    actions, runs = plan(
+        None,
+        counted=("src", "select count(*) as n from {src}", {}),
+        below=("counted", "select 1 as one from {counted}", {}),
+    )
+    assert (actions, runs) == ({"counted": "refused", "below": "refused"}, [])

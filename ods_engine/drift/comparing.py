@@ -81,7 +81,7 @@ def compare(before: Shape | None, after: Shape | None) -> list[SchemaChange]:
             types = {"before": whole(old[key], old_types), "after": whole(new[key], new_types)}
             changes.append(_change("retyped", new[key], **types))
     changes += _reorderings(old, new)
-    comparable = {key for key in old if len(key) == 1 and key in new} - unread
+    comparable = {key for key in old if not key[1:] and key in new} - unread
     were, are = _constraints(before, comparable), _constraints(after, comparable)
     changes += (SchemaChange(kind="constraint_added", after=are[k]) for k in are if k not in were)
     changes += (

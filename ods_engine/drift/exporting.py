@@ -103,7 +103,7 @@ def _rows(known: Known, scope: Scope) -> Iterator[tuple[str, Sequence[Cell]]]:
     state = "pending" if source.base else "current"
     state = "name only" if latest is None else state if latest.shape else "gone"
     state = "not inspected" if source.problem or known.space.problem else state
-    numbers = (each and each.number for each in (latest, source.base or latest))
+    numbers = (each.number if each else None for each in (latest, source.base or latest))
     yield "sources", (known.space.kind, source.relation, state, *numbers, _time(source.seen_at))
     versions = [
         v for v in known.versions if (scope.first or 1) <= v.number <= (scope.last or v.number)

@@ -40,7 +40,7 @@ class Retypings:
         edges = self._graph.edges_into(dataset)
         reached = [e for e in edges if e.source != dataset.id and e.column in self.of[e.source]]
         names = self._names(dataset) if reached else []
-        broken = []
+        broken: list[str] = []
         for edge in reached:
             retyping, parent = self.of[edge.source][edge.column], self._graph.datasets[edge.source]
             uses = [(n, path) for n in names if (path := _path(n, edge.column)) is not None]

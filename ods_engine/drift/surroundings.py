@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -114,7 +114,8 @@ def gather(
     columns = _SourceColumns(settings, project, by_source)
     analyse = AnalysisCache(settings.target_dir).analyse
     folders = [settings.project_dir]
-    graph = GraphBuilder(project, project.dialect, sql, columns, folders, analyse).build()
+    named, sql = _files_as_tables(project, sql, changed)
+    graph = GraphBuilder(named, project.dialect, sql, columns, folders, analyse).build()
     models = [node for node in project.in_order(below(graph, changed)) if node.is_buildable]
     listed = {node.id: columns.as_last_seen(node.id, node.relation) for node in models}
     if dbt is not None:
@@ -128,6 +129,19 @@ def gather(
     read = _last_read(settings, vars, project, models)
     built = {key: Built(found, read[key]) for key, found in listed.items() if found is not None}
     return Surroundings(graph, sources, built)
+
+
+def _files_as_tables(
+    project: Project, sql: dict[str, str], sources: Collection[str]
+) -> tuple[Project, dict[str, str]]:
+    """Lineage follows only tables, so a source that is a file gets a table's name."""
+    nodes, sql = dict(project.nodes), dict(sql)
+    for number, source in enumerate(n for n in project.in_order(sources) if n.relation is None):
+        name = ("ods_files", f"file_{number}")
+        nodes[source.id] = replace(source, relation=name)
+        for reader in project.descendants([source.id]) & sql.keys():
+            sql[reader] = sql[reader].replace(source.raw["relation_name"], ".".join(name))
+    return replace(project, nodes=nodes), sql
 
 
 def _reach(graph: "nx.DiGraph[str]", starts: Collection[str]) -> set[str]:

@@ -88,7 +88,8 @@ def edited(text: str, edits: Mapping[TableKey, ColumnsEdit]) -> tuple[str, dict[
             is_right = False
         return result if is_right else None
 
-    result, kept = attempt(groups.values()), []
+    result = attempt(groups.values())
+    kept: list[Mapping[TableKey, set[_Splice]]] = []
     for group in groups.values() if result is None else ():
         if trial := attempt([*kept, group]):
             result, kept = trial, [*kept, group]
@@ -100,7 +101,7 @@ def edited(text: str, edits: Mapping[TableKey, ColumnsEdit]) -> tuple[str, dict[
 def _tree(text: str) -> _Node:
     stack, anchors = [_Node(0, 0)], dict[str, _Node]()
     for event in yaml.parse(text, Loader=yaml.SafeLoader):
-        start, end = (mark.index for mark in (event.start_mark, event.end_mark))
+        start, end = (mark.index if mark else 0 for mark in (event.start_mark, event.end_mark))
         end = start + len(text[start:end].rstrip())
         if isinstance(event, yaml.CollectionEndEvent):
             node = stack.pop()
@@ -125,7 +126,7 @@ def _items(node: _Node, key: str) -> list[_Node]:
 def _splices(text: str, columns: _Node, edit: ColumnsEdit) -> Iterator[_Splice]:
     items = columns.children
     for item in items:
-        if item.name in edit.retype and (old := item.get("data_type")):
+        if item.name and item.name in edit.retype and (old := item.get("data_type")):
             yield _Splice(old.start, old.end, _scalar(edit.retype[item.name]))
     gone = [place for place, item in enumerate(items) if item.name in edit.remove]
     if columns.is_flow:

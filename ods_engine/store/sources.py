@@ -21,10 +21,8 @@ class Sources:
         self._connection = connection
 
     def spaces(self, project: str) -> list[Space]:
-        docs = self._connection.scalars(
-            sa.select(_spaces.c.doc).where(_spaces.c.project == project)
-        )
-        return [self._database.decode(Space, doc) for doc in docs]
+        query = sa.select(_spaces.c.doc).where(_spaces.c.project == project)
+        return [self._database.decode(Space, row.doc) for row in self._connection.execute(query)]
 
     def load(self, space: str) -> tuple[Space | None, dict[str, Tracked]]:
         """In one query, since every run makes it."""

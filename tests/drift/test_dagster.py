@@ -13,7 +13,7 @@ pytestmark = pytest.mark.services
 
 FILES = {
     "models/raw.yml": {"sources": [{"name": "raw", "tables": [{"name": "a"}, {"name": "b"}]}]},
-    "models/both.sql": "select id from {{ source('raw', 'a') }} join {{ source('raw', 'b') }} using (id)",
+    "models/both.sql": "select 1 from {{ source('raw', 'a') }}, {{ source('raw', 'b') }}",
 }
 
 
@@ -30,7 +30,12 @@ def test_an_observation_shows_drift_and_records_nothing(tmp_path):
     warehouse.execute("alter table raw.a add column zip text")
     manifest = json.loads((tmp_path / "target" / "manifest.json").read_text())
     sources = build_ods_source_assets(ods_assets(manifest))
-    result = dg.materialize([sources], resources={"ods": OdsResource(project_dir=str(tmp_path))})
+    definitions = dg.Definitions(
+        [sources],
+        jobs=[dg.define_asset_job("observe", selection=list(sources.keys))],
+        resources={"ods": OdsResource(project_dir=str(tmp_path))},
+    )
+    result = definitions.resolve_job_def("observe").execute_in_process()
     observed = [
         event.asset_observation_data.asset_observation
         for event in result.get_asset_observation_events()

@@ -9,6 +9,8 @@ from pyarrow import parquet
 
 from ods_engine.drift.file_shapes import SAMPLE_BYTES, UnreadableFileError, read_shape
 from tests.drift.using import summaries
+from tests.support.projects import write_project
+from tests.support.warehouses import DuckDB
 
 CSV = "id,café,amount\n1,Zoë,1.5\n2,Bob,2.5\n"
 SAVED_OTHERWISE = {
@@ -130,6 +132,24 @@ def test_what_cannot_be_read_keeps_its_shape_and_is_not_called_unchanged(lake):
     (lake.root / "moved").rename(lake.root / "files")
     put(lake, FILES)
     assert (refresh(lake)["new_versions"], lake.metadata("status")["not_inspected"]) == ([], [])
+
+
+def test_a_file_is_followed_into_its_source_even_without_the_worker(lake, warm_dbt):
+    table = {"name": "a", "columns": [{"name": "id"}, {"name": "amount"}]}
+    source = {"name": "ext", "meta": {"external_location": "files/{name}.csv"}, "tables": [table]}
+    models = {
+        "models/ext.yml": {"sources": [source]},
+        "models/all.sql": "{{ config(materialized='ephemeral') }} from {{ source('ext', 'a') }}",
+        "models/sums.sql": "select sum(amount) as total from {{ ref('all') }}",
+        "models/ids.sql": "select id from {{ ref('all') }}",
+    }
+    write_project(lake.root, DuckDB(lake.root / "demo.duckdb"), models)
+    for content in (CSV, "id\n1\n"):
+        put(lake, {"a.csv": content})
+        refresh(lake)
+    plan = lake.metadata("propagate", "--dry-run", "--dbt", warm_dbt.wrapper)
+    assert (plan["refused"], plan["rebuild"]) == (["model.demo.sums"], [])
+    assert [edit["removed"] for edit in plan["edits"]] == [["amount"]]
 
 
 @pytest.mark.services

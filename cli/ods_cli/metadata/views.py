@@ -111,6 +111,8 @@ def plan_view(plan: results.PropagationReport) -> View:
     yield from drift_view(plan.changes, "Changed upstream")
     edits = [(edit.file, edit.name, _edit(edit)) for edit in plan.edits]
     yield Table(["file", "source", "edit"], edits, "Declarations")
+    if any(edit.removed for edit in plan.edits):
+        yield Line("A removed column takes its description and tests along; a backup keeps them.")
     models = [(m.name, _ACTIONS[m.action], "; ".join(m.reasons[:2])) for m in plan.models]
     yield Table(["model", "action", "why"], models, "Models")
     if refreshed := ", ".join(m.name for m in plan.models if m.action == "full_refresh"):
@@ -186,7 +188,7 @@ def export_view(report: results.MetadataExportReport) -> View:
 
 
 def _edit(edit: results.DeclarationEdit) -> Styled:
-    parts = {"add": edit.added, "remove, with its docs and tests,": edit.removed}
+    parts = {"add": edit.added, "remove": edit.removed}
     parts["update the type of"] = edit.retyped
     text = "; ".join(f"{verb} {', '.join(names)}" for verb, names in parts.items() if names)
     return (

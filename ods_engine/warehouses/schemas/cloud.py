@@ -57,9 +57,10 @@ class SnowflakeSchemas(_LikeARun):
             f"{{%- set place = {place} -%}}{_SHOW_KEYS}",
             probes.fetch(_not_null_sql(f"{views}.columns", wanted)),
         )
+        nested = f"{views}.columns where {wanted} and data_type in ('OBJECT', 'ARRAY', 'MAP')"
         structured = f"""
             select table_name, '' as parent, column_name, data_type, dtd_identifier, 0 as place
-            from {views}.columns where {wanted} and data_type in ('OBJECT', 'ARRAY', 'MAP')"""
+            from {nested}"""
         inside = f"""
             select object_name, row_identifier, field_name, data_type, dtd_identifier,
                 ordinal_position
@@ -67,7 +68,11 @@ class SnowflakeSchemas(_LikeARun):
             union all
             select object_name, collection_type_identifier, null, data_type, dtd_identifier, 0
             from {views}.element_types where object_schema = {name} order by 6"""
-        fields = probes.collecting(probes.fetch(structured), probes.fetch(inside, when="rows"))
+        any_nested = probes.literal(f"select column_name from {nested} limit 1")
+        fields = probes.collecting(
+            probes.fetch(structured, when=f"adapter.execute({any_nested}, fetch=True)[1].rows"),
+            probes.fetch(inside, when="rows"),
+        )
         return [
             listing,
             *self.column_steps(database, schema, tables),

@@ -16,15 +16,18 @@ from typing import TYPE_CHECKING, Any, Literal
 from ods_engine.config import Config, load_config
 from ods_engine.dbt.invocation import Invocation, parse_vars
 from ods_engine.dbt.worker_process import start_early
-from ods_engine.options import Command, ParentRun, RunOptions
+from ods_engine.options import ORIGIN_VARIABLE, Command, ParentRun, RunOptions
 from ods_engine.settings import resolve_settings
 
 if TYPE_CHECKING:
+    from ods_engine.failures.retry import Retry
     from ods_engine.lineage import Lineage
     from ods_engine.offline.desk import Desk
     from ods_engine.results.base import RunOrigin
     from ods_engine.results.events import RunEvent
     from ods_engine.results.export import ExportReport
+    from ods_engine.results.failures import FailureReport
+    from ods_engine.results.health import HealthReport
     from ods_engine.results.history import (
         BackupReport,
         DiffReport,
@@ -95,19 +98,40 @@ class Engine:
 
     def run(self, command: Command = "build", options: RunOptions | None = None) -> Run:
         """Starts the dbt command on what needs it. Iterate over the result for its events."""
-        invocation = Invocation(self._settings, command, options or RunOptions())
+        options = options or RunOptions()
+        if options.origin is None and ORIGIN_VARIABLE in self._settings.env:
+            from ods_engine.offline.origins import origin_from
+
+            options = replace(options, origin=origin_from(self._settings.env))
+        invocation = Invocation(self._settings, command, options)
         worker = start_early(invocation)
         try:
-            from ods_engine.offline.origins import origin_from
             from ods_engine.runs.stream import Run
 
-            origin = invocation.options.origin or origin_from(self._settings.env)
-            invocation.options = replace(invocation.options, origin=origin)
             return Run(invocation, worker)
         except BaseException:
             if worker is not None:
                 worker.close()
             raise
+
+    def retry(
+        self,
+        *,
+        failed: bool = False,
+        dry_run: bool = False,
+        vars: Vars = None,
+        dbt_args: Sequence[str] = (),
+    ) -> Retry:
+        """The store's last run, ready to `start()` again. Its vars and dbt_args are never kept."""
+        from ods_engine.failures.retry import Retry
+
+        return Retry(self._settings, failed=failed, dry_run=dry_run, vars=vars, dbt_args=dbt_args)
+
+    def explain_failure(self, node: str, run_id: str | None = None) -> FailureReport:
+        """How a node or test ended in that run, or in the scope's last, and why if it failed."""
+        from ods_engine.failures.looking_back import explain_failure
+
+        return explain_failure(self._settings, node, run_id)
 
     def plan(
         self, select: Sequence[str] = (), *, vars: Vars = None, sources: AnyPath = None
@@ -283,10 +307,27 @@ class Engine:
             return history.journal(runs, run_id)[1]
 
     def savings(self, since: datetime | None = None, limit: int = 20) -> SavingsReport:
-        from ods_engine.offline import history
+        from ods_engine.offline import savings
 
         with self._runs() as runs:
-            return history.savings(self._settings, runs, self._scope(), since, limit)
+            return savings.report(self._settings, runs, self._scope(), since, limit)
+
+    def check_health(
+        self, *, strict: bool = False, record: bool = True, sources: AnyPath = None
+    ) -> HealthReport:
+        """From the artifacts and the store. `record` keeps the report, and sends any alerts."""
+        from ods_engine.health.checking import check_health
+
+        with self._desk(None, sources) as desk:
+            return check_health(desk, strict=strict, record=record)
+
+    def health_records(self, limit: int = 20) -> list[HealthReport]:
+        """The reports that `check_health` kept, newest first."""
+        from ods_engine.offline.desk import existing_store
+        from ods_engine.store.health_records import kept_records
+
+        with existing_store(self._settings) as database:
+            return kept_records(database, self._scope(), limit) if database else []
 
     def flush_lineage(self, *, everything: bool = False) -> FlushReport:
         """Sends the OpenLineage events that wait in the store.

@@ -9,6 +9,7 @@ from pathlib import Path
 from ods_engine.dbt.invocation import parse_vars
 from ods_engine.dbt.redaction import Redactor
 from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.health.tap import conclude_recorded
 from ods_engine.offline.desk import Desk, artifact_project
 from ods_engine.offline.origins import aware
 from ods_engine.offline.profiles import Profile, read_profile
@@ -82,12 +83,13 @@ def record(settings: Settings, request: Request) -> RecordReport:
             event_time_start=run.args.get("event_time_start"),
             event_time_end=run.args.get("event_time_end"),
         )
-        redactor = Redactor(cli_vars, settings.env)
+        redactor = Redactor(cli_vars, settings.env, settings.project_dir)
         events = list(_events(desk, run, redactor))
         row = _run_row(desk, run, events, request.origin)
         snapshot, written = _write(desk, database, run, row, redactor, Retention.of(settings))
         if events:
             Runs(database).append(row.run_id, 0, events)
+        warnings += conclude_recorded(desk, row, events)
     if request.openlineage:
         from ods_engine.openlineage.recorded import send_recorded  # Slow to import.
 

@@ -11,6 +11,7 @@ from ods_engine.dbt.invocation import Invocation, usage_error
 from ods_engine.dbt.redaction import Redactor
 from ods_engine.dbt.target import TARGET_PROBE, TargetFacts, read_target
 from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.health.tap import HealthTap
 from ods_engine.openlineage.tap import LineageTap
 from ods_engine.project.settings import load_settings
 from ods_engine.results.events import DbtOutput, Notice, Planned, RunEvent
@@ -34,7 +35,7 @@ class RunContext:
         self.run_id = str(uuid.uuid4())
         self.started_at = datetime.now(UTC)
         self.scope = ""
-        self.redactor = Redactor(invocation.vars, self.settings.env)
+        self.redactor = Redactor(invocation.vars, self.settings.env, self.settings.project_dir)
         self.warnings: list[str] = []
         self.journal: list[RunEvent] = []
         self.database: Database | None = None
@@ -48,6 +49,7 @@ class RunContext:
             wait_secs = self.settings.option("state.lease_wait_secs", DEFAULT_LEASE_WAIT_SECS)
         self.lease_wait_secs: int = wait_secs
         self.lineage = LineageTap(self.is_cancelled)
+        self.health = HealthTap(self)
         self._deliver = deliver
         self._cancelled = False
         self._dbt_is_exiting = False
@@ -80,7 +82,7 @@ class RunContext:
         # dbt answers an interrupt with a traceback, which tells whoever asked for it nothing.
         self._dbt_is_exiting |= self._cancelled and "Traceback (most recent call" in line
         if not self._dbt_is_exiting:
-            self.emit(DbtOutput, line=line)
+            self.emit(DbtOutput, line=self.redactor.output(line))
 
     def flush_journal(self, *, now: bool = False) -> None:
         """The journal is evidence, not state, so failing to write it only warns."""
@@ -99,6 +101,9 @@ class RunContext:
         """Before dbt parses, so that a store that can't be used costs nothing."""
         self.database = Database.open_existing(self.settings.store, read_only=False)
 
+    def start_over(self) -> None:
+        self.project_settings = load_settings(self.settings.project_dir, self.invocation.vars)
+
     def enter_target(self, connection: Connection, *, alone: bool) -> TargetFacts:
         """Asks dbt where it builds, and waits until this run may work there."""
         (rows,) = connection.ask([TARGET_PROBE])
@@ -114,7 +119,7 @@ class RunContext:
         if self.database is None and not is_dry:
             self.database = Database.open(self.settings.store)
         if self.database is not None and (facts.is_single_user or not is_dry):
-            self.holder = Holder(self.database, self.run_id)
+            self.holder = self.holder or Holder(self.database, self.run_id)
             self.wait_for(_WHOLE_TARGET, facts, alone=alone or facts.is_single_user)
         return facts
 

@@ -44,9 +44,11 @@ class Workspace:
         self.context = context
         self.project = project
         self.target = target
+        self._connection = connection
         settings, invocation, database = context.settings, context.invocation, context.database
         options = invocation.options
         selected = set(selected)
+        context.redactor.learn(project)
         context.scope = settings.scope(project.name)
         self.key = digest_key(settings, database)
         self.target_digest = keyed_digest(self.key, target.values)
@@ -67,7 +69,7 @@ class Workspace:
             else find_freshness(settings, options.sources, use_default=options.compile),
         )
         if self.records:
-            self.records.load(all_record_keys(project))
+            self.records.load_only(all_record_keys(project))
         budget = settings.option("state.scan_budget_rows", DEFAULT_SCAN_BUDGET_ROWS)
         hashes = settings.option("state.early_cutoff")
         self.observer = Observer(self.world, connection, self.key, budget, context.warn, hashes)
@@ -139,6 +141,7 @@ class Workspace:
             built_elsewhere=dict.fromkeys(elsewhere, "another warehouse"),
         )
         self.source_versions = [self._source_version(source) for source in sources]
+        context.health.look(self, self._connection)
 
     def fingerprinter(self) -> Fingerprinter:
         return new_fingerprinter(self.context, self.project, self.key, self.target_digest)

@@ -19,7 +19,7 @@ from ods_engine.project.selection import exact_selector
 from ods_engine.results.base import Target
 from ods_engine.results.events import RunEvent
 from ods_engine.runs.context import RunContext
-from ods_engine.runs.opening import Opening
+from ods_engine.runs.opening import Opening, OutdatedError
 from ods_engine.settings import Settings
 from ods_engine.warehouses.probes import Failure
 
@@ -93,6 +93,8 @@ def _worker(context: RunContext) -> Iterator[Worker]:
         # After an interrupt dbt may be deep in a query, and closing kills it.
         try:
             yield dbt
+        except OutdatedError as error:
+            raise context.dbt_failure("its settings changed while dbt was starting") from error
         except Exception:
             _stop(dbt)
             raise

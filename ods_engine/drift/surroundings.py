@@ -18,14 +18,15 @@ from ods_engine.drift.nesting import one_spelling
 from ods_engine.drift.session import DbtSession
 from ods_engine.errors import OdsError
 from ods_engine.lineage.building import GraphBuilder
-from ods_engine.lineage.cache import AnalysisCache
 from ods_engine.lineage.current_sql import current_sql
 from ods_engine.lineage.graph import QUERY_KINDS, LineageGraph
+from ods_engine.lineage.inputs import Inputs
 from ods_engine.lineage.warehouse_columns import WarehouseColumns
 from ods_engine.offline.desk import Desk, artifact_project, existing_store
 from ods_engine.project.graph import Node, Project
 from ods_engine.project.settings import newer_file
 from ods_engine.settings import Settings
+from ods_engine.sql.columns.analysis import analyse
 from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.sql.columns.model import TableColumns
 from ods_engine.sql.names import TableName
@@ -99,7 +100,8 @@ def gather(
     sources = {each.source.id: _dbt_sources(settings, project, each) for each in pending}
     changed = {node.id for nodes in sources.values() for node in nodes}
     affected = _reach(project.graph, changed)
-    sql = current_sql(project, settings, vars)
+    # Nothing here is cached, so the digests that `Inputs` takes need no key.
+    sql = current_sql(project, settings, vars, Inputs(b"", settings, vars))
     uncompiled = [
         node
         for node in project.in_order(_reach(project.graph.reverse(copy=False), affected))
@@ -112,7 +114,6 @@ def gather(
     by_source = {each.source.id: each for each in known}
     by_source |= {node.id: each for each in pending for node in sources[each.source.id]}
     columns = _SourceColumns(settings, project, by_source)
-    analyse = AnalysisCache(settings.target_dir).analyse
     folders = [settings.project_dir]
     named, sql = _files_as_tables(project, sql, changed)
     graph = GraphBuilder(named, project.dialect, sql, columns, folders, analyse).build()

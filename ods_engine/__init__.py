@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ods_engine.doctor.examination import checkup
+    from ods_engine.drift.service import Metadata
     from ods_engine.engine import Engine
     from ods_engine.errors import ErrorCode, OdsError
     from ods_engine.failures.errors import FailedStartError
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from ods_engine.options import ParentRun, RunOptions
     from ods_engine.results.base import RunOrigin
     from ods_engine.results.doctor import CheckupReport
+    from ods_engine.results.drift import SourceDrift
     from ods_engine.results.events import (
         CheckFinished,
         ColumnInput,
@@ -48,6 +50,13 @@ if TYPE_CHECKING:
         LineageDocument,
         LineageExportReport,
         LineageGraphReport,
+    )
+    from ods_engine.results.metadata import (
+        GeneratedSources,
+        MetadataExportReport,
+        MetadataStatus,
+        PropagationReport,
+        RefreshReport,
     )
     from ods_engine.results.openlineage import FlushReport
     from ods_engine.results.plan import (
@@ -86,6 +95,7 @@ __all__ = [
     "FailureExplanation",
     "FailureReport",
     "FlushReport",
+    "GeneratedSources",
     "GraphReport",
     "HealthReport",
     "HistoryReport",
@@ -94,6 +104,9 @@ __all__ = [
     "LineageDocument",
     "LineageExportReport",
     "LineageGraphReport",
+    "Metadata",
+    "MetadataExportReport",
+    "MetadataStatus",
     "NodeColumn",
     "NodeFinished",
     "NodeHistoryReport",
@@ -108,9 +121,11 @@ __all__ = [
     "PlanReport",
     "Planned",
     "PoliciesReport",
+    "PropagationReport",
     "Reason",
     "ReasonCode",
     "RecordReport",
+    "RefreshReport",
     "ResetReport",
     "Run",
     "RunEvent",
@@ -122,6 +137,7 @@ __all__ = [
     "RunStarted",
     "RunSummary",
     "SavingsReport",
+    "SourceDrift",
     "SourceVersion",
     "__version__",
     "checkup",
@@ -143,8 +159,10 @@ _MODULES = (
     "results.health",
     "results.openlineage",
     "results.lineage",
+    "results.metadata",
     "runs.stream",
     "lineage",
+    "drift.service",
     "doctor.examination",
 )
 

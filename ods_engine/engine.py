@@ -20,6 +20,7 @@ from ods_engine.options import ORIGIN_VARIABLE, Command, ParentRun, RunOptions
 from ods_engine.settings import resolve_settings
 
 if TYPE_CHECKING:
+    from ods_engine.drift.service import Metadata
     from ods_engine.failures.retry import Retry
     from ods_engine.lineage import Lineage
     from ods_engine.offline.desk import Desk
@@ -216,6 +217,14 @@ class Engine:
             trust_observed=trust_observed,
             vars=parse_vars(vars),
         )
+
+    def metadata(
+        self, *, vars: Vars = None, on_event: Callable[[RunEvent], None] | None = None
+    ) -> Metadata:
+        """Source drift. `on_event` gets dbt's output, and the events of a rebuild."""
+        from ods_engine.drift.service import Metadata
+
+        return Metadata(self._settings, vars=parse_vars(vars), on_event=on_event)
 
     def record(
         self,

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 _LAZY = {
     "state": Lazy("ods_cli.state:state", "Build only what needs building, and explain why."),
     "lineage": Lazy("ods_cli.lineage:lineage", "Trace columns, and the impact of a change."),
+    "metadata": Lazy("ods_cli.metadata:metadata", "Find and carry through changes to sources."),
     "doctor": Lazy("ods_cli.doctor:doctor", "Check that ODS can work here."),
     "health": Lazy("ods_cli.health:health", "Check that builds, tests and sources are sound."),
     "config": Lazy("ods_cli.config:config", "Inspect the configuration."),
@@ -34,7 +35,6 @@ _PLANNED = {
     "ci": "Review the impact of a change in CI.",
     "serve": "Serve the dashboard.",
     "mcp": "Serve tools to AI agents.",
-    "metadata": "Inspect warehouse metadata.",
     "lsp": "Run the language server.",
     "agent": "Run the analytics-engineering agent.",
 }

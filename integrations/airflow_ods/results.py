@@ -91,6 +91,10 @@ class RunResult:
                 "skipped": checks["skipped"],
             },
             "avoided_ms": self.report.savings.avoided_ms,
+            "drift": {
+                "sources": len(self.report.drift),
+                "changes": {each.name: each.summary for each in self.report.drift[:_MAX_LINES]},
+            },
         }
 
 

@@ -144,6 +144,16 @@ class Alerts(Section):
     warnings: AlertRoute | None = None
 
 
+class FileLocation(Section):
+    url: Text
+    options: dict[str, Any] | None = None
+
+
+class Metadata(Section):
+    probe_budget: Count | None = None
+    locations: dict[str, FileLocation] | None = None
+
+
 class Policy(Section):
     rules: dict[str, Any] | None = None
 
@@ -171,6 +181,7 @@ class Document(Section):
     state: State | None = None
     openlineage: OpenLineage | None = None
     health: Health | None = None
+    metadata: Metadata | None = None
     alerts: Alerts | None = None
     policy: Policy | None = None
     providers: dict[str, Provider] | None = None

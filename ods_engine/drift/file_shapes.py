@@ -1,6 +1,5 @@
 """The shape of a data file, from its first bytes or its footer."""
 
-import codecs
 import csv
 import io
 import json
@@ -13,6 +12,7 @@ from typing import IO, Any
 
 from ods_engine.drift.nesting import MAX_DEPTH
 from ods_engine.drift.shapes import UNKNOWN_TYPE, Constraint, FieldPath, Shape
+from ods_engine.text_files import decoded
 
 FORMATS = ("csv", "parquet", "json", "jsonl")
 SAMPLE_BYTES = 1 << 20
@@ -42,13 +42,7 @@ def read_shape(file: IO[bytes], format: str) -> Shape:
 
 
 def _decoded(content: bytes) -> str:
-    """Unicode, or else what Excel saves on Windows. The sample may end inside a character."""
-    try:
-        text = codecs.getincrementaldecoder(json.detect_encoding(content))().decode(content)
-    except UnicodeError:
-        text = content.decode("cp1252", errors="replace")
-    text = text.lstrip("\ufeff").rstrip("\0\x1a")
-    if "\0" in text:
+    if (text := decoded(content)) is None:
         raise UnreadableFileError("it is not text; save it as UTF-8")
     return text
 

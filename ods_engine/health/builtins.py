@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ods_engine.health import anomalies, builds, timeliness
+from ods_engine.health import anomalies, builds, drift, timeliness
 from ods_engine.health.checks import ALL_KINDS, Check
 
 #: A run announces its own failures, and a missing test is no incident.
@@ -38,6 +38,13 @@ BUILT_IN = (
         "error",
         "The source is within its warn_after and error_after.",
         timeliness.source_freshness,
+        ("source",),
+    ),
+    Check(
+        "source_drift",
+        "warn",
+        "No change to the source's columns is pending.",
+        drift.source_drift,
         ("source",),
     ),
     Check("deadline", "error", "A run left it current by its deadline.", timeliness.deadline),

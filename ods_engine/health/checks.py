@@ -7,11 +7,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from ods_engine.config.schema import Health
+from ods_engine.drift.knowledge import pending_drift
 from ods_engine.health.baseline import DEFAULT_MIN_DAYS
 from ods_engine.planning.assessment import record_key
 from ods_engine.planning.records import NodeRecord
 from ods_engine.project.artifacts import Freshness
 from ods_engine.project.graph import Node, Project
+from ods_engine.results.drift import SourceDrift
 from ods_engine.results.health import FindingStatus, Severity
 from ods_engine.settings import Settings
 from ods_engine.store.database import Database
@@ -68,6 +70,10 @@ class Subjects:
     def watch(self) -> Watch:
         return self._measurements.watch() if self._measurements else Watch()
 
+    @cached_property
+    def drift(self) -> Mapping[str, SourceDrift]:
+        return pending_drift(self.settings) if self.database else {}
+
     def key(self, node: Node) -> str:
         return record_key(self.project, node)
 
@@ -78,7 +84,7 @@ class Subjects:
         return self._series.get(self.key(node), [])
 
     def tests(self, node: Node) -> list[Node]:
-        children = (self.project.nodes[each] for each in self.project.graph.successors(node.id))
+        children = (self.project.nodes[each] for each in self.project.children[node.id])
         return [child for child in children if child.is_test]
 
     @cached_property

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.sql.names import TableName
+from ods_engine.text_files import decoded
 
 MAX_EXPORT_BYTES = 256 << 20
 _MAX_TITLE_ROWS = 50
@@ -81,8 +82,6 @@ def _unreadable(path: Path, problem: str, hint: str) -> OdsError:
 
 
 def _read_text(path: Path) -> str:
-    from charset_normalizer import from_bytes
-
     try:
         with path.open("rb") as file:
             too_large = path.stat().st_size > MAX_EXPORT_BYTES
@@ -92,11 +91,9 @@ def _read_text(path: Path) -> str:
     if too_large:
         hint = "export fewer days, or use `select distinct` without event_time"
         raise _unreadable(path, f"is larger than {MAX_EXPORT_BYTES >> 20} MiB", hint)
-    encodings = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-    match = from_bytes(content, cp_isolation=encodings, threshold=1.0).best()
-    if match is None:
+    if (text := decoded(content)) is None:
         raise _unreadable(path, "is not text", "save it as UTF-8")
-    return str(match).removeprefix("\ufeff")
+    return text
 
 
 def _heading(text: str) -> str:

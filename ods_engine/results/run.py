@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import computed_field
 
 from ods_engine.results.base import Result, RunOrigin, Savings, Target
+from ods_engine.results.drift import SourceDrift
 from ods_engine.results.failures import FailureExplanation, Retried
 from ods_engine.results.plan import Evidence, Plan, Reason
 
@@ -194,6 +195,8 @@ class RunReport(Result):
     source_tests: list[SourceTests] = []
     #: The sources that the selection reads, as they were before anything was built.
     sources: list[SourceVersion] = []
+    #: Those of them whose columns have changed, and not been propagated.
+    drift: list[SourceDrift] = []
     #: Nodes that need building but are of a type that this command doesn't build.
     left_out: list[str] = []
     #: Unselected views that the warehouse dropped along with a rebuilt parent.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
+from ods_engine.drift.in_runs import note_drift
 from ods_engine.offline.savings import savings_of
 from ods_engine.planning.start_time import built_for_start_time
 from ods_engine.project.graph import Node
@@ -85,6 +86,7 @@ def close_run(ending: Ending) -> RunReport:
     if not invocation.is_dry:
         ledger.abandon_the_rest()
     save_sighting(context.settings.target_dir, ledger.run.location, workspace.world)
+    drift = note_drift(workspace)
     plan = ledger.plan()
     stamped = [node.id for node in built_for_start_time(ledger.decisions)]
     if stamped:
@@ -115,6 +117,7 @@ def close_run(ending: Ending) -> RunReport:
         plan=plan,
         source_tests=_source_tests(ledger, plan),
         sources=workspace.source_versions,
+        drift=drift,
         left_out=ending.left_out,
         missing_relations=ending.missing,
         deferred=sorted(workspace.deferred),

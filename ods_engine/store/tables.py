@@ -199,3 +199,30 @@ leases = Table(
     Column("writes", Text, nullable=False),
     Column("reads", Text, nullable=False),
 )
+
+#: Each dbt target and file location whose sources are tracked.
+source_spaces = Table(
+    "ods_source_spaces",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("project", Text, nullable=False),
+    Column("doc", Text, nullable=False),
+)
+
+#: Each source's newest shape, and the last one that the project took in.
+sources = Table(
+    "ods_sources",
+    metadata,
+    Column("space", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("doc", Text, nullable=False),
+)
+
+source_versions = Table(
+    "ods_source_versions",
+    metadata,
+    Column("space", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("doc", Text, nullable=False),
+)

@@ -205,6 +205,7 @@ def test_the_xcom_is_a_small_summary(history):
         "skipped": 0,
         "tests": {"passed": 0, "warned": 0, "failed": 0, "skipped": 0},
         "avoided_ms": 0,
+        "drift": {"sources": 0, "changes": {}},
     }
 
 

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.alerts.webhook import ROUTES, receiving
 from tests.drift.using import Project, names, summaries
 from tests.support.environment import DBT, ODS
 from tests.support.projects import write_project
@@ -96,12 +97,25 @@ def columns(warehouse, table):
         return [each[0] for each in connection.execute(f"select * from {table}").description]
 
 
+def heard_of(project, seen, name):
+    """Builds with alerts on, and keeps what the quiet route heard."""
+    with receiving() as receiver, pytest.MonkeyPatch.context() as patch:
+        for variable, value in receiver.env.items():
+            patch.setenv(variable, value)
+        project.write({"ods.toml": ROUTES})
+        result = project.json("state", "build").result
+        project.write({"ods.toml": None})
+        setattr(seen, name, receiver.take().quiet)
+    return result
+
+
 def add_a_column(project, warehouse, seen):
     warehouse.execute("alter table raw.orders add column discount integer default 5")
     # A row that only the incrementals hold shows which of them start again.
     for table in ("wide", "narrow", "guarded"):
         warehouse.execute(f"insert into {table} (id, amount) values (0, 0)")
-    seen.build_after_add = project.json("state", "build").result
+    seen.build_after_add = heard_of(project, seen, "heard_of_add")
+    seen.health = project.json("health", "check", "--no-record").result
     seen.status = project.text("metadata", "status").out
     seen.added_plan = project.json(
         "metadata", "propagate", "--dry-run", "--dbt", "no-such-dbt"
@@ -120,6 +134,7 @@ def add_a_column(project, warehouse, seen):
         for table in ("wide", "narrow", "guarded")
         if warehouse.query(f"select 1 from {table} where id = 0")
     }
+    heard_of(project, seen, "heard_of_recovery")
 
 
 def fail(project, warehouse):
@@ -195,6 +210,13 @@ def test_a_build_captures_shapes_and_a_refresh_agrees_with_it(history):
 def test_a_build_reports_a_new_column_unasked(history):
     assert summaries(history.build_after_add["drift"]) == {"raw.orders": "+1 column (discount)"}
     assert "raw.orders\tv2\t+1 column (discount)" in history.status
+
+
+def test_pending_drift_is_a_warning_of_health_and_an_alert_until_it_is_propagated(history):
+    [orders] = [node for node in history.health["nodes"] if node["name"] == "raw.orders"]
+    assert orders["health"] == "warning"
+    assert "[warning] demo/default: raw.orders, source_drift: +1 column" in history.heard_of_add
+    assert "[resolved] demo/default: raw.orders, source_drift" in history.heard_of_recovery
 
 
 def test_a_dry_run_needs_no_dbt_and_takes_only_what_the_column_reaches(history):

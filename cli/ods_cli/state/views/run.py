@@ -57,6 +57,9 @@ def run_view(report: RunReport, command: str) -> View:
             "still to build": _listed(report.left_out, "of types that this command leaves out"),
             "missing": _listed(report.missing_relations, "dropped along with a rebuilt parent"),
             "deferred": _listed(report.deferred, "missing here, and read in another target"),
+            "source drift": _listed(
+                [each.source for each in report.drift], "see `ods metadata status`"
+            ),
             "rows": rows_written(stats.totals) if stats else None,
             "would save" if forecast else "saved": saved(report.savings),
             "outcome": outcome_line(report.outcome, stats.totals.duration_ms if stats else None),

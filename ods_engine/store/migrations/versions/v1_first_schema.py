@@ -111,3 +111,15 @@ def upgrade() -> None:
         *_texts("name", "space", "writes", "reads"),
         sa.PrimaryKeyConstraint("token", "name"),
     )
+    op.create_table(
+        "ods_source_spaces", *_texts("id", "project", "doc"), sa.PrimaryKeyConstraint("id")
+    )
+    op.create_table(
+        "ods_sources", *_texts("space", "id", "doc"), sa.PrimaryKeyConstraint("space", "id")
+    )
+    op.create_table(
+        "ods_source_versions",
+        *_texts("space", "id", "doc"),
+        sa.Column("number", sa.Integer, nullable=False, autoincrement=False),
+        sa.PrimaryKeyConstraint("space", "id", "number"),
+    )

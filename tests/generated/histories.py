@@ -1,6 +1,5 @@
 """A history: a few nodes, and what happens to them before each build."""
 
-import itertools
 from dataclasses import dataclass, field, replace
 
 from tests.generated import edits
@@ -39,6 +38,7 @@ FELT, HARMLESS, UNAIMED = "felt", "harmless", "unaimed"
 AIMS = {FELT: 12, HARMLESS: 5, UNAIMED: 3}
 #: An edit of one kind gets this many tries at its aim, and after this many kinds any will do.
 TRIES_PER_KIND, KINDS_TRIED = 6, 6
+MAX_KINDS_TRIED = 200
 PLOTS = {"edit": 70, "break": 7, "harm": 12, "revert": 5, "rest": 6}
 #: These can't fail, which would leave a random column and its copy apart in either warehouse.
 VOLATILE_EDITS = {edits.retype_column: 2, edits.rewrite_to_same_values: 2, edits.update_cell: 1}
@@ -165,7 +165,8 @@ class _Author:
         group = step.group
         if aim == FELT:
             choices = {edit: n for edit, n in choices.items() if edit not in edits.KEEP_ROWS}
-        for kinds_tried in itertools.count():
+        # Some groups have no edit left that is well defined.
+        for kinds_tried in range(MAX_KINDS_TRIED):
             edit = self.draw.weighted(choices)
             if kinds_tried == KINDS_TRIED:
                 aim = UNAIMED

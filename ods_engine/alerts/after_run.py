@@ -1,47 +1,56 @@
 """The alerts of a run that has ended, whoever started it."""
 
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
+from functools import partial
 
 from ods_engine.alerts import wording
 from ods_engine.alerts.incidents import Occasion
 from ods_engine.alerts.sending import announce, announce_without_store
-from ods_engine.alerts.signals import Signal, finding_signals, result_signals, run_signal
+from ods_engine.alerts.signals import (
+    Signal,
+    finding_signals,
+    recorded_state,
+    result_signals,
+    run_signal,
+)
 from ods_engine.errors import ErrorCode, ExitStatus, OdsError
 from ods_engine.health.checks import ALL_KINDS, Subjects
 from ods_engine.health.judging import enabled_builtins, judge
-from ods_engine.health.keeping import Ended
+from ods_engine.health.keeping import Ended, harmless
 from ods_engine.health.settings import health_settings
 from ods_engine.health.timeliness import deadlines_of
 from ods_engine.offline.desk import project_name
 from ods_engine.results.base import RunOrigin
-from ods_engine.results.events import NodeFinished, RunEvent
+from ods_engine.results.events import FailureExplained, NodeFinished, RunEvent
 from ods_engine.results.run import RunReport
 from ods_engine.settings import Settings
 from ods_engine.store.database import Database
+from ods_engine.store.records import Records
 
 _STORE_FAILURES = (ErrorCode.STORE_UNAVAILABLE, ErrorCode.STORE_DAMAGED)
+_NAME_LINE = re.compile(r"""^name: *["']?(\w+)""", re.MULTILINE)
 
 
 def alert_results(ended: Ended, measured: Collection[str], problem: str | None) -> list[str]:
     """`measured` are the record keys with news. `problem` is why the run didn't succeed."""
-    run, warnings = ended.run, []
-    signals = list(result_signals(ended.project, ended.events))
-    is_explained = any(signal.state == "error" for signal in signals) or ended.held
+    run = ended.run
+    results = list(result_signals(ended.project, ended.events))
+    findings: list[Signal] = []
+    with harmless("no health check was made for alerts") as warnings:
+        findings += _health_signals(ended, measured)
+    signals = [*results, *findings]
     if run.outcome != "cancelled":
-        is_its_own = not is_explained or _lost_a_node(ended.events)
-        signals.append(run_signal(problem if is_its_own else None, wording.run_command(run.run_id)))
-    try:
-        signals += _health_signals(ended, measured)
-    except OdsError as error:
-        warnings.append(f"no health check was made for alerts: {error.message}")
+        own = _own_problem(ended, problem, results, findings)
+        signals.append(run_signal(own, wording.run_command(run.run_id)))
     occasion = Occasion(
         run.scope,
         run.location,
         ended.project,
         run.run_id,
         run.origin,
-        superseded=ended.records.load,
+        superseded=partial(_superseded, ended.records, results),
     )
     return warnings + announce(ended.settings, ended.database, occasion, signals)
 
@@ -62,10 +71,7 @@ def alert_unplanned(
             return []
         # Trying a store again that has just failed could take its whole timeout.
         problem, has_store = str(ending), ending.code not in _STORE_FAILURES
-    project = settings.project_dir.name
-    with suppress(OdsError):
-        project = project_name(settings)
-    occasion = Occasion(settings.scope(project), run_id=run_id, origin=origin)
+    occasion = Occasion(settings.scope(_name_of_broken(settings)), run_id=run_id, origin=origin)
     signal = run_signal(problem, None)
     if has_store:
         with suppress(OdsError), closing(Database.open(settings.store)) as database:
@@ -73,8 +79,48 @@ def alert_unplanned(
     return announce_without_store(settings, occasion, signal) if problem else []
 
 
-def _lost_a_node(events: Sequence[RunEvent]) -> bool:
-    return any(isinstance(e, NodeFinished) and e.stats.status == "unknown" for e in events)
+def _name_of_broken(settings: Settings) -> str:
+    """Under any other name than the project's, no later run would end the incident."""
+    with suppress(OdsError):
+        return project_name(settings)
+    with suppress(OSError):
+        text = (settings.project_dir / "dbt_project.yml").read_text("utf-8-sig", "replace")
+        if line := _NAME_LINE.search(text):
+            return line[1]
+    return settings.project_dir.name
+
+
+def _own_problem(
+    ended: Ended, problem: str | None, results: list[Signal], findings: list[Signal]
+) -> str | None:
+    """`problem`, unless other alerts tell all of it."""
+    if problem is None or any(map(_is_no_nodes_fault, ended.events)):
+        return problem
+    if any(signal.state == "error" for signal in results):
+        return None
+    if not ended.held:
+        return problem
+    stale = (signal.state for signal in findings if signal.check == "source_freshness")
+    if {"error", "warning"}.intersection(stale):
+        return None
+    return f"{problem}; {next(iter(ended.held.values()))}"
+
+
+def _is_no_nodes_fault(event: RunEvent) -> bool:
+    if isinstance(event, FailureExplained):
+        return event.failure.node is None
+    return isinstance(event, NodeFinished) and event.stats.status == "unknown"
+
+
+def _superseded(records: Records, results: list[Signal], keys: Collection[str]) -> set[str]:
+    """Where runs overlap, the next has often begun to retry a failure, which must still alert."""
+    ours = {signal.key: signal.state for signal in results}
+    later = {key: recorded_state(records.by_key[key]) for key in records.load(keys)}
+    return {
+        key
+        for key, state in later.items()
+        if state != ours[key] and (state != "unknown" or ours[key] == "fine")
+    }
 
 
 def _health_signals(ended: Ended, measured: Collection[str]) -> Iterator[Signal]:

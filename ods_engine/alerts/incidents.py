@@ -4,10 +4,12 @@ import uuid
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 
-from ods_engine.alerts.signals import BUILD, RUN, TEST, Signal
+from ods_engine.alerts.signals import BUILD, RUN, TEST, Signal, placement
 from ods_engine.digests import digest
-from ods_engine.project.graph import Project
+from ods_engine.planning.assessment import record_key
+from ods_engine.project.graph import Node, Project
 from ods_engine.results.base import RunOrigin
 from ods_engine.store.alerts import Alert, AlertStore, Incident, Level
 
@@ -23,8 +25,13 @@ class Occasion:
     origin: RunOrigin | None = None
     #: Every health check was made on every node, so one that gave no signal no longer applies.
     judges_all: bool = False
-    #: Of some record keys, those that another run has written since.
+    #: Of some record keys, those for which a later run has another result.
     superseded: Callable[[Collection[str]], Collection[str]] = lambda keys: ()
+
+    @cached_property
+    def nodes(self) -> dict[str | None, Node]:
+        """By public id."""
+        return {n.public_id: n for n in self.project.nodes.values()} if self.project else {}
 
 
 def update_incidents(
@@ -46,7 +53,12 @@ def update_incidents(
         queue = []
         for key, (alerts, announced) in changes.items():
             if by_key[key].check not in (BUILD, TEST) or by_key[key].key not in superseded:
-                incident = Incident(location=occasion.location, announced=announced)
+                project, node = occasion.project, occasion.nodes.get(by_key[key].node)
+                incident = Incident(
+                    location=occasion.location,
+                    placement=placement(project, node) if project and node else None,
+                    announced=announced,
+                )
                 store.set_incident(connection, key, incident if announced else None)
                 queue += alerts
         return store.queue(connection, sorted(queue, key=lambda alert: alert.status))
@@ -99,22 +111,33 @@ def _change(
     return (alerts, tuple(standing)) if alerts else None
 
 
+def _has_moved(project: Project, node: Node, key: str, incident: Incident) -> bool:
+    """Another key alone may be a colleague's schema, whose incident is not ours to end."""
+    now = digest(incident.location, record_key(project, node), incident.announced[0].check)
+    return now != key and incident.placement not in (None, placement(project, node))
+
+
 def _ended(
     occasion: Occasion, incidents: dict[str, Incident], signalled: Collection[str]
 ) -> dict[str, Signal]:
     """Signals for incidents whose node or check is gone, which nothing else would end."""
     silent = {
-        key: incident.announced[0]
+        key: incident
         for key, incident in incidents.items()
-        if key not in signalled and key != RUN and incident.location == occasion.location
+        # A health check before the first run knows no warehouse.
+        if key not in signalled and key != RUN and incident.location in (occasion.location, "")
     }
-    if occasion.project is None or not silent:
+    project = occasion.project
+    if project is None:
         return {}
-    present = {node.public_id for node in occasion.project.nodes.values()}
     ended = {}
-    for key, alert in silent.items():
-        if alert.node not in present:
+    for key, incident in silent.items():
+        alert = incident.announced[0]
+        node = occasion.nodes.get(alert.node)
+        if node is None:
             summary = f"{alert.name} is no longer in the project"
+        elif _has_moved(project, node, key, incident):
+            summary = f"{alert.name} has moved to another relation"
         elif occasion.judges_all and alert.check not in (BUILD, TEST):
             summary = f"{alert.check} no longer applies to {alert.name}"
         else:

@@ -20,6 +20,8 @@ WAIT_SECS = 4.0
 _REQUEST_SECS = 3.0
 _RETRY_PAUSE_SECS = 0.3
 _ALERTS_PER_POST = 25
+#: How services answer a message that is too long for them.
+_TOO_LONG = (400, 413, 422)
 _log = logging.getLogger(__name__)
 
 
@@ -89,11 +91,17 @@ def _routes(settings: Settings) -> list[_Route]:
 
 
 def _drain(store: AlertStore, route: _Route, deadline: float) -> None:
-    while claimed := store.claim(route.levels, _ALERTS_PER_POST):
+    limit = _ALERTS_PER_POST
+    while claimed := store.claim(route.levels, limit):
         is_delivered = False
         try:
             route.send(list(claimed.values()), deadline)
             is_delivered = True
+        except UndeliveredError as error:
+            # The same batch would be refused for ever, with every later alert behind it.
+            limit = len(claimed) // 2
+            if error.status not in _TOO_LONG or not limit:
+                raise
         finally:
             store.settle(claimed, is_delivered=is_delivered)
 

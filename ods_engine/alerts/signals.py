@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from ods_engine.alerts import wording
+from ods_engine.digests import digest
 from ods_engine.health.checks import Subjects
 from ods_engine.health.judging import Configured
 from ods_engine.planning.assessment import record_key
+from ods_engine.planning.records import NodeRecord
 from ods_engine.project.graph import Node, Project
 from ods_engine.results.events import CheckFinished, FailureExplained, NodeFinished, RunEvent
 from ods_engine.results.health import HealthFinding
@@ -49,6 +51,22 @@ def result_signals(project: Project, events: Sequence[RunEvent]) -> Iterator[Sig
             text = wording.test_result(project, event.result, skipped)
             command = wording.run_command(event.run_id)
             yield _about(project, project.nodes[event.node], TEST, state, text, command)
+
+
+def recorded_state(record: NodeRecord) -> State:
+    if record.status == "unsettled":
+        return "unknown"
+    if record.check is not None:
+        return _TEST_STATES.get(record.check.status, "unknown")
+    return "fine" if record.status == "built" else "error"
+
+
+def placement(project: Project, node: Node) -> str:
+    """Moves when an edit gives the node another record key, and not when a target does."""
+    nodes = [node, *project.real_parents(node)] if node.is_test else [node]
+    configs = {each.id: each.raw.get("unrendered_config") or each.config for each in nodes}
+    names = ("database", "schema", "alias", "materialized")
+    return digest({id: [config.get(name) for name in names] for id, config in configs.items()})
 
 
 def run_signal(problem: str | None, command: str | None) -> Signal:

@@ -16,10 +16,11 @@ from ods_engine.version import __version__
 
 
 class UndeliveredError(Exception):
-    def __init__(self, why: str, *, may_pass: bool = False) -> None:
+    def __init__(self, why: str, *, may_pass: bool = False, status: int | None = None) -> None:
         super().__init__(why)
         #: Whether trying again at once can help.
         self.may_pass = may_pass
+        self.status = status
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -32,11 +33,12 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 def post(url: str, alerts: Sequence[Alert], format: str | None, timeout_secs: float) -> None:
     # Not requests: urllib3 logs each URL's path, which is where Slack keeps the secret.
     try:
-        request = _request(url.strip(), json.dumps(_body(alerts, format)).encode())
+        request = _request(url.strip(), json.dumps(_body(url.strip(), alerts, format)).encode())
         urllib.request.build_opener(_NoRedirects).open(request, timeout=timeout_secs).close()
     except HTTPError as error:
         error.close()
-        raise UndeliveredError(f"it answered {error.code}", may_pass=error.code >= 500) from None
+        why, status = f"it answered {error.code}", error.code
+        raise UndeliveredError(why, may_pass=status >= 500, status=status) from None
     except OSError as error:
         cause = getattr(error, "reason", error)
         if isinstance(cause, TimeoutError):
@@ -46,8 +48,9 @@ def post(url: str, alerts: Sequence[Alert], format: str | None, timeout_secs: fl
         raise UndeliveredError("it is not a working http:// or https:// URL") from None
 
 
-def _body(alerts: Sequence[Alert], format: str | None) -> dict[str, object]:
-    if format == "slack":
+def _body(url: str, alerts: Sequence[Alert], format: str | None) -> dict[str, object]:
+    # Slack accepts the plain JSON too, and would read its text as markup.
+    if format == "slack" or (format is None and urlsplit(url).hostname == "hooks.slack.com"):
         # Slack would take <!channel> in a name or an error for a mention, and _a_ for italics.
         return {"text": html.escape(message(alerts), quote=False), "mrkdwn": False}
     return {"text": message(alerts), "alerts": [alert.model_dump(mode="json") for alert in alerts]}

@@ -64,7 +64,8 @@ def message(alerts: Sequence[Alert]) -> str:
 def _footer(alert: Alert) -> list[str]:
     lines = [f"  next: {alert.command}"] if alert.command else []
     if alert.status == "firing" and (origin := alert.origin):
-        lines.append(f"  started by: {origin.system} {origin.job}, {origin.url or origin.run}")
+        who = f"{origin.system} {origin.job}, {origin.url or origin.run}"
+        lines.append(f"  started by: {' '.join(who.split())}")
     return lines
 
 

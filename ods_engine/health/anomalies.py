@@ -6,7 +6,15 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 
 from ods_engine.config.schema import Health
-from ods_engine.health.baseline import MIN_POINTS, Range, Series, Tolerance, ordinary_range
+from ods_engine.health.baseline import (
+    HOUR,
+    MIN_POINTS,
+    Range,
+    Series,
+    Tolerance,
+    evened,
+    ordinary_range,
+)
 from ods_engine.health.checks import Subjects, Verdict, moment
 from ods_engine.health.freshness import last_load, span
 from ods_engine.health.selectors import matches
@@ -21,7 +29,11 @@ _NULL_RATE = Tolerance(factor=1.5, amount=0.02, offset=0.001)
 def row_count(subjects: Subjects, node: Node) -> Verdict | None:
     if node.materialized == "view":
         return None
-    counts = [(p.at, p.row_count) for p in subjects.points(node) if p.row_count is not None]
+    points = subjects.points(node)
+    counts = [(p.at, p.row_count) for p in points if p.row_count is not None]
+    # A table can outgrow the scan budget, and its last count then says nothing of it.
+    if counts and any(p.at > counts[-1][0] and (p.build_ms or p.loaded_at) for p in points):
+        return Verdict("unknown", "its rows were not counted when it last moved", is_learning=True)
     volume = judge_volume(counts, subjects.min_days)
     if volume is None:
         return _learning(subjects, len(counts), "row counts")
@@ -56,11 +68,12 @@ def load_gap(subjects: Subjects, node: Node) -> Verdict | None:
     """Judges the gap that is still open, so that a source which stops is noticed."""
     if node.kind != "source":
         return None
-    loads = sorted({p.loaded_at for p in subjects.points(node) if p.loaded_at is not None})
+    moves = [(p.at, p.loaded_at) for p in subjects.points(node) if p.loaded_at is not None]
+    loads = sorted({loaded_at for _, loaded_at in evened(moves)})
     # A gap belongs to the time when it began: Friday's is the long one.
     gaps = [(start, end - start) for start, end in pairwise(loads)]
     load = last_load(node, subjects.watch.sources.get(subjects.key(node)), subjects.freshness)
-    ordinary = load and ordinary_range(gaps, load.latest.timestamp(), _GAP_SECS, subjects.min_days)
+    ordinary = load and _range_of_gap(gaps, load.latest.timestamp(), subjects.min_days)
     if load is None or ordinary is None:
         return _learning(subjects, len(gaps), "gaps between loads")
     evidence = {"loaded_at": load.latest, **_evidence(ordinary, load.seen_at.timestamp(), span)}
@@ -92,6 +105,8 @@ def null_rate(subjects: Subjects, node: Node) -> Verdict | None:
     patterns = watched_patterns(subjects.health, subjects.project, node)
     if not patterns:
         return None
+    if mark := subjects.watch.uncounted.get(subjects.key(node)):
+        return Verdict("unknown", f"its nulls were not counted: {mark.note}", {"at": mark.at})
     counted = [(p.at, p.null_rates) for p in subjects.points(node) if p.null_rates]
     newest = counted[-1][1] if counted else {}
     rates = {name: newest[name] for name in named_columns(newest, patterns)}
@@ -118,7 +133,13 @@ def null_rate(subjects: Subjects, node: Node) -> Verdict | None:
 def _range_of_newest(series: Series, tolerance: Tolerance, subjects: Subjects) -> Range | None:
     if not series:
         return None
-    return ordinary_range(series[:-1], series[-1][0], tolerance, subjects.min_days)
+    return ordinary_range(evened(series)[:-1], series[-1][0], tolerance, subjects.min_days)
+
+
+def _range_of_gap(gaps: Series, start: float, min_days: int) -> Range | None:
+    """After the clocks go forward, the day's last load comes an hour earlier than it used to."""
+    now, later = (ordinary_range(gaps, at, _GAP_SECS, min_days) for at in (start, start + HOUR))
+    return later if now and later and later.high > now.high else now
 
 
 def _learning(subjects: Subjects, count: int, what: str) -> Verdict:

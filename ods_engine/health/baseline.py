@@ -10,7 +10,8 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-DAY = 86400
+HOUR = 3600
+DAY = 24 * HOUR
 WEEK = 7 * DAY
 MIN_POINTS = 8
 DEFAULT_MIN_DAYS = 7
@@ -21,6 +22,9 @@ _SPREAD_POINTS = 56
 _LEVEL_POINTS = 7
 _DEVIATIONS = 3.25
 _MAD_TO_DEVIATION = 1.4826
+#: The store keeps at least this many of the newest points as they came.
+_FREQUENT_POINTS = 100
+_FREQUENT_STEP = 0.75 * HOUR
 
 #: (Unix time, value), oldest first.
 Series = Sequence[tuple[float, float]]
@@ -44,6 +48,21 @@ class Range(NamedTuple):
     def side_of(self, value: float) -> int:
         """1 above it, -1 below it, 0 inside."""
         return (value > self.high) - (value < self.low)
+
+
+def is_frequent(series: Series) -> bool:
+    """Such a series is judged by the hour, which is all that the store keeps of its past."""
+    times = [time for time, _ in series[-_FREQUENT_POINTS:]]
+    if len(times) < _FREQUENT_POINTS or times[-1] - times[0] > WEEK:
+        return False
+    return median(later - earlier for earlier, later in pairwise(times)) < _FREQUENT_STEP
+
+
+def evened(series: Series) -> Series:
+    """The last point of each hour, if the series is frequent."""
+    if not is_frequent(series):
+        return series
+    return list({time // HOUR: (time, value) for time, value in series}.values())
 
 
 def ordinary_range(history: Series, at: float, tolerance: Tolerance, min_days: int) -> Range | None:

@@ -7,6 +7,7 @@ from ods_engine.runs.artifacts import compiled_renderings
 
 _NO_RUN = Verdict("unknown", "no run is recorded for this scope")
 _NAMES_SHOWN = 3
+_LOST = {"missing": "it was gone from the warehouse", "replaced": "something else had replaced it"}
 
 
 def built(subjects: Subjects, node: Node) -> Verdict | None:
@@ -18,6 +19,10 @@ def built(subjects: Subjects, node: Node) -> Verdict | None:
     if record.status != "built":
         return Verdict("unknown", "its last build didn't succeed", {"run_id": record.run_id})
     evidence = {"run_id": record.run_id, "built_at": record.at}
+    if subjects.desk and node.relation:
+        state = subjects.desk.world.relation_state(node.relation, record)
+        if state in _LOST:
+            return Verdict("unknown", f"{_LOST[state]} when ODS last looked", evidence)
     return Verdict("pass", f"built in run {record.run_id[:8]} at {moment(record.at)}", evidence)
 
 
@@ -32,7 +37,9 @@ def last_run_failed(subjects: Subjects, node: Node) -> Verdict:
             return Verdict("fail", f"it failed in run {record.run_id[:8]}", evidence)
         reason = f"run {record.run_id[:8]} is still building it, or was killed"
         return Verdict("unknown", reason, evidence)
-    for test in subjects.tests(node):
+    # An ephemeral has no health of its own, so its readers answer for its tests.
+    inlined = (each for each in subjects.project.inlined_ancestry(node) if each.is_ephemeral)
+    for test in (test for each in (node, *inlined) for test in subjects.tests(each)):
         result = subjects.record(test)
         if result and result.check and result.check.status in ("fail", "error"):
             reason = f"the test {subjects.project.label(test)} failed in run {result.run_id[:8]}"

@@ -61,7 +61,9 @@ def check_health(desk: Desk, *, strict: bool, record: bool) -> HealthReport:
         _keep(database, report)
         if has_routes(settings):
             signals = finding_signals(subjects, checks, findings)
-            occasion = Occasion(desk.scope, desk.location, project, judges_all=True)
+            # `--target dev` finds the runs that named no target, and must share their incidents.
+            scope = desk.last_run.scope if desk.last_run else desk.scope
+            occasion = Occasion(scope, desk.location, project, judges_all=True)
             warnings = [*report.warnings, *announce(settings, database, occasion, signals)]
             report = report.model_copy(update={"warnings": warnings})
     return report

@@ -63,6 +63,8 @@ class Subjects:
 
     @cached_property
     def last_run(self) -> RunRow | None:
+        if self.desk is not None:
+            return self.desk.last_run  # The one whose warehouse `records` belong to.
         runs = Runs(self.database).in_scope(self.scope, 1) if self.database else []
         return runs[0] if runs else None
 

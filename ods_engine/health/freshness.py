@@ -1,6 +1,6 @@
 """How old a source's data is, against dbt's `warn_after` and `error_after`. Pure."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from ods_engine.planning.policies import format_duration, parse_duration
@@ -10,6 +10,8 @@ from ods_engine.store.measurements import SourceState
 
 #: The load time of a source in which no row has one. dbt calls that stale.
 NEVER = datetime(1, 1, 2, tzinfo=UTC)
+#: More than any time zone explains. One row with such a date would be fresh for ever.
+_FAR_AHEAD = timedelta(days=1)
 
 
 class LastLoad(NamedTuple):
@@ -40,16 +42,26 @@ def thresholds(source: Node) -> dict[str, int]:
 def last_load(source: Node, state: SourceState | None, file: Freshness | None) -> LastLoad | None:
     """The newest of what runs saw and what `dbt source freshness` wrote."""
     known = []
-    if file is not None and (stamp := file.loaded_at.get(source.id)):
+    stamp = file.loaded_at.get(source.id) if file else None
+    if file and stamp and is_credible(stamp, file.measured_at):
         known.append(LastLoad(stamp, stamp, file.measured_at))
-    if state is not None and state.loaded_at and state.loaded_at_seen:
-        known.append(LastLoad(state.loaded_at, state.loaded_at, state.loaded_at_seen))
-    elif state is not None and state.version is not None:
+    if state is None:
+        return next(iter(known), None)
+    stamp, seen_at = state.loaded_at, state.loaded_at_seen
+    if stamp and seen_at and is_credible(stamp, seen_at):
+        known.append(LastLoad(stamp, stamp, seen_at))
+    elif state.version is not None:
         # Where rows carry their own time, a change needn't have brought a newer one.
         earliest = None if loaded_at(source) else state.earlier_look_at
         if not known or state.first_seen_at > known[0].seen_at:
             return LastLoad(earliest, state.first_seen_at, state.seen_at)
+        # Runs have seen no change since the file was written, so it still holds.
+        known.append(known[0]._replace(seen_at=state.seen_at))
     return max(known, key=lambda load: load.seen_at, default=None)
+
+
+def is_credible(loaded_at: datetime, seen_at: datetime) -> bool:
+    return loaded_at - seen_at < _FAR_AHEAD
 
 
 def passed_threshold(source: Node, load: LastLoad) -> str | None:

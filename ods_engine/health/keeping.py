@@ -1,11 +1,14 @@
 """Keeps what a run measured, in one transaction at its end."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from ods_engine.errors import OdsError
-from ods_engine.health.freshness import NEVER
+from ods_engine.health.freshness import NEVER, is_credible
 from ods_engine.planning.assessment import record_key
 from ods_engine.project.graph import Project
 from ods_engine.results.events import NodeFinished, RunEvent
@@ -20,6 +23,7 @@ from ods_engine.store.runs import RunRow
 _FORGOTTEN_AFTER = timedelta(days=90)
 #: A copy, or a build from nothing, says nothing about how long the usual build takes.
 _UNUSUAL_BUILDS = {ReasonCode.BUILT_ELSEWHERE, ReasonCode.FULL_REFRESH}
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,14 @@ class Look:
     confirms_load_time: bool = True
 
 
+class NullCount(NamedTuple):
+    #: Stands for the data that was counted. None when the next run should try again.
+    counted: str | None
+    rates: Mapping[str, float]
+    #: Why there are no rates.
+    problem: str | None
+
+
 @dataclass(frozen=True)
 class Ended:
     """A run that is over. The mappings are by record key, except `held`."""
@@ -46,24 +58,33 @@ class Ended:
     events: Sequence[RunEvent]
     looks: Mapping[str, Look] = field(default_factory=dict)
     rows: Mapping[str, int] = field(default_factory=dict)
-    #: Rates by column, with what stands for the data that was counted.
-    null_rates: Mapping[str, tuple[str, Mapping[str, float]]] = field(default_factory=dict)
+    null_rates: Mapping[str, NullCount] = field(default_factory=dict)
     #: By node id, why it was held back.
     held: Mapping[str, str] = field(default_factory=dict)
 
 
 def conclude(ended: Ended, problem: str | None) -> list[str]:
     """Keeps the measurements, then sends any alerts. Returns warnings."""
-    warnings, measured = [], set(ended.looks)
-    try:
+    measured = set(ended.looks)
+    with harmless("couldn't keep this run's health measurements") as warnings:
         measured |= _keep(ended)
-    except OdsError as error:
-        warnings.append(f"couldn't keep this run's health measurements: {error.message}")
     if ended.settings.config.under("alerts"):
         from ods_engine.alerts.after_run import alert_results  # Most runs never need it.
 
         warnings += alert_results(ended, measured, problem)
     return warnings
+
+
+@contextmanager
+def harmless(loss: str = "health measurements and alerts may be incomplete") -> Iterator[list[str]]:
+    """Turns whatever the block raises into one more warning in the list that it yields."""
+    warnings: list[str] = []
+    try:
+        yield warnings
+    except Exception as error:
+        _log.debug("the health fault came from here", exc_info=True)
+        why = error.message if isinstance(error, OdsError) else f"{type(error).__name__} in ODS"
+        warnings.append(f"{loss}: {why}")
 
 
 def next_state(state: SourceState | None, look: Look) -> SourceState:
@@ -93,9 +114,13 @@ def _keep(ended: Ended) -> set[str]:
         watch = measurements.read_watch(connection)
         before = watch.model_dump_json()
         points = dict(_source_points(ended, watch)) | dict(_build_points(ended, finished))
-        for key, (counted, rates) in ended.null_rates.items():
-            points[key] = points.get(key, Point(now.timestamp()))._replace(null_rates=rates)
+        for key, (counted, rates, problem) in ended.null_rates.items():
             watch.counted[key] = Mark(at=now, run_id=ended.run.run_id, note=counted)
+            if problem:
+                watch.uncounted[key] = Mark(at=now, run_id=ended.run.run_id, note=problem)
+            else:
+                watch.uncounted.pop(key, None)
+                points[key] = points.get(key, Point(now.timestamp()))._replace(null_rates=rates)
         _mark(ended, finished, watch)
         _forget(watch, now - _FORGOTTEN_AFTER)
         measurements.add(connection, points)
@@ -111,7 +136,8 @@ def _source_points(ended: Ended, watch: Watch) -> Iterator[tuple[str, Point]]:
         if state is None or state.seen_at < look.at:
             state = watch.sources[key] = next_state(state, look)
             if state.first_seen_at == look.at:
-                loaded_at = look.loaded_at if look.loaded_at and look.loaded_at > NEVER else look.at
+                stamp = look.loaded_at or NEVER
+                loaded_at = stamp if stamp > NEVER and is_credible(stamp, look.at) else look.at
                 yield key, Point(look.at.timestamp(), look.rows, loaded_at=loaded_at.timestamp())
 
 
@@ -158,6 +184,6 @@ def _with_deadline(ended: Ended) -> set[str]:
 def _forget(watch: Watch, before: datetime) -> None:
     for key in [key for key, state in watch.sources.items() if state.seen_at < before]:
         del watch.sources[key]
-    for marks in (watch.skipped, watch.current, watch.counted):
+    for marks in (watch.skipped, watch.current, watch.counted, watch.uncounted):
         for key in [key for key, mark in marks.items() if mark.at < before]:
             del marks[key]

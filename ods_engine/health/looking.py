@@ -1,14 +1,21 @@
 """What a run asks the warehouse for the health checks, beyond what planning has seen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from ods_engine.digests import digest
-from ods_engine.health.freshness import NEVER, last_load, passed_threshold, span, thresholds
-from ods_engine.health.keeping import Look, next_state
+from ods_engine.health.freshness import (
+    NEVER,
+    is_credible,
+    last_load,
+    passed_threshold,
+    span,
+    thresholds,
+)
+from ods_engine.health.keeping import Look, NullCount, next_state
 from ods_engine.project.artifacts import parse_time
 from ods_engine.project.graph import Node, loaded_at
 from ods_engine.store.measurements import SourceState, Watch
@@ -25,14 +32,17 @@ def look_at_sources(
     """By record key. `is_wanted_now` says that an alert or a hold will rest on the answer."""
     project, looks = workspace.project, {}
     to_ask: dict[str, Node] = {}
-    for each in workspace.source_versions if workspace.world.measures_sources else ():
-        source = project.nodes[each.source]
-        seen = workspace.world.observations.get(key := source.key or "")
-        if seen is None or not seen.exists:
+    world = workspace.world
+    versions = {each.source: each.version for each in workspace.source_versions}
+    for source in project.of_kind("source") if world.measures_sources else ():
+        seen = world.observations.get(key := source.key or "")
+        if seen is None or not seen.exists or source.relation is None:
             continue
+        if source.id not in versions:  # It is read through a view that was not selected.
+            versions[source.id] = world.contents_version(source.relation).data
         # A loaded_at_query can read another table, which moves by itself.
         is_own = (loaded_at(source) or ("field",))[0] == "field"
-        look = Look(seen.seen_at, each.version, row_count(workspace, source), None, is_own)
+        look = Look(seen.seen_at, versions[source.id], row_count(workspace, source), None, is_own)
         if seen.loaded_at is not None:
             look = replace(look, loaded_at=_load_time(seen.loaded_at))
         elif _needs_load_time(source, watch.sources.get(key), look, is_wanted_now):
@@ -46,6 +56,10 @@ def look_at_sources(
             workspace.context.warn(f"couldn't read how fresh {label} is: {answer.message}")
         elif answer:
             looks[key] = replace(looks[key], loaded_at=_load_time(answer[0][0] or "none"))
+    for key, look in looks.items():
+        if look.loaded_at and not is_credible(look.loaded_at, look.at):
+            label = project.label(project.sources_by_key[key])
+            workspace.context.warn(f"{label} has a load time in the future, which is ignored")
     return {key: look for key, look in looks.items() if look.version or look.loaded_at}
 
 
@@ -80,7 +94,7 @@ def held_back(workspace: "Workspace", watch: Watch, looks: dict[str, Look]) -> d
 
 def count_nulls(
     workspace: "Workspace", connection: Connection, watch: Watch, versions: dict[str, str | None]
-) -> dict[str, tuple[str, dict[str, float]]]:
+) -> dict[str, NullCount]:
     """`versions` has, by id, the data version of each node that the run has left current."""
     from ods_engine.health.anomalies import named_columns, watched_patterns  # Seldom needed.
     from ods_engine.health.settings import health_settings
@@ -90,7 +104,8 @@ def count_nulls(
     project, context = workspace.project, workspace.context
     health = health_settings(context.settings.config)
     budget = context.settings.option("state.scan_budget_rows") or DEFAULT_SCAN_BUDGET_ROWS
-    wanted: list[tuple[Node, Sequence[str], str]] = []
+    wanted: list[tuple[Node, list[str], str]] = []
+    found = {}
     for node in project.in_order(versions):
         patterns = watched_patterns(health, project, node)
         seen = workspace.world.observations.get(node.key or "") if patterns else None
@@ -99,17 +114,24 @@ def count_nulls(
         mark = watch.counted.get(node.key or "")
         if columns and (mark is None or mark.note != counted):
             wanted.append((node, columns, counted))
+        elif seen and not columns:
+            found[str(node.key)] = NullCount(None, {}, "none of the watched columns was found")
     asked = [
-        null_rates_probe(node.raw["relation_name"], columns, project.dialect, budget)
+        null_rates_probe(node.raw["relation_name"], columns, project.dialect, budget + 1)
         for node, columns, _ in wanted
     ]
-    found = {}
     answers = connection.ask(asked) if asked else []
     for (node, watched, counted), answer in zip(wanted, answers, strict=True):
         if isinstance(answer, Failure):
-            context.warn(f"couldn't count the nulls of {project.label(node)}: {answer.message}")
+            count = NullCount(None, {}, answer.message)
         else:
-            found[str(node.key)] = (counted, read_null_rates(answer[0], watched))
+            rows, rates = read_null_rates(answer[0], watched)
+            count = NullCount(counted, rates, None if rows else "it has no rows")
+            if rows > budget:  # The rows that were read are likely to be its oldest.
+                count = NullCount(counted, {}, "it has more rows than state.scan_budget_rows")
+        if count.problem:
+            context.warn(f"couldn't count the nulls of {project.label(node)}: {count.problem}")
+        found[str(node.key)] = count
     return found
 
 

@@ -1,13 +1,11 @@
 """Where a run meets the health checks and alerts. Nothing here raises."""
 
-import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING
 
-from ods_engine.errors import OdsError
 from ods_engine.health import looking
-from ods_engine.health.keeping import Ended, Look, conclude
+from ods_engine.health.keeping import Ended, Look, NullCount, conclude, harmless
 from ods_engine.results.events import NodeFinished, RunEvent
 from ods_engine.results.run import RunReport
 from ods_engine.store.measurements import Measurements, Watch
@@ -19,8 +17,6 @@ if TYPE_CHECKING:
     from ods_engine.runs.context import RunContext
     from ods_engine.runs.workspace import Workspace
 
-_log = logging.getLogger(__name__)
-
 
 class HealthTap:
     def __init__(self, context: "RunContext") -> None:
@@ -31,7 +27,7 @@ class HealthTap:
         self.counts_nulls = bool(context.settings.config.under("health.null_rates"))
         self._seen: tuple[Workspace, Connection, Watch] | None = None
         self._looks: dict[str, Look] = {}
-        self._null_rates: Mapping[str, tuple[str, Mapping[str, float]]] = {}
+        self._null_rates: Mapping[str, NullCount] = {}
 
     def look(self, workspace: "Workspace", connection: Connection) -> None:
         """After the sources have been measured, and before anything is built."""
@@ -39,10 +35,14 @@ class HealthTap:
         holds = context.settings.option("health.hold_stale_sources", False)
         if context.invocation.is_dry and not holds:
             return
-        with _harmless() as warnings:
-            self._seen = (workspace, connection, Watch())
-            if context.database is not None and workspace.source_versions:
+        self._seen = (workspace, connection, Watch())
+        # Without the earlier looks, a source that has a load time is still asked for it.
+        with harmless() as warnings:
+            if context.database is not None and workspace.project.sources_by_key:
                 self._seen = (workspace, connection, self._measurements(workspace).watch())
+        self._warn(warnings)
+        loss = "no stale source holds back its readers" if holds else "no source's age was read"
+        with harmless(loss) as warnings:
             self._looks = looking.look_at_sources(
                 *self._seen, is_wanted_now=holds or self._has_alerts
             )
@@ -56,7 +56,7 @@ class HealthTap:
         if not self.counts_nulls or self._seen is None or context.is_cancelled():
             return
         workspace, connection, _ = self._seen
-        with _harmless() as warnings:
+        with harmless() as warnings:
             versions = {each.source: each.version for each in workspace.source_versions} | {
                 event.node: event.data_version
                 for event in context.journal
@@ -71,7 +71,7 @@ class HealthTap:
         context = self._context
         if context.invocation.is_dry:
             return []
-        with _harmless() as warnings:
+        with harmless() as warnings:
             if isinstance(ending, RunReport) and self._seen is not None:
                 warnings += self._conclude(self._seen[0], ending)
             elif self._has_alerts and not context.is_cancelled():
@@ -125,19 +125,7 @@ class HealthTap:
 def conclude_recorded(desk: "Desk", run: RunRow, events: Sequence[RunEvent]) -> list[str]:
     """For a run of plain dbt that has just been recorded. Returns warnings."""
     assert desk.database and desk.records
-    with _harmless() as warnings:
+    with harmless() as warnings:
         ended = Ended(desk.settings, desk.database, desk.project, desk.records, run, events)
         warnings += conclude(ended, "dbt reported a failure" if run.outcome == "failed" else None)
     return warnings
-
-
-@contextmanager
-def _harmless() -> Iterator[list[str]]:
-    """Turns whatever the block raises into one more warning in the list that it yields."""
-    warnings: list[str] = []
-    try:
-        yield warnings
-    except Exception as error:
-        _log.debug("the health fault came from here", exc_info=True)
-        why = error.message if isinstance(error, OdsError) else f"{type(error).__name__} in ODS"
-        warnings.append(f"health measurements and alerts may be incomplete: {why}")

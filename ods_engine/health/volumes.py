@@ -4,7 +4,15 @@ import math
 from statistics import median
 from typing import NamedTuple
 
-from ods_engine.health.baseline import MIN_POINTS, Range, Series, Tolerance, ordinary_range
+from ods_engine.health.baseline import (
+    MIN_POINTS,
+    Range,
+    Series,
+    Tolerance,
+    evened,
+    is_frequent,
+    ordinary_range,
+)
 
 _FACTOR = 1.4
 _GROWING_SHARE = 0.9
@@ -29,7 +37,11 @@ def judge_volume(counts: Series, min_days: int) -> Volume | None:
     """None when the history is too short."""
     if not counts:
         return None
+    is_hourly, counts = is_frequent(counts), evened(counts)
     steps = _steps(counts)
+    # The newest hour may not be over, and has then had only some of its loads.
+    if is_hourly and steps and steps[-1].at == counts[-1][0] and steps[-1].added > 0:
+        steps.pop()
     gains = [step for step in steps[:-1] if step.added > 0]
     # Half a day's load hardly shows in the total of a table that only grows.
     if len(gains) >= max(MIN_POINTS, _GROWING_SHARE * len(steps[:-1])):

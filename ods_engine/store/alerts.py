@@ -43,6 +43,8 @@ class Alert(Stored):
 
 class Incident(Stored):
     location: str
+    #: Where the project put its node when it opened.
+    placement: str | None = None
     #: What was announced: a warning, an error, or a warning and then an error.
     announced: tuple[Alert, ...]
 

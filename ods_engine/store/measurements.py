@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -13,6 +13,10 @@ from ods_engine.store.database import Database
 from ods_engine.store.tables import measurements, watches
 
 POINTS_KEPT = 1000
+#: A series that gains this many within a week keeps only each hour's last of the older ones.
+RECENT_POINTS = 100
+_HOUR = 3600
+_WEEK = 7 * 24 * _HOUR
 _KEYS_PER_QUERY = 5000
 _column = measurements.c
 
@@ -55,6 +59,8 @@ class Watch(Stored):
     current: dict[str, Mark] = {}
     #: For nodes with watched columns. The note stands for what was counted.
     counted: dict[str, Mark] = {}
+    #: Those of them whose last count gave no rates. The note says why.
+    uncounted: dict[str, Mark] = {}
 
 
 class Measurements:
@@ -91,11 +97,19 @@ class Measurements:
         connection.execute(measurements.insert(), rows)
         in_series = (_column.location == location, _column.key == sa.bindparam("series"))
         newest = sa.select(_column.id).where(*in_series).order_by(_column.id.desc())
-        too_old = newest.offset(POINTS_KEPT).limit(1).correlate(None).scalar_subquery()
-        connection.execute(
-            measurements.delete().where(*in_series, _column.id <= too_old),
-            [{"series": key} for key in points],
+        hour = sa.func.floor(_column.at / _HOUR)
+
+        def nth(query: sa.Select[Any], n: int) -> sa.ScalarSelect[Any]:
+            return query.offset(n).limit(1).correlate(None).scalar_subquery()
+
+        is_crowded = sa.and_(
+            _column.id == nth(newest, RECENT_POINTS),
+            hour == nth(newest.with_only_columns(hour), RECENT_POINTS - 1),
+            _column.at > max(point.at for point in points.values()) - _WEEK,
         )
+        for unwanted in (is_crowded, _column.id <= nth(newest, POINTS_KEPT)):
+            delete = measurements.delete().where(*in_series, unwanted)
+            connection.execute(delete, [{"series": key} for key in points])
 
     def series(self, keys: Collection[str]) -> dict[str, list[Point]]:
         """Oldest first."""

@@ -16,8 +16,8 @@ def null_rates_probe(relation: str, columns: Sequence[str], dialect: str, budget
     return probes.query(f"select count(*) as row_count, {counts} from ({sample}) as sampled")
 
 
-def read_null_rates(row: Row, columns: Sequence[str]) -> dict[str, float]:
-    """Empty for a relation with no rows."""
+def read_null_rates(row: Row, columns: Sequence[str]) -> tuple[int, dict[str, float]]:
+    """How many rows were read, and the rates if there were any."""
     total, *filled = (float(cell or 0) for cell in row)
     pairs = zip(columns, filled, strict=True)
-    return {name: round(1 - count / total, 6) for name, count in pairs if total}
+    return int(total), {name: round(1 - count / total, 6) for name, count in pairs if total}

@@ -1,21 +1,28 @@
 """Incidents and their delivery, with a real store and a real server, and no dbt."""
 
+import copy
+import json
 import logging
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 
 from ods_engine import Engine, OdsError
-from ods_engine.alerts import sending
-from ods_engine.alerts.incidents import Occasion, update_incidents
+from ods_engine.alerts import after_run, sending, webhooks
+from ods_engine.alerts.incidents import Occasion, firing, update_incidents
 from ods_engine.alerts.signals import Signal
 from ods_engine.config import load_config
+from ods_engine.planning.records import NodeRecord
+from ods_engine.project.manifest import load_project
 from ods_engine.settings import resolve_settings
 from ods_engine.store import alerts
 from ods_engine.store.database import Address, Database
+from ods_engine.store.records import Records
 from tests.alerts.webhook import ROUTES, TOKEN, receiving
+from tests.health.conftest import MANIFEST
 
 OCCASION = Occasion("demo/prod", "here")
 
@@ -151,6 +158,57 @@ def test_a_name_stays_text_in_slack(announce, receiver):
 def test_a_storm_comes_in_a_few_posts(announce, receiver):
     announce(*(signal("error", f"m{index}") for index in range(60)))
     assert [len(body["alerts"]) for _, body in receiver.take().posts] == [25, 25, 10]
+
+
+def test_slack_gets_text_though_no_format_is_set():
+    alert = firing(OCCASION, signal("error", "<!channel>"), "error")
+    assert "<" not in webhooks._body("https://hooks.slack.com/x", [alert], None)["text"]
+
+
+def test_a_post_that_is_too_long_is_split(announce, receiver):
+    receiver.script = [413, 400]
+    assert announce(*(signal("error", name) for name in "abcd")) == []
+    assert [len(body["alerts"]) for _, body in receiver.take().posts] == [1] * 4
+
+
+@pytest.mark.parametrize(
+    ("ours", "later", "is_superseded"),
+    [
+        ("error", "unsettled", False),
+        ("error", "failed", False),
+        ("error", "built", True),
+        ("fine", "built", False),
+        ("fine", "unsettled", True),
+        ("fine", "failed", True),
+    ],
+)
+def test_an_overlapping_run_silences_only_what_it_contradicts(database, ours, later, is_superseded):
+    record = NodeRecord(node="m", kind="model", status=later, run_id="r", at=datetime.now(UTC))
+    with database.writing() as connection:
+        Records(database, "here").put(connection, "demo/prod", "orders", record)
+    found = after_run._superseded(Records(database, "here"), [signal(ours)], ["orders"])
+    assert bool(found) is is_superseded
+
+
+def test_an_incident_ends_when_its_node_gets_another_alias(announce, receiver, tmp_path):
+    def heard(*signals, relation, **config):
+        manifest = copy.deepcopy(MANIFEST)
+        manifest["nodes"]["model.demo.orders"] |= {"relation_name": relation, "config": config}
+        (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+        project = load_project(tmp_path / "manifest.json")
+        announce(*signals, occasion=Occasion("demo/prod", "here", project))
+        return [alert["status"] for alert in receiver.take().pages]
+
+    assert heard(signal("error")._replace(key="db.main.orders"), relation="db.main.orders")
+    assert heard(relation="db.colleague.orders") == []
+    assert heard(relation="db.main.orders", materialized="view") == []
+    assert heard(relation="db.main.sales", alias="sales") == ["resolved"]
+
+
+def test_a_project_file_that_is_no_yaml_still_gives_the_scope(tmp_path):
+    (tmp_path / "dbt_project.yml").write_text("name: 'demo'\nmodels: [")
+    settings = resolve_settings({}, tmp_path, load_config(tmp_path, {}), {})
+    assert after_run._name_of_broken(settings) == "demo"
 
 
 def test_the_queue_is_bounded_and_says_so(announce, receiver, monkeypatch):

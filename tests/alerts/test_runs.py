@@ -58,6 +58,23 @@ BROKEN = {
 }
 
 
+THROUGH_A_VIEW = {
+    "ods.toml": CONFIG + '[health.builtin.source_freshness]\nseverity = "off"',
+    "models/orders.sql": "{{ config(materialized='view') }} "
+    "select id, note as remark from {{ source('raw', 'events') }}",
+}
+
+
+def measured(root):
+    series = {}
+    with closing(sqlite3.connect(root / ".ods/state.db")) as store:
+        rows = store.execute("select key, row_count, null_rates from ods_measurements order by id")
+        for key, count, rates in rows:
+            point = (count, rates and json.loads(rates))
+            series.setdefault(key.partition(".")[2], []).append(point)
+    return series
+
+
 def load(warehouse, rows, age):
     warehouse.execute(
         f"""create or replace table events as
@@ -81,9 +98,10 @@ def week(tmp_path_factory, warm_dbt):
         def engine(**options):
             return Engine(root, dbt=warm_dbt.program, env=os.environ | env, **options)
 
-        def build():
+        def build(**options):
+            options = RunOptions(vars={"word": SECRETS["var"]}, **options)
             try:
-                report = engine().run("build", RunOptions(vars={"word": SECRETS["var"]})).result()
+                report = engine().run("build", options).result()
             except OdsError as error:
                 return SimpleNamespace(error=error, heard=receiver.take())
             heard = receiver.take()
@@ -131,6 +149,19 @@ def week(tmp_path_factory, warm_dbt):
         steps.recorded_health = engine().check_health(record=False)
 
         steps.engine = engine()
+        steps.measured = measured(root)
+        steps.savings = engine().savings(since=steps.mended.report.run_stats.started_at)
+
+        # A stale source behind an unselected view, with no freshness alert to tell of the hold.
+        write_files(root, THROUGH_A_VIEW)
+        engine().run("run", RunOptions(select=["orders", "recent"])).result()
+        receiver.take()
+        load(warehouse, 9, "3 days")
+        steps.behind_a_view = build(select=["report"])
+
+        hooked = {"on-run-end": ["select missing"], "models": {"+materialized": "table"}}
+        write_project(root, warehouse, {}, settings=hooked)
+        steps.hooked = build(select=["below"])
     return steps
 
 
@@ -207,6 +238,23 @@ def test_a_stale_source_pages_and_holds_back_its_readers_alone(week):
     ]
 
 
+def test_a_source_holds_back_through_an_unselected_view_and_never_in_silence(week):
+    assert week.behind_a_view.ran == {"report": "skipped"}
+    (alert,) = (alert for alert in week.behind_a_view.heard.pages if alert["check"] == "run")
+    assert "raw.events had not been loaded for 3d" in alert["summary"]
+
+
+def test_a_failed_hook_is_not_hidden_by_a_failed_node(week):
+    assert week.hooked.ran == {"below": "error"}
+    assert ("resolved", "run", "the run") not in week.hooked.heard.paged
+
+
+def test_old_null_rates_do_not_stand_for_a_column_that_is_gone(week):
+    found = week.behind_a_view.findings["orders", "null_rate"]
+    assert (found.status, found.severity) == ("unknown", "warn")
+    assert "none of the watched columns was found" in found.reason
+
+
 def test_a_recovery_names_its_incident(week):
     opened, closed = (
         next(alert for alert in heard.pages if alert["name"] == "by_var")
@@ -267,13 +315,7 @@ def test_a_reuse_meets_a_deadline(week):
 
 
 def test_measurements_are_kept_only_for_builds_and_moves(week):
-    with closing(sqlite3.connect(week.root / ".ods/state.db")) as store:
-        rows = store.execute("select key, row_count, null_rates from ods_measurements order by id")
-        series = {}
-        for key, count, rates in rows:
-            series.setdefault(key.partition(".")[2], []).append(
-                (count, rates and json.loads(rates))
-            )
+    series = week.measured
     note = [{"note": rate} for rate in (0.75, 0.8, 0.875, 1)]
     assert series["main.events"] == list(zip([4, 5, 8, 8], note, strict=True))
     assert series["main.orders"] == [(4, note[0]), (8, note[2]), (8, note[3]), (None, None)]
@@ -284,8 +326,7 @@ def test_savings_count_reused_tests(week):
     savings = week.idle.report.savings
     assert (savings.reused, savings.tests_reused) == (7, 2)
     assert 0 < savings.tests_avoided_ms < savings.avoided_ms
-    since = week.engine.savings(since=week.mended.report.run_stats.started_at)
-    assert [run.run_id for run in since.runs] == [week.mended.report.run_id]
+    assert [run.run_id for run in week.savings.runs] == [week.mended.report.run_id]
 
 
 def test_a_clone_saves_its_build_less_the_copy(week):

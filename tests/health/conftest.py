@@ -8,8 +8,13 @@ from datetime import UTC, datetime
 import pytest
 
 from ods_engine import Engine
+from ods_engine.planning.assessment import record_key
+from ods_engine.planning.records import NodeRecord
+from ods_engine.project.manifest import load_project
 from ods_engine.store.database import Address, Database
 from ods_engine.store.measurements import Measurements
+from ods_engine.store.records import Records
+from ods_engine.store.runs import RunRow, Runs
 from tests.cli.conftest import ods as ods
 
 HOURS = {"warn_after": 12, "error_after": 48}
@@ -73,6 +78,25 @@ class Demo:
             for name, points in series.items():
                 for point in points:
                     measurements.add(connection, {f"db.main.{name}": point})
+
+    def record(self, node, status, **fields):
+        """As a run that named no target would have left it."""
+        project = load_project(self.root / "target/manifest.json")
+        node = project.nodes[node]
+        record = NodeRecord(
+            node=node.public_id, kind=node.kind, status=status, run_id="r", at=self.now, **fields
+        )
+        run = RunRow(
+            run_id=node.public_id,
+            project="demo",
+            scope="demo/default",
+            command="build",
+            started_at=self.now,
+            location="",
+        )
+        with closing(Database.open(self.address)) as database, database.writing() as connection:
+            Runs(database).begin(connection, run)
+            Records(database, "").put(connection, run.scope, record_key(project, node), record)
 
     def engine(self, **env):
         return Engine(self.root, env=os.environ | env)

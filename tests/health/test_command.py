@@ -1,11 +1,18 @@
 """`ods health check`: its settings, its exit status and its records."""
 
+import copy
+import json
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
+from ods_engine.planning.observations import Observation
+from ods_engine.planning.records import CheckResult
+from ods_engine.runs.sighting import FILE_NAME, Sighting
 from ods_engine.store import health_records
+from tests.health.conftest import MANIFEST
 
 ALONE = "".join(
     f'health.builtin.{check}.severity = "off"\n'
@@ -99,6 +106,25 @@ def test_bad_settings_are_refused(demo, ods, toml, says):
 def test_a_selector_that_matches_nothing_warns(demo):
     demo.configure('health.deadlines.a = { select.name = ["ordres"], by = "07:00" }')
     assert demo.engine().check_health().warnings == ["`health.deadlines.a.select` matches no node"]
+
+
+def test_a_failed_test_of_an_ephemeral_fails_its_readers(demo):
+    manifest = copy.deepcopy(MANIFEST)
+    manifest["nodes"]["model.demo.orders"]["config"]["materialized"] = "ephemeral"
+    manifest["nodes"]["model.demo.stg"]["depends_on"]["nodes"] = ["model.demo.orders"]
+    (demo.root / "target/manifest.json").write_text(json.dumps(manifest))
+    demo.record("test.demo.paid", "built", check=CheckResult(status="fail"))
+    found = demo.findings("last_run_failed")
+    assert (found["stg"].status, found["draft"].status) == ("fail", "pass")
+
+
+def test_a_relation_that_was_seen_to_be_gone_is_not_healthy(demo):
+    demo.record("model.demo.stg", "built", identity="ours")
+    assert demo.findings("built")["stg"].status == "pass"
+    gone = Observation(kind="missing", seen_at=demo.now + timedelta(seconds=1))
+    sighting = Sighting(observations={"db.main.stg": gone})
+    (demo.root / "target" / FILE_NAME).write_text(sighting.model_dump_json())
+    assert demo.findings("built")["stg"].status == "unknown"
 
 
 def test_the_newest_records_are_kept(demo, ods, monkeypatch):

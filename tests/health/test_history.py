@@ -4,16 +4,18 @@ import json
 import math
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate, pairwise
 
 import pytest
 
 from benchmarks import anomalies
 from ods_engine.config.schema import Deadline
-from ods_engine.health.baseline import DAY, Tolerance, ordinary_range
+from ods_engine.health.anomalies import _range_of_gap
+from ods_engine.health.baseline import DAY, HOUR, WEEK, Tolerance, ordinary_range
 from ods_engine.health.timeliness import _last_window
 from ods_engine.health.volumes import judge_volume
 from ods_engine.store import measurements
-from ods_engine.store.database import Database
+from ods_engine.store.database import Address, Database
 from ods_engine.store.measurements import Mark, Point, SourceState, Watch
 from tests.alerts.webhook import ROUTES, receiving
 
@@ -136,6 +138,9 @@ def source_state(demo, seen, loaded=None, first_seen=None, earlier=None):
         ("stamped", {"seen": 20, "loaded": 21}, "unknown", "warn"),
         ("stamped", {"seen": 60, "loaded": 61}, "unknown", "error"),
         ("stamped", {"seen": 0, "first_seen": 1, "earlier": 2}, "unknown", "error"),
+        ("stamped", {"seen": 0, "loaded": -9}, "pass", "error"),
+        ("stamped", {"seen": 0, "loaded": -9000}, "unknown", "error"),
+        ("stamped", {"seen": 0, "loaded": -9000, "first_seen": 49}, "fail", "error"),
         ("plain", {"seen": 0, "first_seen": 1, "earlier": 2}, "pass", "error"),
         ("plain", {"seen": 0, "first_seen": 1}, "unknown", "error"),
         ("plain", {"seen": 0, "first_seen": 49}, "fail", "error"),
@@ -147,9 +152,16 @@ def test_freshness_says_only_what_was_seen(demo, name, hours_ago, status, severi
     assert (found.status, found.severity) == (status, severity)
 
 
-@pytest.mark.parametrize(("measured", "status"), [(1, "pass"), (3, "fail")])
-def test_the_newer_of_a_run_and_dbt_source_freshness_counts(demo, measured, status):
-    demo.remember(Watch(sources={"db.main.stamped": source_state(demo, seen=2, loaded=60)}))
+@pytest.mark.parametrize(
+    ("hours_ago", "measured", "status"),
+    [
+        ({"loaded": 60}, 1, "pass"),
+        ({"loaded": 60}, 3, "fail"),
+        pytest.param({"first_seen": 70}, 60, "fail", id="unchanged since an old file"),
+    ],
+)
+def test_the_newer_of_a_run_and_dbt_source_freshness_counts(demo, hours_ago, measured, status):
+    demo.remember(Watch(sources={"db.main.stamped": source_state(demo, seen=2, **hours_ago)}))
     at = (demo.now - timedelta(hours=measured)).isoformat()
     document = {
         "metadata": {"dbt_schema_version": "dbt/sources/v3.json", "generated_at": at},
@@ -210,6 +222,56 @@ def test_a_run_that_never_came_pages_once_from_the_health_check(demo):
         check()
         demo.configure(ROUTES)
         assert check() == [("resolved", "deadline", "orders")]
+
+
+def office_hours(step_secs):
+    """Four weeks of moments from 9 to 18 on weekdays, ending on a Friday evening."""
+    moments = range(0, 3 * WEEK + 5 * DAY, step_secs)
+    return [at for at in moments if at % WEEK < 5 * DAY and 9 <= at % DAY / HOUR < 18]
+
+
+def test_a_table_that_is_built_every_five_minutes_is_judged_by_the_hour():
+    times = office_hours(300)
+
+    def judge(loads):
+        counts = list(zip(times, accumulate(loads), strict=False))
+        older, recent = counts[: -measurements.RECENT_POINTS], counts[-measurements.RECENT_POINTS :]
+        return judge_volume([*{at // HOUR: (at, n) for at, n in older}.values(), *recent], 7)
+
+    loads = [500] * len(times)
+    last_day = [judge(loads[:-ago]) for ago in range(1, 110)]
+    assert {(each.ordinary.is_weekly, each.is_anomaly) for each in last_day} == {(True, False)}
+    assert judge([*loads[:-24], *[250] * 13]).is_anomaly
+    assert judge([*loads[:-6], -sum(loads) // 2, 500, 500]).is_anomaly
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_frequent_points_are_thinned_to_the_last_of_each_hour(tmp_path, request, monkeypatch, kind):
+    monkeypatch.setattr(measurements, "RECENT_POINTS", 3)
+    url = request.getfixturevalue("postgres_database")().url if kind == "postgres" else "state.db"
+    with closing(Database.open(Address.parse(url, tmp_path))) as database:
+        kept = measurements.Measurements(database, "")
+        with database.writing() as connection:
+            for minute in range(0, 180, 20):
+                kept.add(connection, dict.fromkeys("ab", Point(minute * 60)))
+        series = kept.series("ab")
+    assert [point.at / 60 for point in series["a"]] == [40, 100, 120, 140, 160]
+    assert series["a"] == series["b"]
+
+
+def test_the_night_is_no_gap_after_the_clocks_go_forward():
+    loads = office_hours(HOUR)
+    gaps = [(start, end - start) for start, end in pairwise(loads)]
+    monday = 4 * WEEK
+    assert _range_of_gap(gaps, monday + 16 * HOUR, 7).high > 16 * HOUR
+    assert _range_of_gap(gaps, monday + 12 * HOUR, 7).high < 2 * HOUR
+
+
+def test_an_old_count_does_not_pass_for_a_build_that_was_not_counted(demo):
+    counted = points(demo, "row_count", [5] * 10)
+    demo.remember(stg=counted, orders=[*counted, Point(demo.now.timestamp(), build_ms=9)])
+    found = demo.findings("row_count")
+    assert (found["stg"].status, found["orders"].status) == ("pass", "unknown")
 
 
 def test_each_series_is_bounded_by_itself(demo, monkeypatch):

@@ -1,5 +1,6 @@
 """What pending changes mean for each model: rebuild, full refresh or refusal. No I/O."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from ods_engine.drift.retyping import Retypings
 from ods_engine.lineage.changes import Difference
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.propagation import Effect, propagate
+from ods_engine.planning.templates import strings_in
 from ods_engine.project.graph import Node
 from ods_engine.results.drift import SchemaChange
 from ods_engine.sql.columns.dialects import rules_for
@@ -16,6 +18,8 @@ from ods_engine.sql.columns.model import UNNAMED
 
 Action = Literal["rebuild", "full_refresh", "refused"]
 _REPLACED = ("table", "view", "ephemeral")
+#: Config that names a model's own columns, and that a build from scratch may not check.
+_KEY_CONFIG = ("unique_key", "event_time", "merge_update_columns", "updated_at", "check_cols")
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,10 @@ class Built:
     columns: Mapping[str, str | None]
     #: By parent, the columns that its last build read.
     read: Mapping[str, Collection[str]] = field(default_factory=dict)
+    #: The parents of which no record says what it read before the change.
+    unrecorded: Collection[str] = ()
+    #: Whether its file is newer than the version that was last incorporated.
+    is_edited: bool = False
 
 
 @dataclass(frozen=True)
@@ -97,9 +105,13 @@ class _Judge:
                 differences[key].rows = "the table is back"
         self._gone = {k for k in changes if any(c.kind == "table_dropped" for c in changes[k])}
         self._below = below(graph, changes)
-        self._was_mended = below(
-            graph, (key for key, each in differences.items() if "removed" in each.columns.values())
+        self._after_drop = below(
+            graph, (key for key in changes if any(c.kind == "removed" for c in changes[key]))
         )
+        #: The models whose code has stopped naming what was dropped, and all below them.
+        self._repaired: set[str] = set()
+        #: By dataset, the columns that a table above it no longer selects, but still stores.
+        self._retained: defaultdict[str, set[str]] = defaultdict(set)
         self._new_names = {c for d in differences.values() for c in d.columns}
         self._state, self._effects = propagate(graph, differences)
         frozen = {key for key in self._effects if _keeps_its_columns(graph.datasets[key].node)}
@@ -124,6 +136,10 @@ class _Judge:
                 found[key] = verdict
             if _keeps_its_columns(dataset.node):
                 self._retypings.of[key].clear()
+            if _only_grows(dataset) and not (key in found and found[key].action == "full_refresh"):
+                retained = self._unselected(dataset, self._effects.get(key, Effect()))
+                for reader in below(self._graph, [key]) if retained else ():
+                    self._retained[reader].update(retained)
         return found
 
     def _verdict(self, dataset: Dataset, above: Mapping[str, Verdict]) -> Verdict | None:
@@ -138,14 +154,18 @@ class _Judge:
         if effect.verdict == "breaks":
             broken += [reason.message for reason in effect.reasons if reason.reason == "named"]
         broken += self._retypings.follow(dataset)
+        broken += self._broken_config(dataset, effect)
         refused = [p.name for p in parents if p.id in above and above[p.id].action == "refused"]
         if broken or refused:
-            return Verdict("refused", broken or [f"it is downstream of {', '.join(refused)}"])
+            why = broken or [f"it is downstream of {', '.join(refused)}"]
+            if self._is_bound(dataset) and self._built.get(dataset.id, Built({})).columns:
+                why += _goes_with([p for p in parents if p.id in above and p.name not in refused])
+            return Verdict("refused", why)
         shifts = self._shifts(dataset, effect)
-        reasons = [*shifts, *self._mended(dataset), *(reason.message for reason in effect.reasons)]
+        mended = self._mended(dataset, effect)
+        reasons = [*shifts, *mended, *(reason.message for reason in effect.reasons)]
         if not reasons and self._is_bound(dataset):
-            rebuilt = ", ".join(parent.name for parent in parents if parent.id in above)
-            reasons = [f"the warehouse drops it when {rebuilt} is replaced"] if rebuilt else []
+            reasons = _goes_with([parent for parent in parents if parent.id in above])
         if not reasons:
             return None
         if mismatch := self._against_contract(dataset, effect):
@@ -163,7 +183,7 @@ class _Judge:
             return Verdict("rebuild", [*(doubt if is_unsure else ()), *reasons])
         if node.config.get("full_refresh") is not False:
             return Verdict("full_refresh", reasons)
-        on_change = node.config.get("on_schema_change") or "ignore"
+        on_change = _on_change(self._graph.datasets[node.id])
         if on_change == "fail" or (on_change == "ignore" and "loses" in shifts.values()):
             why = f"with full_refresh: false and on_schema_change: {on_change}, dbt would fail"
             return Verdict("refused", [*shifts, why])
@@ -177,32 +197,53 @@ class _Judge:
             return None
         return [name for name in names if effect.difference.columns.get(name) != "removed"]
 
+    def _unselected(self, dataset: Dataset, effect: Effect) -> list[str]:
+        """The columns of its table that its query will no longer give."""
+        built, selected = self._built.get(dataset.id), self._selected(dataset, effect)
+        if built and built.columns and selected is not None:
+            lost = [name for name in built.columns if name not in selected]
+        else:
+            lost = [name for name, kind in effect.difference.columns.items() if kind == "removed"]
+        return [name for name in lost if name not in self._retained[dataset.id]]
+
+    def _broken_config(self, dataset: Dataset, effect: Effect) -> list[str]:
+        """A full refresh would succeed without its key, and every run after it would fail."""
+        node = dataset.node
+        if node is None or node.materialized in _REPLACED or dataset.id not in self._after_drop:
+            return []
+        return [
+            f"its {key} names {column}, which goes away"
+            for column in self._unselected(dataset, effect)
+            for key in _KEY_CONFIG
+            if any(
+                re.search(rf"(?<!\w){re.escape(column)}(?!\w)", text, re.IGNORECASE)
+                for text in strings_in(node.config.get(key))
+            )
+        ]
+
     def _shifts(self, dataset: Dataset, effect: Effect) -> dict[str, str]:
         """How its table differs from what it will select: each in words, with its kind."""
         built, selected = self._built.get(dataset.id), self._selected(dataset, effect)
         moved = {
             name: kind for name, kind in effect.difference.columns.items() if kind != "modified"
         }
+        related = {*moved, *self._new_names}
+        # A repair can take any column away. That counts only where dbt couldn't run on without it.
+        may_be_repair = dataset.id in self._after_drop and _on_change(dataset) in ("ignore", "fail")
+        lost = [] if _only_grows(dataset) else self._unselected(dataset, effect)
+        lost = [name for name in lost if name in related or may_be_repair]
         if built and built.columns and selected is not None:
-            gained = [name for name in selected if name not in built.columns]
-            lost = [name for name in built.columns if name not in selected]
-            # After a drop, any difference may be the repair. Otherwise only this change counts.
-            related = {*moved, *self._new_names}
-            is_mended = dataset.id in self._was_mended
             withheld = self._withheld[dataset.id] - moved.keys()
-            gained = [n for n in gained if (is_mended or n in related) and n not in withheld]
-            assert dataset.node is not None
-            is_kept = dataset.kind == "snapshot" or (
-                dataset.node.config.get("on_schema_change") == "append_new_columns"
-            )
-            lost = [name for name in lost if name in related or (is_mended and not is_kept)]
+            # A column that it has long selected and never stored is no part of this change.
+            gained = [n for n in selected if n not in built.columns and (lost or n in related)]
+            gained = [name for name in gained if name not in withheld]
         else:
             gained = [name for name, kind in moved.items() if kind == "added"]
-            lost = [name for name, kind in moved.items() if kind == "removed"]
         now = built.columns if built else {}
         retyped = [
             name
             for name, change in self._retypings.of[dataset.id].items()
+            if not now or name in now
             if change.new_type is None or now.get(name) != change.new_type
         ]
         words = {
@@ -212,20 +253,34 @@ class _Judge:
         }
         return {text: kind for text, kind in words.items() if kind}
 
-    def _mended(self, dataset: Dataset) -> list[str]:
-        """For a model whose code has already stopped naming a dropped column."""
-        built = self._built.get(dataset.id)
-        if built is None or dataset.id not in self._was_mended:
+    def _mended(self, dataset: Dataset, effect: Effect) -> list[str]:
+        """For a model whose code has already stopped naming a dropped column, and those below."""
+        if dataset.id not in self._after_drop:
             return []
+        datasets, built = self._graph.datasets, self._built.get(dataset.id, Built({}))
         reasons = [
-            f"its last build read {self._graph.datasets[parent].name}.{column}"
+            f"its last build read {datasets[parent].name}.{column}"
             for parent, columns in built.read.items()
-            for column in columns
-            if parent in self._state and self._state[parent].columns.get(column) == "removed"
+            for column in sorted(self._dropped_from(parent).intersection(columns))
         ]
-        if not built.columns and self._is_bound(dataset) and not dataset.is_ephemeral:
+        if built.is_edited and (reasons or any(map(self._dropped_from, built.unrecorded))):
+            reasons = reasons or ["it was edited, and may have read what was dropped"]
+            self._repaired.add(dataset.id)
+        elif reasons and not effect.reasons:
+            self._repaired.add(dataset.id)
+        above = [datasets[p].name for p in dataset.parents if p in self._repaired - {dataset.id}]
+        if above:
+            reasons.append(f"a repair may have changed {', '.join(above)}")
+            self._repaired.add(dataset.id)
+        if dataset.id in self._built and not built.columns and self._is_bound(dataset):
             reasons.append("the view is missing; dropping a column takes its views along")
         return reasons
+
+    def _dropped_from(self, key: str) -> set[str]:
+        """Its columns that go, or that lose a field."""
+        kinds = self._state.get(key, Difference()).columns
+        shrunk = (name for name, each in self._retypings.of[key].items() if each.lost)
+        return {*shrunk, *(name for name, kind in kinds.items() if kind == "removed")}
 
     def _is_bound(self, dataset: Dataset) -> bool:
         node = dataset.node
@@ -241,6 +296,22 @@ class _Judge:
         promised = {self._graph.spell(dataset, name) for name in node.raw.get("columns") or ()}
         differing = sorted(promised.symmetric_difference(selected))
         return f"its enforced contract would fail on {', '.join(differing)}" if differing else None
+
+
+def _goes_with(replaced: Sequence[Dataset]) -> list[str]:
+    names = ", ".join(parent.name for parent in replaced)
+    return [f"the warehouse drops it when {names} is replaced"] if names else []
+
+
+def _on_change(dataset: Dataset) -> str:
+    return str((dataset.node and dataset.node.config.get("on_schema_change")) or "ignore")
+
+
+def _only_grows(dataset: Dataset) -> bool:
+    """Whether an ordinary run leaves its table a column that it no longer selects."""
+    is_incremental = dataset.node is not None and dataset.node.materialized == "incremental"
+    is_appending = is_incremental and _on_change(dataset) == "append_new_columns"
+    return is_appending or dataset.kind == "snapshot"
 
 
 def _keeps_its_columns(node: Node | None) -> bool:

@@ -10,6 +10,9 @@ from ods_engine.results.drift import SchemaChange
 from ods_engine.sql.columns.model import Kind
 from ods_engine.sql.parsing import UnreadableSqlError, parse
 
+_ROW_CLAUSES = (exp.Where, exp.Join, exp.Group, exp.Having, exp.Qualify)
+_OF_FIXED_TYPE = (exp.Cast, exp.Count, exp.Predicate)
+
 
 @dataclass
 class Retyping:
@@ -51,9 +54,12 @@ class Retypings:
             )
             if edge.output is None or not edge.kind.is_direct:
                 continue
+            # A CTE that only hands the column on under its name doesn't decide its type.
+            shaping = [use for use in uses if use[1] or not isinstance(use[0].parent, exp.Select)]
+            shaping = [use for use in shaping if not _picks_rows(use[0])]
             if edge.kind is Kind.IDENTITY:
                 self.of[dataset.id][edge.output] = retyping
-            elif not uses or any(_can_pass(name, path, retyping) for name, path in uses):
+            elif not shaping or any(_can_pass(name, path, retyping) for name, path in shaping):
                 self.of[dataset.id][edge.output] = Retyping(None, is_whole=True)
         return list(dict.fromkeys(broken))
 
@@ -77,9 +83,17 @@ def _path(name: exp.Column, column: str) -> tuple[str, ...] | None:
     return tuple(parts[parts.index(column.lower()) + 1 :])
 
 
+def _picks_rows(name: exp.Column) -> bool:
+    clause = name.find_ancestor(exp.Select, *_ROW_CLAUSES, exp.Order)
+    if isinstance(clause, exp.Order):
+        # In `mode() within group (order by n)`, the order gives the value.
+        return isinstance(clause.parent, exp.Select | exp.Window)
+    return isinstance(clause, _ROW_CLAUSES) or name.arg_key == "partition_by"
+
+
 def _can_pass(name: exp.Column, path: tuple[str, ...], retyping: Retyping) -> bool:
-    """Whether this use can carry the change into a selected value. A cast fixes its type."""
-    if not isinstance(name.find_ancestor(exp.Cast, exp.Where, exp.Join, exp.Select), exp.Select):
+    """Whether this use can carry the change into a selected value."""
+    if not isinstance(name.find_ancestor(exp.Select, *_OF_FIXED_TYPE), exp.Select):
         return False
     return retyping.is_whole or any(
         path[: len(changed)] == changed[: len(path)] for changed in retyping.changed

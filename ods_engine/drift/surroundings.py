@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -45,13 +46,19 @@ class Surroundings:
 class _SourceColumns(WarehouseColumns):
     """A source has its old columns and its new ones, so that SQL written for either resolves."""
 
-    def __init__(self, settings: Settings, project: Project, known: Mapping[str, Known]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        project: Project,
+        known: Mapping[str, Known],
+        affected: Collection[str],
+    ) -> None:
         super().__init__(settings.target_dir, rules_for(project.dialect))
-        self._project, self._known = project, known
+        self._project, self._known, self._affected = project, known, affected
 
     def of(self, node_id: str, relation: TableName | None) -> TableColumns | None:
         node = self._project.nodes.get(node_id)
-        if node and node.materialized == "incremental":
+        if node and node.materialized == "incremental" and node_id in self._affected:
             # Its columns are then those that it selects, as after a full refresh.
             return None
         source = self._known[node_id].source if node_id in self._known else None
@@ -113,7 +120,7 @@ def gather(
         return None
     by_source = {each.source.id: each for each in known}
     by_source |= {node.id: each for each in pending for node in sources[each.source.id]}
-    columns = _SourceColumns(settings, project, by_source)
+    columns = _SourceColumns(settings, project, by_source, affected)
     folders = [settings.project_dir]
     named, sql = _files_as_tables(project, sql, changed)
     graph = GraphBuilder(named, project.dialect, sql, columns, folders, analyse).build()
@@ -123,12 +130,14 @@ def gather(
         for each in Survey(dbt.connection, project, dbt.target.database).look(models):
             if each.problem:
                 dbt.context.warn(f"couldn't see the columns that the models have: {each.problem}")
+                # An old listing could be taken for a reason to refresh it.
+                listed[each.subject.id] = None
             elif each.shape or each.is_gone:
                 listed[each.subject.id] = columns.folded(each.shape.columns if each.shape else ())
     elif None in listed.values():
         return None
-    read = _last_read(settings, vars, project, models)
-    built = {key: Built(found, read[key]) for key, found in listed.items() if found is not None}
+    seen = {key: found for key, found in listed.items() if found is not None}
+    built = _last_builds(settings, vars, project, seen, pending)
     return Surroundings(graph, sources, built)
 
 
@@ -149,18 +158,37 @@ def _reach(graph: "nx.DiGraph[str]", starts: Collection[str]) -> set[str]:
     return {each for layer in nx.bfs_layers(graph, list(starts)) for each in layer}
 
 
-def _last_read(
-    settings: Settings, vars: Mapping[str, Any], project: Project, models: Sequence[Node]
-) -> dict[str, dict[str, Collection[str]]]:
+def _last_builds(
+    settings: Settings,
+    vars: Mapping[str, Any],
+    project: Project,
+    columns: Mapping[str, TableColumns],
+    pending: Sequence[Known],
+) -> dict[str, Built]:
     with existing_store(settings) as database:
         records = Desk(settings, project, database, vars, None).world.records
-    read: dict[str, dict[str, Collection[str]]] = {}
-    for node in models:
+    now, bases = datetime.now(UTC), [(k, k.source.base) for k in pending if k.source.base]
+    taken_in = min((base.detected_at for _, base in bases), default=now)
+    later = (v for known, base in bases for v in known.versions if v.number > base.number)
+    changed = min((version.detected_at for version in later), default=now)
+    built = {}
+    for key, found in columns.items():
+        node = project.nodes[key]
         record = records.get(node.key or "")
         uses = record.flow.uses if record and record.flow else {}
         parents = project.real_parents(node)
-        read[node.id] = {p.id: uses[p.key].columns for p in parents if p.key and p.key in uses}
-    return read
+        read = {p.id: uses[p.key].columns for p in parents if p.key and p.key in uses}
+        # A propagation that failed further down has replaced the record of a mended model.
+        is_from_before = record is not None and record.at < changed
+        own = [node, *(each for each in project.inlined_ancestry(node) if each.is_ephemeral)]
+        files = filter(Path.is_file, (settings.project_dir / each.file for each in own))
+        built[key] = Built(
+            found,
+            read,
+            unrecorded=[p.id for p in parents if not (is_from_before and p.id in read)],
+            is_edited=any(file.stat().st_mtime > taken_in.timestamp() for file in files),
+        )
+    return built
 
 
 def _dbt_sources(settings: Settings, project: Project, known: Known) -> list[Node]:

@@ -13,10 +13,16 @@ from ods_engine.sql.columns.analysis import analyse
 from tests.planning.bench import manifest
 
 BEFORE = {"id": "INTEGER", "n": "INTEGER", "address": "STRUCT(city VARCHAR, zip VARCHAR)"}
+WITHOUT_N = {name: type_ for name, type_ in BEFORE.items() if name != "n"}
 INCREMENTAL = {"materialized": "incremental"}
+SOURCE = "source.demo.src"
 
 
-def plan(after, is_built=False, **models):
+def table(columns, **facts):
+    return Built(dict.fromkeys(columns.split(), "INTEGER"), **facts)
+
+
+def plan(after, is_built=False, tables=(), **models):
     """A model is (parents, SQL in which each parent is {name}, config)."""
     nodes = {"src": {"kind": "source"}}
     nodes |= {name: {"parents": spec[0].split(), **spec[2]} for name, spec in models.items()}
@@ -36,6 +42,7 @@ def plan(after, is_built=False, **models):
         for name, spec in models.items()
         if "select *" in spec[1] and is_built
     }
+    built |= {f"model.demo.{name}": each for name, each in dict(tables).items()}
     verdicts = judge(graph, {"source.demo.src": compare(*shapes)}, built)
     actions = {graph.datasets[key].name: verdict.action for key, verdict in verdicts.items()}
     runs = [
@@ -114,3 +121,70 @@ def test_a_dropped_table_refuses_everything_below_it():
         below=("counted", "select 1 as one from {counted}", {}),
     )
     assert (actions, runs) == ({"counted": "refused", "below": "refused"}, [])
+
+
+@pytest.mark.parametrize(
+    ("sql", "action"),
+    [
+        ("with s as (select id, n from {src}) select n::bigint as n from s", "rebuild"),
+        ("with s as (select n::bigint as n from {src}) select n from s", "rebuild"),
+        ("select n::bigint as m from {src} group by n order by n", "rebuild"),
+        ("select count(n) as c, bool_or(n > 0) as b from {src}", "rebuild"),
+        ("select sum(id) filter (where n > 0) as s from {src}", "rebuild"),
+        ("select n::int as m, rank() over (partition by n order by n) as r from {src}", "rebuild"),
+        ("with s as (select n as k from {src}) select k * 2 as m from s", "full_refresh"),
+        ("select list(n order by id) as m, count(n) as c from {src}", "full_refresh"),
+    ],
+)
+def test_a_new_type_costs_no_history_where_the_query_fixes_it(sql, action):
+    assert plan(BEFORE | {"n": "DOUBLE"}, m=("src", sql, INCREMENTAL))[0] == {"m": action}
+
+
+def test_a_drop_costs_no_history_to_a_table_that_it_leaves_as_it_is():
+    actions, _ = plan(
+        WITHOUT_N,
+        is_built=True,
+        tables={"behind": table("id"), "syncing": table("id old")},
+        behind=("src", "select id, 1 as never_stored from {src}", INCREMENTAL),
+        syncing=(
+            "src",
+            "select id from {src}",
+            INCREMENTAL | {"on_schema_change": "sync_all_columns"},
+        ),
+        keeps=(
+            "src",
+            "select * from {src}",
+            INCREMENTAL | {"on_schema_change": "append_new_columns"},
+        ),
+        fed=("keeps", "select * from {keeps}", INCREMENTAL),
+        loses=("src", "select * from {src}", INCREMENTAL),
+    )
+    assert [name for name in actions if actions[name] == "full_refresh"] == ["loses"]
+    assert (actions["keeps"], actions["fed"], "behind" in actions) == ("rebuild", "rebuild", False)
+
+
+def test_an_incremental_that_would_lose_its_key_is_refused():
+    keyed = ("src", "select * from {src}", INCREMENTAL | {"unique_key": ["id", "N"]})
+    assert plan(WITHOUT_N, is_built=True, keyed=keyed) == ({"keyed": "refused"}, [])
+
+
+@pytest.mark.parametrize("after", [WITHOUT_N, BEFORE | {"address": "STRUCT(city VARCHAR)"}])
+@pytest.mark.parametrize(
+    "evidence",
+    [{"read": {SOURCE: ["id", "n", "address"]}}, {"unrecorded": [SOURCE], "is_edited": True}],
+)
+def test_a_repair_that_keeps_the_columns_rebuilds_all_that_was_refused(after, evidence):
+    actions, _ = plan(
+        after,
+        tables={
+            "mended": table("id n", **evidence),
+            "child": table("n"),
+            "log": table("n"),
+            "apart": table("id", unrecorded=[SOURCE]),
+        },
+        mended=("src", "select id, 0 as n from {src}", {}),
+        child=("mended", "select n from {mended}", {}),
+        log=("child", "select n from {child}", INCREMENTAL),
+        apart=("src", "select id from {src}", {}),
+    )
+    assert actions == dict.fromkeys(["mended", "child", "log"], "rebuild")

@@ -274,6 +274,9 @@ def test_a_dropped_column_refuses_its_readers_through_stars_and_their_children(h
 def test_once_the_model_is_mended_the_change_goes_through(history):
     plan = history.mended
     assert (plan["refused"], plan["full_refresh"]) == ([], ["model.demo.coupon_log"])
+    why = {model["name"]: model["reasons"] for model in plan["models"]}
+    assert "a repair may have changed coupons" in why["coupon_log"]
+    assert not {"narrow", "totals"} & why.keys()
     assert history.log_columns == ["id", "saving"]
     assert history.after_mending == {}
 

@@ -14,16 +14,13 @@ from ods_engine.drift.knowledge import Known
 from ods_engine.drift.shapes import Shape
 from ods_engine.drift.tracking import pending_changes
 from ods_engine.drift.writing import write_whole
-from ods_engine.drift.yaml_editing import ColumnsEdit, TableKey, edited
+from ods_engine.drift.yaml_editing import JINJA, ColumnsEdit, TableKey, edited
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.project.graph import Node, Project
 from ods_engine.project.settings import MAX_YAML_BYTES
 from ods_engine.results.metadata import DeclarationEdit
 from ods_engine.settings import Settings
 from ods_engine.sql.columns.dialects import rules_for
-
-#: dbt renders a declaration's text, so a name from upstream must not be able to hold code.
-JINJA = re.compile(r"\{[{%#]")
 
 
 @dataclass

@@ -8,11 +8,12 @@ from typing import Any
 import yaml
 
 from ods_engine.drift.catalog import LEFTOVER, shape_of
-from ods_engine.drift.declarations import JINJA, column_entry, declared_type, is_plain_name
+from ods_engine.drift.declarations import column_entry, declared_type, is_plain_name
 from ods_engine.drift.session import DbtSession
 from ods_engine.drift.shapes import Shape, Tracked
 from ods_engine.drift.tracking import Sighting, record
 from ods_engine.drift.writing import write_whole
+from ods_engine.drift.yaml_editing import JINJA
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.results.metadata import GeneratedSources, TableNote
 from ods_engine.sql.columns.dialects import rules_for

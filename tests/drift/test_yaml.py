@@ -17,6 +17,8 @@ CASES = yaml.safe_load(Path(__file__).with_name("yaml_edits.yml").read_text(enco
 SAVED = {
     "plainly": lambda text: text,
     "on windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
+    "on an old mac": lambda text: text.replace("\n", "\r"),
+    "by two editors": lambda text: text.replace("\n", "\r\n", 1) if text.count("\n") > 1 else text,
     "with no last line end": lambda text: text.removesuffix("\n"),
 }
 
@@ -27,6 +29,12 @@ def test_an_edit_touches_nothing_else(case, way):
     text, refused = edited(SAVED[way](case["before"]), {("raw", "t"): ColumnsEdit(**case["edit"])})
     assert text == SAVED[way](case.get("after", case["before"]))
     assert bool(refused) == ("after" not in case)
+
+
+@pytest.mark.parametrize("text", ["", "- sources", "sources: ["])
+def test_a_file_that_is_no_declaration_is_refused(text):
+    with pytest.raises(ValueError, match=r"not (a mapping|valid YAML)"):
+        edited(text, {("raw", "t"): ColumnsEdit(remove=["a"])})
 
 
 def test_a_shared_list_is_edited_when_every_table_has_the_change():

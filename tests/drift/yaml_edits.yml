@@ -110,3 +110,60 @@
   edit: {remove: [a]}
   before: |
     sources: [{name: raw, tables: [{name: "{{ 't' }}", columns: [{name: a}]}]}]
+- name: a type that Jinja makes
+  edit: {retype: {a: bigint}}
+  before: |
+    sources: [{name: raw, tables: [{name: t, columns: [{name: a, data_type: "{{ var('t') }}"}]}]}]
+- name: a dropped column whose name Jinja makes
+  edit: {remove: [a]}
+  before: |
+    sources: [{name: raw, tables: [{name: t, columns: [{name: "{{ 'a' }}"}, {name: b}]}]}]
+- name: a table that is declared again for another target
+  edit: {remove: [a]}
+  before: |
+    sources:
+      - name: raw
+        tables:
+          - {name: t, config: {enabled: false}}
+          - {name: t, columns: [{name: a}, {name: b}]}
+- name: comments in a list in brackets
+  edit: {remove: [a, c], add: [{name: d}]}
+  before: |
+    sources:
+      - name: raw
+        tables:
+          - name: t
+            columns: [{name: a},
+              # about b
+              {name: b},  # more about b
+              {name: c}]
+  after: |
+    sources:
+      - name: raw
+        tables:
+          - name: t
+            columns: [
+              # about b
+              {name: b}, {name: d},  # more about b
+              ]
+- name: an anchor, and a test that is commented out, stay with their column
+  edit: {add: [{name: b}], retype: {a: bigint}}
+  before: |
+    sources:
+      - name: raw
+        tables:
+          - name: t
+            columns:
+              - name: a
+                data_type: &key int
+                # tests: [unique]
+  after: |
+    sources:
+      - name: raw
+        tables:
+          - name: t
+            columns:
+              - name: a
+                data_type: &key bigint
+                # tests: [unique]
+              - name: b

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -13,7 +15,7 @@ from ods_engine.dbt.invocation import usage_error
 from ods_engine.drift.comparing import members
 from ods_engine.drift.knowledge import Known, matching, recall
 from ods_engine.drift.shapes import Version
-from ods_engine.drift.writing import write_whole
+from ods_engine.drift.writing import output_path, write_whole
 from ods_engine.results.metadata import ExportFormat, MetadataExportReport
 from ods_engine.settings import Settings
 
@@ -30,8 +32,8 @@ HEADINGS = {
     ),
 }
 _SHEET_ROWS = 1_048_576
-#: A spreadsheet takes a cell that starts so for a formula.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+#: Where a spreadsheet would see a formula start. In much of Europe, a semicolon ends a cell.
+_FORMULA_START = re.compile(r'\A(?=[\t\r])|(?:\A|(?<=[;\t\r\n]))(?=[ "]*[-=+@])')
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,8 @@ def export(
         raise usage_error("an export is a local file", "give --output-file a path")
     default = f"exports/metadata_{datetime.now(UTC):%Y%m%d%H%M%S}"
     default += "" if format == "csv" else f".{format}"
-    path = settings.working_dir / Path(output_file or default).expanduser()
-    if settings.store.path and path.resolve() == settings.store.path.resolve():
+    path = output_path(settings.working_dir, output_file or default)
+    if settings.store.path and os.path.realpath(path) == os.path.realpath(settings.store.path):
         raise usage_error("--output-file names the state store", "name another file")
     knowledge = recall(settings, history=True)
     datasets: dict[str, list[Sequence[Cell]]] = {name: [] for name in HEADINGS}
@@ -131,7 +133,7 @@ def _shape_rows(version: Version) -> Iterator[tuple[str, Sequence[Cell]]]:
 def _csv(name: str, rows: Sequence[Sequence[Cell]]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows(
-        [f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA_STARTS) else c for c in row]
+        [_FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell for cell in row]
         for row in (HEADINGS[name], *rows)
     )
     return text.getvalue().encode()

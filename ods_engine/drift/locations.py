@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 from ods_engine.config import SecretRef
 from ods_engine.digests import digest
@@ -16,6 +17,9 @@ from ods_engine.settings import Settings
 
 DEFAULT_PROBE_BUDGET = 25
 MAX_FILES = 100_000
+#: A password, or a token in a web address's place for a user. Azure has a container there.
+_USER = re.compile(r"(?:(?<=http://)|(?<=https://))([^/@\s]+)@|(?<=://)([^/@:\s]*:[^/\s]*)@")
+_BACK = "it is back, but beyond the budget; raise --probe"
 _INSTALL = "install ods-engine with its `files` extra"
 
 
@@ -24,7 +28,7 @@ class Location:
     name: str
     #: A URL, or an absolute path.
     url: str
-    #: As it is configured, without a query, which can hold a token.
+    #: As it is configured, without the parts that can hold a credential.
     shown: str
     #: For fsspec, by key path. A value can be a `SecretRef`.
     options: Mapping[tuple[str, ...], Any] = field(repr=False)
@@ -57,7 +61,7 @@ def configured_locations(settings: Settings) -> dict[str, Location]:
         found[name] = Location(
             name,
             text if is_url else str((setting.base_dir or settings.working_dir) / _home(text)),
-            (text.partition("?")[0] if is_url else text).rstrip("/"),
+            (_USER.sub("", text).partition("?")[0] if is_url else text).rstrip("/"),
             {s.path[4:]: s.value for s in everything if s.path[2:4] == (name, "options")},
         )
     return found
@@ -93,6 +97,9 @@ def look_at(
                 sightings[subject.id] = Sighting(subject, shape)
             except Exception as error:
                 sightings[subject.id] = Sighting(subject, problem=_why(error, secrets))
+        elif (earlier := known.get(subject.id)) and earlier.latest and not earlier.latest.shape:
+            # By name only, it would go on looking dropped with nothing to say otherwise.
+            sightings[subject.id] = Sighting(subject, problem=_BACK)
     blank = {"latest": None, "base": None, "problem": None, "seen_at": seen_at}
     gone = (each for each in known.values() if each.latest and each.id not in sightings)
     return [
@@ -133,7 +140,12 @@ def _list(location: Location, options: dict[str, Any]) -> tuple[Any, dict[str, s
 
 def _resolved(location: Location, env: Mapping[str, str]) -> tuple[dict[str, Any], list[str]]:
     options: dict[str, Any] = {}
-    secrets = re.findall(r"\?(.+)", location.url)
+    query = location.url.partition("?")[2]
+    users = (part for found in _USER.findall(location.url) for part in found)
+    values = (pair.partition("=")[2] for pair in query.split("&"))
+    # A short value, as in `v=2`, would blot out the rest of a message.
+    secrets = [query, *(user.split(":", 1)[-1] for user in users)]
+    secrets += (value for value in values if len(value) >= 8)
     for (*parents, key), value in location.options.items():
         table = options
         for parent in parents:
@@ -149,7 +161,8 @@ def _why(error: Exception, secrets: list[str]) -> str:
     if isinstance(error, FileNotFoundError):
         return "it doesn't exist"
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
-    for secret in secrets:
+    forms = {f for s in secrets if s for f in (s, repr(s)[1:-1], quote(s, safe=""), unquote(s))}
+    for secret in sorted(forms, key=len, reverse=True):
         text = text.replace(secret, "[value removed]")
     return text.partition("\n")[0][:300]
 

@@ -1,5 +1,6 @@
 """The questions about source drift that a surface can ask."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, suppress
 from datetime import datetime
@@ -11,6 +12,7 @@ from ods_engine.drift import exporting, knowledge
 from ods_engine.drift.locations import DEFAULT_PROBE_BUDGET, configured_locations
 from ods_engine.drift.refreshing import refresh_location, refresh_sources
 from ods_engine.drift.session import DbtSession, dbt_session
+from ods_engine.drift.writing import output_path
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.offline.desk import artifact_project
 from ods_engine.project.graph import Project
@@ -119,8 +121,8 @@ class Metadata:
             raise usage_error("a name can't be empty", "name a schema, such as raw")
         path = None
         if output_file is not None:
-            path = self._settings.working_dir / Path(output_file).expanduser()
-            if path.exists():
+            path = output_path(self._settings.working_dir, output_file)
+            if os.path.lexists(path):
                 message = f"`{output_file}` already exists; nothing was changed"
                 raise OdsError(ErrorCode.STATE_INPUT, message, "name a new file with --output-file")
         with self._dbt() as dbt:

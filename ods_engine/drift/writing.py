@@ -8,11 +8,16 @@ from pathlib import Path
 from ods_engine.errors import ErrorCode, OdsError
 
 
+def output_path(working_dir: Path, given: str | Path) -> Path:
+    # Path.expanduser raises for `~name` when there is no such user.
+    return working_dir / os.path.expanduser(given)  # noqa: PTH111
+
+
 def write_whole(path: Path, content: bytes, *, may_replace: bool) -> None:
     """A link is followed, and a file that is replaced keeps its mode."""
     real = Path(os.path.realpath(path))
     # dbt parses no file with such a name, should a kill leave it behind.
-    draft = real.with_name(f".ods-{uuid.uuid4().hex}")
+    draft = real.parent / f".ods-{uuid.uuid4().hex}"
     try:
         if real.exists() and not (may_replace and real.is_file()):
             raise FileExistsError(0, "it already exists")

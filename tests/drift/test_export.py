@@ -75,11 +75,20 @@ def test_a_name_like_a_formula_stays_text(recorded):
         (["--output-file", "s3://bucket/x"], 2, "local file"),
         (["-f", "json", "--output-file", ".ods/state.db"], 2, "state store"),
         (["-f", "json", "--output-file", "files"], 1, "can't write"),
+        (["-f", "json", "--output-file", "x" * 300], 1, "can't write"),
     ],
 )
 def test_bad_input_is_refused_by_name(recorded, options, status, message):
     answer = recorded.json("metadata", "export", *options, expect=status)
     assert message in answer.diagnostics[0]["message"]
+
+
+def test_no_formula_starts_where_a_spreadsheet_splits_at_semicolons(lake):
+    lake.write({"files/a.json": json.dumps({"a;=1+1": 1, " @b": 1, "c-d": 1})})
+    lake.metadata("refresh", "lake")
+    lake.metadata("export", "--output-file", "~no-such-user")
+    rows = csv.DictReader(lake.read("~no-such-user/columns.csv").splitlines())
+    assert [row["column"] for row in rows] == ["' @b", "a;'=1+1", "c-d"]
 
 
 def test_an_empty_store_is_an_answer(lake):

@@ -134,6 +134,37 @@ def test_what_cannot_be_read_keeps_its_shape_and_is_not_called_unchanged(lake):
     assert (refresh(lake)["new_versions"], lake.metadata("status")["not_inspected"]) == ([], [])
 
 
+def test_a_file_that_returns_beyond_the_budget_is_not_passed_over(lake):
+    for content in (CSV, None):
+        put(lake, {"a.csv": content})
+        refresh(lake)
+    put(lake, {"a.csv": CSV})
+    [note] = refresh(lake, "--probe", 0, expect=1)["not_inspected"]
+    assert "it is back" in note["why"]
+    refresh(lake)
+    assert lake.pending() == {}
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://dummy-token@files.invalid/in",
+        "simplecache::ftp://ann:dummy-token@files.invalid/in",
+        "https://files.invalid/in?v=2&sig=dummy-token%2B",
+    ],
+)
+def test_a_credential_in_a_url_is_neither_shown_nor_stored(lake, monkeypatch, url):
+    def refusing(url, **options):
+        raise PermissionError(f"no access to {url} as dummy-token{'+' * ('sig' in url)}")
+
+    monkeypatch.setattr("fsspec.core.url_to_fs", refusing)
+    lake.write({"ods.toml": f'[metadata.locations.lake]\nurl = "{url}"\n'})
+    problem = refresh(lake, expect=1)["problem"]
+    assert "no access" in problem
+    assert "dummy-token" not in problem
+    assert not any(b"dummy-token" in f.read_bytes() for f in (lake.root / ".ods").iterdir())
+
+
 def test_a_file_is_followed_into_its_source_even_without_the_worker(lake, warm_dbt):
     table = {"name": "a", "columns": [{"name": "id"}, {"name": "amount"}]}
     source = {"name": "ext", "meta": {"external_location": "files/{name}.csv"}, "tables": [table]}

@@ -7,7 +7,6 @@ from typing import Any
 
 from ods_engine.dbt.invocation import Invocation
 from ods_engine.dbt.plain import PlainDbt
-from ods_engine.dbt.process import find_program
 from ods_engine.dbt.worker_client import Worker, WorkerUnusableError
 from ods_engine.dbt.worker_process import start_worker, wants_worker
 from ods_engine.drift.shapes import Space
@@ -110,14 +109,7 @@ def _stop(worker: Worker) -> None:
 
 def _with_commands(context: RunContext) -> tuple[PlainDbt, Project]:
     settings, invocation = context.settings, context.invocation
-    dbt = PlainDbt(
-        find_program(settings.program, settings.env),
-        invocation,
-        context.redactor,
-        context.dbt_line,
-        context.watch,
-        context.is_cancelled,
-    )
+    dbt = context.plain_dbt()
     done = dbt.run(["parse", *invocation.place_args()], None)
     if done.status:
         raise context.dbt_failure(context.redactor.line(done.error))

@@ -10,7 +10,6 @@ from typing import get_args
 
 from ods_engine.dbt.invocation import Invocation
 from ods_engine.dbt.plain import PlainDbt
-from ods_engine.dbt.process import find_program
 from ods_engine.errors import ErrorCode
 from ods_engine.export.folder import check_destination, write_folder
 from ods_engine.export.pointers import Builds, Found, pointer_for, verified
@@ -50,14 +49,7 @@ def export(
     with closing(RunContext(invocation, on_event)) as context:
         project = _our_project(context, upstream)
         context.check_store()
-        dbt = PlainDbt(
-            find_program(settings.program, settings.env),
-            invocation,
-            context.redactor,
-            context.dbt_line,
-            context.watch,
-            context.is_cancelled,
-        )
+        dbt = context.plain_dbt()
         context.notice("dbt compile --inline: which target dbt builds in")
         workspace = Workspace(context, project, context.enter_target(dbt, alone=False), dbt, ())
         choices = list(map(_builds(workspace).choice, upstream.nodes))

@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from ods_engine.dbt.invocation import Invocation, usage_error
+from ods_engine.dbt.plain import PlainDbt
+from ods_engine.dbt.process import find_program
 from ods_engine.dbt.redaction import Redactor
 from ods_engine.dbt.target import TARGET_PROBE, TargetFacts, read_target
 from ods_engine.errors import ErrorCode, OdsError
@@ -100,6 +102,12 @@ class RunContext:
     def check_store(self) -> None:
         """Before dbt parses, so that a store that can't be used costs nothing."""
         self.database = Database.open_existing(self.settings.store, read_only=False)
+
+    def plain_dbt(self) -> PlainDbt:
+        program = find_program(self.settings.program, self.settings.env)
+        return PlainDbt(
+            program, self.invocation, self.redactor, self.dbt_line, self.watch, self.is_cancelled
+        )
 
     def start_over(self) -> None:
         self.project_settings = load_settings(self.settings.project_dir, self.invocation.vars)

@@ -5,7 +5,6 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from airflow_ods.harmless import harmless
-from ods_engine.options import ORIGIN_VARIABLE
 
 if TYPE_CHECKING:
     from airflow_ods.project import ProjectSpec
@@ -16,6 +15,7 @@ PROJECT_PARAM = "ods_project"
 #: The XCom that tells the scheduler, which sees no operator, where a task keeps its state.
 STORE_XCOM = "ods_store"
 STORE_FIELDS = ("project_dir", "state_db", "state_conn_id")
+_ORIGIN_VARIABLE = "ODS_ORIGIN"
 _log = logging.getLogger(__name__)
 
 
@@ -25,7 +25,7 @@ def task_began(task_instance: Any) -> None:
 
     origin = origin_of(task_instance)
     # Whatever run this task starts, in Python or in a shell, takes its origin from here.
-    os.environ[ORIGIN_VARIABLE] = origin.model_dump_json()
+    os.environ[_ORIGIN_VARIABLE] = origin.model_dump_json()
     own = _own_project(task_instance.task)
     project = own or _opted_in_project(task_instance)
     if project is None:
@@ -56,7 +56,7 @@ def task_ended(task_instance: Any) -> None:
 
 def process_ends() -> None:
     """Under `dag.test()` the process goes on, and its later runs are not this task's."""
-    os.environ.pop(ORIGIN_VARIABLE, None)
+    os.environ.pop(_ORIGIN_VARIABLE, None)
 
 
 def _close_dead_runs(engine: "Engine", origin: "RunOrigin") -> None:

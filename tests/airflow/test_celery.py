@@ -160,7 +160,7 @@ def history(airflow_home, postgres_database, tmp_path_factory):
 def test_each_folder_is_a_task_and_both_workers_take_some(history):
     parts = {task_id.removeprefix("dbt.") for task_id in history.parts}
     assert parts == {"seeds", "staging", "finance", "sales", "dbt_announce", "dbt_done"}
-    assert all("dbt is parsing the project" in log for log in history.logs.values())
+    assert all("starting dbt" in log for log in history.logs.values())
 
 
 def test_two_overlapping_runs_build_no_node_twice(history):

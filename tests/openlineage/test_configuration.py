@@ -176,7 +176,7 @@ from ods_engine import Engine, OdsError
 events = Engine(dbt="./no-dbt").run()
 try:
     for event in events:
-        print(event)
+        assert event.kind == "failure_explained"
 except OdsError:
     print([name for name in ("openlineage", "requests") if name in sys.modules])
 """

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from ods_engine import Engine, NodeStarted, OdsError, RunOptions
+from ods_engine import Engine, NodeStarted, Notice, OdsError, RunOptions
 from ods_engine.openlineage import emitter as emitting
 from ods_engine.openlineage.client import Client
 from ods_engine.openlineage.configuration import find_backend
@@ -255,7 +255,8 @@ def failed_run(site, **options):
     warnings, events = [], site.engine.run("build", RunOptions(**options))
     with pytest.raises(OdsError) as caught:
         for event in events:
-            warnings.append(event.message)
+            if isinstance(event, Notice):
+                warnings.append(event.message)
     return caught.value, warnings
 
 
@@ -321,7 +322,7 @@ def test_stopping_a_run_ends_a_long_wait_for_the_backend(tmp_path, marquez, monk
     running = Site(tmp_path, marquez.url, wait_secs=86400).engine.run()
     assert marquez.is_hanging.wait(LONG_ENOUGH)
     running.cancel()
-    assert "time ran out" in next(iter(running)).message
+    assert "time ran out" in next(each for each in running if isinstance(each, Notice)).message
 
 
 def test_the_flush_command(tmp_path):

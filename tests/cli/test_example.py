@@ -107,7 +107,8 @@ def test_recovering_a_damaged_store(state, tmp_path):
 
 
 def test_a_failure_keeps_dbts_captured_words_out_of_json(scratch):
-    write_files(scratch, {"models/broken.sql": "select hunter2 from {{ ref('orders') }}"})
+    broken = "{{ log('hunter2', info=true) }} select absent from {{ ref('orders') }}"
+    write_files(scratch, {"models/broken.sql": broken})
     line = "state run -s broken --dbt-output capture -- --threads 1"
     answer = run_ods(*line.split(), cwd=scratch, env={"DBT_DEFER": "true"}, expect=1)
     assert answer.codes[:2] == ["ODS-E0404", "ODS-W0001"]

@@ -270,6 +270,8 @@ class _Conversation:
             message = "a hook may write to a parent in another target; select that parent too"
             self._worker.reply(question, action="skip", status="error", message=message)
         elif assessment.builds:
+            if assessment.facts.code.always:
+                self._settler.stop_waiting()
             self._context.lineage.compiled(node.id, rendering.sql)
             self._hashes.before_build(assessment)
             self._ledger.start([assessment], question["thread"])

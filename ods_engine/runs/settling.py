@@ -32,6 +32,11 @@ class Settler:
         if not (self._may_wait and is_quick and node.key):
             self.settle()
 
+    def stop_waiting(self) -> None:
+        """Before a node runs that may change any table."""
+        self.settle()
+        self._may_wait = False
+
     def has_waiting(self) -> bool:
         return self._may_wait and bool(self._waiting)
 

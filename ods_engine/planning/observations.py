@@ -79,6 +79,8 @@ class Session(Stored):
 
     date: str | None = None
     timezone: str | None = None
+    #: The warehouse's clock, in whole seconds since 1970.
+    epoch: int | None = None
     #: A digest of the settings that change what a query returns, such as the order of nulls.
     settings: str | None = None
     database: str | None = None
@@ -87,6 +89,8 @@ class Session(Stored):
     #: The (database, schema) pairs in which a bare table name is looked up.
     search_path: tuple[TableName, ...] = ()
     functions: dict[str, Function] | None = None
+    #: The lower-case last names of the tables on which a write sets off a trigger or a rule.
+    triggered_tables: tuple[str, ...] = ()
     #: Whether this warehouse can list its functions, so that None above means a failure.
     has_catalog: bool = False
     #: Whether dropping a table takes the views over it along.

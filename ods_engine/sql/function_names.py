@@ -5,8 +5,11 @@ from functools import cache
 
 from sqlglot import exp
 
+#: Stands in for a literal that `run_started_at` rendered to. No warehouse ever sees it.
+START_TIME_CALL = "ods_run_started_at"
 DATE_FUNCTIONS = frozenset(["current_date", "curdate", "today"])
 _TIME = re.compile(
+    f"{START_TIME_CALL}|"
     r"now(64)?|ago|timeofday|curtime|get(utc)?date|local(time|timestamp)|sys(utc)?date(time\w*)?"
     r"|(clock|statement|transaction)_timestamp|systimestamp|get_current_(time|timestamp)"
     r"|current_(datetime|(local)?time(stamp)?|timestamp_l_t_z)"

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import groupby, pairwise
+from itertools import groupby
 
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
 from ods_engine.results.base import Frozen
+from ods_engine.sql.calls import called_names
 from ods_engine.sql.clock import Clock, clock_use
 from ods_engine.sql.function_names import function_name, is_chance, reads_outside_state
 from ods_engine.sql.names import TableName, table_name
@@ -169,20 +170,10 @@ def _statement(tokens: list[Token], sql: str, dialect: str) -> Statement:
 def _tree_reads(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str) -> Reads:
     tables: set[TableName] = set()
     unknown = None
-    calls = {
-        name.text.lower()
-        for name, following in pairwise(tokens)
-        if following.token_type is TokenType.L_PAREN and name.token_type is not TokenType.STRING
-        if name.text.replace("$", "").isidentifier()
-    }
     used = set()
     for node in tree.walk():
         if isinstance(node, exp.Func):
             used.add(function_name(node))
-        elif isinstance(node, exp.DataType) and node.this is exp.DataType.Type.USERDEFINED:
-            kind = node.args.get("kind")
-            spelled = kind.name if isinstance(kind, exp.Expr) else str(kind)
-            calls.add(spelled.rpartition(".")[2].lower())
         if isinstance(node, exp.Table) and (name := table_name(node, dialect)):
             if _SYSTEM_SCHEMAS & {part.lower() for part in name[:-1]}:
                 unknown = "it reads the warehouse's own catalog"
@@ -203,7 +194,7 @@ def _tree_reads(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str) -> 
     qualified = {call.name.lower() for call in after_dots if isinstance(call, exp.Anonymous)}
     return Reads(
         tables=tuple(sorted(tables)),
-        functions=tuple(sorted(calls)),
+        functions=tuple(sorted(called_names(tree, tokens, dialect))),
         qualified_calls=tuple(sorted(qualified)),
         clock=clock_use(tree, dialect),
         random=any(map(is_chance, used)) or tree.find(exp.TableSample) is not None,

@@ -36,6 +36,8 @@ class CatalogEntry:
     #: Why the warehouse's metadata can't vouch for its rows.
     why: str | None = None
     estimated_rows: int = 0
+    #: How many rows have ever been inserted, and deleted or truncated away. Both may lag.
+    row_counters: tuple[int, int] | None = None
     #: For a view: something that moves with its definition, and its SQL if that was asked for.
     definition: str | None = None
     sql: str | None = None
@@ -99,6 +101,10 @@ class Warehouse(ABC):
 
     def oversize_sql(self, entry: CatalogEntry) -> str | None:
         """A cheap query whose one value strengthens `storage` for a table too large to scan."""
+        return None
+
+    def writes_sql(self, entry: CatalogEntry) -> str | None:
+        """A query of one row: the table's row count, and whether its creation wrote every row."""
         return None
 
     def mark_sql(self, entry: CatalogEntry, token: str) -> str | None:

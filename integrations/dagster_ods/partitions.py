@@ -48,7 +48,7 @@ class Partition:
             self._definition.specs[node.id].key: node.id
             for node in self._nodes
             if node.materialized not in ("view", "seed")
-            and (policy := policy_for(node, True))
+            and (policy := policy_for(node))
             and (policy.lag_tolerance_secs or policy.require_fresh_data_from == "all")
         }
         last = last_materializations(self._context.instance, tolerant)

@@ -77,7 +77,9 @@ class State(Section):
     lease_wait_secs: Count | None = None
     precision: Literal["column", "model"] | None = None
     early_cutoff: bool | None = None
-    run_started_at: Literal["value", "logic"] | None = None
+    run_started_at: Literal["stamp", "value", "logic"] | None = None
+    append_only_sources: list[Text] | None = None
+    only_ods_writes: list[Text] | None = None
     defer_to_target: Text | None = None
     retention_runs: Annotated[int, Field(ge=1, le=1_000_000_000)] | None = None
     retention_days: Annotated[int, Field(ge=0, le=36500)] | None = None

@@ -44,8 +44,13 @@ class TargetFacts:
     flags: dict[str, bool]
     #: What runs take turns on: the warehouse, or the file.
     lease_space: str
-    #: True for a DuckDB file, which admits one process.
-    is_single_user: bool
+    #: The warehouse's file, for DuckDB.
+    file: Path | None
+
+    @property
+    def is_single_user(self) -> bool:
+        """A DuckDB file admits one process."""
+        return self.file is not None
 
 
 def read_target(rows: list[Row], dbt_dir: Path, project_dir: Path) -> TargetFacts:
@@ -76,5 +81,5 @@ def read_target(rows: list[Row], dbt_dir: Path, project_dir: Path) -> TargetFact
         var_names=frozenset(str(value) for key, value in rows if key == _VAR_ROW),
         flags={str(value): True for key, value in rows if key == _FLAG_ROW},
         lease_space=digest(this_host(), str(file)) if is_file else location_digest,
-        is_single_user=is_file,
+        file=file if is_file else None,
     )

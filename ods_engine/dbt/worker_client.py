@@ -107,6 +107,12 @@ class Worker:
         value = self._call("compile", node=node_id, timeless=timeless)
         return value if isinstance(value, Failure) else Rendering.from_json(value)
 
+    def preview(self, node_id: str) -> Rendering | Failure:
+        """Like `compile`, for a node that dbt is still to run."""
+        self.parse()
+        value = self._call("preview", node=node_id)
+        return value if isinstance(value, Failure) else Rendering.from_json(value)
+
     def defer(self, places: Mapping[str, Mapping[str, str | None]]) -> Failure | None:
         """Makes every ref to these nodes mean another relation, while nodes compile and run."""
         self.parse()

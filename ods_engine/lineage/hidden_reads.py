@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ods_engine.planning.templates import strings_in
 from ods_engine.project.graph import Node, Project
-from ods_engine.sql.reads import hook_statements
+from ods_engine.sql.statements import hook_statements
 
 _COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
 _JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)

@@ -1,5 +1,6 @@
 """The project as its artifacts show it, with its records, set up for an unchecked forecast."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime, tzinfo
@@ -18,7 +19,7 @@ from ods_engine.project.manifest import load_project
 from ods_engine.project.seeds import seed_columns
 from ods_engine.project.settings import load_settings, newer_file, read_yaml_file, seed_digest
 from ods_engine.runs.artifacts import compiled_renderings
-from ods_engine.runs.fingerprinting import digest_key, env_digests, start_time_is_logic
+from ods_engine.runs.fingerprinting import declarations, digest_key, env_digests, start_time_rule
 from ods_engine.runs.sighting import Sighting, load_sighting
 from ods_engine.runs.workspace import (
     all_record_keys,
@@ -80,11 +81,13 @@ class Desk:
             self.records.load(all_record_keys(project))
         if sighting.location != self.location:
             sighting = Sighting()
+        now = {"date": _today(sighting.session.timezone), "epoch": int(time.time())}
         self.world = World(
             project,
             self.records.by_key if self.records else {},
             checked=False,
-            session=sighting.session.model_copy(update={"date": _today(sighting.session.timezone)}),
+            session=sighting.session.model_copy(update=now),
+            declared=declarations(settings),
             observations=dict(sighting.observations),
             freshness=freshness,
         )
@@ -95,7 +98,7 @@ class Desk:
             flags or {"which": "build", "full_refresh": False, "store_failures": False},
             warn_error=[],
             env=env_digests(settings.env),
-            start_time_is_logic=start_time_is_logic(settings),
+            start_time=start_time_rule(settings),
         )
         seeds = partial(seed_digest, settings=project_settings)
         self.planner = Planner(

@@ -111,13 +111,12 @@ def graph(
 
 
 def policies(project: Project, target_dir: str, names: Sequence[str]) -> PoliciesReport:
-    uses_state = uses_dbt_state(project)
     models = project.of_kind("model", "snapshot")
     chosen = [project.find(name, models) for name in names] or sorted(models, key=lambda n: n.id)
     return PoliciesReport(
         target_dir=target_dir,
-        uses_dbt_state=uses_state,
-        models=[_model_policy(node, uses_state) for node in chosen],
+        uses_dbt_state=uses_dbt_state(project),
+        models=[_model_policy(node) for node in chosen],
         sources=[
             SourcePolicy(unique_id=source.id, loaded_at=_loaded_at(source))
             for source in project.of_kind("source")
@@ -125,8 +124,8 @@ def policies(project: Project, target_dir: str, names: Sequence[str]) -> Policie
     )
 
 
-def _model_policy(node: Node, uses_state: bool) -> ModelPolicy:
-    policy = policy_for(node, uses_state)
+def _model_policy(node: Node) -> ModelPolicy:
+    policy = policy_for(node)
     tolerance = format_duration(policy.lag_tolerance_secs)
     return ModelPolicy(unique_id=node.id, lag_tolerance=tolerance, **dict(policy))
 

@@ -24,7 +24,7 @@ from ods_engine.results.base import RunOrigin
 from ods_engine.results.events import CheckFinished, NodeFinished
 from ods_engine.results.plan import Reason, ReasonCode
 from ods_engine.results.run import CheckRun, RecordReport
-from ods_engine.runs.artifacts import as_executed, without_races
+from ods_engine.runs.artifacts import as_executed, unwatched, without_races
 from ods_engine.runs.stats import check_result, milliseconds, node_stats, run_stats
 from ods_engine.runs.workspace import all_record_keys, find_freshness
 from ods_engine.settings import Settings
@@ -264,7 +264,9 @@ def _node_record(desk: Desk, node: Node, run: RunResults, redactor: Redactor) ->
     if not assessment.builds:
         assessment = planner.assess(node, as_executed(node), _RECORDED)
     inputs = without_races(desk.project, assessment, run.results)
-    assessment = replace(assessment, facts=replace(assessment.facts, inputs=inputs))
+    assessment = unwatched(
+        planner, replace(assessment, facts=replace(assessment.facts, inputs=inputs))
+    )
     check = check_result(result, redactor) if node.is_test else None
     if result.status == "skipped":
         made = planner.recorder.pending(assessment, run.invocation_id)

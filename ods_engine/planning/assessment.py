@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ods_engine.digests import digest
 from ods_engine.planning.decide import Decision, Facts, decide
-from ods_engine.planning.records import NodeRecord
+from ods_engine.planning.records import FixedPoint, NodeRecord
 from ods_engine.planning.world import FUNCTION, UNTRACKED
 from ods_engine.project.graph import Node, Project
 from ods_engine.results.plan import Action, ReasonCode
@@ -43,6 +43,8 @@ class Assessment:
     decision: Decision
     #: What it is cloned from, or whose test result it takes.
     donor: Donor | None = None
+    #: After its build, what has been proved of a second run.
+    proof: FixedPoint | None = None
 
     @property
     def builds(self) -> bool:
@@ -75,8 +77,8 @@ class Assessment:
             return True
         if code.analysis.hooks is None or (code.reads and code.reads.unknown == CHANGES_DATA):
             return True
-        may_call = code.analysis.hooks or any(key.startswith(FUNCTION) for key in inputs)
-        return bool(may_call) and UNTRACKED in inputs
+        may_call = code.analysis.statements or any(key.startswith(FUNCTION) for key in inputs)
+        return bool(may_call or self.node.writes_in_place) and UNTRACKED in inputs
 
     @property
     def codes(self) -> set[ReasonCode]:

@@ -29,7 +29,9 @@ def may_be_copied(assessment: Assessment) -> bool:
     if not assessment.builds or facts.forced or not facts.policy.reuse_allowed:
         return False
     # What went wrong here last time may have been the copy itself.
-    if facts.record is not None and facts.record.status != "built":
+    if facts.record is not None and (
+        facts.record.status != "built" or facts.record.may_change_again
+    ):
         return False
     is_volatile = ReasonCode.CLOCK in assessment.codes and facts.policy.evaluate_volatile_sql
     return not is_volatile and node.materialized in ("table", "incremental", "seed", "test")
@@ -74,7 +76,10 @@ def _has_same_surroundings(assessment: Assessment, record: NodeRecord) -> bool:
         {key: version.data for key, version in inputs.items() if not is_relation(key)}
         for inputs in (assessment.facts.inputs, record.inputs)
     )
-    return ours == theirs and all(version.data for version in record.inputs.values())
+    return ours == theirs and all(
+        then.data and not assessment.facts.inputs.get(key, then).had_passing_rows(then)
+        for key, then in record.inputs.items()
+    )
 
 
 def _read_the_same(

@@ -12,9 +12,11 @@ from ods_engine.planning.world import (
     DATE,
     FUNCTION,
     SETTINGS,
+    START_DATE,
     TIME,
     TIMEZONE,
     UNTRACKED,
+    USED_STAMP,
     VOLATILE,
     WINDOW,
     RelationState,
@@ -31,6 +33,7 @@ DATA_REASONS = frozenset(
         ReasonCode.MISSING_DATA_EVIDENCE,
         ReasonCode.UNKNOWN_INPUT,
         ReasonCode.CLOCK,
+        ReasonCode.MAY_CHANGE_AGAIN,
         ReasonCode.ALWAYS_RUNS,
         ReasonCode.POLICY_BLOCKS_REUSE,
         ReasonCode.RELATION_MISSING,
@@ -41,7 +44,8 @@ _PRIORITY = {code: rank for rank, code in enumerate(ReasonCode)}
 _NAMES_SHOWN = 12
 _CLOCK_MESSAGES = {
     DATE: "it reads the date, which has changed",
-    TIME: "the current time can decide its rows",
+    START_DATE: "its run_started_at stamp is from another day",
+    TIME: "the current time can decide its rows or their values",
     WINDOW: "its event-time window is not the one that it last processed",
     SETTINGS: "session settings that change results, such as the order of nulls, have changed",
     TIMEZONE: "the session's time zone has changed",
@@ -73,6 +77,8 @@ class Facts:
     is_tied: bool = False
     #: The kinds of fitting, such as a grant, that are not as its build left them.
     changed_fittings: Sequence[str] = ()
+    #: Why its relation can't be verified, where a declaration would make up for that.
+    blind_spot: str | None = None
     #: False when its rows were too many to scan, or the warehouse offers no way to.
     contents_checked: bool = True
     checked: bool = True
@@ -115,6 +121,12 @@ def decide(node: Node, facts: Facts) -> Decision:
     reasons += [reason for key, reason in vanished.items() if key not in spared]
     new_data = {key for key, why in moved.items() if why.code is ReasonCode.NEW_UPSTREAM_DATA}
     excuse = _excuse(new_data, record, facts) if new_data else None
+    if record.may_change_again and not excuse:
+        again = "a second run on the same inputs is not yet known to change nothing"
+        if left := _tolerance_left(record, facts):
+            excuse = Reason(code=ReasonCode.WITHIN_LAG_TOLERANCE, message=f"{again}, but {left}")
+        else:
+            reasons.append(Reason(code=ReasonCode.MAY_CHANGE_AGAIN, message=again))
     if reasons or len(moved) > len(new_data) or (new_data and excuse is None):
         ranked = sorted((*reasons, *moved.values()), key=lambda reason: _PRIORITY[reason.code])
         return Decision(Action.BUILD, tuple(ranked), tuple(changed))
@@ -124,9 +136,9 @@ def decide(node: Node, facts: Facts) -> Decision:
 
 
 def _is_rebound(key: str, record: NodeRecord, facts: Facts) -> bool:
-    """What is bound to a table must follow its replacement, whatever the contents."""
+    """Whether the input counts whatever its contents, as for what is bound to its table."""
     now, then = facts.inputs[key], record.inputs.get(key) or Version(origin="none")
-    if facts.is_tied and now.build != then.build:
+    if now.had_passing_rows(then) or (facts.is_tied and now.build != then.build):
         return True
     return (facts.needs_only_shapes or facts.is_tied) and now.binding != then.binding
 
@@ -198,6 +210,8 @@ def _own_reasons(
         yield Reason(code=ReasonCode.CODE_UNKNOWN, message=message)
     if facts.relation in _RELATION_REASONS:
         reason_code, message = _RELATION_REASONS[facts.relation]
+        if facts.blind_spot and facts.relation == "unverified":
+            message = f"{facts.blind_spot}, and it is not in state.only_ods_writes"
         yield Reason(code=reason_code, message=message)
     elif facts.changed_fittings:
         message = f"its relation was changed outside ODS: {', '.join(facts.changed_fittings)}"
@@ -228,15 +242,19 @@ def _input_reason(key: str, now: Version, record: NodeRecord, facts: Facts) -> R
         return Reason(code=ReasonCode.CLOCK, message=message)
     if key == UNTRACKED:
         return Reason(code=ReasonCode.UNKNOWN_INPUT, message=now.why or "unknown input")
+    if key == USED_STAMP:
+        return Reason(code=ReasonCode.CLOCK, message=str(now.why))
     if key in _CLOCK_MESSAGES:
         # A record taken from dbt's artifacts knows nothing of the session.
         if not facts.checked and then is None and key in (SETTINGS, TIMEZONE):
             return None
-        if facts.needs_only_shapes or (then and now.data and now.data == then.data):
+        # A view holds no time, other than one that is written into its SQL.
+        is_free = facts.needs_only_shapes and key != START_DATE
+        if is_free or (then and now.data and now.data == then.data):
             return None
         message = _CLOCK_MESSAGES[key]
         if key == DATE and now.data is None:
-            message = "it reads the date, which the warehouse didn't tell"
+            message = "it reads the date in a time zone whose date ODS couldn't tell"
         return Reason(code=ReasonCode.CLOCK, message=message)
     found = (
         _shape_change(now, then, facts.checked)
@@ -293,6 +311,8 @@ def _data_change(
         same = now.loaded_at == then.loaded_at and now.origin != "scan"
     else:
         same = (now.origin, now.data) == (then.origin, then.data)
+    if same and now.had_passing_rows(then):
+        return ReasonCode.NEW_UPSTREAM_DATA, "{name} gained and lost rows, which this may have read"
     if same:
         return None
     if now.origin == "definition":
@@ -313,15 +333,8 @@ def _upstream(now: Version) -> tuple[ReasonCode, str]:
 def _excuse(new_data: set[str], record: NodeRecord, facts: Facts) -> Reason | None:
     """The policy's reason to put up with new data for now."""
     names = ", ".join(facts.identify(key)[1] for key in sorted(new_data)[:3])
-    tolerance = facts.policy.lag_tolerance_secs
-    age = facts.now - record.at
-    # A build from the future means that a clock is wrong, so it earns no tolerance.
-    if timedelta(0) <= age < timedelta(seconds=tolerance):
-        left = format_duration(tolerance - int(age.total_seconds()))
-        message = (
-            f"{names} has new data, but its lag tolerance of {format_duration(tolerance)} "
-            f"has {left} left"
-        )
+    if left := _tolerance_left(record, facts):
+        message = f"{names} has new data, but {left}"
         return Reason(code=ReasonCode.WITHIN_LAG_TOLERANCE, message=message)
     if facts.policy.require_fresh_data_from == "all" and any(
         not group & new_data for group in facts.parent_groups()
@@ -329,6 +342,15 @@ def _excuse(new_data: set[str], record: NodeRecord, facts: Facts) -> Reason | No
         message = f"{names} has new data, but it waits for new data from all of its parents"
         return Reason(code=ReasonCode.WAITING_FOR_ALL_PARENTS, message=message)
     return None
+
+
+def _tolerance_left(record: NodeRecord, facts: Facts) -> str | None:
+    tolerance, age = facts.policy.lag_tolerance_secs, facts.now - record.at
+    # A build from the future means that a clock is wrong, so it earns no tolerance.
+    if not timedelta(0) <= age < timedelta(seconds=tolerance):
+        return None
+    left = format_duration(tolerance - int(age.total_seconds()))
+    return f"its lag tolerance of {format_duration(tolerance)} has {left} left"
 
 
 def _unchanged(node: Node, record: NodeRecord, facts: Facts) -> Reason:
@@ -358,15 +380,17 @@ def caveats(facts: Facts) -> Iterator[Reason]:
         message = "it reads run_started_at, which is treated as logic"
         yield Reason(code=ReasonCode.VOLATILE_AS_LOGIC, message=message)
     if not facts.contents_checked:
-        message = "its relation was recognised from the catalog; its rows were not read"
+        message = "its rows were not read, since it is declared that only ODS writes to it"
         yield Reason(code=ReasonCode.CONTENTS_NOT_CHECKED, message=message)
     if facts.needs_only_shapes:
         return
     if VOLATILE in facts.inputs:
-        message = "it reads the clock or a random value, which is treated as logic"
+        message = "it keeps the stamps or random values of its last build"
+        if facts.policy.clock_is_logic:
+            message = "it reads the clock or a random value, which is treated as logic"
         yield Reason(code=ReasonCode.VOLATILE_AS_LOGIC, message=message)
     for key, version in sorted(facts.inputs.items()):
         if version.origin in ("loaded_at_field", "loaded_at_query", "sources.json"):
             subject, name = facts.identify(key)
-            message = f"{name} is judged by its load time, which an update or delete may not move"
+            message = f"{name} is judged by its load time, which shows only added rows"
             yield Reason(code=ReasonCode.LOADED_AT_ONLY, message=message, subject=subject)

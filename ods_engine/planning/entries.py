@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from ods_engine.planning.assessment import Assessment
 from ods_engine.planning.planner import Planner
 from ods_engine.planning.records import Version
-from ods_engine.planning.world import SETTINGS, UNTRACKED, VOLATILE, is_relation
+from ods_engine.planning.world import SETTINGS, UNTRACKED, USED_STAMP, VOLATILE, is_relation
 from ods_engine.project.graph import Node
 from ods_engine.results.plan import Evidence, Exactness, Plan, PlanEntry, Reason, ReasonCode
 
@@ -76,7 +76,7 @@ def _deferrals(planner: Planner, node: Node) -> Iterator[Reason]:
 def _evidence(planner: Planner, assessment: Assessment) -> Iterator[Evidence]:
     node, facts = assessment.node, assessment.facts
     for key, version in sorted(facts.inputs.items()):
-        if key not in (UNTRACKED, VOLATILE, SETTINGS):
+        if key not in (UNTRACKED, USED_STAMP, VOLATILE, SETTINGS):
             is_current = facts.checked or bool(
                 facts.record and version.seen_at and version.seen_at > facts.record.at
             )

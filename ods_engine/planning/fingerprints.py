@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from ods_engine.digests import in_order, keyed_digest
 from ods_engine.planning.policies import policy_for
@@ -14,6 +14,7 @@ from ods_engine.planning.renderings import (
     reads_of_query,
     standing_analysis,
 )
+from ods_engine.planning.sent import ANY_COLUMN, queried_columns
 from ods_engine.planning.templates import FILE_MEMBERS, Reach, TemplateIndex, has_jinja, strings_in
 from ods_engine.planning.untracked import why_always_runs
 from ods_engine.project.graph import Node, Project
@@ -22,7 +23,7 @@ from ods_engine.sql.normal_form import normal_form
 from ods_engine.sql.reads import Reads
 
 #: Raise it whenever a digest or an analysis would come out differently for the same project.
-ALGORITHM = 3
+ALGORITHM = 4
 
 _HOOK_KEYS = ("pre-hook", "post-hook")
 COSMETIC_CONFIG = {
@@ -52,7 +53,8 @@ class CompileContext:
     warn_error: object = None
     #: MD5 of each environment variable that is set.
     env: Mapping[str, str] = field(default_factory=dict)
-    start_time_is_logic: bool = False
+    #: How `run_started_at` counts: see `state.run_started_at`.
+    start_time: Literal["stamp", "value", "logic"] = "stamp"
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,10 @@ class Code:
     always: str | None
     #: What its compile reads that is only known at run time.
     run_time: str | None
+    #: Its SQL as it was fingerprinted, which is not for running.
     rendering: Rendering
+    #: Set with `run_time`: a digest of all else that its compile reads.
+    templates: str | None = None
 
 
 class Fingerprinter:
@@ -117,6 +122,19 @@ class Fingerprinter:
     def reads_start_time(self, node: Node) -> bool:
         return self._body_reach(node).reads_start_time or self._hook_reach(node).reads_start_time
 
+    def needs_timeless_rendering(self, node: Node) -> bool:
+        """Whether it is compared as it renders at a fixed time."""
+        return self.context.start_time == "logic" and self.reads_start_time(node)
+
+    def has_own_materialization_macros(self, node: Node) -> bool:
+        """Whether any of the project's macros may take part in its materialization."""
+        return self._runner_reach(node).project_macros is not None
+
+    def run_time_value(self, macro_ids: Iterable[str]) -> str | None:
+        """Something that differs between runs, and that one of these macros reads."""
+        macros = filter(None, map(self._project.macros.get, macro_ids))
+        return self._index.run_time_value(macro.code for macro in macros)
+
     def materialization_digest(self, node: Node) -> str | None:
         """Of the project's macros that take part in its materialization, in any target."""
         runner = self._runner_reach(node)
@@ -132,27 +150,43 @@ class Fingerprinter:
         return [node, *(p for p in self._project.inlined_ancestry(node) if p.is_ephemeral)]
 
     def _describe(self, node: Node, rendering: Rendering, record: NodeRecord | None) -> Code:
+        dialect, body_reach = self._project.dialect, self._body_reach(node)
+        may_be_stamped = body_reach.reads_start_time and not node.is_test
+        if may_be_stamped and self.context.start_time == "stamp":
+            rendering = rendering.without_start_time(dialect)
         body = self._body_components(node, rendering)
         hooks = self._hook_components(node, rendering)
         fixed = {name: Component(rendered=value) for name, value in self._fixed(node).items()}
         leniency = Leniency(
-            start_time=self.context.start_time_is_logic,
-            rendering=policy_for(node, project_uses_state=True).compare_unrendered_code,
+            start_time=self.context.start_time == "logic",
+            rendering=policy_for(node).compare_unrendered_code,
         )
         fingerprint = Fingerprint(
             algorithm=ALGORITHM, components=body | hooks | fixed, leniency=leniency
         )
         standing = standing_analysis(record, fingerprint, body, hooks)
-        dialect = self._project.dialect
         reads, query = reads_of_query(node, rendering, standing, dialect, self._reads_command(node))
-        analysis = Analysis(query=query, hooks=reads_of_hooks(node, rendering, standing, dialect))
-        reaches = (self._body_reach(node), self._hook_reach(node))
+        queried = standing.queried
+        if rendering.queries is not None:
+            queried = queried_columns(rendering.queries, dialect)
+        elif rendering.sql is not None and record is None and "statement" in body_reach.roots:
+            queried = (ANY_COLUMN,)
+        analysis = Analysis(
+            query=query,
+            hooks=reads_of_hooks(node, rendering, standing, dialect),
+            sent=standing.sent,
+            queried=queried,
+        )
+        reaches = (body_reach, self._hook_reach(node))
         unknowns = (each.live if leniency.start_time else each.run_time for each in reaches)
         run_time = None if leniency.rendering else next(filter(None, unknowns), None)
         macros = [m for name in self._materializations(node) for m in self._index.named(name)]
         is_overridden = any(macro.package == self._project.name for macro in macros)
         always = rendering.problem or why_always_runs(node, is_overridden, self._behaviour)
-        return Code(fingerprint, analysis, reads, always, run_time, rendering)
+        templates = None
+        if run_time and (basis := self._basis(body_reach, self._inlined(node), _templates)):
+            templates = self.hash(basis, self._basis(reaches[1], [node], lambda n: n.hooks))
+        return Code(fingerprint, analysis, reads, always, run_time, rendering, templates)
 
     def _body_components(self, node: Node, rendering: Rendering) -> dict[str, Component]:
         if node.kind == "seed":
@@ -179,7 +213,7 @@ class Fingerprinter:
     ) -> Component:
         basis = None if reach.live else self._basis(reach, nodes, templates)
         template = None
-        if policy_for(nodes[0], project_uses_state=True).compare_unrendered_code:
+        if policy_for(nodes[0]).compare_unrendered_code:
             texts = [text.replace("\r\n", "\n") for node in nodes for text in templates(node)]
             template = self.hash(texts, reach.project_macros)
         if reach.reads_start_time:
@@ -198,8 +232,11 @@ class Fingerprinter:
         return self.hash([self.sql_digest(text) for text in texts])
 
     def _artifact_sql_is_whole(self, node: Node) -> bool:
-        """`dbt compile` shows one branch, and sees other flags than `dbt build` does."""
-        return not (node.has_branches or node.is_microbatch or self._reads_command(node))
+        """`dbt compile` shows one branch, and sees other flags and times than `dbt build` does."""
+        is_dated = self._body_reach(node).reads_start_time and self.context.start_time != "logic"
+        return not (
+            node.has_branches or node.is_microbatch or is_dated or self._reads_command(node)
+        )
 
     def _reads_command(self, node: Node) -> bool:
         per_command = {"flags", "invocation_args_dict", "selected_resources", "context"}

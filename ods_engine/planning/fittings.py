@@ -1,17 +1,19 @@
 """What a build leaves on a relation besides its rows: grants, indexes, constraints and comments."""
 
+import re
 from collections.abc import Collection
 from typing import Literal, get_args
 
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Node
 
 #: A `rule` is a trigger or a row security policy.
 Kind = Literal["grant", "index", "constraint", "comment", "rule"]
+_GRANT = re.compile(r"grant|revoke", re.IGNORECASE)
 
 
 def declared_kinds(node: Node) -> Collection[Kind]:
-    """Only these are followed: the rest of what a relation has is someone else's to manage."""
-    if node.hooks:
+    """The kinds that a build would set. The rest of what a relation has is not dbt's to manage."""
+    if node.hooks or not (node.writes_in_place or node.kind == "source"):
         return get_args(Kind)
     config = node.config
     has_contract = (config.get("contract") or {}).get("enforced")
@@ -24,19 +26,20 @@ def declared_kinds(node: Node) -> Collection[Kind]:
     return [kind for kind, value in declared.items() if value]
 
 
+def sets_grants(node: Node) -> bool:
+    return bool(node.config.get("grants")) or any(map(_GRANT.search, node.hooks))
+
+
 def fitting(kind: Kind, keyed_digest: str) -> str:
     return f"{kind}:{keyed_digest[:12]}"
 
 
-def changed_kinds(
-    project: Project, node: Node, built: Collection[str], now: Collection[str]
-) -> list[str]:
-    """The kinds that have lost a member since the build, or gained one that dbt would revoke."""
-    changed = _kinds({*built} - {*now})
-    # An end hook often grants more, after every build.
-    if node.config.get("grants") and not project.has_run_hooks:
-        changed |= _kinds({*now} - {*built}) & {"grant"}
-    return sorted(changed)
+def changed_kinds(node: Node, built: Collection[str], now: Collection[str]) -> list[str]:
+    """The kinds that have lost a member since the build, or gained one that a build would drop."""
+    gained = _kinds({*now} - {*built})
+    if node.writes_in_place:
+        gained &= {"grant"} if node.config.get("grants") else set()
+    return sorted(_kinds({*built} - {*now}) | gained)
 
 
 def _kinds(fittings: Collection[str]) -> set[str]:

@@ -11,6 +11,7 @@ from ods_engine.sql.columns.model import (
     Certainty,
     Derivation,
     Kind,
+    OutputColumn,
     QueryAnalysis,
     Table,
     TableColumns,
@@ -28,8 +29,12 @@ def flow_of(
     offers: Offers,
     own: tuple[TableName | None, Listing | None],
     keyed: Callable[..., str],
+    stamp_version: str | None = None,
 ) -> Flow | None:
-    """The steps are the first query's; the uses are those of all. None if anything is unclear."""
+    """The steps are the first query's; the uses are those of all. None if anything is unclear.
+
+    With a `stamp_version`, that stands for the time in its stamps.
+    """
     keys: dict[str, str] = {}
     unclear = []
 
@@ -42,7 +47,7 @@ def flow_of(
             unclear.append(table)
         return Table(offer.name, _types(offer.listing))
 
-    analyses = [analyse(sql, world.project.dialect, find_table) for sql in queries]
+    analyses = [analyse(sql, world.project.dialect, find_table, casts_copy=True) for sql in queries]
     for table in reads.tables:
         find_table(table)
     uses = _uses(analyses)
@@ -62,7 +67,16 @@ def flow_of(
             logic=keyed(ANALYSIS_VERSION, derivation.digest)[:20],
             inputs=tuple((*where, is_direct) for where, is_direct in sorted(inputs.items())),
             repeats=repeats and not derivation.volatile,
+            copies=_copies(derivation),
         )
+
+    def column_step(column: OutputColumn) -> Step:
+        plain = step(column.derivation)
+        if stamp_version is None or plain.repeats:
+            return plain
+        is_stamp = column.name.lower() in reads.stamps
+        logic = keyed(plain.logic, stamp_version)[:20]
+        return plain._replace(logic=logic, repeats=is_stamp, is_stamp=is_stamp)
 
     # Either reading of the SQL may see a clock that the other misses.
     is_unplaced = (reads.random or reads.clock) and not any(d.volatile for d in _derivations(first))
@@ -73,7 +87,7 @@ def flow_of(
         ),
         uses={keys[table]: uses[table] for table in places},
         rows=step(first.rows, not (reads.order_dependent or is_unplaced or reads_itself)),
-        columns={column.name: step(column.derivation) for column in first.columns},
+        columns={column.name: column_step(column) for column in first.columns},
     )
 
 
@@ -83,6 +97,24 @@ def _types(listing: Listing | None) -> TableColumns | None:
 
 def _derivations(analysis: QueryAnalysis) -> list[Derivation]:
     return [analysis.rows, *(column.derivation for column in analysis.columns)]
+
+
+def _copies(derivation: Derivation) -> bool:
+    return all(each.kind is Kind.IDENTITY for each in derivation.inputs)
+
+
+def _computed(analyses: Sequence[QueryAnalysis]) -> set[tuple[str, str]]:
+    """(table, column) of what any query does more with than copy to where the first one does."""
+    first = {column.name: column.derivation.inputs for column in analyses[0].columns}
+    inputs = [each for analysis in analyses for each in analysis.rows.inputs]
+    inputs += [
+        each
+        for analysis in analyses
+        for column in analysis.columns
+        for each in column.derivation.inputs
+        if each.kind is not Kind.IDENTITY or each not in first.get(column.name, ())
+    ]
+    return {each[:2] for each in inputs}
 
 
 def _has_unknowns(analysis: QueryAnalysis) -> bool:
@@ -99,11 +131,13 @@ def _uses(analyses: Sequence[QueryAnalysis]) -> dict[str, Use]:
     for derivation in (each for analysis in analyses for each in _derivations(analysis)):
         for table, column, _ in derivation.inputs:
             columns[table].add(column)
+    computed = _computed(analyses)
     return {
         table: Use(
             columns=tuple(sorted(columns[table])),
             captures=tuple(sorted(captures[table] - columns[table])),
             needs_list=any(use.list_uses for use in tables if use.table == table),
+            computed=tuple(sorted(name for name in columns[table] if (table, name) in computed)),
         )
         for table in columns
     }

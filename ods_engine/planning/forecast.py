@@ -15,7 +15,12 @@ from ods_engine.project.graph import Node
 from ods_engine.results.plan import Reason, ReasonCode
 from ods_engine.sql.reads import Reads
 
-_KEEPS_COLUMNS = {ReasonCode.NEW_UPSTREAM_DATA, ReasonCode.MISSING_DATA_EVIDENCE, ReasonCode.CLOCK}
+_KEEPS_COLUMNS = {
+    ReasonCode.NEW_UPSTREAM_DATA,
+    ReasonCode.MISSING_DATA_EVIDENCE,
+    ReasonCode.CLOCK,
+    ReasonCode.MAY_CHANGE_AGAIN,
+}
 _UNDECIDED = {ReasonCode.CODE_UNKNOWN, ReasonCode.UPSTREAM_CODE_UNKNOWN}
 
 
@@ -27,6 +32,7 @@ def forecast(
 ) -> dict[str, Assessment]:
     """`nodes` come parents first. `forced` gives nodes that must run in any case, with why."""
     renderings = renderings or {}
+    planner.stamp_readers.learn(renderings)
     predicted = planner.world.predicted
     at_first = planner.prefetch(nodes, renderings)
     assessments: dict[str, Assessment] = {}
@@ -88,7 +94,7 @@ def _predicted_record(planner: Planner, assessment: Assessment) -> NodeRecord:
     keeps_columns = (
         assessment.codes <= _KEEPS_COLUMNS
         and reads is not None
-        and not (reads.data_shapes_columns or facts.code.run_time or facts.code.analysis.hooks)
+        and not (reads.data_shapes_columns or facts.code.run_time or facts.code.analysis.statements)
         # Where views are bound, replacing a table drops them whatever its columns.
         and not planner.world.session.binds_views
     )

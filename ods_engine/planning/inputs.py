@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from ods_engine.planning.fingerprints import Code
 from ods_engine.planning.records import Version
 from ods_engine.planning.world import (
     DATE,
+    START_DATE,
     TIME,
     UNTRACKED,
     WINDOW,
@@ -21,6 +22,7 @@ from ods_engine.project.graph import Node
 from ods_engine.sql.clock import Clock
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.sql.reads import Reads, merge_reads, query_reads
+from ods_engine.sql.statements import Statement
 
 _BATCH_FORMATS = {"year": "%Y", "month": "%Y-%m", "day": "%Y-%m-%d"}
 
@@ -43,7 +45,13 @@ class Inputs:
             merge_reads([code.reads or Reads(), *self.hook_reads(node, code)]),
             strict_clock=strict_clock,
             own=None if node.is_test else node.relation,
+            set_zones={each.zone for each in code.analysis.hooks or () if each.zone},
         )
+        if triggered := self._triggered(node, code):
+            inputs[UNTRACKED] = unknown(f"it writes to {triggered}, which has a trigger or a rule")
+        if code.reads and code.reads.start_offset is not None:
+            day = (self.clock() + timedelta(minutes=code.reads.start_offset)).date()
+            inputs[START_DATE] = Version(origin="clock", data=day.isoformat(), shape="-")
         for parent in parents:
             if parent.relation is None or parent.kind == "function":
                 why = f"it reads {project.label(parent)}, which ODS can't track"
@@ -57,25 +65,47 @@ class Inputs:
         return inputs
 
     def hook_reads(self, node: Node, code: Code) -> list[Reads]:
-        """Hooks count as part of the node, except those that only add to a log nobody reads."""
-        statements = code.analysis.hooks or ()
-        named = [*(code.reads.tables if code.reads else ())]
-        named += [table for statement in statements for table in statement.reads.tables]
+        """What its hooks and macros read, with the tables that they write to."""
+        return [
+            reads
+            for each in self._active_statements(code)
+            for reads in (each.reads, Reads(tables=each.writes))
+        ]
+
+    def _active_statements(self, code: Code) -> list[Statement]:
+        """All count as part of the node, except those that keep a log which nothing reads."""
+        statements = code.analysis.statements
+        if not statements:
+            return []
         # Compared by last part, since a hook and a query can qualify one table differently.
-        own = {table[-1] for table in named}
-        counted = []
-        for statement in statements:
-            target, reads = statement.appends_to, statement.reads
-            if target is None:
-                counted.append(reads)
-            elif target[-1] in own or target[-1] in self._tables_in_use:
-                counted += [reads, Reads(tables=(target,))]
-            elif {table[-1:] for table in reads.tables} - {(node.relation or ())[-1:]}:
-                counted.append(Reads(tables=reads.tables))
-        return counted
+        read = {
+            table[-1]
+            for each in (code.reads, *(s.reads for s in statements))
+            if each
+            for table in each.tables
+        }
+        logs = {each.appends_to for each in statements if each.is_log}
+        logs -= {
+            each.appends_to
+            for each in statements
+            if each.appends_to and not (each.is_log or each.creates)
+        }
+        unread = {
+            log
+            for log in logs
+            if log and log[-1] not in read and log[-1] not in self._tables_in_use
+        }
+        return [each for each in statements if each.appends_to not in unread or each.reads.unknown]
+
+    def _triggered(self, node: Node, code: Code) -> str | None:
+        """A table that it writes to, and on which a write can do anything else."""
+        written = [table for each in code.analysis.statements for table in each.writes]
+        written += [node.relation] if node.relation and node.writes_in_place else []
+        triggered = self.world.session.triggered_tables
+        return next((table[-1] for table in written if table[-1].lower() in triggered), None)
 
     def has_active_hooks(self, node: Node, code: Code) -> bool:
-        """Whether a hook may read or change data that the project uses."""
+        """Whether a hook, or a macro of its materialization, may read or change data."""
         return code.analysis.hooks is None or bool(self.hook_reads(node, code))
 
     def written_by_hooks(self, code: Code) -> set[str]:
@@ -85,10 +115,21 @@ class Inputs:
     def hook_targets(self, code: Code) -> set[TableName]:
         return {
             name
-            for statement in code.analysis.hooks or ()
+            for statement in code.analysis.statements
             for table in statement.writes
             for name in self.world.candidates(table)
         }
+
+    def depends_on_its_last_run(self, node: Node, code: Code) -> bool:
+        """Whether a run reads or adds to what the run before it wrote."""
+        statements = self._active_statements(code)
+        written = [table for each in statements for table in each.writes]
+        read = [table for each in code.analysis.sent for table in each.reads.tables]
+        return (
+            node.accumulates
+            or any(node.relation not in self.world.candidates(table) for table in written)
+            or any(node.relation in self.world.candidates(table) for table in read)
+        )
 
     def by_parent(self, node: Node) -> list[set[str]]:
         return [

@@ -25,6 +25,8 @@ class Observation(Stored):
     signal: str | None = None
     #: Counted by the scan behind `signal`.
     rows: int | None = None
+    #: Rows ever inserted and deleted, as counted before that scan. They may lag.
+    row_counters: tuple[int, int] | None = None
     #: Whether `signal` came from the warehouse's metadata, without a scan.
     is_from_metadata: bool = False
     #: For a table that was just built: equal only for the same columns and rows, wherever they are.

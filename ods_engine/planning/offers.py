@@ -30,6 +30,8 @@ class Offer:
     listing: Listing | None = None
     #: None when `whole` stands for every part.
     parts: Parts | None = None
+    #: The version of each column that holds nothing but stamps.
+    stamps: Mapping[str, str] = field(default_factory=dict)
 
     def rows(self) -> str | None:
         return self.parts.rows if self.parts else self.whole
@@ -146,6 +148,18 @@ class Offers:
         rows = version(flow.rows, session.settings, session.timezone, salt, row_sets=row_sets)
         return Parts(rows=rows, columns={n: version(s, rows) for n, s in flow.columns.items()})
 
+    def stamps(self, flow: Flow) -> dict[str, str]:
+        """The columns of `flow` that hold nothing but stamps, its own or its inputs'."""
+        offers = [self._made.get(key) for key in flow.uses]
+        found = {}
+        for name, step in flow.columns.items():
+            copied = [
+                (o := offers[place]) and o.stamps.get(column) for place, column, _ in step.inputs
+            ]
+            if step.copies and step.repeats and (step.is_stamp or copied) and all(copied):
+                found[name] = short_digest(step.logic, copied)
+        return found
+
     def _offer(self, name: TableName, blank: Offer, depth: int) -> Offer:
         world, key = self._world, relation_key(name)
         version = self._inputs[key]
@@ -159,7 +173,7 @@ class Offers:
         offer = replace(blank, name=record.node, listing=self.listing(record.columns))
         if record.is_view:
             return self._view_offer(name, offer, record, depth)
-        return replace(offer, whole=version.data, parts=record.parts)
+        return replace(offer, whole=version.data, parts=record.parts, stamps=record.stamps)
 
     def _view_offer(self, name: TableName, offer: Offer, view: NodeRecord, depth: int) -> Offer:
         """A view holds no data, so its parts follow from what is beneath it at this moment."""
@@ -174,13 +188,14 @@ class Offers:
         )
         wholes = sorted((each.name, each.whole or "") for each in beneath)
         if view.analysis.query is not None and all(whole for _, whole in wholes):
-            made = (view.portable or view.version.data, is_outdated and view.columns)
+            code = view.portable if view.analysis.query.start_offset is None else None
+            made = (code or view.version.data, is_outdated and view.columns)
             # Without its parts, nothing says that a view gives the same rows each time.
             offer = replace(offer, whole=UNSTEADY + digest(made, wholes))
         if is_outdated:
             return replace(offer, listing=None)
         if view.flow and offer.listing and view.flow.columns.keys() == offer.listing.keys():
-            return replace(offer, parts=self.derive(view.flow))
+            return replace(offer, parts=self.derive(view.flow), stamps=self.stamps(view.flow))
         return offer
 
     def _outside_offer(self, name: TableName, blank: Offer, version: Version) -> Offer:

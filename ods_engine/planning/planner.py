@@ -1,6 +1,7 @@
 """Gathers a node's facts for decide()."""
 
 import re
+import uuid
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -11,20 +12,22 @@ from ods_engine.planning.assessment import Assessment, record_key
 from ods_engine.planning.cloning import Donors, may_be_copied, with_donor
 from ods_engine.planning.decide import Facts
 from ods_engine.planning.fingerprints import Code, Fingerprinter
-from ods_engine.planning.fittings import changed_kinds
+from ods_engine.planning.fittings import changed_kinds, sets_grants
 from ods_engine.planning.inputs import Inputs
 from ods_engine.planning.offers import Comparison, Offers
-from ods_engine.planning.policies import policy_for, uses_dbt_state
+from ods_engine.planning.policies import policy_for
 from ods_engine.planning.portable import portable_digest
 from ods_engine.planning.reading import SeedColumns
 from ods_engine.planning.recorder import Recorder
-from ods_engine.planning.records import Leniency, NodeRecord
+from ods_engine.planning.records import Leniency, NodeRecord, Version
 from ods_engine.planning.renderings import Rendering
-from ods_engine.planning.world import Versions, World, unknown
+from ods_engine.planning.sent import Sent, SentReader, untracked
+from ods_engine.planning.stamp_readers import StampReaders
+from ods_engine.planning.world import USED_STAMP, Versions, World, is_relation, unknown
 from ods_engine.project.graph import Node
 from ods_engine.results.plan import Policy, Reason, ReasonCode
 from ods_engine.sql.names import TableName, relation_key
-from ods_engine.sql.reads import Reads
+from ods_engine.sql.reads import Reads, query_reads
 
 #: A hook that names a parent may put an index or a grant on it.
 _TYING_HOOK = re.compile(r"references|foreign.?key|\bref\s*\(", re.IGNORECASE)
@@ -47,6 +50,8 @@ class Request:
     #: The name of dbt's target, and a digest of its server.
     target: str | None = None
     server: str = ""
+    #: The ids of the nodes that the run decides on; None for all.
+    selected: Collection[str] | None = None
 
 
 @dataclass
@@ -69,10 +74,12 @@ class Planner:
 
     def __post_init__(self) -> None:
         self.project = self.world.project
-        self.uses_state = uses_dbt_state(self.project)
         window = (self.request.event_time_start, self.request.event_time_end)
         self.inputs = Inputs(self.world, self.clock, *window)
         self.recorder = Recorder(self)
+        self.stamp_readers = StampReaders(self)
+        #: The version of the stamps that this run renews.
+        self.new_stamp_version = uuid.uuid4().hex[:12]
 
     def assess(
         self, node: Node, rendering: Rendering | None = None, forced: Reason | None = None
@@ -105,10 +112,62 @@ class Planner:
         self, assessment: Assessment, rendering: Rendering, sql: str
     ) -> Assessment:
         """Adds the incremental branch, which is rendered only after a full build."""
-        facts = assessment.facts
-        whole = replace(rendering, other_branch=sql)
-        code = self.fingerprinter.describe(assessment.node, whole, facts.record)
-        return replace(assessment, facts=replace(facts, code=code))
+        node, facts = assessment.node, assessment.facts
+        code = self.fingerprinter.describe(node, replace(rendering, other_branch=sql), facts.record)
+        # Its tables were not read, but the date and the session were known before the build.
+        later = self._inputs(node, replace(code, reads=code.analysis.query))
+        inputs = {key: version for key, version in later.items() if not is_relation(key)}
+        facts = replace(facts, code=code, inputs={**inputs, **facts.inputs})
+        return replace(assessment, facts=facts)
+
+    def with_sent(self, assessment: Assessment, sent: Sent | None) -> Assessment:
+        """Adds what its build really sent. None says that nobody watched the build."""
+        node, facts = assessment.node, assessment.facts
+        reader = SentReader(node, self.world.session, self.project.dialect)
+        statements = reader.statements(sent or Sent(), facts.code.rendering)
+        if sent is None and self.fingerprinter.has_own_materialization_macros(node):
+            why = "the project's macros take part in its build, and only the worker sees those run"
+            statements += (untracked(why),)
+        if statements and sent and (value := self.fingerprinter.run_time_value(sent.macros)):
+            statements += (untracked(f"a macro of its materialization reads {value}"),)
+        if problem := facts.code.rendering.problem or self._side_effect(facts.code.rendering):
+            statements += (untracked(problem),)
+        if statements == facts.code.analysis.sent:
+            return assessment
+        analysis = facts.code.analysis.model_copy(update={"sent": statements})
+        code = replace(facts.code, analysis=analysis)
+        # A version counts only if it was read before the build.
+        inputs = {
+            key: unknown("it was first seen to be read during the last build")
+            if is_relation(key) and key not in facts.inputs
+            else facts.inputs.get(key, version)
+            for key, version in self.probed_inputs(node, code).items()
+        }
+        only_shapes = facts.needs_only_shapes and not statements
+        facts = replace(facts, code=code, inputs=inputs, needs_only_shapes=only_shapes)
+        return replace(assessment, facts=facts)
+
+    def _side_effect(self, rendering: Rendering) -> str | None:
+        """A query that its Jinja makes is made again in every run, but can write by a function."""
+        for sql in rendering.queries or ():
+            calls = query_reads(sql, self.project.dialect).functions
+            for name in calls:
+                function = (self.world.session.functions or {}).get(name)
+                if function and function.reads.unknown:
+                    return f"compiling it calls {name}(), which may write to the warehouse"
+        return None
+
+    def probed_inputs(self, node: Node, code: Code) -> Versions:
+        """The versions of all that this code reads, with whatever probes that takes."""
+        inputs = self._inputs(node, code)
+        while self._probe_wanted():
+            inputs = self._inputs(node, code)
+        return inputs
+
+    def _inputs(self, node: Node, code: Code) -> Versions:
+        time_is_logic = code.fingerprint.leniency.start_time and not node.is_test
+        strict_clock = not policy_for(node).clock_is_logic
+        return self.inputs.of(node, code, strict_clock=strict_clock, time_is_logic=time_is_logic)
 
     def after_hooks(self, assessment: Assessment, *, can_look: bool = True) -> Assessment:
         """Makes unknown each input that its own hooks changed, since that may be changed back."""
@@ -166,10 +225,10 @@ class Planner:
             elsewhere = f"the environment {record.environment or 'of its target'}"
             record = None
         code = self.fingerprinter.describe(node, rendering, record)
-        policy = policy_for(node, self.uses_state)
-        strict_clock = node.is_test or not self.uses_state or policy.evaluate_volatile_sql
-        time_is_logic = code.fingerprint.leniency.start_time and not node.is_test
-        inputs = self.inputs.of(node, code, strict_clock=strict_clock, time_is_logic=time_is_logic)
+        policy, inputs = policy_for(node), self._inputs(node, code)
+        is_logic = policy.clock_is_logic or code.fingerprint.leniency.start_time
+        if not is_logic and (use := self.stamp_readers.use_of(node, code, record)):
+            inputs[USED_STAMP] = Version(origin="clock", shape="-", why=use)
         only_shapes = node.kind == "unit_test" or (
             node.materialized == "view" and not self.inputs.hook_reads(node, code)
         )
@@ -192,16 +251,25 @@ class Planner:
         )
         if node.is_test or not node.relation or record is None or record.status != "built":
             return facts
-        seen = world.observe(node.relation) if world.checked else None
+        seen = world.observe(node.relation)
         state = world.relation_state(node.relation, record)
-        fittings = world.observations[str(node.key)].fittings if state == "intact" else None
+        changed = (
+            changed_kinds(node, record.fittings, seen.fittings)
+            if seen and state == "intact"
+            else ()
+        )
+        blind_spot = None
+        if not world.is_left_to_ods(node.relation):
+            if seen and seen.exists and not seen.is_proven:
+                blind_spot = "the warehouse gives no exact signal of changes to its relation"
+            elif state == "intact" and not world.lists_grants and sets_grants(node):
+                state, blind_spot = "unverified", "ODS can't read its grants on this warehouse"
         return replace(
             facts,
             relation=state,
-            changed_fittings=()
-            if fittings is None
-            else changed_kinds(self.project, node, record.fittings, fittings),
-            contents_checked=seen is None or seen.is_proven,
+            changed_fittings=changed,
+            blind_spot=blind_spot,
+            contents_checked=not world.checked or seen is None or seen.is_proven,
         )
 
     def _compare(

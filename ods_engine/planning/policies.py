@@ -7,7 +7,6 @@ from typing import Any
 from ods_engine.project.graph import Node, Project
 from ods_engine.results.plan import Policy, PolicyOrigin
 
-DBT_STATE_LAG_SECS = 45 * 60
 _UNITS = {"week": 604800, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
 _DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([a-z]+)\s*")
 _UNIT_SPELLINGS = {
@@ -21,29 +20,29 @@ _CHOICES = {
     "pre_clone": ("never", "if_missing", "always"),
 }
 _CONSERVATIVE = Policy()
-_DBT_STATE_DEFAULT = PolicyOrigin(
-    kind="format_default", reason="other models have dbt State configs"
-)
 
 
 def uses_dbt_state(project: Project) -> bool:
     return any(_state(node) or _build_after(node) for node in project.buildable)
 
 
-def policy_for(node: Node, project_uses_state: bool) -> Policy:
-    if node.is_test or not project_uses_state:
+def policy_for(node: Node) -> Policy:
+    """Only the settings of the node itself count, and each does only what it says."""
+    if node.is_test or not (settings := _settings(node)):
         return _CONSERVATIVE
-    values: dict[str, Any] = {"lag_tolerance_secs": DBT_STATE_LAG_SECS}
+    values: dict[str, Any] = {}
     applied: list[str] = []
     unknown: list[str] = []
     # `state` comes last, so it wins.
-    for name, value in _settings(node):
+    for name, value in settings:
         understood = _read_setting(name.rpartition(".")[2], value)
         values |= understood
         (applied if understood else unknown).append(name)
     return Policy(
         **values,
-        origin=PolicyOrigin(kind="configured", settings=applied) if applied else _DBT_STATE_DEFAULT,
+        origin=PolicyOrigin(kind="configured", settings=applied)
+        if applied
+        else _CONSERVATIVE.origin,
         unknown=unknown,
         reuse_allowed=not unknown,
     )
@@ -57,7 +56,8 @@ def _read_setting(key: str, value: Any) -> dict[str, Any]:
     # Jinja in dbt_project.yml renders a boolean as text.
     word = str(value).lower()
     if key in _SWITCHES and word in ("true", "false"):
-        return {key: word == "true"}
+        is_logic = {"clock_is_logic": word == "false"} if key == "evaluate_volatile_sql" else {}
+        return {key: word == "true", **is_logic}
     return {key: word} if word in _CHOICES.get(key, ()) else {}
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ods_engine.digests import digest
-from ods_engine.planning.fingerprints import COSMETIC_CONFIG, Code, Fingerprinter
+from ods_engine.planning.fingerprints import ALGORITHM, COSMETIC_CONFIG, Code, Fingerprinter
 from ods_engine.project.graph import Node, Project
 from ods_engine.sql.normal_form import normal_form
 from ods_engine.sql.parsing import UnreadableSqlError, tokenize
@@ -41,7 +41,9 @@ def portable_digest(
         return None
     ignored = COSMETIC_CONFIG | _PLACE_CONFIG
     config = {key: value for key, value in node.config.items() if key not in ignored}
-    return fingerprinter.hash(parts, queries, config, setup_digest(node, code, fingerprinter))
+    return fingerprinter.hash(
+        ALGORITHM, parts, queries, config, setup_digest(node, code, fingerprinter)
+    )
 
 
 def setup_digest(node: Node, code: Code, fingerprinter: Fingerprinter) -> str | None:

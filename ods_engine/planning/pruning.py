@@ -47,6 +47,8 @@ def _keeps_to_itself(planner: Planner, assessment: Assessment) -> bool:
     node, code = assessment.node, assessment.facts.code
     if code.always or node.is_python or planner.inputs.has_active_hooks(node, code):
         return False
+    if assessment.may_write_anywhere:
+        return False
     return not node.hooks or code.fingerprint.components["hooks"].basis is not None
 
 

@@ -1,15 +1,24 @@
 """What a node's code and inputs say of its build, before the result is seen."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from ods_engine.planning.assessment import Assessment
+from ods_engine.planning.decide import Facts
+from ods_engine.planning.fingerprints import Code
 from ods_engine.planning.flows import flow_of
 from ods_engine.planning.offers import Offers
 from ods_engine.planning.portable import setup_digest
 from ods_engine.planning.records import Consumed, Flow, Parts
-from ods_engine.planning.world import FUNCTION, TIME, UNTRACKED
+from ods_engine.planning.world import (
+    DATE,
+    FUNCTION,
+    START_DATE,
+    TIME,
+    UNTRACKED,
+    USED_STAMP,
+)
 from ods_engine.project.graph import Node
 from ods_engine.sql.reads import merge_reads
 
@@ -25,6 +34,9 @@ class Reading:
     flow: Flow | None = None
     consumed: dict[str, Consumed] = field(default_factory=dict)
     derived: Parts | None = None
+    stamp_version: str | None = None
+    #: The version of each column that will hold nothing but stamps.
+    stamps: dict[str, str] = field(default_factory=dict)
 
 
 def is_derivable(node: Node) -> bool:
@@ -37,23 +49,52 @@ def read_node(planner: "Planner", assessment: Assessment) -> Reading:
     if node.kind == "unit_test":
         return Reading()
     offers = Offers(planner.world, facts.inputs)
-    is_plain = not (facts.code.always or planner.inputs.has_active_hooks(node, facts.code))
-    # A function can read any column of any table.
-    is_plain &= not any(key.startswith((FUNCTION, UNTRACKED)) for key in facts.inputs)
-    flow = _flow(planner, assessment, offers) if is_plain else None
+    is_plain = is_fully_read(planner, node, facts.code, facts.inputs)
+    stamp_version = _stamp_version(planner, facts)
+    flow = node_flow(planner, node, facts.code, offers, stamp_version) if is_plain else None
     consumed = offers.consume(planner.direct_inputs(node, facts.code, offers), flow)
+    reading = Reading(flow, consumed, stamp_version=stamp_version)
+    if not is_plain or not is_derivable(node) or TIME in facts.inputs:
+        return reading
+    reading = replace(reading, stamps=offers.stamps(flow) if flow else {})
     # After a build whose inputs moved under it, the same inputs may not give the same rows.
-    was_doubted = facts.record and any(v.data is None for v in facts.record.inputs.values())
-    if not is_plain or not is_derivable(node) or TIME in facts.inputs or was_doubted:
-        return Reading(flow, consumed)
+    if facts.record and any(
+        then.data is None or facts.inputs.get(key, then).had_passing_rows(then)
+        for key, then in facts.record.inputs.items()
+        if key != USED_STAMP
+    ):
+        return reading
     salt = setup_digest(node, facts.code, planner.fingerprinter)
     if node.kind == "seed":
-        return Reading(flow, consumed, _seed_parts(planner, assessment, offers, salt))
-    return Reading(flow, consumed, offers.derive(flow, salt) if flow else None)
+        return replace(reading, derived=_seed_parts(planner, assessment, offers, salt))
+    return replace(reading, derived=offers.derive(flow, salt) if flow else None)
 
 
-def _flow(planner: "Planner", assessment: Assessment, offers: Offers) -> Flow | None:
-    node, code = assessment.node, assessment.facts.code
+def is_fully_read(planner: "Planner", node: Node, code: Code, inputs: Collection[str]) -> bool:
+    """Whether its query shows all that it does with its inputs."""
+    if (code.always and not node.is_test) or planner.inputs.has_active_hooks(node, code):
+        return False
+    # A function can read any column of any table.
+    return not any(key.startswith((FUNCTION, UNTRACKED)) for key in inputs)
+
+
+def _stamp_version(planner: "Planner", facts: Facts) -> str | None:
+    """A build that no stamp asked for keeps the version, so that it moves no reader by its time."""
+    days = [key for key in (DATE, START_DATE) if key in facts.inputs]
+    if not (days and facts.code.reads and facts.code.reads.stamps):
+        return None
+    record = facts.record
+    if record and record.stamp_version and not facts.policy.evaluate_volatile_sql:
+        is_same_day = all(facts.inputs[key] == record.inputs.get(key) for key in days)
+        if is_same_day and USED_STAMP not in facts.inputs:
+            return record.stamp_version
+    return planner.new_stamp_version
+
+
+def node_flow(
+    planner: "Planner", node: Node, code: Code, offers: Offers, stamp_version: str | None = None
+) -> Flow | None:
+    """The column analysis of its SQL. None when that SQL was not seen, or not understood."""
     texts = code.rendering.branches[: 2 if node.has_branches else 1]
     queries = [sql for sql in texts if sql is not None]
     if len(queries) < len(texts) or node.is_python or node.is_microbatch or code.reads is None:
@@ -61,10 +102,11 @@ def _flow(planner: "Planner", assessment: Assessment, offers: Offers) -> Flow | 
     # SQL from artifacts counts only where the fingerprint took it for the whole of the code.
     if code.fingerprint.components["sql"].rendered is None:
         return None
-    seen = planner.world.observations.get(node.key or "")
+    world = planner.world
+    seen = world.observations.get(node.key or "")
     own = (None if node.is_test else node.relation, offers.listing(seen.columns if seen else ()))
     reads = merge_reads([code.reads, code.analysis.query or code.reads])
-    return flow_of(queries, reads, planner.world, offers, own, planner.fingerprinter.hash)
+    return flow_of(queries, reads, world, offers, own, planner.fingerprinter.hash, stamp_version)
 
 
 def _seed_parts(

@@ -1,12 +1,14 @@
 """Turns what happened to a node into its next record."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ods_engine.digests import digest
 from ods_engine.planning import outputs
 from ods_engine.planning.assessment import Assessment
-from ods_engine.planning.decide import DATA_REASONS
+from ods_engine.planning.decide import DATA_REASONS, Facts
+from ods_engine.planning.fixed_points import may_lose_an_index, was_seen_unchanged
 from ods_engine.planning.observations import Observation
 from ods_engine.planning.offers import Offers
 from ods_engine.planning.outputs import NOT_HASHED, Held
@@ -14,6 +16,7 @@ from ods_engine.planning.reading import Reading, is_derivable, read_node
 from ods_engine.planning.records import (
     CheckResult,
     Component,
+    FixedPoint,
     Leniency,
     NodeRecord,
     Place,
@@ -38,7 +41,7 @@ _SAME_VIEW_REASONS = _REFRESH_REASONS | {
 class Recorder:
     def __init__(self, planner: "Planner") -> None:
         self._planner = planner
-        self._readings: dict[str, tuple[Assessment, Reading]] = {}
+        self._readings: dict[str, tuple[Facts, Reading]] = {}
 
     def pending(self, assessment: Assessment, run_id: str) -> NodeRecord:
         return NodeRecord(
@@ -73,6 +76,12 @@ class Recorder:
         if unmoved is None or listing is None or not listing.keys() >= set(unmoved):
             return None
         return [listing[name][0] for name in unmoved]
+
+    def stamp_columns(self, assessment: Assessment) -> Collection[str]:
+        """The columns whose values the hashes of its build leave out."""
+        if assessment.donor is not None:
+            return assessment.donor.record.stamps
+        return self._reading(assessment).stamps if is_derivable(assessment.node) else ()
 
     def outline(self, assessment: Assessment, run_id: str, seen: Observation | None) -> NodeRecord:
         """A record of the build in which all of its contents are new."""
@@ -112,6 +121,7 @@ class Recorder:
                 "columns": seen.columns if seen else (),
                 "portable": planner.portable_digest(node, facts.code),
                 "from_scratch": facts.from_scratch,
+                "templates": facts.code.templates,
             }
         )
 
@@ -134,6 +144,8 @@ class Recorder:
                 "flow": reading.flow,
                 "consumed": reading.consumed,
                 "place": self._place(assessment.node),
+                "stamp_version": reading.stamp_version,
+                **self._second_run(assessment, seen),
             }
         )
         if seen is None or seen.kind != "table" or assessment.node.is_test:
@@ -160,6 +172,8 @@ class Recorder:
         if components != recorded or (is_same_code and code.analysis != record.analysis):
             update["fingerprint"] = record.fingerprint.model_copy(update={"components": components})
             update["analysis"] = code.analysis if is_same_code else record.analysis
+        if is_same_code and code.templates != record.templates:
+            update["templates"] = code.templates
         if spared:
             parts = facts.compare_parts()
             rest = {key: version for key, version in record.inputs.items() if key not in spared}
@@ -168,6 +182,19 @@ class Recorder:
             }
             update["consumed"] = record.consumed | {key: parts.now[key] for key in parts.same}
         return record.model_copy(update=update) if update else None
+
+    def _second_run(self, assessment: Assessment, seen: Observation | None) -> dict[str, object]:
+        """A hook's other tables are inputs, so a change to one of those counts by itself."""
+        node, fixed_point = assessment.node, assessment.proof
+        if may_lose_an_index(assessment, seen):
+            return {"may_change_again": True}
+        if node.is_test or not self._planner.inputs.depends_on_its_last_run(
+            node, assessment.facts.code
+        ):
+            return {}
+        if fixed_point is None and was_seen_unchanged(assessment, seen):
+            fixed_point = FixedPoint(writes_nothing=True)
+        return {"may_change_again": fixed_point is None, "fixed_point": fixed_point}
 
     def _with_versions(
         self,
@@ -186,20 +213,27 @@ class Recorder:
             derived = None
         if held.columns is not None:
             held = Held(list(offers.listing((name, "") for name in held.columns) or ()))
-        hashed = seen.contents and digest(seen.contents, _order(assessment, reading))
+        hashed = seen.contents and digest(
+            seen.contents, _order(assessment, reading), reading.stamps
+        )
         parts = outputs.next_parts(previous, derived, hashed, held, fresh)
         data = hashed or (digest(parts.rows, parts.columns, seen.columns) if parts else fresh)
         version = replace(record.version, data=data)
         if previous is not None and previous.version.data == data:
             version = replace(version, logic=previous.version.logic, cause=previous.version.cause)
-        update = {"version": version, "contents": seen.contents, "parts": parts}
+        update = {
+            "version": version,
+            "contents": seen.contents,
+            "parts": parts,
+            "stamps": reading.stamps,
+        }
         return record.model_copy(update=update | {"derived": None if derived == parts else derived})
 
     def _reading(self, assessment: Assessment) -> Reading:
         known = self._readings.get(assessment.node.id)
-        if known is None or known[0] is not assessment:
+        if known is None or known[0] is not assessment.facts:
             known = self._readings[assessment.node.id] = (
-                assessment,
+                assessment.facts,
                 read_node(self._planner, assessment),
             )
         return known[1]
@@ -221,7 +255,7 @@ class Recorder:
 def as_copy_of(source: NodeRecord, record: NodeRecord) -> NodeRecord:
     """A copy has the versions of what it was copied from, so its readers can be copied too."""
     version = replace(record.version, data=source.version.data)
-    names = ("parts", "derived", "contents", "build_ms")
+    names = ("parts", "derived", "contents", "build_ms", "stamp_version", "stamps")
     return record.model_copy(update={"version": version} | {n: getattr(source, n) for n in names})
 
 

@@ -14,7 +14,8 @@ from ods_engine.results.base import Frozen
 from ods_engine.results.plan import Reason
 from ods_engine.results.run import CheckStatus, ErrorSummary
 from ods_engine.sql.names import TableName
-from ods_engine.sql.reads import Reads, Statement
+from ods_engine.sql.reads import Reads
+from ods_engine.sql.statements import Statement
 
 
 class Stored(Frozen):
@@ -98,6 +99,15 @@ class Analysis(Stored):
     #: For an incremental model, its incremental branch.
     query: Reads | None = None
     hooks: tuple[Statement, ...] | None = None
+    #: What its last build sent besides its query and its hooks, where that bears on the result.
+    sent: tuple[Statement, ...] = ()
+    #: The lower-case columns that its Jinja queried while it rendered; `*` stands for any.
+    queried: tuple[str, ...] = ()
+
+    @property
+    def statements(self) -> list[Statement]:
+        """Those of its hooks and of its last build that can read or change data."""
+        return [each for each in (*(self.hooks or ()), *self.sent) if each.touches_data]
 
 
 Origin = Literal[
@@ -139,6 +149,14 @@ class Version:
     seen_at: datetime | None = None
     #: Why `data` is unknown.
     why: str | None = None
+    #: How many rows a scanned table had ever gained and lost, where the warehouse counts that.
+    row_counters: tuple[int, int] | None = None
+
+    def had_passing_rows(self, then: "Version | None") -> bool:
+        """Whether rows may have come and gone since `then`. Two scans can't show that."""
+        if not (then and then.row_counters and self.row_counters):
+            return False
+        return all(a > b for a, b in zip(self.row_counters, then.row_counters, strict=True))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -161,6 +179,8 @@ class Use:
     captures: tuple[str, ...] = ()
     #: A star, a position or a whole row makes the list of columns matter too.
     needs_list: bool = False
+    #: The columns that it does more with than copy into its result.
+    computed: tuple[str, ...] = ()
 
 
 class Step(NamedTuple):
@@ -171,6 +191,10 @@ class Step(NamedTuple):
     inputs: tuple[tuple[int, str, bool], ...]
     #: False when it can come out differently from the same inputs.
     repeats: bool
+    #: It only copies the values of its inputs, if it has any.
+    copies: bool = False
+    #: It holds the time of its build. `logic` then moves whenever the stamp is renewed.
+    is_stamp: bool = False
 
 
 class Flow(Stored):
@@ -207,6 +231,17 @@ class Place:
     schema_name: str | None
     alias: str | None
     relation_name: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FixedPoint:
+    """Why running a node again, on the inputs that it had, is known to change nothing."""
+
+    #: False if a second run would write its rows again, with new stamps.
+    writes_nothing: bool
+    #: For a proof, the lower-case columns that a run compares with its rows; `*` stands for all.
+    #: None when a second run was seen instead.
+    compared: tuple[str, ...] | None = None
 
 
 class CheckResult(Stored):
@@ -256,3 +291,12 @@ class NodeRecord(Stored):
     #: False when the build added to what was there, as an incremental run does.
     from_scratch: bool = False
     place: Place | None = None
+    #: True for a node that reads or adds to what it wrote, until `fixed_point` is known.
+    may_change_again: bool = False
+    fixed_point: FixedPoint | None = None
+    #: Moves whenever the stamps that it writes itself are renewed.
+    stamp_version: str | None = None
+    #: The version of each column that holds nothing but stamps. `contents` leaves their values out.
+    stamps: dict[str, str] = {}
+    #: For Jinja that has no basis, a digest of all that it reads apart from the run.
+    templates: str | None = None

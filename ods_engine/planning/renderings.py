@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, Literal
 
 from ods_engine.planning.records import Analysis, Fingerprint, NodeRecord
 from ods_engine.planning.templates import has_jinja
 from ods_engine.project.graph import Node
-from ods_engine.sql.reads import Reads, Statement, hook_statements, query_reads
+from ods_engine.sql.reads import Reads, query_reads
+from ods_engine.sql.start_time import without_start_time
+from ods_engine.sql.statements import Statement, hook_statements
 
 _THIS = re.compile(r"\{\{-?\s*this\s*-?\}\}")
 _EXPRESSION = re.compile(r"\{\{.*?\}\}", re.DOTALL)
@@ -27,6 +30,9 @@ class Rendering:
     problem: str | None = None
     #: By component, its texts as they render with `run_started_at` held still.
     timeless: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: dbt's `run_started_at`, and the queries that its Jinja made. Only the worker knows them.
+    started_at: str | None = None
+    queries: Sequence[str] | None = None
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Rendering":
@@ -39,6 +45,16 @@ class Rendering:
         if self.branch == "incremental":
             return self.other_branch, self.sql
         return self.sql, self.other_branch
+
+    def without_start_time(self, dialect: str) -> "Rendering":
+        """The same, with `run_started_at` taken out of each branch where it is only a stamp."""
+        if self.started_at is None:
+            return self
+        start = datetime.fromisoformat(self.started_at)
+        sql, other = (
+            s and without_start_time(s, start, dialect) for s in (self.sql, self.other_branch)
+        )
+        return replace(self, sql=sql, other_branch=other)
 
 
 def standing_analysis(
@@ -55,6 +71,8 @@ def standing_analysis(
     return Analysis(
         query=None if moved & {"engine", *body} else record.analysis.query,
         hooks=None if moved & {"engine", "config", *hooks} else record.analysis.hooks,
+        sent=record.analysis.sent,
+        queried=record.analysis.queried,
     )
 
 
@@ -91,7 +109,8 @@ def reads_of_hooks(
         hooks = _plain_hooks(node, dialect)
         if hooks is None:
             return None
-    return tuple(s for sql in (*header, *(hooks or ())) for s in hook_statements(sql, dialect))
+    texts = dict.fromkeys((*header, *(hooks or ())))
+    return tuple(s for sql in texts for s in hook_statements(sql, dialect, node.relation))
 
 
 def _plain_hooks(node: Node, dialect: str) -> tuple[str, ...] | None:
@@ -99,8 +118,8 @@ def _plain_hooks(node: Node, dialect: str) -> tuple[str, ...] | None:
     plain = []
     for hook in node.hooks:
         sql = _THIS.sub(lambda _: str(node.raw.get("relation_name")), hook)
-        if not has_jinja(sql):
-            plain.append(sql)
-        elif "{%" in sql or hook_statements(_EXPRESSION.sub("x", sql), dialect):
+        blanked = _EXPRESSION.sub("x", sql)
+        if has_jinja(sql) and ("{%" in sql or hook_statements(blanked, dialect)):
             return None
+        plain.append(blanked)
     return tuple(plain)

@@ -61,6 +61,7 @@ THREADS = "threads"
 FILE_MEMBERS = frozenset({"path", "original_file_path", "patch_path"})
 ALL_VARS = "*"
 START_TIME = "run_started_at"
+_PER_RUN_NAMES = _RUN_TIME_NAMES - {"context", "load_agate_table", "render"} | {START_TIME}
 _LEXER = jinja2.Environment()
 
 
@@ -204,6 +205,15 @@ class TemplateIndex:
 
     def named(self, name: str) -> list[Macro]:
         return self._by_name.get(name, [])
+
+    def run_time_value(self, codes: Iterable[str]) -> str | None:
+        """Something that differs between runs, and that these texts or their vars name."""
+        found = [mentions(code) for code in codes]
+        values = (self.var_values(each.vars) for each in found)
+        found += [mentions(text) for text in strings_in(list(values))]
+        roots = {name for each in found for name in each.roots}
+        uses_dates = "modules" in roots and any("datetime" in each.callables for each in found)
+        return min(roots & _PER_RUN_NAMES, default="modules.datetime" if uses_dates else None)
 
     def reach(self, texts: Iterable[str]) -> Reach:
         start = tuple(mentions(text) for text in texts)

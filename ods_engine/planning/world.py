@@ -1,18 +1,20 @@
 """The current version of everything that a node reads."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
 from ods_engine.digests import digest
+from ods_engine.planning.dates import date_version
+from ods_engine.planning.declarations import Declarations
 from ods_engine.planning.observations import Observation, Session
 from ods_engine.planning.records import NodeRecord, Origin, Version
 from ods_engine.project.artifacts import Freshness
 from ods_engine.project.graph import Project, is_loaded_by_plugin, loaded_at
-from ods_engine.sql.clock import Clock
+from ods_engine.sql.clock import Clock, ZonePath
 from ods_engine.sql.names import TableName, relation_key
-from ods_engine.sql.reads import Reads
+from ods_engine.sql.reads import Reads, merge_reads
 
 RelationState = Literal["intact", "unchecked", "missing", "replaced", "unverified"]
 Versions = dict[str, Version]
@@ -20,6 +22,10 @@ Versions = dict[str, Version]
 DATE = "clock:date"
 TIME = "clock:time"
 WINDOW = "clock:window"
+#: The day of a `run_started_at` stamp.
+START_DATE = "clock:start_date"
+#: Present, and unknown, while something does more with one of the node's stamps than pass it on.
+USED_STAMP = "clock:used_stamp"
 TIMEZONE = "session:timezone"
 SETTINGS = "session:settings"
 FUNCTION = "function:"
@@ -54,6 +60,9 @@ class World:
     freshness: Freshness | None = None
     #: False when sources' versions may come only from `freshness`.
     measures_sources: bool = True
+    declared: Declarations = field(default_factory=Declarations)
+    #: Whether the catalog shows a relation's grants.
+    lists_grants: bool = True
     #: The forecast's stand-ins for builds that have not happened yet.
     predicted: dict[str, NodeRecord] = field(default_factory=dict)
     wanted: set[TableName] = field(default_factory=set)
@@ -78,6 +87,8 @@ class World:
 
     def relation_state(self, name: TableName, record: NodeRecord) -> RelationState:
         seen = self.observe(name)
+        if seen and seen.exists and not seen.is_proven and not self.is_left_to_ods(name):
+            return "unverified" if seen.identity in (None, record.identity) else "replaced"
         if not self.checked and (
             seen is None or seen.seen_at <= record.at or record.identity is None
         ):
@@ -88,6 +99,11 @@ class World:
             return "unverified"
         return "intact" if seen.identity == record.identity else "replaced"
 
+    def is_left_to_ods(self, name: TableName) -> bool:
+        """Whether the user has declared that nothing else writes to the relation."""
+        owner = self.project.by_key.get(relation_key(name))
+        return owner is not None and self.declared.has_no_other_writer(owner)
+
     def versions(
         self,
         relations: Iterable[TableName],
@@ -95,11 +111,15 @@ class World:
         *,
         strict_clock: bool,
         own: TableName | None = None,
+        set_zones: Collection[str] = (),
     ) -> Versions:
         """`relations` are declared. `strict_clock` False treats clock functions as logic."""
-        walk = _Walk(self, strict_clock, {relation_key(own)} if own else set())
+        walk = _Walk(self, strict_clock, {relation_key(own)} if own else set(), own)
         walk.query(relations, reads)
         walk.doubt_detached_views()
+        if DATE in walk.found:
+            date = date_version(self.session, walk.zones, set_zones)
+            walk.found[DATE] = Version(origin="clock", data=date, shape="-")
         if stamp := self.session.settings:
             walk.found[SETTINGS] = Version(origin="clock", data=stamp, shape="-")
         return walk.found
@@ -148,6 +168,8 @@ class _Walk:
     world: World
     strict_clock: bool
     visited: set[str]
+    own: TableName | None = None
+    zones: set[ZonePath] = field(default_factory=set)
     found: Versions = field(default_factory=dict)
     views: dict[str, NodeRecord] = field(default_factory=dict)
 
@@ -166,8 +188,11 @@ class _Walk:
         pending = [(tuple(relations), reads, home)]
         while pending:
             declared, current, inside = pending.pop()
-            self._surroundings(current, in_view=inside is not None)
+            is_beneath = inside is not None or current is not reads
+            self._surroundings(current, is_beneath)
             names = [*declared, *(n for t in current.tables for n in self.world.resolve(t, inside))]
+            if is_beneath and self.own in names:
+                self._untracked("a view or a function that it uses reads its own table")
             for name in names:
                 if beneath := self._relation(name):
                     pending.append((*beneath, name))
@@ -192,7 +217,10 @@ class _Walk:
             if not record.is_view:
                 return None
             self.views[key] = record
-            return record.parent_relations, record.analysis.query or unread
+            query, sent = record.analysis.query or unread, record.analysis.sent
+            # A macro can have put more into the view than the model's SQL.
+            whole = merge_reads([query, *(each.reads for each in sent)]) if sent else query
+            return record.parent_relations, whole
         version = self._outside_version(key, seen)
         self.found[key] = version
         if seen is not None and seen.reads is not None and version.origin == "definition":
@@ -215,7 +243,10 @@ class _Walk:
                 seen_at=seen.seen_at,
             )
         freshness = world.freshness
-        if source and freshness and source.id in freshness.loaded_at:
+        is_append_only = source is not None and world.declared.is_append_only(source)
+        # An unchecked plan assumes less from a load time than it would without one.
+        is_trusted = is_append_only or not world.checked
+        if source and is_trusted and freshness and source.id in freshness.loaded_at:
             is_newest = seen is None or seen.seen_at < freshness.measured_at
             if not world.measures_sources or (not world.checked and is_newest):
                 stamp = freshness.loaded_at[source.id].isoformat()
@@ -227,8 +258,8 @@ class _Walk:
             return base
         if seen.signal:
             origin: Origin = "metadata" if seen.is_from_metadata else "scan"
-            return replace(base, origin=origin, data=seen.signal)
-        how = loaded_at(source) if source and seen.loaded_at else None
+            return replace(base, origin=origin, data=seen.signal, row_counters=seen.row_counters)
+        how = loaded_at(source) if source and is_append_only and seen.loaded_at else None
         if seen.reads is not None and not (how and self._is_opaque(seen.reads, source_key=key)):
             return replace(base, origin="definition", data=seen.definition)
         if how:
@@ -267,19 +298,20 @@ class _Walk:
                 bodies.append(function.reads)
         return bodies
 
-    def _surroundings(self, reads: Reads, in_view: bool) -> None:
+    def _surroundings(self, reads: Reads, is_beneath: bool) -> None:
+        """`is_beneath` says that the SQL is a view's or a function's."""
         if reads.unknown:
-            self._untracked(f"beneath it, {reads.unknown}" if in_view else reads.unknown)
+            self._untracked(f"beneath it, {reads.unknown}" if is_beneath else reads.unknown)
         if reads.zoned:
             self._timezone()
-        # Nothing says what a reader does with a view's time column, so it may pick rows by it.
-        clock = Clock.ROWS if in_view and reads.clock is Clock.STAMP else reads.clock
-        if reads.random or clock is Clock.STAMP or (clock and not self.strict_clock):
+        # There the time is read afresh by each query, which may pick rows by it.
+        clock = Clock.ROWS if is_beneath and reads.clock is Clock.STAMP else reads.clock
+        is_stamped = clock is Clock.STAMP or (reads.start_offset is not None and not is_beneath)
+        if reads.random or is_stamped or (clock and not self.strict_clock):
             self.found[VOLATILE] = _CONSTANT
-        if clock is Clock.ROWS and self.strict_clock:
-            self.found[TIME] = Version(origin="clock", shape="-")
-        elif clock and self.strict_clock:
-            self.found[DATE] = Version(origin="clock", data=self.world.session.date, shape="-")
+        if clock and self.strict_clock:
+            self.found[TIME if clock is Clock.ROWS else DATE] = Version(origin="clock", shape="-")
+            self.zones.update(reads.zones)
 
     def _timezone(self) -> None:
         if zone := self.world.session.timezone:

@@ -67,6 +67,18 @@ class Node:
         always_full = self.config.get("full_refresh") is True
         return self.materialized == "incremental" and not always_full and not self.is_python
 
+    @property
+    def accumulates(self) -> bool:
+        """Whether a build adds to the table that is there, as an incremental model's does."""
+        is_incremental = self.materialized == "incremental"
+        always_full = self.config.get("full_refresh") is True
+        return self.kind == "snapshot" or (is_incremental and not always_full)
+
+    @property
+    def writes_in_place(self) -> bool:
+        """Whether a build keeps the relation that is there, with its grants and triggers."""
+        return self.accumulates or self.kind == "seed"
+
     @cached_property
     def key(self) -> str | None:
         return relation_key(self.relation) if self.relation else None

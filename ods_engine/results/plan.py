@@ -35,6 +35,7 @@ class ReasonCode(StrEnum):
     MISSING_DATA_EVIDENCE = "missing_data_evidence"
     UNKNOWN_INPUT = "unknown_input"
     CLOCK = "clock"
+    MAY_CHANGE_AGAIN = "may_change_again"
     NOT_TESTED = "not_tested"
     CHECKS_CHANGED = "checks_changed"
     # The reason to clone, or to take a test's result from another target.
@@ -82,6 +83,8 @@ class Policy(Result):
     lag_tolerance_secs: int = 0
     require_fresh_data_from: Literal["any", "all"] = "any"
     evaluate_volatile_sql: bool = False
+    #: `evaluate_volatile_sql` is set to false, so the clock is no input.
+    clock_is_logic: bool = False
     execute_hooks_on_any_reuse: bool = False
     compare_unrendered_code: bool = False
     pre_clone: Literal["never", "if_missing", "always"] = "never"

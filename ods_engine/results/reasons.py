@@ -26,6 +26,7 @@ _LABELS = {
     "relation_unverified": "warehouse not checked",
     "missing_data_evidence": "data may have changed",
     "clock": "reads the clock",
+    "may_change_again": "another run may change it",
     "checks_changed": "test changed",
     "built_elsewhere": "cloned from another target",
     "upstream_same_contents": "upstream came out the same",

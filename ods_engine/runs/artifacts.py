@@ -1,8 +1,11 @@
 """What dbt's artifacts say about the code that was compiled, and the order in which it ran."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from ods_engine.planning.assessment import Assessment
+from ods_engine.planning.fixed_points import claim_for
+from ods_engine.planning.planner import Planner
 from ods_engine.planning.renderings import Rendering
 from ods_engine.planning.world import Versions, unknown
 from ods_engine.project.artifacts import NodeResult
@@ -17,6 +20,15 @@ def as_executed(node: Node) -> Rendering:
     """After a build, a manifest's SQL is what ran; but it doesn't say which branch that was."""
     is_whole = not (node.has_branches or node.is_microbatch)
     return Rendering(sql=node.compiled_code, branch="full" if is_whole else "unknown")
+
+
+def unwatched(planner: Planner, assessment: Assessment) -> Assessment:
+    """After a build that the worker didn't see, and whose data nobody could check."""
+    assessment = planner.with_sent(assessment, None)
+    claim = claim_for(planner, assessment)
+    return (
+        replace(assessment, proof=claim.proof) if claim and not claim.needs_probes else assessment
+    )
 
 
 def without_races(

@@ -19,7 +19,7 @@ from ods_engine.results.base import Target
 from ods_engine.runs.workspace import Workspace
 from ods_engine.settings import Settings
 from ods_engine.sql.names import parse_table_name
-from ods_engine.sql.reads import hook_statements
+from ods_engine.sql.statements import hook_statements
 from ods_engine.warehouses.probes import Failure, literal
 
 DEFAULT_DEFER_TARGET = "prod"

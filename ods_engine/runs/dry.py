@@ -39,7 +39,9 @@ def dry_run(
     for each in to_compile(workspace, assessments):
         if context.is_cancelled():
             break
-        rendering = worker.compile(each.node.id, planner.fingerprinter.reads_start_time(each.node))
+        rendering = worker.compile(
+            each.node.id, planner.fingerprinter.needs_timeless_rendering(each.node)
+        )
         if not isinstance(rendering, Failure):
             renderings[each.node.id] = rendering
         elif _needs_sql(workspace, each):

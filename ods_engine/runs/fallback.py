@@ -15,11 +15,12 @@ from ods_engine.project.graph import Node, Project
 from ods_engine.project.manifest import load_project
 from ods_engine.project.selection import exact_selector
 from ods_engine.project.settings import load_settings, newer_file
-from ods_engine.runs.artifacts import as_executed, compiled_renderings, without_races
+from ods_engine.runs.artifacts import as_executed, compiled_renderings, unwatched, without_races
 from ods_engine.runs.context import RunContext
 from ods_engine.runs.ledger import Ledger
 from ods_engine.runs.report import Ending
 from ods_engine.runs.workspace import Workspace
+from ods_engine.sql.names import relation_key
 from ods_engine.warehouses.probes import Failure
 
 
@@ -124,6 +125,7 @@ def _build(dbt: PlainDbt, ledger: Ledger, ending: Ending) -> None:
     held = context.health.held
     building = [a for a in ledger.decisions.values() if a.builds and a.node.id not in held]
     run_results = _invoke(dbt, ledger, ending, building) if building else None
+    file_stamps = _file_stamps(workspace)
     results = run_results.results if run_results else {}
     ran = _project_that_ran(workspace, run_results) if run_results else None
     if ran is not None:
@@ -132,6 +134,7 @@ def _build(dbt: PlainDbt, ledger: Ledger, ending: Ending) -> None:
         dbt.is_cancelled = lambda: False
         views = workspace.views_at_risk(ledger.started)
         workspace.observer.after_build([each.node for each in building], also=views)
+        _doubt_late_looks(workspace, building, results, file_stamps)
         ending.note_dropped(views)
         # What the nodes consumed was read before they ran. Nothing seen later may stand for it.
         workspace.world.views_doubted_at = None
@@ -150,6 +153,33 @@ def _build(dbt: PlainDbt, ledger: Ledger, ending: Ending) -> None:
                 node, result, untouched=untouched, vouched=is_known and node.key not in hooked
             )
     ledger.doubt_moved_inputs()
+
+
+def _file_stamps(workspace: Workspace) -> list[tuple[int, int] | None]:
+    file = workspace.target.file
+    return [_stamp(file), _stamp(file.with_name(f"{file.name}.wal"))] if file else []
+
+
+def _doubt_late_looks(
+    workspace: Workspace,
+    building: list[Assessment],
+    results: Mapping[str, NodeResult],
+    file_stamps: list[tuple[int, int] | None],
+) -> None:
+    """A table is seen only after dbt has ended, so it takes proof that nobody wrote meanwhile."""
+    if file_stamps and file_stamps == _file_stamps(workspace):
+        return
+    world = workspace.world
+    rows = {
+        node.relation: results[node.id].adapter_response.get("rows_affected")
+        for node in (each.node for each in building)
+        if node.id in results and node.relation and not world.is_left_to_ods(node.relation)
+        if (seen := world.observations.get(str(node.key))) and seen.kind == "table" and seen.signal
+    }
+    doubted = rows.keys() - workspace.observer.written_once(rows)
+    for key in map(relation_key, doubted):
+        unproved = dict.fromkeys(("signal", "storage", "contents"))
+        world.observations[key] = world.observations[key].model_copy(update=unproved)
 
 
 def _invoke(
@@ -213,8 +243,10 @@ def _update_facts(
         inputs=without_races(planner.project, fresh, results),
         record=decided.facts.record,
         relation=decided.facts.relation,
+        changed_fittings=decided.facts.changed_fittings,
     )
-    ledger.decisions[node.id] = planner.after_hooks(replace(decided, facts=facts), can_look=False)
+    ran_as = unwatched(planner, replace(decided, facts=facts))
+    ledger.decisions[node.id] = planner.after_hooks(ran_as, can_look=False)
     return True
 
 

@@ -4,7 +4,9 @@ import hashlib
 import secrets
 from collections.abc import Mapping
 from functools import partial
+from typing import Literal
 
+from ods_engine.planning.declarations import Declarations
 from ods_engine.planning.fingerprints import CompileContext, Fingerprinter
 from ods_engine.project.graph import Project
 from ods_engine.project.settings import seed_digest
@@ -24,14 +26,22 @@ def new_fingerprinter(
         invocation.jinja_flags,
         invocation.warn_error,
         env=env_digests(invocation.env()),
-        start_time_is_logic=start_time_is_logic(context.settings),
+        start_time=start_time_rule(context.settings),
     )
     seeds = partial(seed_digest, settings=context.project_settings)
     return Fingerprinter(project, surroundings, key, seeds)
 
 
-def start_time_is_logic(settings: Settings) -> bool:
-    return bool(settings.option("state.run_started_at") == "logic")
+def start_time_rule(settings: Settings) -> Literal["stamp", "value", "logic"]:
+    rule: Literal["stamp", "value", "logic"] = settings.option("state.run_started_at", "stamp")
+    return rule
+
+
+def declarations(settings: Settings) -> Declarations:
+    return Declarations(
+        settings.option("state.append_only_sources", ()),
+        settings.option("state.only_ods_writes", ()),
+    )
 
 
 def digest_key(settings: Settings, database: Database | None) -> bytes:

@@ -14,6 +14,7 @@ from ods_engine.planning.assessment import Assessment, record_key
 from ods_engine.planning.forecast import forecast
 from ods_engine.planning.pruning import needs_dbt, out_of_reach
 from ods_engine.planning.renderings import Rendering
+from ods_engine.planning.sent import Sent
 from ods_engine.planning.world import is_relation
 from ods_engine.project.artifacts import NodeResult
 from ods_engine.project.graph import Node
@@ -24,9 +25,13 @@ from ods_engine.runs.dry import dry_run, to_compile
 from ods_engine.runs.hashing import ColumnHashes
 from ods_engine.runs.ledger import Ledger
 from ods_engine.runs.opening import Opening
+from ods_engine.runs.proofs import Proofs
 from ods_engine.runs.report import Ending
 from ods_engine.runs.settling import Settler
 from ods_engine.runs.workspace import Workspace
+from ods_engine.sql.names import relation_key
+from ods_engine.sql.statements import SETS_FOR_ALL
+from ods_engine.warehouses.probes import Failure
 
 Forecast = dict[str, Assessment]
 #: Creating schemas and running start hooks can collide, so runs take turns at it.
@@ -84,6 +89,18 @@ def _is_idle(assessments: Forecast | None) -> bool:
     return assessments is not None and not any(map(needs_dbt, assessments.values()))
 
 
+def _read_stamp_readers(worker: Worker, workspace: Workspace, assessments: Forecast) -> Forecast:
+    """Compiles the new and edited readers of stamps, to learn whether the stamps may wait."""
+    planner, tried = workspace.planner, set[str]()
+    readers = planner.stamp_readers
+    while (unread := readers.unread - tried) and not workspace.context.is_cancelled():
+        tried |= unread
+        previews = {node_id: worker.preview(node_id) for node_id in sorted(unread)}
+        readers.learn({key: r for key, r in previews.items() if not isinstance(r, Failure)})
+        assessments = forecast(planner, workspace.nodes)
+    return assessments
+
+
 class _Conversation:
     def __init__(self, worker: Worker, ledger: Ledger, command: str) -> None:
         self._worker = worker
@@ -95,7 +112,8 @@ class _Conversation:
         self._renderings: dict[str, Rendering] = {}
         self._copies = Copies(self._ledger)
         self._hashes = ColumnHashes(workspace)
-        self._settler = Settler(self._ledger, self._hashes)
+        self._proofs = Proofs(workspace)
+        self._settler = Settler(self._ledger, self._hashes, self._proofs)
         worker.is_needed = self._settler.has_waiting
         #: Questions that wait for another run's lease, with the moment each gives up.
         self._waiting: list[tuple[Message, float]] = []
@@ -107,6 +125,7 @@ class _Conversation:
             "gate": self._gate,
             "result": self._result,
             "executed": self._executed,
+            "ended": self._ended,
         }
 
     def hold(self, assessments: Forecast | None) -> Ending:
@@ -115,7 +134,7 @@ class _Conversation:
             self._go(settled=set())
         else:
             self._ending.note_other_parents()
-            self._act_on(assessments)
+            self._act_on(_read_stamp_readers(self._worker, self._workspace, assessments))
         retry_at = 0.0
         while True:
             message = self._worker.receive()
@@ -176,7 +195,7 @@ class _Conversation:
         with context.database.writing() as connection:
             context.holder.release(connection, _STARTING)
         if self._project.has_run_hooks:
-            assessments = _look(self._workspace)
+            assessments = _read_stamp_readers(self._worker, self._workspace, _look(self._workspace))
             self._ending.note_other_parents()
             self._ledger.announce(assessments)
         self._workspace.observer.is_busy = True
@@ -209,7 +228,7 @@ class _Conversation:
                 question,
                 action="compile",
                 refresh=refresh,
-                timeless=self._workspace.planner.fingerprinter.reads_start_time(node),
+                timeless=self._workspace.planner.fingerprinter.needs_timeless_rendering(node),
                 copy=self._copies.start_pre_clone(assessment),
             )
         else:
@@ -274,10 +293,12 @@ class _Conversation:
             message = "a hook may write to a parent in another target; select that parent too"
             self._worker.reply(question, action="skip", status="error", message=message)
         elif assessment.builds:
-            if assessment.may_write_anywhere:
+            has_macros = self._workspace.planner.fingerprinter.has_own_materialization_macros(node)
+            if assessment.may_write_anywhere or has_macros:
                 self._settler.stop_waiting()
             self._context.lineage.compiled(node.id, rendering.sql)
             self._hashes.before_build(assessment)
+            self._proofs.before_build(assessment, rendering)
             self._ledger.start([assessment], question["thread"])
             self._worker.reply(question, action="build", copy=self._copies.source(assessment))
         elif assessment.runs_only_hooks:
@@ -304,7 +325,10 @@ class _Conversation:
             self._settle_parents(node)
             result = NodeResult.from_json(question["result"])
             assessment = self._ledger.decisions.get(node.id)
-            if rendering is None or assessment is None or node.is_test:
+            if rendering is None or assessment is None:
+                self._ledger.finish(node, result)
+            elif node.is_test:
+                self._ledger.decisions[node.id] = self._with_effects(assessment, question)
                 self._ledger.finish(node, result)
             elif node.id in self._ledger.started:
                 flaw = self._after_build(assessment, rendering, result, question)
@@ -319,17 +343,30 @@ class _Conversation:
         written = self._workspace.planner.inputs.written_by_hooks(assessment.facts.code)
         self._workspace.observer.forget(written)
 
+    def _with_effects(self, assessment: Assessment, result: Message) -> Assessment:
+        """Takes in what the node really sent, and forgets the looks that this makes outdated."""
+        planner, observer = self._workspace.planner, self._workspace.observer
+        assessment = planner.with_sent(assessment, Sent(**result.get("sent", {})))
+        if assessment.may_write_anywhere:
+            observer.doubt_all()
+        if SETS_FOR_ALL in assessment.facts.code.analysis.statements:
+            observer.recheck_session()
+        self._forget_hooked(assessment)
+        return planner.after_hooks(assessment)
+
     def _after_build(
         self, assessment: Assessment, rendering: Rendering, result: NodeResult, question: Message
     ) -> str | None:
         """Returns why the node must fail, though dbt saw nothing wrong."""
         node, workspace = assessment.node, self._workspace
-        if assessment.may_write_anywhere:
-            workspace.observer.doubt_all()
         if (other_branch := question.get("other_branch")) is not None:
             assessment = workspace.planner.with_other_branch(assessment, rendering, other_branch)
-        self._forget_hooked(assessment)
-        self._ledger.decisions[node.id] = workspace.planner.after_hooks(assessment)
+        expected = assessment.facts.code.analysis.sent
+        assessment = self._ledger.decisions[node.id] = self._with_effects(assessment, question)
+        if question.get("copy_error") and assessment.donor:
+            self._hashes.start_over(replace(assessment, donor=None))
+        elif assessment.facts.code.analysis.sent != expected:
+            self._hashes.start_over(assessment)
         if assessment.donor is None:
             self._settler.add(node, result)
             return None
@@ -346,6 +383,28 @@ class _Conversation:
             self._workspace.observer.after_build([], also=views)
             self._ending.note_dropped(views)
         self._context.health.count_nulls()
+        self._worker.reply(question)
+
+    def _ended(self, question: Message) -> None:
+        """What end hooks give a new relation, such as a grant, is part of its build."""
+        workspace, context = self._workspace, self._context
+        records = workspace.world.records
+        built = {
+            node.relation: record
+            for node in workspace.nodes
+            if node.id in self._ledger.started and node.relation and not node.is_test
+            if (record := records.get(str(node.key))) and record.status == "built"
+        }
+        if built and self._project.has_run_hooks and not context.is_cancelled():
+            assert context.database and workspace.records
+            fittings = workspace.observer.fittings(built)
+            with context.database.writing() as connection:
+                for name, now in fittings.items():
+                    if now != built[name].fittings:
+                        amended = built[name].model_copy(update={"fittings": now})
+                        workspace.records.amend(
+                            connection, context.scope, relation_key(name), amended
+                        )
         self._worker.reply(question)
 
     def _end(self, message: Message) -> Ending:

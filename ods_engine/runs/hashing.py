@@ -13,11 +13,22 @@ class ColumnHashes:
 
     def before_build(self, assessment: Assessment) -> None:
         node, workspace = assessment.node, self._workspace
-        columns = workspace.planner.recorder.columns_to_verify(assessment)
-        if columns is None or node.relation is None:
+        if node.relation is None or node.is_test:
+            return
+        recorder = workspace.planner.recorder
+        workspace.observer.leave_out_stamps(node.relation, recorder.stamp_columns(assessment))
+        if (columns := recorder.columns_to_verify(assessment)) is None:
             return
         if before := workspace.observer.hash_columns(node.relation, columns):
             self._before[node.id] = (columns, before)
+
+    def start_over(self, assessment: Assessment) -> None:
+        """For a build that turned out to do other things than were expected of it."""
+        node, workspace = assessment.node, self._workspace
+        self._before.pop(node.id, None)
+        if node.relation is not None:
+            stamps = workspace.planner.recorder.stamp_columns(assessment)
+            workspace.observer.leave_out_stamps(node.relation, stamps)
 
     def after_build(self, node: Node) -> Held:
         if node.id not in self._before or node.relation is None:

@@ -8,6 +8,12 @@ from typing import Literal
 
 from ods_engine.drift.in_runs import note_drift
 from ods_engine.offline.savings import savings_of
+from ods_engine.planning.advice import (
+    append_only_advice,
+    only_ods_writes_advice,
+    unverified_nodes,
+    unversioned_sources,
+)
 from ods_engine.planning.start_time import built_for_start_time
 from ods_engine.project.graph import Node
 from ods_engine.results.events import RunFinished
@@ -94,6 +100,8 @@ def close_run(ending: Ending) -> RunReport:
             f"{len(stamped)} of the nodes to build would be reused but for run_started_at; "
             'set state.run_started_at = "logic" to stop it from counting as a change'
         )
+    if not invocation.is_dry:
+        _advise(ledger)
     run = ledger.run.model_copy(update={"finished_at": datetime.now(UTC)})
     stats = run_stats(run, context.journal)
     outcome, problem = _verdict(ending, stats)
@@ -142,6 +150,20 @@ def close_run(ending: Ending) -> RunReport:
         report = with_failures(report, ledger, ending.error)
     context.emit(RunFinished, outcome=outcome)
     return report
+
+
+def _advise(ledger: Ledger) -> None:
+    """After the first build of nodes that can't be reused without a declaration, shows its line."""
+    world = ledger.workspace.world
+    first = [
+        each.node
+        for each in ledger.decisions.values()
+        if each.facts.record is None or "engine" in each.decision.changed_components
+    ]
+    if sources := unversioned_sources(world, first):
+        ledger.context.warn(append_only_advice(world, sources))
+    if nodes := unverified_nodes(world, first):
+        ledger.context.warn(only_ods_writes_advice(world, nodes))
 
 
 def _verdict(ending: Ending, stats: RunStats) -> tuple[Outcome, str | None]:

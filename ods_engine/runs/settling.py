@@ -2,19 +2,21 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ods_engine.project.artifacts import NodeResult
 from ods_engine.project.graph import Node
 from ods_engine.runs.hashing import ColumnHashes
 from ods_engine.runs.ledger import Ledger
+from ods_engine.runs.proofs import Proofs
 
 #: A build that took longer is recorded at once, and no other waits for longer.
 _WAIT_SECS = 1.0
 
 
 class Settler:
-    def __init__(self, ledger: Ledger, hashes: ColumnHashes) -> None:
-        self._ledger, self._hashes = ledger, hashes
+    def __init__(self, ledger: Ledger, hashes: ColumnHashes, proofs: Proofs) -> None:
+        self._ledger, self._hashes, self._proofs = ledger, hashes, proofs
         workspace = self._workspace = ledger.workspace
         # A table may wait only where nothing else can change it meanwhile.
         self._may_wait = workspace.target.is_single_user and not any(
@@ -57,4 +59,9 @@ class Settler:
             self._workspace.observer.after_build([node for node, _ in builds])
         self._waiting = {}
         for node, result in builds:
+            decisions = self._ledger.decisions
+            if result.status == "success" and (
+                proof := self._proofs.after_build(decisions[node.id])
+            ):
+                decisions[node.id] = replace(decisions[node.id], proof=proof)
             self._ledger.finish(node, result, held=self._hashes.after_build(node))

@@ -18,7 +18,7 @@ from ods_engine.project.selection import likely_typos
 from ods_engine.project.settings import load_settings
 from ods_engine.results.run import SourceVersion
 from ods_engine.runs.context import RunContext
-from ods_engine.runs.fingerprinting import digest_key, new_fingerprinter
+from ods_engine.runs.fingerprinting import declarations, digest_key, new_fingerprinter
 from ods_engine.runs.head_start import HeadStart
 from ods_engine.runs.other_targets import OtherTargets
 from ods_engine.settings import Settings
@@ -66,6 +66,7 @@ class Workspace:
             self.records.by_key if self.records else {},
             checked=True,
             measures_sources=measures_sources,
+            declared=declarations(settings),
             freshness=None
             if measures_sources
             else find_freshness(settings, options.sources, use_default=options.compile),
@@ -137,6 +138,7 @@ class Workspace:
                 by_column=is_by_column(context.settings),
                 target=self.target.target.name,
                 server=self.others.server,
+                selected={node.id for node in self.nodes},
             ),
             donors=self.others if self.may_clone else None,
             deferred=self.deferred,

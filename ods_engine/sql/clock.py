@@ -1,34 +1,66 @@
 """How a statement's result depends on when it runs."""
 
 from enum import IntEnum
+from typing import NamedTuple
 
 from sqlglot import exp
 
-from ods_engine.sql.function_names import DATE_FUNCTIONS, function_name, reads_time
+from ods_engine.sql.function_names import (
+    DATE_FUNCTIONS,
+    START_TIME_CALL,
+    function_name,
+    reads_time,
+)
+from ods_engine.sql.stamps import stamp_columns
+
+#: The time zones that the time is taken through on its way to a date: from an instant to a wall
+#: clock, back to an instant, and so on. An empty name is the session's zone.
+ZonePath = tuple[str, ...]
+SESSION_ZONE: ZonePath = ("",)
 
 
 class Clock(IntEnum):
     NONE = 0
     #: It reads the date, and nothing finer.
     DATE = 1
-    #: It writes the time into a column, but the time picks no rows.
+    #: It writes the time into a column, and does nothing else with it.
     STAMP = 2
-    #: The time can decide which rows there are.
+    #: The time can decide which rows there are, or values are computed from it.
     ROWS = 3
+
+
+class ClockUse(NamedTuple):
+    clock: Clock = Clock.NONE
+    stamps: tuple[str, ...] = ()
+    zones: tuple[ZonePath, ...] = ()
+    start_offset: int | None = None
 
 
 _DATE_LITERALS = {"today", "tomorrow", "yesterday"}
 _TYPES_TEXT_BY_USE = ("postgres", "redshift", "sqlite", "")
 _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
+_WALL_CLOCKS = ("timestamp", "timestampntz")
+_INSTANTS = ("timestamptz", "timestampltz")
 _DAY_OR_LONGER = {"DAY", "WEEK", "MONTH", "QUARTER", "YEAR"}
 
 
-def clock_use(tree: exp.Expr, dialect: str) -> Clock:
+def clock_use(tree: exp.Expr, dialect: str) -> ClockUse:
+    """The fields of `Reads` that are about the clock."""
     uses = [(node, use) for node in tree.walk() if (use := own_use(node, dialect))]
-    instants = [node for node, use in uses if use is Clock.STAMP and not _cut_to_date(node)]
-    if instants:
-        return Clock.ROWS if _shapes_rows(tree, instants) else Clock.STAMP
-    return Clock.DATE if uses else Clock.NONE
+    paths = [(node, _path_to_date(node, dialect)) for node, use in uses if use is Clock.STAMP]
+    instants = [node for node, path in paths if path is None]
+    stamps = stamp_columns(tree, instants) if instants else ()
+    if stamps is None:
+        return ClockUse(Clock.ROWS)
+    # These are text by the time that the warehouse sees them.
+    starts = [node for node in instants if node.name == START_TIME_CALL]
+    reads_date = len(uses) > len(instants)
+    return ClockUse(
+        Clock.STAMP if len(instants) > len(starts) else Clock.DATE if reads_date else Clock.NONE,
+        stamps,
+        tuple(sorted({path for _, path in paths if path and path != SESSION_ZONE})),
+        int(starts[0].expressions[0].sql()) if starts else None,
+    )
 
 
 def own_use(node: exp.Expr, dialect: str) -> Clock:
@@ -67,32 +99,63 @@ def _is_used_as_time(text: exp.Literal) -> bool:
     return isinstance(text.parent, (*_ORDERINGS, exp.Date, exp.Timestamp))
 
 
-def _cut_to_date(node: exp.Expr) -> bool:
-    """Whether only the session's date survives, as in `now()::date`."""
+def _path_to_date(node: exp.Expr, dialect: str) -> ZonePath | None:
+    """None unless only a date survives of the time, as in `now()::date`."""
+    if isinstance(node, exp.CurrentDate):
+        return (node.this.name,) if node.this.is_string else None
     is_now = isinstance(node, exp.CurrentTimestamp | exp.Localtimestamp) or (
         isinstance(node, exp.Anonymous) and function_name(node) == "now" and not node.expressions
     )
     if not is_now or node.args.get("sysdate"):
-        return False
-    while node.parent is not None and _keeps_time_of_day(node, node.parent):
-        node = node.parent
-    parent = node.parent
+        return None
+    path = list(SESSION_ZONE if isinstance(node, exp.Localtimestamp) else ())
+    while (parent := node.parent) is not None:
+        is_wall_clock = len(path) % 2 == 1
+        if (zone := _conversion(node, parent, is_wall_clock, dialect)) is not None:
+            path.append(zone)
+        elif _keeps_only_the_date(parent):
+            zone = parent.args.get("zone")
+            if zone and (is_wall_clock or not zone.is_string):
+                return None
+            return tuple(path) if is_wall_clock else (*path, zone.name if zone else "")
+        elif not _keeps_time_of_day(node, parent):
+            return None
+        node = parent
+    return None
+
+
+def _conversion(child: exp.Expr, parent: exp.Expr, is_wall_clock: bool, dialect: str) -> str | None:
+    """The zone in which the parent turns an instant into a wall clock, or the reverse."""
+    zone = None
     if isinstance(parent, exp.Cast):
-        return parent.to.is_type("date")
-    if isinstance(parent, exp.TimestampTrunc | exp.DateTrunc):
-        return parent.text("unit").upper() in _DAY_OR_LONGER and not parent.args.get("zone")
-    if isinstance(parent, exp.Extract):
-        return parent.name.upper() in _DAY_OR_LONGER
-    if isinstance(parent, exp.Anonymous) and function_name(parent) in ("date_part", "datepart"):
-        unit = parent.expressions[0]
+        others = _INSTANTS if is_wall_clock else _WALL_CLOCKS
+        return "" if parent.to.is_type(*others) else None
+    if isinstance(parent, exp.AtTimeZone) and dialect in ("duckdb", "postgres"):
+        zone = parent.args["zone"]
+    elif isinstance(parent, exp.ConvertTimezone) and dialect == "snowflake" and not is_wall_clock:
+        zone = None if parent.args.get("source_tz") else parent.args["target_tz"]
+    elif isinstance(parent, exp.Anonymous) and function_name(parent) == "timezone":
+        zone = parent.expressions[0] if child.index == 1 else None
+    return zone.name if zone is not None and zone.is_string and zone.name else None
+
+
+def _keeps_only_the_date(node: exp.Expr) -> bool:
+    if isinstance(node, exp.Cast):
+        return node.to.is_type("date")
+    if isinstance(node, exp.TimestampTrunc | exp.DateTrunc):
+        return node.text("unit").upper() in _DAY_OR_LONGER
+    if isinstance(node, exp.Extract):
+        return node.name.upper() in _DAY_OR_LONGER
+    if isinstance(node, exp.Anonymous) and function_name(node) in ("date_part", "datepart"):
+        unit = node.expressions[0]
         return unit.is_string and unit.name.upper() in _DAY_OR_LONGER
-    return False
+    return isinstance(node, exp.Date | exp.Year | exp.Month | exp.Day) and not node.expressions
 
 
 def _keeps_time_of_day(child: exp.Expr, parent: exp.Expr) -> bool:
     """Whether the parent's date depends on the child's date alone."""
     if isinstance(parent, exp.Cast):
-        return parent.to.is_type("timestamp", "timestampntz")
+        return parent.to.is_type(*_WALL_CLOCKS, *_INSTANTS)
     if isinstance(parent, exp.If | exp.Case):
         return child.arg_key != "this"
     if isinstance(parent, exp.Add | exp.Sub):
@@ -116,81 +179,4 @@ def _is_whole_days(node: exp.Expr) -> bool:
 def _is_integer(node: exp.Expr) -> bool:
     return node.is_int or (
         isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.INTEGER_TYPES)
-    )
-
-
-def _shapes_rows(tree: exp.Expr, instants: list[exp.Expr]) -> bool:
-    """Follows the time through aliases, by name alone, to any use outside a select list."""
-    if not isinstance(tree, exp.Query) or _compares_whole_rows(tree):
-        return True
-    columns: dict[str, list[exp.Expr]] = {}
-    for column in tree.find_all(exp.Column):
-        columns.setdefault(column.name.lower(), []).append(column)
-    for join in tree.find_all(exp.Join):
-        for key in join.args.get("using") or []:
-            columns.setdefault(key.name.lower(), []).append(key)
-    pending = list(instants)
-    while pending:
-        use = pending.pop()
-        item = _select_item(use)
-        # Inside an aggregate or a window, it picks the rows that are summed or ranked.
-        if isinstance(use.find_ancestor(exp.Select, *_OVER_ROWS), _OVER_ROWS):
-            return True
-        if item is None or item.find(exp.Explode, exp.Unnest, *_SERIES):
-            return True
-        select = item.parent
-        assert isinstance(select, exp.Select)
-        is_subquery = isinstance(select.parent, exp.Subquery | exp.Exists)
-        if is_subquery and not isinstance(select.parent.parent, exp.From | exp.Join):  # type: ignore[union-attr]
-            pending.append(select)
-        is_bare = any(item.unalias() is instant for instant in instants)
-        if select.args.get("distinct") and not is_bare:
-            return True
-        if isinstance(select.parent, exp.SetOperation) or _is_picked_by_position(select, item):
-            return True
-        pending += columns.pop(item.alias_or_name.lower(), [])
-    return False
-
-
-_OVER_ROWS = (exp.AggFunc, exp.Filter, exp.Window)
-_SERIES = (exp.GenerateSeries, exp.ExplodingGenerateSeries)
-
-
-def _select_item(node: exp.Expr) -> exp.Expr | None:
-    """The select-list entry that holds `node`; None when another clause holds it."""
-    while node.parent is not None:
-        if isinstance(node.parent, exp.Select):
-            return node if node.arg_key == "expressions" else None
-        node = node.parent
-    return None
-
-
-def _is_picked_by_position(select: exp.Select, item: exp.Expr) -> bool:
-    position = str((item.index or 0) + 1)
-    clauses = [clause for key in ("group", "order") if (clause := select.args.get(key))]
-    return any(
-        clause.args.get("all")
-        or any(
-            not literal.is_string and (literal.name == position or select.is_star)
-            for literal in clause.find_all(exp.Literal)
-        )
-        for clause in clauses
-    )
-
-
-def _compares_whole_rows(tree: exp.Expr) -> bool:
-    """Constructs through which a column can shape rows without being named."""
-    for node in tree.walk():
-        if isinstance(node, exp.Pivot | exp.Columns):
-            return True
-        if isinstance(node, exp.Join) and node.method == "NATURAL":
-            return True
-        if isinstance(node, exp.TableAlias) and node.columns and _renames_query(node):
-            return True
-    return False
-
-
-def _renames_query(alias: exp.TableAlias) -> bool:
-    return isinstance(alias.parent, exp.CTE | exp.Subquery) or (
-        isinstance(alias.parent, exp.Table) and isinstance(alias.parent.this, exp.Identifier)
     )

@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from functools import lru_cache
 
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
 from ods_engine.results.base import Frozen
 from ods_engine.sql.calls import called_names
-from ods_engine.sql.clock import Clock, clock_use
+from ods_engine.sql.clock import Clock, ZonePath, clock_use
 from ods_engine.sql.function_names import function_name, is_chance, reads_outside_state
 from ods_engine.sql.names import TableName, table_name
-from ods_engine.sql.parsing import UnreadableSqlError, parse, parse_shared, tokenize
+from ods_engine.sql.parsing import UnreadableSqlError, parse_shared
 from ods_engine.sql.row_order import depends_on_row_order, sorts_rows
 
 
@@ -25,6 +25,12 @@ class Reads(Frozen):
     #: Those called with a schema in front, as a user's own functions are.
     qualified_calls: tuple[str, ...] = ()
     clock: Clock = Clock.NONE
+    #: The lower-case names of the columns that hold the time as it is.
+    stamps: tuple[str, ...] = ()
+    #: The ways to each date that it reads in another zone than the session's.
+    zones: tuple[ZonePath, ...] = ()
+    #: Where `run_started_at` is a stamp, the minutes from UTC of the zone that it is shown in.
+    start_offset: int | None = None
     random: bool = False
     #: It converts between time zones, so the session's zone matters.
     zoned: bool = False
@@ -36,16 +42,6 @@ class Reads(Frozen):
     sorts: bool = False
     #: Why this list may be incomplete.
     unknown: str | None = None
-
-
-class Statement(Frozen):
-    """A statement of a hook that can read or change data."""
-
-    reads: Reads
-    #: The target of a plain insert or a `create … if not exists`. It is not in `reads`.
-    appends_to: TableName | None = None
-    #: The tables that it may change.
-    writes: tuple[TableName, ...] = ()
 
 
 CHANGES_DATA = "its query changes data"
@@ -61,50 +57,25 @@ _ZONED = re.compile(
     re.IGNORECASE,
 )
 _SYSTEM_SCHEMAS = {"information_schema", "pg_catalog"}
-_KEEPS_DATA = re.compile(
-    r"grant|revoke|comment|analy[sz]e|vacuum|checkpoint|commit|optimize|reindex|cluster|lock"
-    r"|begin( transaction)?$|(install|load) \w+$|(create|alter|drop) policy|alter default"
-    r"|create (unique )?index|drop index|create (schema|statistics)"
-    r"|alter (table|view) .* (owner to|(add|drop) constraint|add primary key|replica identity"
-    r"|set (tag|tblproperties)|(enable|force) row level security)"
-    r"|(set|reset) (?!.*(search_path|schema|role|variable|authorization))"
-)
 
 
+@lru_cache(maxsize=8)
 def query_reads(sql: str, dialect: str) -> Reads:
     """What a model's or test's query reads. Never raises: what it can't tell is `unknown`."""
     try:
         tokens, trees = parse_shared(sql, dialect)
     except UnreadableSqlError as error:
-        return _unreadable(str(error))
+        return unreadable(str(error))
     # The catalog gives a view's definition as a whole `create view`.
     trees = [
         tree.expression if isinstance(tree, exp.Create) and tree.kind == "VIEW" else tree
         for tree in trees
     ]
     if len(trees) != 1 or not isinstance(trees[0], exp.Query | exp.Values | exp.Pivot):
-        return _unreadable("its SQL is not a single query")
+        return unreadable("its SQL is not a single query")
     if trees[0].find(exp.Insert, exp.Update, exp.Delete, exp.Merge):
-        return _unreadable(CHANGES_DATA)
-    return _tree_reads(trees[0], tokens, sql, dialect)
-
-
-def hook_statements(sql: str, dialect: str) -> list[Statement]:
-    """The statements of a hook, without those that leave data alone, such as grants."""
-    try:
-        tokens = tokenize(sql, dialect)
-    except UnreadableSqlError:
-        return [_UNREADABLE_HOOK]
-    chunks = (
-        list(chunk)
-        for is_separator, chunk in groupby(tokens, lambda t: t.token_type is TokenType.SEMICOLON)
-        if not is_separator
-    )
-    return [
-        _statement(chunk, sql, dialect)
-        for chunk in chunks
-        if not _KEEPS_DATA.match(" ".join(token.text.lower() for token in chunk[:200]))
-    ]
+        return unreadable(CHANGES_DATA)
+    return tree_reads(trees[0], tokens, sql, dialect)
 
 
 def merge_reads(parts: Iterable[Reads]) -> Reads:
@@ -114,6 +85,9 @@ def merge_reads(parts: Iterable[Reads]) -> Reads:
         functions=tuple(sorted({name for part in parts for name in part.functions})),
         qualified_calls=tuple(sorted({name for part in parts for name in part.qualified_calls})),
         clock=max((part.clock for part in parts), default=Clock.NONE),
+        stamps=tuple(sorted({name for part in parts for name in part.stamps})),
+        zones=tuple(sorted({path for part in parts for path in part.zones})),
+        start_offset=next((p.start_offset for p in parts if p.start_offset is not None), None),
         random=any(part.random for part in parts),
         zoned=any(part.zoned for part in parts),
         data_shapes_columns=any(part.data_shapes_columns for part in parts),
@@ -123,51 +97,12 @@ def merge_reads(parts: Iterable[Reads]) -> Reads:
     )
 
 
-def _unreadable(why: str) -> Reads:
+def unreadable(why: str) -> Reads:
     return Reads(unknown=why, order_dependent=True)
 
 
-_UNREADABLE_HOOK = Statement(reads=_unreadable("a hook runs a statement that ODS can't read"))
-_REPLACING = ("overwrite", "conflict", "alternative", "where")
-_READABLE_STATEMENTS = (
-    exp.Query,
-    exp.Insert,
-    exp.Update,
-    exp.Delete,
-    exp.Merge,
-    exp.TruncateTable,
-    exp.Alter,
-    exp.Create,
-    exp.Drop,
-)
-
-
-def _statement(tokens: list[Token], sql: str, dialect: str) -> Statement:
-    try:
-        (tree,) = parse(sql, dialect, tokens)
-    except (UnreadableSqlError, ValueError):
-        return _UNREADABLE_HOOK
-    if not isinstance(tree, _READABLE_STATEMENTS) or tree.find(exp.Command):
-        return _UNREADABLE_HOOK
-    if isinstance(tree, exp.Create | exp.Drop) and tree.kind not in ("TABLE", "VIEW"):
-        return _UNREADABLE_HOOK
-    appends_to = None
-    inserts = isinstance(tree, exp.Insert) and not any(map(tree.args.get, _REPLACING))
-    if inserts or (isinstance(tree, exp.Create) and tree.args.get("exists")):
-        target = tree.this.find(exp.Table)
-        if target is not None and (appends_to := table_name(target, dialect)):
-            target.pop()
-    reads = _tree_reads(tree, tokens, sql, dialect)
-    writes = (appends_to,) if appends_to else reads.tables
-    if isinstance(tree, exp.Update | exp.Delete) and isinstance(tree.this, exp.Table):
-        changed = table_name(tree.this, dialect)
-        writes = (
-            (changed,) if changed and changed in writes and not tree.args.get("with_") else writes
-        )
-    return Statement(reads=reads, appends_to=appends_to, writes=writes)
-
-
-def _tree_reads(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str) -> Reads:
+def tree_reads(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str) -> Reads:
+    """What one parsed statement reads. `tokens` are that statement's part of `sql`."""
     tables: set[TableName] = set()
     unknown = None
     used = set()
@@ -196,7 +131,7 @@ def _tree_reads(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str) -> 
         tables=tuple(sorted(tables)),
         functions=tuple(sorted(called_names(tree, tokens, dialect))),
         qualified_calls=tuple(sorted(qualified)),
-        clock=clock_use(tree, dialect),
+        **clock_use(tree, dialect)._asdict(),
         random=any(map(is_chance, used)) or tree.find(exp.TableSample) is not None,
         zoned=bool(_ZONED.search(sql, tokens[0].start, tokens[-1].end + 1)),
         data_shapes_columns=tree.find(exp.Pivot) is not None,

@@ -55,6 +55,8 @@ class Warehouse(ABC):
     bills_scans = True
     #: Whether dropping a table takes the views over it along.
     binds_views = False
+    #: Whether its catalog entries have grants among their fittings, or it has no grants at all.
+    lists_grants = False
     names_per_probe = 500
     session_probe: str
     functions_probe: str | None = None

@@ -36,11 +36,17 @@ class LoadTimes:
         self._read(unfiltered, self._inquiry.connection.ask([*unfiltered.values()]))
 
     def _probes(self, names: Iterable[TableName], *, filtered: bool) -> dict[TableName, str]:
-        return {
-            name: probe
+        made = {
+            name: probes.newest_row(
+                self._sources[name], filtered=filtered, counts=self._counts(name)
+            )
             for name in names
-            if (probe := probes.newest_row(self._sources[name], filtered=filtered))
         }
+        return {name: probe for name, probe in made.items() if probe}
+
+    def _counts(self, name: TableName) -> bool:
+        """Whether its version may rest on its load time."""
+        return self._inquiry.world.declared.is_append_only(self._sources[name])
 
     def _read(self, names: Iterable[TableName], answers: Sequence[Answer]) -> list[TableName]:
         """Returns the sources that gave no load time, though they may hold rows."""
@@ -48,7 +54,8 @@ class LoadTimes:
         for name, answer in zip(names, answers, strict=True):
             label = inquiry.world.project.label(self._sources[name])
             if rows := inquiry.rows(answer, f"read when {label} was loaded"):
-                newest, count = (*rows[0], None)[:2]
+                count = rows.pop()[0] if self._counts(name) else None
+                newest = rows[0][0] if rows else None
                 if newest is None and count != "0":
                     blank.append(name)
                 else:

@@ -1,7 +1,7 @@
 """Fills a World with what the warehouse shows. A probe that fails leaves its answer unknown."""
 
 import uuid
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 
@@ -19,8 +19,9 @@ from ods_engine.warehouses.inquiry import Inquiry
 from ods_engine.warehouses.load_times import LoadTimes
 from ods_engine.warehouses.lock_waits import without_lock_waits
 from ods_engine.warehouses.metadata_warehouse import OnMetadataWarehouse
+from ods_engine.warehouses.one_row_queries import OneRowQueries
 from ods_engine.warehouses.postgres import Postgres
-from ods_engine.warehouses.probes import Connection
+from ods_engine.warehouses.probes import Answer, Connection, Failure
 from ods_engine.warehouses.redshift import Redshift
 from ods_engine.warehouses.sessions import read_session, session_probes
 from ods_engine.warehouses.snowflake import Snowflake
@@ -57,6 +58,7 @@ class Observer:
         self._tables = (
             Tables(self._inquiry, warehouse, budget, hashes_contents) if warehouse else None
         )
+        world.lists_grants = warehouse is not None and warehouse.lists_grants
         #: True once nodes are building, when the SQL of the project's own views isn't worth a lock.
         self.is_busy = False
         self._doubts_functions = False
@@ -96,6 +98,46 @@ class Observer:
         self._world.session = self._world.session.model_copy(update={"functions": now.functions})
         return True
 
+    def recheck_session(self) -> None:
+        """After a node that changed a setting for all."""
+        inquiry = self._inquiry
+        now = read_session(inquiry, inquiry.connection.ask(session_probes(inquiry.warehouse)))
+        self._world.session = now
+
+    def ask(self, probes: Sequence[str]) -> list[Answer]:
+        return self._inquiry.connection.ask(probes)
+
+    def leave_out_stamps(self, name: TableName, columns: Collection[str]) -> None:
+        """From now on, a hash of that table's contents shows only where these columns are null."""
+        if self._tables is not None:
+            self._tables.stamps[name] = columns
+
+    def fittings(self, names: Collection[TableName]) -> dict[TableName, tuple[str, ...]]:
+        """The grants, indexes and the like that relations have now."""
+        observations = self._world.observations
+        before = dict(observations)
+        self._look_up(names)
+        now = {name: self._inquiry.seen(name) for name in names}
+        observations.update(before)
+        return {name: seen.fittings for name, seen in now.items() if seen.exists}
+
+    def written_once(self, rows: Mapping[TableName, int | None]) -> set[TableName]:
+        """The tables that are proved to hold just the rows that they were created with."""
+        inquiry = self._inquiry
+        queries = {
+            name: sql
+            for name in rows
+            if inquiry.warehouse
+            and (entry := inquiry.entries.get(name))
+            and (sql := inquiry.warehouse.writes_sql(entry))
+        }
+        answers = OneRowQueries(inquiry.connection, queries).ask()
+        return {
+            name
+            for name, row in answers.items()
+            if not isinstance(row, Failure) and list(row) == [str(rows[name]), "true"]
+        }
+
     def rescan(self, keys: Collection[str]) -> dict[str, str | None]:
         """The present signal of tables that had one."""
         self.probe([name for name in self._inquiry.entries if relation_key(name) in keys])
@@ -117,6 +159,7 @@ class Observer:
             and (entry := inquiry.entries.get(name))
             and (seen := inquiry.seen(name)).kind == "table"
             and seen.identity is None
+            and self._world.is_left_to_ods(name)
             and (sql := inquiry.warehouse.mark_sql(entry, uuid.uuid4().hex))
         }
         if marks:

@@ -92,22 +92,32 @@ def statement(sql: str) -> str:
     return f"{{%- do adapter.execute({literal(sql)}) -%}}[]"
 
 
-def newest_row(source: Node, *, filtered: bool = True) -> str | None:
-    """One row: when the source was last loaded, and its row count where that is stable."""
+def newest_row(source: Node, *, filtered: bool = True, counts: bool = False) -> str | None:
+    """A row with when the source was last loaded; with `counts`, then one with its row count."""
     how = loaded_at(source)
     if how is None:
         return None
+    relation = source.raw.get("relation_name")
+    # A row that arrives late moves no load time, and a freshness filter can hide it.
+    count = [f"select count(*) as row_count from {relation}"] if counts else []
     if how[0] == "query":
         # The query is the user's own Jinja, in which `this` is the source.
         names = f"{literal(source.raw['source_name'])}, {literal(source.name)}"
         head = f"{{%- set this = source({names}) -%}}"
-        return collecting(f"{head}{{%- set probe_sql %}}{how[1]}\n{{% endset -%}}{_ADD_ROWS}")
-    relation = source.raw.get("relation_name")
+        own = f"{head}{{%- set probe_sql %}}{how[1]}\n{{% endset -%}}{_ADD_ROWS}"
+        return collecting(own, *map(fetch, count))
     row_filter = (source.raw.get("freshness") or {}).get("filter")
-    if row_filter and filtered:
-        # A filter is often a moving window, whose count would change by itself.
-        return query(f"select max({how[1]}) as loaded_at from {relation} where {row_filter}")
-    return query(f"select max({how[1]}) as loaded_at, count(*) as row_count from {relation}")
+    where = f" where {row_filter}" if row_filter and filtered else ""
+    return query(f"select max({how[1]}) as loaded_at from {relation}{where}", *count)
+
+
+def column_types(sql: str) -> str:
+    """(name, type) of each column of a query, without running it."""
+    empty = f"select * from (\n{sql}\n) as typed where false limit 0"
+    return collecting(f"""
+        {{%- for column in adapter.get_column_schema_from_query({literal(empty)}) -%}}
+          {{%- do rows.append([column.name, column.dtype | string]) -%}}
+        {{%- endfor -%}}""")
 
 
 def description(node: Node) -> str:

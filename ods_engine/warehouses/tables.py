@@ -19,6 +19,8 @@ class Scan:
     entry: CatalogEntry
     change_hash: str | None
     values_hash: str | None
+    #: Columns of which `values_hash` is to show only where they are null.
+    stamps: Sequence[str] = ()
 
 
 class Tables:
@@ -28,6 +30,8 @@ class Tables:
         self._inquiry, self._warehouse, self._budget = inquiry, warehouse, budget
         self._may_scan = hashes_contents is True or not warehouse.bills_scans
         self._may_hash = self._may_scan and hashes_contents is not False
+        #: For the tables being built, the columns that hold nothing but stamps.
+        self.stamps: dict[TableName, Collection[str]] = {}
 
     def read_versions(self, entries: Sequence[CatalogEntry]) -> None:
         """The signal of each table that the warehouse's metadata can vouch for."""
@@ -54,10 +58,17 @@ class Tables:
             seen = self._inquiry.seen(entry.name)
             if self._may_scan and seen.kind == "table" and entry.estimated_rows <= self._budget:
                 change = None if seen.signal else self._warehouse.change_hash(entry)
-                is_hashed = self._may_hash and entry.name in just_built
-                values = self._warehouse.values_hash(entry, entry.columns) if is_hashed else None
-                scans += [Scan(entry, change, values)] if change or values else []
+                scan = Scan(entry, change, None)
+                if self._may_hash and entry.name in just_built:
+                    scan = replace(self._hashing(entry, entry.columns), change_hash=change)
+                scans += [scan] if change or scan.values_hash else []
         return scans
+
+    def _hashing(self, entry: CatalogEntry, columns: Columns) -> Scan:
+        wanted = {name.lower() for name in self.stamps.get(entry.name, ())}
+        stamps = [name for name, _ in columns if name.lower() in wanted]
+        values = tuple(column for column in columns if column[0] not in stamps)
+        return Scan(entry, None, self._warehouse.values_hash(entry, values), stamps)
 
     def queries(self, scans: Sequence[Scan]) -> OneRowQueries:
         queries = {scan.entry.name: self._sql(scan) for scan in scans}
@@ -73,7 +84,7 @@ class Tables:
                 inquiry.rows(row, "hash a table's contents")
             elif scan.values_hash not in (None, scan.change_hash):
                 # A type that can't be hashed must not cost the signal too.
-                again.append(replace(scan, values_hash=None))
+                again.append(replace(scan, values_hash=None, stamps=()))
             else:
                 self._fail(entry, row, "scan a table", "scanning it failed")
         if again:
@@ -102,10 +113,10 @@ class Tables:
         if not self._may_hash or entry.estimated_rows > self._budget or set(names) - set(types):
             return None
         columns = tuple((name, types[name]) for name in names)
-        values = self._warehouse.values_hash(entry, columns)
-        if values is None:
+        scan = self._hashing(entry, columns)
+        if scan.values_hash is None:
             return None
-        row = self.queries([Scan(entry, None, values)]).ask()[entry.name]
+        row = self.queries([scan]).ask()[entry.name]
         if isinstance(row, Failure) or int(str(row[0])) > self._budget:
             return None
         return self._contents(entry, columns, row)
@@ -117,7 +128,13 @@ class Tables:
             return
         if scan.change_hash:
             signal = inquiry.digest(count, change_sum, entry.columns, entry.layout)
-            inquiry.update(entry.name, signal=signal, why=None, rows=int(str(count)))
+            inquiry.update(
+                entry.name,
+                signal=signal,
+                why=None,
+                rows=int(str(count)),
+                row_counters=entry.row_counters,
+            )
         if scan.values_hash:
             inquiry.update(entry.name, contents=self._contents(entry, entry.columns, row))
 
@@ -135,9 +152,14 @@ class Tables:
             for each in (scan.change_hash, scan.values_hash)
         )
         columns = ", ".join(f"{each} as hash_{index}" for index, each in enumerate(hashes))
+        values = f"cast({values} as {text})"
+        for index, name in enumerate(scan.stamps if scan.values_hash else ()):
+            columns += f", {self._warehouse.identifier(name)} as stamp_{index}"
+            nulls = f"sum(case when stamp_{index} is null then hash_{len(hashes) - 1} else 0 end)"
+            values += f" || ':' || cast({nulls} as {text})"
         return (
             f"select cast(count(*) as {text}) as row_count, "
-            f"cast({change} as {text}) as change_sum, cast({values} as {text}) as values_sum "
+            f"cast({change} as {text}) as change_sum, {values} as values_sum "
             f"from (select {columns} from {table} limit {self._budget + 1}) as hashed"
         )
 

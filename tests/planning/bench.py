@@ -101,7 +101,7 @@ class Bench:
         )
         planner = Planner(
             world,
-            fingerprinter(project, start_time_is_logic=step.get("time_is_logic", False)),
+            fingerprinter(project, start_time="logic" if step.get("time_is_logic") else "stamp"),
             request,
             self._probe,
             clock=lambda: self.now,

@@ -6,7 +6,8 @@ import yaml
 from ods_engine.sql.columns.analysis import analyse
 from ods_engine.sql.columns.model import Table
 from ods_engine.sql.names import relation_key
-from ods_engine.sql.reads import Reads, hook_statements, merge_reads, query_reads
+from ods_engine.sql.reads import Reads, merge_reads, query_reads
+from ods_engine.sql.statements import hook_statements
 
 CASES = Path(__file__).with_name("cases")
 READS = yaml.safe_load((CASES / "reads.yml").read_text())

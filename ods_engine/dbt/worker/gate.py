@@ -45,6 +45,8 @@ class Gate:
         #: Nodes to render a second time, with `run_started_at` held still.
         self._timeless: set[str] = set()
         self._copy_errors: dict[str, str | None] = {}
+        #: What each node that is running has sent.
+        self.logs: dict[str, Any] = {}
 
     def configured(self, setup: Any) -> None:
         """Before the parse, which a run with nothing to do may not need."""
@@ -81,6 +83,10 @@ class Gate:
         self._task.point_refs(away=False)
         self._channel.ask("executed")
 
+    def ended(self) -> None:
+        """The end hooks have run."""
+        self._channel.ask("ended")
+
     def around_node(self, node: Any, run: Callable[[], Any]) -> Any:
         """Wraps a node's compile and execute together."""
         if node.id not in self._gated:
@@ -103,11 +109,13 @@ class Gate:
         compiled = self._first_builds.pop(node.id, None)
         # Before a first build, the incremental branch may query a table that isn't there.
         late = node.render_incremental(compiled) if compiled and not node.failed(result) else None
+        log = self.logs.pop(node.id, None)
         reply = self._channel.ask(
             "result",
             node=node.id,
             result=node.describe_result(result),
             other_branch=late,
+            sent=log.describe() if log else {},
             copy_error=self._copy_errors.pop(node.id, None),
         )
         flaw = reply["flaw"]
@@ -158,6 +166,8 @@ class Gate:
             return self._task.query(call["statements"])
         if call["call"] == "compile":
             return self._task.compile(call["node"], call["timeless"])
+        if call["call"] == "preview":
+            return self._task.preview(call["node"])
         if call["call"] == "disconnect":
             return self._task.disconnect()
         if call["call"] == "compile_offline":

@@ -46,14 +46,20 @@ _STRONGER = {
 
 
 def analyse(
-    sql: str, dialect: str, find_table: TableLookup, boundaries: Collection[str] = ()
+    sql: str,
+    dialect: str,
+    find_table: TableLookup,
+    boundaries: Collection[str] = (),
+    *,
+    casts_copy: bool = False,
 ) -> QueryAnalysis:
     """Never raises: a query that it can't follow is opaque, and `notes` says why.
 
     A CTE whose normalised name is in `boundaries` counts as a table of that name, as an inlined
-    ephemeral model should.
+    ephemeral model should. With `casts_copy`, a column that is cast to a timestamp or to text
+    counts as copied, not as transformed.
     """
-    analysis = _analyse(sql, dialect, find_table, boundaries)
+    analysis = _analyse(sql, dialect, find_table, boundaries, casts_copy)
     parts = [analysis.rows, *(column.derivation for column in analysis.columns)]
     if all(part.certainty is not Certainty.UNKNOWN for part in parts):
         return analysis
@@ -69,7 +75,7 @@ def analyse(
 
 
 def _analyse(
-    sql: str, dialect: str, find_table: TableLookup, boundaries: Collection[str]
+    sql: str, dialect: str, find_table: TableLookup, boundaries: Collection[str], casts_copy: bool
 ) -> QueryAnalysis:
     try:
         tokens, trees = parse_shared(sql, dialect)
@@ -81,7 +87,7 @@ def _analyse(
     leaves = names_and_literals(trees[0])
     dropped = dropped_tokens(leaves, tokens, rules)
     wording = Wording(sql, tokens, leaves)
-    context = Context(rules, find_table, boundaries, dropped, wording, evaluate_query)
+    context = Context(rules, find_table, boundaries, dropped, wording, evaluate_query, casts_copy)
     try:
         return _result(trees[0], context)
     except UnsupportedSqlError as error:

@@ -41,9 +41,11 @@ class Context:
         dropped: dict[int, list[DroppedToken]],
         wording: Wording,
         evaluate_query: Callable[[exp.Expr, "Scope"], Relation],
+        casts_copy: bool = False,
     ) -> None:
         self.rules = rules
         self.boundaries = boundaries
+        self.casts_copy = casts_copy
         self.dropped = dropped
         self.wording = wording
         #: Column names can end up in values, as the keys of a row or the labels of an unpivot.

@@ -33,6 +33,7 @@ from ods_engine.sql.columns.values import (
     struct_of,
 )
 from ods_engine.sql.function_names import function_name, is_known_scalar
+from ods_engine.sql.stamps import keeps_a_time
 
 _WRAPPERS = (exp.Paren, exp.Alias)
 _PICKERS = (exp.ArrayAgg, exp.AnyValue)
@@ -85,6 +86,8 @@ def evaluate(node: exp.Expr, scope: Scope, bound: frozenset[str] = frozenset()) 
     elif isinstance(node, _PICKERS) and (value := _picked(node, scope, bound)):
         return value
     value = _Fold(scope).run(node, bound)
+    if scope.context.casts_copy and keeps_a_time(node) and isinstance(node.this, exp.Column):
+        return value._replace(inputs=_column(node.this, scope, bound).inputs)
     if isinstance(node, _LISTS_OF_SCALARS) or (
         isinstance(node, exp.Array) and all(type(item) is exp.Literal for item in node.expressions)
     ):

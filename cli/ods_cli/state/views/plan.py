@@ -138,9 +138,14 @@ def _explanation_tree(root: Explanation) -> Tree:
 def policies_view(report: PoliciesReport) -> View:
     yield Title("Freshness policies")
     yield Line(
-        "The project has dbt State configs, so models without one get dbt State's defaults."
+        "A dbt State config applies only to the models that it is set on. Any new upstream data "
+        "rebuilds the others."
         if report.uses_dbt_state
         else "The project has no dbt State configs, so any new upstream data rebuilds a model."
+    )
+    yield Line(
+        "For dbt State's defaults, add this under `models:` in dbt_project.yml: "
+        "+state: {lag_tolerance: 45m, evaluate_volatile_sql: false}"
     )
     yield Table(
         ["model", "lag tolerance", "fresh data from", "set by", "notes"],

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta, timezone
 from types import SimpleNamespace
 from typing import Any
 
+from dbt import tracking
 from dbt.clients.jinja import MacroGenerator, get_rendered
 from dbt.context.providers import generate_runtime_model_context
 from dbt.task import run as run_task
@@ -49,6 +50,10 @@ class Node:
         rendering: dict[str, Any] = {"branch": "full", "problem": None}
         if self._node.resource_type == "unit_test":
             return rendering
+        if tracking.active_user is not None:
+            rendering["started_at"] = tracking.active_user.run_started_at.isoformat()
+        if log := getattr(compiling, "log", None):
+            rendering["queries"] = log.describe()["by_project"]
         with suppress(Exception):
             if self.has_branches and self._is_incremental(compiled):
                 rendering["branch"] = "incremental"

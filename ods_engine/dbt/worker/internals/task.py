@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 from dbt import selected_resources
@@ -12,6 +13,7 @@ from dbt.parser.manifest import write_manifest
 from .. import offline
 from .node import Node
 from .probing import Probing
+from .statements import watch_adapter
 from .writes import WRITES_WHILE_COMPILING, compiling, only_reads
 
 
@@ -39,6 +41,7 @@ class Task(Probing):
             return execute(sql, *args, **kwargs)
 
         self._adapter.execute = noting_writes
+        watch_adapter(self._adapter)
         _narrow_lookups(self._adapter)
 
     def describe(self) -> dict[str, Any]:
@@ -108,6 +111,26 @@ class Task(Probing):
             raise
         finally:
             compiling.is_dry = False
+
+    def preview(self, node_id: str) -> dict[str, Any]:
+        """Compiles a node that the run has yet to reach, and leaves no trace of that in dbt."""
+        task, nodes = self._task, self._task.manifest.nodes
+        originals, pending = {}, [node_id]
+        while pending:
+            node = originals[pending[-1]] = nodes[pending.pop()]
+            parents = (nodes.get(parent) for parent in node.depends_on.nodes)
+            pending += [
+                parent.unique_id
+                for parent in parents
+                if parent and parent.is_ephemeral_model and parent.unique_id not in originals
+            ]
+        run_count, has_compiled = task.run_count, self._has_compiled
+        nodes.update(copy.deepcopy(originals))
+        try:
+            return self.compile(node_id, timeless=False)
+        finally:
+            nodes.update(originals)
+            task.run_count, self._has_compiled = run_count, has_compiled
 
     def compile_offline(self) -> dict[str, dict[str, Any]]:
         compiler = getattr(self._task, "compiler", None) or self._adapter.get_compiler()

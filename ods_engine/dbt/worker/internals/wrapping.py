@@ -17,6 +17,7 @@ from dbt.task.runnable import GraphRunnableTask
 
 from .node import Node
 from .setup import Setup
+from .statements import StatementLog, logging_to, watch_macros
 from .task import Task
 from .writes import compiling
 
@@ -35,6 +36,7 @@ def install(gate: Any) -> None:
         GraphRunnableTask.execute_nodes,
     )
     run_with_hooks, run = BaseRunner.run_with_hooks, BaseRunner.run
+    after_run = run_task.RunTask.after_run
     parse, load_file = parser.ManifestLoader.get_full_manifest, read_files.load_source_file
 
     def pause_then_parse(config: Any, **options: Any) -> Any:
@@ -75,14 +77,23 @@ def install(gate: Any) -> None:
         gate.executed()
         return results
 
+    def hooks_then_pause(task: Any, *args: Any, **kwargs: Any) -> Any:
+        result = after_run(task, *args, **kwargs)
+        gate.ended()
+        return result
+
     def gated_run_with_hooks(runner: Any, manifest: Any) -> Any:
         if isinstance(runner, _BATCH_RUNNER):
-            return run_with_hooks(runner, manifest)
+            # A batch can have a thread of its own.
+            with logging_to(gate.logs.get(runner.node.unique_id)):
+                return run_with_hooks(runner, manifest)
 
         def compile_and_run() -> Any:
             compiling.wrote, compiling.is_on = False, True
+            compiling.log = StatementLog(runner.adapter.type())
             try:
-                return run_with_hooks(runner, manifest)
+                with logging_to(compiling.log):
+                    return run_with_hooks(runner, manifest)
             finally:
                 compiling.is_on = False
 
@@ -93,13 +104,23 @@ def install(gate: Any) -> None:
             return run(runner, compiled, manifest)
         compiling.is_on = False
         node = Node(runner, manifest)
-        return gate.before_execute(node, compiled, lambda: run(runner, compiled, manifest))
 
+        def execute() -> Any:
+            query = getattr(compiled, "compiled_code", None)
+            log = gate.logs[node.id] = StatementLog(runner.adapter.type(), query)
+            with logging_to(log):
+                return run(runner, compiled, manifest)
+
+        with logging_to(None):
+            return gate.before_execute(node, compiled, execute)
+
+    watch_macros()
     parser.ManifestLoader.get_full_manifest = pause_then_parse
     parser.write_manifest = write_with_copy
     read_files.load_source_file = load_whatever_its_time
     GraphRunnableTask._runtime_initialize = initialize_then_pause
     GraphRunnableTask.execute_nodes = pause_then_execute
+    run_task.RunTask.after_run = hooks_then_pause
     BaseRunner.run_with_hooks = gated_run_with_hooks
     BaseRunner.run = gated_run
 

@@ -1,0 +1,153 @@
+"""Notes the statements that each node sends, and whose macros made them."""
+
+from __future__ import annotations
+
+import re
+import threading
+from contextlib import contextmanager
+from typing import Any, Callable, Iterator
+
+from dbt.clients.jinja import MacroGenerator
+
+from .writes import only_reads
+
+#: Stands where the node's own query was, which the engine has read already.
+QUERY = "select * from __dbt_query"
+#: These send what their caller gives them.
+_SENDERS = ("statement", "run_query")
+_CATALOG = re.compile(
+    r"information_schema|\b(pg|svv)_\w|\bduckdb_\w+\(|^\s*(show|describe|pragma)\b", re.IGNORECASE
+)
+#: The placeholders of a seed's rows, which can run to megabytes.
+_ROWS = re.compile(r"\bvalues\s*\(\s*[%?].*", re.IGNORECASE | re.DOTALL)
+_DIGITS = re.compile(r"\d+")
+_ADAPTER_PACKAGES = {"redshift": "dbt_postgres", "databricks": "dbt_spark"}
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.log: StatementLog | None = None
+        #: The macros that are running, outermost first.
+        self.macros: list[Any] = []
+        self.is_sending = False
+
+
+_thread = _Thread()
+
+
+class StatementLog:
+    """What one node sent while it compiled, or while it ran."""
+
+    def __init__(self, adapter_type: str, query: str | None = None) -> None:
+        self._dbt_packages = {"dbt", f"dbt_{adapter_type}", _ADAPTER_PACKAGES.get(adapter_type)}
+        self._query = (query or "").strip()
+        self._statements: dict[tuple[str, bool], str] = {}
+        self._macros: set[str] = set()
+        self._lookups: set[str] = set()
+
+    def describe(self) -> dict[str, Any]:
+        """The fields of the engine's `Sent`."""
+        by_dbt, by_project = (
+            [sql for (_, is_own), sql in self._statements.items() if is_own is wanted]
+            for wanted in (False, True)
+        )
+        return {
+            "by_dbt": by_dbt,
+            "by_project": by_project,
+            "macros": sorted(self._macros),
+            "lookups": sorted(self._lookups),
+        }
+
+    def note_macro(self, macro: Any) -> None:
+        if macro.package_name not in self._dbt_packages and not _is_in_hook():
+            self._macros.add(macro.unique_id)
+
+    def note_statement(self, sql: str, has_bindings: bool) -> None:
+        senders = [macro for macro in _thread.macros if macro.name not in _SENDERS]
+        is_own = not senders or senders[-1].name == "run_hooks"
+        is_own = is_own or senders[-1].package_name not in self._dbt_packages
+        if self._query:
+            sql = sql.replace(self._query, QUERY)
+        if has_bindings:
+            sql = _ROWS.sub("values (null)", sql)
+        if not is_own and QUERY not in sql and _is_lookup(sql):
+            return
+        # The batches of a microbatch model differ only in their dates.
+        self._statements.setdefault((sql if is_own else _DIGITS.sub("", sql), is_own), sql)
+
+    def note_lookup(self, relation: Any) -> None:
+        packages = {macro.package_name for macro in _thread.macros}
+        if packages - self._dbt_packages and not _is_in_hook():
+            self._lookups.add(str(relation))
+
+
+def _is_in_hook() -> bool:
+    return any(macro.name == "run_hooks" for macro in _thread.macros)
+
+
+def _is_lookup(sql: str) -> bool:
+    """Whether it asks the catalog, as dbt does about the relation that it builds."""
+    return bool(_CATALOG.search(sql)) and (only_reads(sql) or "pragma" in sql.lower())
+
+
+@contextmanager
+def logging_to(log: StatementLog | None) -> Iterator[None]:
+    """Notes what this thread sends meanwhile in `log`; None notes nothing."""
+    outer, _thread.log = _thread.log, log
+    try:
+        yield
+    finally:
+        _thread.log = outer
+
+
+def watch_macros() -> None:
+    call = MacroGenerator.__call__
+
+    def call_and_note(generator: Any, *args: Any, **kwargs: Any) -> Any:
+        if _thread.log is None:
+            return call(generator, *args, **kwargs)
+        _thread.log.note_macro(generator.macro)
+        _thread.macros.append(generator.macro)
+        try:
+            return call(generator, *args, **kwargs)
+        finally:
+            _thread.macros.pop()
+
+    MacroGenerator.__call__ = call_and_note
+
+
+def watch_adapter(adapter: Any) -> None:
+    """Not every adapter's `execute` goes through `add_query`, and a macro can call either."""
+    connections = adapter.connections
+    for name in ("execute", "add_query"):
+        if hasattr(connections, name):
+            setattr(connections, name, _noting_statements(getattr(connections, name), name))
+    get_relation, get_columns = adapter.get_relation, adapter.get_columns_in_relation
+
+    def get_relation_and_note(database: str, schema: str, identifier: str, **more: Any) -> Any:
+        if _thread.log is not None:
+            _thread.log.note_lookup(adapter.Relation.create(database, schema, identifier))
+        return get_relation(database, schema, identifier, **more)
+
+    def get_columns_and_note(relation: Any, *args: Any, **kwargs: Any) -> Any:
+        if _thread.log is not None:
+            _thread.log.note_lookup(relation)
+        return get_columns(relation, *args, **kwargs)
+
+    adapter.get_relation = get_relation_and_note
+    adapter.get_columns_in_relation = get_columns_and_note
+
+
+def _noting_statements(send: Callable[..., Any], name: str) -> Callable[..., Any]:
+    def note_and_send(sql: str, *args: Any, **kwargs: Any) -> Any:
+        if _thread.log is None or _thread.is_sending:
+            return send(sql, *args, **kwargs)
+        bindings = kwargs.get("bindings", args[1] if len(args) > 1 else None)
+        _thread.log.note_statement(sql, name == "add_query" and bool(bindings))
+        _thread.is_sending = True
+        try:
+            return send(sql, *args, **kwargs)
+        finally:
+            _thread.is_sending = False
+
+    return note_and_send

@@ -1,0 +1,36 @@
+"""What the user has declared of tables whose changes the warehouse doesn't show exactly."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from ods_engine.project.graph import Node
+
+APPEND_ONLY_LINE = 'state.append_only_sources = ["*"]'
+ONLY_ODS_WRITES_LINE = 'state.only_ods_writes = ["*"]'
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """Patterns from ods.toml. A node's own `meta.ods` overrules them, either way."""
+
+    append_only_sources: Sequence[str] = ()
+    only_ods_writes: Sequence[str] = ()
+
+    def is_append_only(self, source: Node) -> bool:
+        """Whether its rows are never updated or deleted, so that its load time can be trusted."""
+        name = f"{source.raw.get('source_name')}.{source.name}"
+        return _is_declared(source, "append_only", name, self.append_only_sources)
+
+    def has_no_other_writer(self, node: Node) -> bool:
+        """Whether nothing but ODS changes its relation."""
+        return _is_declared(node, "only_ods_writes", node.name, self.only_ods_writes)
+
+
+def _is_declared(node: Node, key: str, name: str, patterns: Sequence[str]) -> bool:
+    for meta in (node.raw.get("meta"), node.config.get("meta"), node.raw.get("source_meta")):
+        ours = (meta or {}).get("ods")
+        if isinstance(ours, Mapping) and key in ours:
+            # Jinja renders a boolean as text.
+            return str(ours[key]).lower() == "true"
+    return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)

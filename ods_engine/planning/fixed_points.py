@@ -1,0 +1,208 @@
+"""Whether a node that reads or adds to its own output has reached a fixed point.
+
+Incremental models, snapshots, and nodes whose hooks write elsewhere can change with every run, on
+the same inputs. One is reused only once a second run is known to change nothing. For the common
+shapes that is proved from the SQL, given a few facts about the data: a `Claim`. For all others a
+run has to be seen to leave everything as it was.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from ods_engine.planning.assessment import Assessment
+from ods_engine.planning.decide import DATA_REASONS
+from ods_engine.planning.observations import Observation
+from ods_engine.planning.records import FixedPoint
+from ods_engine.planning.sent import ANY_COLUMN
+from ods_engine.planning.templates import strings_in
+from ods_engine.planning.world import TIME, UNTRACKED
+from ods_engine.project.graph import Node
+from ods_engine.results.plan import ReasonCode
+from ods_engine.sql.increments import Increment, read_increment
+from ods_engine.sql.reads import Reads, merge_reads
+from ods_engine.sql.stamps import RENAMED
+
+if TYPE_CHECKING:
+    from ods_engine.planning.planner import Planner
+
+#: What each adapter does with a `unique_key` when no strategy is named.
+_KEYED_DEFAULTS = {
+    **dict.fromkeys(("duckdb", "postgres", "redshift"), "delete+insert"),
+    **dict.fromkeys(("bigquery", "databricks", "snowflake"), "merge"),
+}
+#: Configs that change which rows a strategy replaces, or with what.
+_CONDITIONS = re.compile(r"predicates|matched|^partitions$|^merge_(?!(update|exclude)_columns)")
+_COLUMN = re.compile(r'\w+|"[^"]+"|`[^`]+`')
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A second run changes nothing, if the data is as these fields say."""
+
+    proof: FixedPoint
+    #: SQL expressions that must never be null: of the table, or of a snapshot's query.
+    key: tuple[str, ...] = ()
+    #: No two rows may share that key either.
+    is_unique: bool = False
+    #: A column whose largest value must not have fallen in this build.
+    watermark: str | None = None
+    #: The compared columns must have the types in the table that the query gives them.
+    checks_types: bool = False
+
+    @property
+    def needs_probes(self) -> bool:
+        return bool(self.key or self.watermark or self.checks_types)
+
+
+def claim_for(planner: "Planner", assessment: Assessment) -> Claim | None:
+    """None when the node's SQL and configs allow no proof."""
+    node, facts = assessment.node, assessment.facts
+    code = facts.code
+    if not node.accumulates or node.is_python or node.is_microbatch or code.reads is None:
+        return None
+    reads = merge_reads([code.reads, code.analysis.query or code.reads])
+    if code.always or reads.random or facts.inputs.keys() & {TIME, UNTRACKED}:
+        return None
+    if planner.inputs.has_active_hooks(node, code) or any(
+        value for key, value in node.config.items() if _CONDITIONS.search(key)
+    ):
+        return None
+    # After a first build, the macros of the other branch have not been seen to run.
+    is_first = facts.from_scratch or facts.relation == "missing" or facts.record is None
+    if is_first and planner.fingerprinter.has_own_materialization_macros(node):
+        return None
+    claim = (
+        _of_snapshot(planner, node, reads)
+        if node.kind == "snapshot"
+        else _of_model(planner, assessment)
+    )
+    compared = {*(claim.proof.compared or ())} if claim else set()
+    if claim is None or (reads.stamps and compared & {*reads.stamps, ANY_COLUMN}):
+        return None
+    if RENAMED in reads.stamps:
+        return None
+    return replace(claim, checks_types=bool(compared) and _may_have_other_types(assessment))
+
+
+def was_seen_unchanged(assessment: Assessment, seen: Observation | None) -> bool:
+    """Whether a run of the kind that would come next left the node's own relation as it was."""
+    facts, before = assessment.facts, assessment.facts.record
+    if before is None or before.status != "built" or facts.relation != "intact" or not seen:
+        return False
+    is_fresh = facts.from_scratch or ReasonCode.FULL_REFRESH in assessment.codes
+    if assessment.donor or (assessment.node.accumulates and is_fresh):
+        return False
+    if seen.kind == "view":
+        return bool(seen.definition) and assessment.codes <= DATA_REASONS
+    has_same_signal = seen.is_proven and seen.identity == before.identity
+    return has_same_signal or (bool(seen.contents) and seen.contents == before.contents)
+
+
+def may_lose_an_index(assessment: Assessment, seen: Observation | None) -> bool:
+    """Whether the next run may leave other indexes than this one did.
+
+    On Postgres, `create index if not exists NAME` does nothing while the table that is being
+    replaced still has that name. So the index comes and goes with every other build.
+    """
+    node, facts = assessment.node, assessment.facts
+    if not any(each.takes_a_name for each in facts.code.analysis.hooks or ()):
+        return False
+    before = facts.record
+    if node.writes_in_place:
+        return ReasonCode.FULL_REFRESH in assessment.codes
+    is_known = before and before.status == "built" and not facts.changed_fittings
+    is_same_code = (
+        before and before.fingerprint and "hooks" not in assessment.decision.changed_components
+    )
+    return not (
+        is_known
+        and is_same_code
+        and facts.relation == "intact"
+        and seen
+        and before
+        and seen.fittings == before.fittings
+    )
+
+
+def _may_have_other_types(assessment: Assessment) -> bool:
+    """An insert can round a value, which then never equals the one that the query gives."""
+    node, facts = assessment.node, assessment.facts
+    before = facts.record
+    if before and before.fixed_point and before.fixed_point.compared is not None:
+        return not assessment.codes <= DATA_REASONS and not facts.from_scratch
+    return bool((node.config.get("contract") or {}).get("enforced")) or not facts.from_scratch
+
+
+def _of_snapshot(planner: "Planner", node: Node, reads: Reads) -> Claim | None:
+    config = node.config
+    key = tuple(strings_in(config.get("unique_key")))
+    watched = {"check": config.get("check_cols"), "timestamp": config.get("updated_at")}
+    columns = watched.get(str(config.get("strategy")))
+    if (
+        not key
+        or not columns
+        or any(node.relation in planner.world.candidates(t) for t in reads.tables)
+    ):
+        return None
+    compared = _names(*key, *strings_in(columns)) + ((ANY_COLUMN,) if columns == "all" else ())
+    return Claim(FixedPoint(writes_nothing=True, compared=compared), key, is_unique=True)
+
+
+def _of_model(planner: "Planner", assessment: Assessment) -> Claim | None:
+    node = assessment.node
+    increment = _increment(planner, assessment)
+    if increment is None:
+        return None
+    strategy, watermark = node.config.get("incremental_strategy") or "default", increment.watermark
+    key = tuple(
+        part.strip()
+        for text in strings_in(node.config.get("unique_key"))
+        for part in text.split(",")
+    )
+    column = watermark.column.sql(planner.project.dialect) if watermark else ""
+    compared = _names(*key, column)
+    if strategy in ("insert_overwrite", "replace_where"):
+        is_same_rows = watermark is None and not increment.is_narrowed
+        return Claim(FixedPoint(writes_nothing=False, compared=())) if is_same_rows else None
+    updates_all = not any(map(node.config.get, ("merge_update_columns", "merge_exclude_columns")))
+    if watermark and watermark.is_strict and watermark.passes_through and updates_all:
+        return Claim(FixedPoint(writes_nothing=True, compared=compared))
+    if strategy == "default":
+        strategy = _KEYED_DEFAULTS.get(planner.project.adapter)
+    if (
+        strategy not in ("merge", "delete+insert")
+        or not key
+        or not all(map(_COLUMN.fullmatch, key))
+    ):
+        return None
+    # Rows that share a key are replaced together, so all of them have to be taken again.
+    takes_whole_keys = not increment.is_narrowed and (
+        watermark is None or (watermark.passes_through and _names(column)[0] in _names(*key))
+    )
+    return Claim(
+        FixedPoint(writes_nothing=False, compared=compared),
+        key,
+        is_unique=strategy == "merge" or not takes_whole_keys,
+        watermark=column if column and not assessment.facts.from_scratch else None,
+    )
+
+
+def _increment(planner: "Planner", assessment: Assessment) -> Increment | None:
+    node, rendering = assessment.node, assessment.facts.code.rendering
+    full, incremental = rendering.branches
+    if rendering.branch == "unknown":
+        full, incremental = None, rendering.sql
+    if incremental is None or node.relation is None:
+        return None
+    ran_full = full if rendering.branch == "full" else None
+    increment = read_increment(incremental, ran_full, node.relation, planner.project.dialect)
+    # Artifacts don't say which branch ran, but only the incremental one can read the table.
+    return (
+        increment if increment and (increment.watermark or rendering.branch != "unknown") else None
+    )
+
+
+def _names(*expressions: str) -> tuple[str, ...]:
+    found = (name.strip('"`').lower() for text in expressions for name in _COLUMN.findall(text))
+    return tuple(dict.fromkeys(found))

@@ -1,0 +1,169 @@
+"""What the statements of a hook, or of a macro, read, write and set."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+
+from sqlglot import exp
+from sqlglot.tokenizer_core import Token, TokenType
+
+from ods_engine.results.base import Frozen
+from ods_engine.sql.names import TableName, table_name
+from ods_engine.sql.parsing import UnreadableSqlError, parse, tokenize
+from ods_engine.sql.reads import Reads, tree_reads, unreadable
+
+
+class Statement(Frozen):
+    """A statement that bears on what a build leaves. It holds names only, so it can be stored."""
+
+    reads: Reads = Reads()
+    #: The target of a plain insert or a `create … if not exists`. It is not in `reads`.
+    appends_to: TableName | None = None
+    #: The tables that it may change.
+    writes: tuple[TableName, ...] = ()
+    #: It only notes, in the table that it appends to, that its node was built.
+    is_log: bool = False
+    #: It only makes that table, empty, if there is none.
+    creates: bool = False
+    #: The time zone that it gives the session.
+    zone: str | None = None
+    #: It gives its node's relation an index or the like, under a name that the schema has once.
+    takes_a_name: bool = False
+
+    @property
+    def touches_data(self) -> bool:
+        return self.zone is None and not self.takes_a_name
+
+
+UNREADABLE = Statement(reads=unreadable("it runs a statement that ODS can't read"))
+SETS_FOR_ALL = Statement(reads=unreadable("it changes a setting for the nodes after it"))
+_FITS_OTHERS = Statement(reads=unreadable("it changes the grants or indexes of another relation"))
+#: A zone that only the warehouse can work out, such as an interval.
+_ODD_ZONE = "?"
+
+_HARMLESS = re.compile(
+    r"analy[sz]e|vacuum|checkpoint|commit|optimize|reindex|cluster|lock|drop index"
+    r"|begin( transaction)?$|(install|load) \w+$|alter default|create schema"
+    r"|alter session (un)?set query_tag|show parameters"
+)
+_FITS = re.compile(
+    r"grant|revoke|comment|(create|alter|drop) policy|create (unique )?index|create statistics"
+    r"|alter (table|view) .* (owner to|(add|drop) constraint|add primary key|replica identity"
+    r"|set (tag|tblproperties)|(enable|force) row level security)"
+)
+_BEFORE_TARGET = re.compile(
+    r"(?:\bon|^alter|^create statistics .* from)"
+    r"(?: (?:table|materialized|view|column|if exists|only)(?= ))* "
+)
+_NO_RELATION = re.compile(
+    r"(schema|database|catalog|function|procedure|sequence|type|index|warehouse|future) "
+)
+_TAKES_A_NAME = re.compile(
+    r"create (unique )?index (?!(concurrently )?on )|create statistics"
+    r"|.* add constraint .* (primary key|unique|exclude)"
+)
+_SETS = re.compile(r"(set|reset) (?!.*(search_path|schema|role|variable|authorization|select))")
+_SETS_ZONE = re.compile(r"set (session |local )?time ?zone ((=|to) )?")
+#: DuckDB keeps these for the whole database, unless told otherwise.
+_SHARED_SETTINGS = re.compile(r"(re)?set (global |default_(null_order|order|collation))")
+_REPLACING = ("overwrite", "conflict", "alternative", "where")
+_READABLE = (
+    *(exp.Query, exp.Insert, exp.Update, exp.Delete, exp.Merge),
+    *(exp.TruncateTable, exp.Alter, exp.Create, exp.Drop),
+)
+
+
+def hook_statements(sql: str, dialect: str, own: TableName | None = None) -> list[Statement]:
+    """The statements that matter, of a hook of the relation `own`.
+
+    Those that only give `own` a grant or the like are left out, since the catalog shows their
+    effect. Without `own`, every such statement is left out, and so is a change of zone.
+    """
+    try:
+        chunks = list(split_statements(sql, dialect))
+    except UnreadableSqlError:
+        return [UNREADABLE]
+    found = [each for chunk in chunks if (each := read_statement(chunk, sql, dialect, own))]
+    return [each for each in found if own or each.touches_data]
+
+
+def split_statements(sql: str, dialect: str) -> Iterator[list[Token]]:
+    tokens = tokenize(sql, dialect)
+    for is_separator, chunk in groupby(tokens, lambda t: t.token_type is TokenType.SEMICOLON):
+        if not is_separator:
+            yield list(chunk)
+
+
+def read_statement(
+    tokens: list[Token], sql: str, dialect: str, own: TableName | None
+) -> Statement | None:
+    """None for a statement that doesn't matter. `tokens` are its part of `sql`."""
+    words = " ".join(token.text.lower() for token in tokens[:200])
+    if _HARMLESS.match(words):
+        return None
+    if _FITS.match(words):
+        if own and _fits_another(words, own):
+            return _FITS_OTHERS
+        is_named = dialect == "postgres" and _TAKES_A_NAME.match(words)
+        return Statement(takes_a_name=True) if is_named else None
+    if _SETS.match(words):
+        return _setting(words, tokens, dialect)
+    try:
+        (tree,) = parse(sql, dialect, tokens)
+    except (UnreadableSqlError, ValueError):
+        return UNREADABLE
+    if not isinstance(tree, _READABLE) or tree.find(exp.Command):
+        return UNREADABLE
+    if isinstance(tree, exp.Create | exp.Drop) and tree.kind not in ("TABLE", "VIEW"):
+        return UNREADABLE
+    return _data_statement(tree, tokens, sql, dialect, own)
+
+
+def _fits_another(words: str, own: TableName) -> bool:
+    spellings = tuple(f"{' . '.join(own[-parts:]).lower()} " for parts in (1, 2, 3))
+    targets = [f"{words[found.end() :]} " for found in _BEFORE_TARGET.finditer(words)]
+    return bool(targets) and not any(
+        _NO_RELATION.match(target)
+        or any(target.startswith(name) and target[len(name) :][:1] != "," for name in spellings)
+        for target in targets
+    )
+
+
+def _setting(words: str, tokens: list[Token], dialect: str) -> Statement | None:
+    if dialect == "duckdb" and _SHARED_SETTINGS.match(words):
+        return SETS_FOR_ALL
+    if not (found := _SETS_ZONE.match(words)):
+        return None
+    name = tokens[-1].text
+    return Statement(zone=name if words[found.end() :] == name.lower() else _ODD_ZONE)
+
+
+def _data_statement(
+    tree: exp.Expr, tokens: list[Token], sql: str, dialect: str, own: TableName | None
+) -> Statement:
+    appends_to = None
+    inserts = isinstance(tree, exp.Insert) and not any(map(tree.args.get, _REPLACING))
+    if inserts or (isinstance(tree, exp.Create) and tree.args.get("exists")):
+        target = tree.this.find(exp.Table)
+        if target is not None and (appends_to := table_name(target, dialect)):
+            target.pop()
+    reads = tree_reads(tree, tokens, sql, dialect)
+    if appends_to:
+        texts = (token.text.lower() for token in tokens if token.token_type is TokenType.STRING)
+        is_about_the_build = reads.clock or (own and any(own[-1].lower() in t for t in texts))
+        return Statement(
+            reads=reads,
+            appends_to=appends_to,
+            writes=(appends_to,),
+            is_log=bool(inserts and is_about_the_build and not reads.tables),
+            creates=not inserts and not reads.tables,
+        )
+    writes = reads.tables
+    is_plain = not tree.find(exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into)
+    if isinstance(tree, exp.Query) and is_plain:
+        writes = ()
+    elif isinstance(tree, exp.Update | exp.Delete | exp.Create) and not tree.args.get("with_"):
+        target = tree.this.this if isinstance(tree.this, exp.Schema) else tree.this
+        changed = table_name(target, dialect) if isinstance(target, exp.Table) else None
+        writes = (changed,) if changed and changed in writes else writes
+    return Statement(reads=reads, writes=writes)

@@ -40,13 +40,20 @@ class BigQuery(Warehouse):
     names_per_probe = 100
     session_probe = probes.query(
         "select cast(current_date() as string) as today, @@time_zone as time_zone, "
-        "@@project_id as project"
+        "@@project_id as project, session_user() as principal, "
+        "cast(unix_seconds(current_timestamp()) as string) as epoch_seconds"
     )
 
     def read_session(self, rows: Sequence[Row]) -> Session:
-        date, timezone, project = rows[0]
-        # Every TIMESTAMP follows the zone, and its type doesn't say so.
-        return Session(date=date, timezone=timezone, settings=digest(timezone), database=project)
+        date, timezone, project, principal, epoch = rows[0]
+        return Session(
+            date=date,
+            timezone=timezone,
+            epoch=int(epoch) if epoch else None,
+            # Every TIMESTAMP follows the zone, and a policy can show each principal other rows.
+            settings=digest(timezone, principal),
+            database=project,
+        )
 
     def reaches(self, name: TableName, session: Session) -> bool:
         return not _NOT_ONE_TABLE.search(name[-1])
@@ -93,6 +100,8 @@ def _entry(name: TableName, table: Mapping[str, Any]) -> CatalogEntry:
     why = next((why for field, why in _UNVERSIONED.items() if field in table), None)
     if partitioning.get("expirationMs"):
         why = "its partitions expire"
+    if any(map(_has_policy, fields)):
+        why = "a column policy decides what it shows"
     if not int(table.get("lastModifiedTime") or 0):
         why = "the catalog has no time for it"
     return entry(
@@ -104,6 +113,11 @@ def _entry(name: TableName, table: Mapping[str, Any]) -> CatalogEntry:
         why=why,
         estimated_rows=int(table.get("numRows") or 0),
     )
+
+
+def _has_policy(field: Mapping[str, Any]) -> bool:
+    policies = field.get("policyTags", {}).get("names") or field.get("dataPolicies")
+    return bool(policies) or any(map(_has_policy, field.get("fields", [])))
 
 
 def _type(field: Mapping[str, Any]) -> str:

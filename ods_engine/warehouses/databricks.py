@@ -3,6 +3,7 @@
 The catalog's `last_altered` follows a table's definition, not its rows.
 """
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 
 from ods_engine.digests import digest
@@ -23,6 +24,8 @@ from ods_engine.warehouses.probes import Row
 _HIVE = "hive_metastore"
 _TABLES = ("MANAGED", "EXTERNAL", "MANAGED_SHALLOW_CLONE", "EXTERNAL_SHALLOW_CLONE")
 _MAINTENANCE = "'OPTIMIZE', 'VACUUM START', 'VACUUM END'"
+#: The settings that change what a query returns.
+_SETTINGS = re.compile(r"ansi|legacy|case_?sensitive|collation|timestamp_?type", re.IGNORECASE)
 _ROUTINES = """
     select routine_name, if(routine_body = 'SQL', routine_definition, null) as body,
         routine_catalog, routine_schema, full_data_type,
@@ -40,20 +43,24 @@ class Databricks(Warehouse):
     text_type = "string"
     session_probe = probes.query(
         "select string(current_date()) as today, current_timezone() as time_zone, "
-        "current_catalog() as home, current_schema() as home_schema"
+        "current_catalog() as home, current_schema() as home_schema, "
+        "current_user() as principal, string(unix_seconds(current_timestamp())) as epoch_seconds",
+        "set",
     )
     functions_probe = probes.collecting(
         probes.fetch(_ROUTINES, when=f"(target.database or '{_HIVE}') | lower != '{_HIVE}'")
     )
 
     def read_session(self, rows: Sequence[Row]) -> Session:
-        date, timezone, catalog, schema = (cell or "" for cell in rows[0])
+        date, timezone, catalog, schema, principal, epoch = (cell or "" for cell in rows[0])
+        settings = {str(row[0]): row[1] for row in rows[1:] if _SETTINGS.search(str(row[0]))}
         catalog = catalog.lower().replace("spark_catalog", _HIVE)
         return Session(
             date=date,
             timezone=timezone,
-            # Every TIMESTAMP follows the zone, and its type doesn't say so.
-            settings=digest(timezone),
+            epoch=int(epoch) if epoch else None,
+            # Every TIMESTAMP follows the zone, and a policy can show each principal other rows.
+            settings=digest(timezone, principal, settings),
             database=catalog,
             search_path=((catalog, schema.lower()),),
             has_catalog=catalog != _HIVE,
@@ -71,6 +78,7 @@ class Databricks(Warehouse):
     def catalog_probe(self, names: Collection[TableName], with_sql: Collection[TableName]) -> str:
         name, views = "table_catalog, table_schema, table_name", "system.information_schema"
         wanted = f"table_catalog = {self.text(min(names)[0])} and {is_among(self, names)}"
+        tagged = is_among(self, names, "schema_name")
         return probes.query(f"""
             select {name}, 'table' as part, table_type, data_source_format,
                 string(unix_millis(created)) as created_ms,
@@ -86,7 +94,11 @@ class Databricks(Warehouse):
             select {name}, 'policy', null, null, null, null from {views}.row_filters where {wanted}
             union all
             select {name}, 'policy', null, null, null, null
-            from {views}.column_masks where {wanted}""")
+            from {views}.column_masks where {wanted}
+            union all
+            select catalog_name, schema_name, table_name, 'tag', null, null, null, null
+            from {views}.column_tags
+            where catalog_name = {self.text(min(names)[0])} and {tagged}""")
 
     def read_catalog(self, rows: Sequence[Row]) -> Iterable[CatalogEntry]:
         return (_entry(listing) for listing in read_listings(rows) if "table" in listing.parts)
@@ -129,4 +141,6 @@ def _entry(listing: Listing) -> CatalogEntry:
         reason = "it is not a Delta table"
     elif "policy" in listing.parts:
         reason = "a row filter or a column mask decides what it shows"
+    elif "tag" in listing.parts:
+        reason = "a column has a tag, by which a policy can mask it or filter rows"
     return listing.entry("table", storage=created, is_versioned=reason is None, why=reason)

@@ -29,7 +29,8 @@ class Redshift(Warehouse):
         select to_char(current_date, 'YYYY-MM-DD') as today,
             current_setting('timezone') as time_zone, current_database()::text as home,
             array_to_string(current_schemas(true), ',') as search_path,
-            current_setting('datestyle') || current_setting('extra_float_digits') as settings""")
+            current_setting('datestyle') || current_setting('extra_float_digits') as settings,
+            floor(extract(epoch from current_timestamp))::bigint::text as epoch_seconds""")
     functions_probe = probes.query("""
         select p.proname::text as name, case when l.lanname = 'sql' then p.prosrc end as body,
             n.nspname::text as place, oidvectortypes(p.proargtypes) as arguments,
@@ -40,11 +41,12 @@ class Redshift(Warehouse):
         where n.nspname not in ('pg_catalog', 'information_schema')""")
 
     def read_session(self, rows: Sequence[Row]) -> Session:
-        date, timezone, database, schemas, settings = (cell or "" for cell in rows[0])
+        date, timezone, database, schemas, settings, epoch = (cell or "" for cell in rows[0])
         database = database.lower()
         return Session(
             date=date,
             timezone=timezone,
+            epoch=int(epoch) if epoch else None,
             settings=digest(settings),
             database=database,
             search_path=tuple((database, schema) for schema in schemas.lower().split(",")),
@@ -119,6 +121,9 @@ class Redshift(Warehouse):
             else:
                 return None
             parts.append(f"case when {value} is null then '' else {hashed}::varchar end || ','")
+            if type_.startswith(("character", "text")):
+                # The catalog doesn't show a collation, but a comparison does.
+                parts.append(f"case when upper({value}) = lower({value}) then 'i' else '' end")
         return f"strtol(left(md5({' || '.join(parts)}), 15), 16)::decimal(38, 0)"
 
 

@@ -62,19 +62,26 @@ _FUNCTIONS = f"""
       {{%- set stamp = [each.catalog_name, each.schema_name, each.arguments, each.created_on] -%}}
       {{%- do rows.append([each["name"], none, stamp | join(" ")]) -%}}
     {{%- endfor -%}}"""
+#: The catalog calls a replica a standard database. Only SHOW says that it has an origin.
+_ORIGIN = """
+    {%- for each in adapter.execute("show databases", fetch=True)[1].rows
+        if each["name"] == database_name and each["origin"] -%}
+      {%- do rows.append([database_name, "", "", "origin"]) -%}
+    {%- endfor -%}"""
 
 
 class Snowflake(Warehouse):
     dialect = "snowflake"
     session_probe = probes.query(
         "select to_char(current_date, 'YYYY-MM-DD') as today, current_database() as home, "
-        "current_schema() as home_schema",
+        "current_schema() as home_schema, current_role() as role_name, "
+        "date_part(epoch_second, current_timestamp)::bigint::varchar as epoch_seconds",
         "show parameters in session",
     )
     functions_probe = probes.collecting(_FUNCTIONS)
 
     def read_session(self, rows: Sequence[Row]) -> Session:
-        date, database, schema = rows[0]
+        date, database, schema, role, epoch = rows[0]
         parameters = {str(row[0]): row[1] for row in rows[1:]}
         places = {"$current": (schema or "PUBLIC",), "$public": ("PUBLIC",)}
         entries = (parameters.get("SEARCH_PATH") or "$current, $public").split(",")
@@ -85,8 +92,11 @@ class Snowflake(Warehouse):
         return Session(
             date=date,
             timezone=parameters.get("TIMEZONE"),
+            epoch=int(epoch) if epoch else None,
+            # A policy can show each role other rows.
             settings=digest(
-                {k: v for k, v in parameters.items() if k in _SETTINGS or k.endswith(_FORMATS)}
+                role,
+                {k: v for k, v in parameters.items() if k in _SETTINGS or k.endswith(_FORMATS)},
             ),
             database=database,
             search_path=tuple(dict.fromkeys((database or "", *p)[-2:] for p in path if p)),
@@ -107,7 +117,7 @@ class Snowflake(Warehouse):
             "date_part(epoch_millisecond, created)::varchar as created_ms, "
             "date_part(epoch_millisecond, last_altered)::varchar as altered_ms"
         )
-        return probes.query(f"""
+        listed = probes.fetch(f"""
             select {name}, 'table' as part, {stamps},
                 case when is_dynamic = 'YES' then 'DYNAMIC TABLE'
                     when is_iceberg = 'YES' then 'ICEBERG TABLE'
@@ -126,10 +136,13 @@ class Snowflake(Warehouse):
             union all
             select database_name, '', '', 'database', type, null, null, null, null
             from {views}.databases where database_name = {self.text(database)}""")
+        named = f"{{%- set database_name = {probes.literal(database)} -%}}"
+        return probes.collecting(listed, named, _ORIGIN)
 
     def read_catalog(self, rows: Sequence[Row]) -> Iterable[CatalogEntry]:
         listings = read_listings(rows)
         is_own = any(each.parts.get("database", [None])[0] == "STANDARD" for each in listings)
+        is_own &= not any("origin" in each.parts for each in listings)
         for listing in listings:
             table, view = listing.parts.get("table"), listing.parts.get("view")
             if table and table[2] != "VIEW":
@@ -168,7 +181,7 @@ def _table(listing: Listing, cells: Row, is_own: bool) -> CatalogEntry:
     created, altered, kind, count, _ = cells
     why = f"Snowflake keeps no reliable version for its kind, {str(kind).lower()}"
     if not is_own:
-        return listing.entry("other", why="it is shared from another account or an application")
+        return listing.entry("other", why="its database is shared or replicated from elsewhere")
     if kind not in ("BASE TABLE", "ICEBERG TABLE", "HYBRID TABLE"):
         return listing.entry("other", why=why)
     if not (_is_real(created) and _is_real(altered)):

@@ -88,6 +88,14 @@ def test_the_session_functions_and_columns_are_read(adapter):
 
 
 @each_adapter
+def test_the_role_and_what_changes_results_are_settings(adapter):
+    text = json.dumps(CASES[adapter], default=str)
+    texts = [text, *(text.replace(old, new) for old, new in CASES[adapter]["settings"])]
+    found = {watching(adapter, json.loads(each)).open().world.session.settings for each in texts}
+    assert len(found - {None}) == len(texts)
+
+
+@each_adapter
 def test_no_row_is_read_unless_the_user_asks(adapter):
     case = CASES[adapter]
     watch = watching(adapter, models=[case["table"], case["unversioned"]]).open()
@@ -129,7 +137,7 @@ def test_every_statement_parses_in_its_dialect(adapter):
         # sqlglot reads DESCRIBE HISTORY only as a statement, and Databricks also as a subquery.
         sql = re.sub(r"\(describe history (\S+) limit 20\)", r"(select * from \1)", sql)
         tree = sqlglot.parse_one(sql, adapter)
-        assert sql.startswith("show") or isinstance(tree, sqlglot.exp.Query), sql
+        assert sql.startswith(("show", "set")) or isinstance(tree, sqlglot.exp.Query), sql
 
 
 def test_many_tables_take_few_statements():
@@ -145,7 +153,7 @@ def test_many_tables_take_few_statements():
     watch.connection.statements.clear()
     watch.observer.probe([watch.name(name) for name in names])
     assert all(map(watch.version, names))
-    assert len(watch.connection.statements) == 1 + 3
+    assert len(watch.connection.statements) == 2 + 3
 
 
 def test_an_odd_name_stays_text_in_the_commit_token_query():

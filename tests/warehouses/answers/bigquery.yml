@@ -1,6 +1,6 @@
 # The format is described in snowflake.yml. `tables` are the answers to tables.get.
 answers:
-  as today: [["2026-03-01", UTC, db]]
+  as today: [["2026-03-01", UTC, db, builder, "1772323200"]]
 tables:
   db.raw.orders:
     type: TABLE
@@ -27,6 +27,10 @@ tables:
   db.raw.expiring: {<<: *plain, timePartitioning: {type: DAY, expirationMs: "86400000"}}
   db.raw.captured: {<<: *plain, maxStaleness: "0-0 0 0:15:0"}
   db.raw.ice: {<<: *plain, biglakeConfiguration: {tableFormat: ICEBERG}}
+  db.raw.masked:
+    <<: *plain
+    schema:
+      fields: [{name: who, type: RECORD, fields: [{name: id, type: STRING, policyTags: {names: [p]}}]}]
   db.raw.emulated: {type: TABLE, creationTime: "0", lastModifiedTime: "0"}
   db.raw.files: {<<: *plain, type: EXTERNAL}
   db.raw.sums: {<<: *plain, type: MATERIALIZED_VIEW}
@@ -48,6 +52,7 @@ relations:
   db.raw.expiring: partitions expire
   db.raw.captured: captured changes
   db.raw.ice: Iceberg
+  db.raw.masked: column policy
   db.raw.emulated: no time
   db.raw.files: external
   db.raw.sums: materialized_view
@@ -70,5 +75,6 @@ columns:
   - [at, TIMESTAMP]
   - [items, "ARRAY<RECORD<sku STRING COLLATE 'und:ci'>>"]
 unversioned: db.raw.streamed
-session: {date: "2026-03-01", timezone: UTC, database: db, search_path: []}
+session: {date: "2026-03-01", epoch: 1772323200, timezone: UTC, database: db, search_path: []}
+settings: [[builder, analyst]]
 functions: null

@@ -1,6 +1,7 @@
 # The format is described in snowflake.yml.
 answers:
-  as today: [["2026-03-01", Etc/UTC, db, default]]
+  as today: [["2026-03-01", Etc/UTC, db, default, builder, "1772323200"]]
+  ^set$: [[ansi_mode, "true"], [statement_timeout, "60"]]
   information_schema.routines:
     - [rate, (select max(n) from db.raw.orders), db, main, INT, "1767225600000", "1767225600000"]
     - [short, select max(n) from orders, db, main, INT, "1767225600000", "1767225600000"]
@@ -19,6 +20,8 @@ answers:
     - [db, raw, sums, table, MATERIALIZED_VIEW, DELTA, "1767225600000", "1767225600000"]
     - [db, raw, remote, table, FOREIGN, POSTGRESQL_FORMAT, "1767225600000", "1767225600000"]
     - [db, raw, masked, table, MANAGED, DELTA, "1767225600000", "1767225600000"]
+    - [db, raw, tagged, table, MANAGED, DELTA, "1767225600000", "1767225600000"]
+    - [db, raw, tagged, tag, null, null, null, null]
     - [db, raw, masked, policy, null, null, null, null]
     - [db, raw, both_orders, table, VIEW, UNKNOWN_DATA_SOURCE_FORMAT, "1767225600000", "1767225600000"]
     - [db, raw, both_orders, view, select n from db.raw.orders union all select n from other.raw.orders, null, null, null]
@@ -47,6 +50,7 @@ relations:
   db.raw.sums: materialized view
   db.raw.remote: foreign
   db.raw.masked: column mask
+  db.raw.tagged: has a tag
   db.raw.absent: not in the warehouse
   gone.raw.orders: could not be read
   hive_metastore.raw.orders: doesn't cover it
@@ -58,5 +62,7 @@ changes:
 table: db.raw.orders
 columns: [[n, "decimal(10,2)"], [at, timestamp]]
 unversioned: db.raw.files
-session: {date: "2026-03-01", timezone: Etc/UTC, database: db, search_path: [[db, default]]}
+session:
+  {date: "2026-03-01", epoch: 1772323200, timezone: Etc/UTC, database: db, search_path: [[db, default]]}
+settings: [[builder, analyst], ['"true"', '"false"']]
 functions: {rate: [[db, raw, orders]], short: unknown, scripted: unknown}

@@ -2,8 +2,10 @@
 # match its key. `fails` is an error in place of rows. `relations` says what ODS must make of them:
 # "versioned", or words from the reason that there is no version. Each of `changes` is a text in
 # the rows, another to put in its place, and the relations whose version must then move.
+# Each of `settings` is such a pair of texts, which must move the session's settings.
 answers:
-  as today: [["2026-03-01", DB, MAIN]]
+  as today: [["2026-03-01", DB, MAIN, BUILDER, "1772323200"]]
+  show databases: [{name: DB, origin: ""}, {name: COPY, origin: ORG.ACCOUNT.DB}]
   show parameters:
     - [TIMEZONE, Europe/Oslo, America/Los_Angeles, ACCOUNT, time zone, STRING]
     - [WEEK_START, "1", "0", ACCOUNT, first day, NUMBER]
@@ -53,6 +55,9 @@ answers:
   '"MARKET".information_schema':
     - [MARKET, "", "", database, IMPORTED DATABASE, null, null, null, null]
     - [MARKET, RAW, ORDERS, table, "1767225600000", "1767225600000", BASE TABLE, "5", "1024"]
+  '"COPY".information_schema':
+    - [COPY, "", "", database, STANDARD, null, null, null, null]
+    - [COPY, RAW, ORDERS, table, "1767225600000", "1767225600000", BASE TABLE, "5", "1024"]
   '"GONE".information_schema': {fails: Database 'GONE' does not exist or not authorized.}
   commit_time.*"DENIED": {fails: Insufficient privileges.}
   commit_time.*"NO_TOKEN": [[null]]
@@ -76,6 +81,7 @@ relations:
   db.raw.sums: materialized view
   db.raw.absent: not in the warehouse
   market.raw.orders: shared
+  copy.raw.orders: replicated
   gone.raw.orders: could not be read
 changes:
   a commit that began earlier:
@@ -89,7 +95,9 @@ columns: [[N, "NUMBER(38,0)"], [AT, TIMESTAMP_LTZ]]
 unversioned: db.raw.ice
 session:
   date: "2026-03-01"
+  epoch: 1772323200
   timezone: Europe/Oslo
   database: DB
   search_path: [[DB, MAIN], [DB, PUBLIC], [SHARED, TOOLS]]
+settings: [[BUILDER, ANALYST]]
 functions: {rate: [[DB, RAW, ORDERS]], scripted: unknown, far: unknown}

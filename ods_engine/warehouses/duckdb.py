@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ods_engine.digests import digest
 from ods_engine.planning.fittings import Kind
 from ods_engine.planning.observations import Function, Session
+from ods_engine.sql.calls import OVERRIDES
 from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads, query_reads
 from ods_engine.warehouses import probes
@@ -19,37 +20,53 @@ _WORD_SIZED = re.compile(
     r"BOOLEAN|U?(TINYINT|SMALLINT|INTEGER|BIGINT)|DATE|TIME|TIMESTAMP(_\w+| WITH TIME ZONE)?"
     r"|DECIMAL\((\d|1[0-8]),\d+\)"
 )
-_NESTED = re.compile(r"\[|\b(STRUCT|MAP|UNION|VARIANT)\b")
+_NESTED = re.compile(r"\[|\b(STRUCT|MAP|UNION)\b")
+_VARIANT = "no hash shows the types of the values in its VARIANT column"
 
 
 class DuckDB(Warehouse):
     dialect = "duckdb"
     bills_scans = False
+    lists_grants = True
     session_probe = probes.query("""
         select current_date::varchar, current_setting('TimeZone')::varchar, current_database(),
             current_schema(), current_setting('search_path')::varchar, (
                 select list([name, value] order by name)::varchar from duckdb_settings()
                 where name in ('default_collation', 'default_null_order', 'default_order',
                     'ieee_floating_point_ops', 'integer_division', 'old_implicit_casting')
-            ), (select to_json(list(lower(database_name)))::varchar from duckdb_databases())""")
+            ), (select to_json(list(lower(database_name)))::varchar from duckdb_databases()),
+            floor(epoch(now()))::bigint::varchar""")
+    # The catalog has no default arguments. The error for a wrong call lists them.
     functions_probe = probes.query("""
-        select lower(function_name), function_type, macro_definition, parameters::varchar
-        from duckdb_functions() where not internal
+        with functions as materialized (
+            select lower(function_name) as name, function_type, macro_definition, parameters,
+                schema_name, internal, database_name
+            from duckdb_functions()
+        )
+        select name, function_type, macro_definition,
+            (name in (select name from functions where internal))::varchar,
+            concat(schema_name, parameters::varchar, case when function_type = 'macro' then
+                json_serialize_plan(format('select "{}"."{}"."{}"(ods_no_such_parameter := 1)',
+                    replace(database_name, '"', '""'), replace(schema_name, '"', '""'),
+                    replace(name, '"', '""')))::json ->> 'error_message' end)
+        from functions where not internal
         union all
-        select lower(type_name), logical_type, to_json(types)::varchar, null
+        select lower(type_name), logical_type, to_json(types)::varchar, 'false', null
         from (
             select * exclude (database_oid, schema_oid, type_oid)
             from duckdb_types() where not internal
         ) as types""")
 
     def read_session(self, rows: Sequence[Row]) -> Session:
-        date, timezone, database, schema, path, settings, attached = (c or "" for c in rows[0])
+        cells = (cell or "" for cell in rows[0])
+        date, timezone, database, schema, path, settings, attached, epoch = cells
         database = database.lower()
         entries = [schema, "main", *filter(None, path.replace('"', "").split(","))]
         places = [(database, *entry.strip().lower().split("."))[-2:] for entry in entries]
         return Session(
             date=date,
             timezone=timezone,
+            epoch=int(epoch),
             settings=digest(settings),
             database=database,
             databases=tuple(json.loads(attached)),
@@ -58,17 +75,21 @@ class DuckDB(Warehouse):
         )
 
     def read_functions(self, rows: Sequence[Row]) -> Iterable[tuple[str, Function]]:
-        return map(self._function, rows)
+        return (each for row in rows for each in self._function(row))
 
-    def _function(self, row: Row) -> tuple[str, Function]:
-        name, kind, body, _ = row
+    def _function(self, row: Row) -> Iterator[tuple[str, Function]]:
+        name, kind, body, hides_built_in, _ = row
         reads = Reads(unknown=f"it calls {name}(), whose code ODS can't see")
         # The catalog shows an enum's labels, but not the whole of any other type.
         if kind == "ENUM":
             reads = Reads()
         elif body and kind == "macro":
             reads = query_reads(f"select {body}", "duckdb")
-        return str(name), Function(definition=digest(row), reads=reads)
+        function = Function(definition=digest(row), reads=reads)
+        yield str(name), function
+        # Operators, keywords and DuckDB's own macros call built-ins that the query doesn't name.
+        if hides_built_in == "true":
+            yield OVERRIDES, function
 
     def catalog_probe(self, names: Collection[TableName], with_sql: Collection[TableName]) -> str:
         wanted = self.text_list(name[-1] for name in names)
@@ -122,6 +143,7 @@ class DuckDB(Warehouse):
             layout=collated,
             collations=tuple((column, collated) for column, _ in described if collated),
             storage=mark[0].strip() if mark else None,
+            why=_VARIANT if _has_variant(described) and not is_view else None,
             estimated_rows=int(size or 0),
             definition=digest(sql) if is_view else None,
             sql=sql if is_view else None,
@@ -130,13 +152,8 @@ class DuckDB(Warehouse):
         )
 
     def values_hash(self, entry: CatalogEntry, columns: Columns) -> str | None:
-        # Neither the text nor the hash of a VARIANT shows the type of the value in it.
-        return None if any("VARIANT" in type_ for _, type_ in columns) else self._row_hash(columns)
-
-    def change_hash(self, entry: CatalogEntry) -> str:
-        return self._row_hash(entry.columns)
-
-    def _row_hash(self, columns: Columns) -> str:
+        if _has_variant(columns):
+            return None
         words = [name for name, type_ in columns if _WORD_SIZED.fullmatch(type_)]
         terms = list(map(self.identifier, words))
         if len(words) < len(columns) or not columns:
@@ -166,3 +183,7 @@ class DuckDB(Warehouse):
         # A comment is lost when the table is replaced.
         comment = f"{_MARK.sub('', entry.comment or '')} [ods:{token}]".lstrip()
         return f"comment on table {self.relation(entry)} is {self.text(comment)}"
+
+
+def _has_variant(columns: Columns) -> bool:
+    return any("VARIANT" in type_ for _, type_ in columns)

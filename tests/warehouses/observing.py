@@ -82,3 +82,21 @@ class Watch:
     def built(self):
         self.observer.after_build(self.models)
         return [self.world.observations[node.key] for node in self.models]
+
+
+class Database:
+    def __init__(self, kind, connection):
+        self.kind, self._connection = kind, connection
+        self.name = self.run("select current_database()")[0][0]
+        self.run("create schema one; create schema two")
+
+    def run(self, sql):
+        cursor = self._connection.execute(sql)
+        while self.kind == "postgres" and cursor.nextset():
+            pass
+        return cursor.fetchall() if cursor.description else []
+
+    def watch(self, tables, **options):
+        for name, sql in tables.items():
+            self.run(f"drop table if exists {name}; create table {name} as {sql}")
+        return Watch(self.kind, self.run, [f"{self.name}.{name}" for name in tables], **options)

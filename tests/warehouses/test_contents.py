@@ -7,31 +7,13 @@ import pytest
 import yaml
 
 from tests.support.warehouses import DuckDB
-from tests.warehouses.observing import Watch
+from tests.warehouses.observing import Database, Watch
 
 PAIRS = yaml.safe_load(Path(__file__).with_name("contents.yml").read_text())
 MIXED = """
     select n, 'row ' || n as "odd ""name'", n / 7.0::float8 as share, interval '1 day' * n as span,
         timestamptz '2026-11-01 05:30+00' as seen
     from generate_series(1, 20) as numbers (n)"""
-
-
-class Database:
-    def __init__(self, kind, connection):
-        self.kind, self._connection = kind, connection
-        self.name = self.run("select current_database()")[0][0]
-        self.run("create schema one; create schema two")
-
-    def run(self, sql):
-        cursor = self._connection.execute(sql)
-        while self.kind == "postgres" and cursor.nextset():
-            pass
-        return cursor.fetchall() if cursor.description else []
-
-    def watch(self, tables, **options):
-        for name, sql in tables.items():
-            self.run(f"drop table if exists {name}; create table {name} as {sql}")
-        return Watch(self.kind, self.run, [f"{self.name}.{name}" for name in tables], **options)
 
 
 @pytest.fixture(scope="module", params=["duckdb", "postgres"])
@@ -97,11 +79,12 @@ def test_nothing_is_hashed_when_it_is_off_or_over_budget(database, options):
     assert watch.observer.hash_columns(watch.models[0].relation, ["n"]) is None
 
 
-def test_a_type_that_cannot_be_hashed_costs_only_the_contents(database):
+def test_a_type_that_cannot_be_hashed_leaves_only_a_signal_that_needs_no_values(database):
     value = {"duckdb": "1::variant", "postgres": "'postgres=r/postgres'::aclitem"}[database.kind]
     watch = database.watch({"one.t": f"select {value} as c", "two.t": "select 1 as c"})
     odd, plain = watch.built()
-    assert (odd.contents, odd.is_proven, watch.warnings) == (None, True, [])
+    assert (odd.contents, odd.is_proven, watch.warnings) == (None, database.kind == "postgres", [])
+    assert odd.is_proven or "VARIANT" in odd.why
     assert plain.contents is not None
 
 

@@ -1,16 +1,21 @@
 """PostgreSQL. A row's place and the transaction that wrote it show any change, cheaply."""
 
 import json
-import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
 from ods_engine.digests import digest
 from ods_engine.planning.observations import Function, Session
 from ods_engine.sql.names import TableName
-from ods_engine.sql.reads import Reads, query_reads
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
+from ods_engine.warehouses.postgres_objects import (
+    FIRST_USER_OID,
+    NO_JIT,
+    PROBE,
+    TYPE_DEFINITION,
+    read_objects,
+)
 from ods_engine.warehouses.probes import Row
 
 _KINDS: dict[str | None, Literal["table", "view"]] = {
@@ -19,14 +24,56 @@ _KINDS: dict[str | None, Literal["table", "view"]] = {
     "m": "table",
     "v": "view",
 }
-#: Postgres lets a function that reads tables call itself immutable.
-_QUERY = re.compile(r"\b(from|execute|table|now|current_\w+)\b", re.IGNORECASE)
-
+#: The tables on which a write does more than that write, and the tables that they are part of.
+_TRIGGERED = f"""
+    with recursive triggered (member) as (
+        select tgrelid from pg_trigger
+        where tgenabled <> 'D' and (not tgisinternal or tgconstraint = 0)
+        union select ev_class from pg_rewrite
+        where ev_class >= {FIRST_USER_OID} and ev_enabled <> 'D' and rulename <> '_RETURN'
+        union select confrelid from pg_constraint
+        where confdeltype in ('c', 'd', 'n') or confupdtype in ('c', 'd', 'n')
+        union select inhparent from pg_inherits join triggered on inhrelid = member
+    ) select json_agg(distinct lower(relname))::text from triggered join pg_class on oid = member"""
+#: Of the relation `c` with its partitions. A file changes at once with TRUNCATE; counters lag.
+_TREE = """
+    with recursive tree (member) as (
+        select c.oid union select inhrelid from pg_inherits join tree on inhparent = member
+    ) select bool_or(relkind = 'f') as has_foreign_table,
+        md5(string_agg(relfilenode::text, ' ' order by member)) as files,
+        sum(pg_stat_get_tuples_inserted(member)) as inserted,
+        sum(pg_stat_get_tuples_deleted(member)) as deleted
+    -- The limit keeps the planner from reading all of pg_class for each relation.
+    from tree,
+        lateral (select relkind, relfilenode from pg_class where oid = member limit 1) as m"""
+#: Whether the view `c` reads a table under the policies for its owner, which a scan doesn't meet.
+_HAS_OTHER_RIGHTS = """
+    c.relkind = 'v' and pg_get_userbyid(c.relowner) <> current_user and exists (
+        select from pg_rewrite r
+        join pg_depend on (classid, objid) = (r.tableoid, r.oid)
+        join pg_class t on (refclassid, refobjid) = (t.tableoid, t.oid)
+        where ev_class = c.oid and t.relrowsecurity)"""
+#: The definitions of the user's types in the column `a`, at any depth.
+_COLUMN_TYPES = f"""
+    with recursive parts (part) as (
+        select a.atttypid
+        union select refobjid from parts join pg_type p on p.oid = part, lateral (
+            select refobjid from pg_depend
+            where (classid, objid, refclassid) = (p.tableoid, p.oid, p.tableoid)
+            union all select atttypid from pg_attribute where attrelid = p.typrelid and attnum > 0
+        ) as beneath where refobjid >= {FIRST_USER_OID}
+    ) select string_agg(' ' || nullif({TYPE_DEFINITION}, ''), '' order by t.typname, t.oid)
+    from parts join pg_type t on t.oid = part"""
 #: Of the relation `c`, without their names, and without the functions that lock it to print them.
 _FITTINGS = """
     select json_agg(json_build_array(kind, detail))::text from (
         select 'grant' as kind, concat_ws(' ', grantee, privilege_type, is_grantable) as detail
         from aclexplode(c.relacl) where grantee <> c.relowner
+        union all
+        select 'grant', concat('by default ', string_agg(item::text, ' ' order by item::text))
+        from pg_default_acl, unnest(defaclacl) as item
+        where defaclobjtype = 'r' and defaclnamespace in (0, c.relnamespace)
+            and pg_get_userbyid(defaclrole) = current_user
         union all
         select 'index', concat_ws(' ', indkey, indclass, indisunique, indisvalid,
             md5(concat(indexprs, indpred)))
@@ -53,99 +100,70 @@ class Postgres(Warehouse):
     dialect = "postgres"
     bills_scans = False
     binds_views = True
-    session_probe = probes.query("""
+    lists_grants = True
+    session_probe = probes.query(f"""{NO_JIT}
         select to_char(current_date, 'YYYY-MM-DD'), current_setting('TimeZone'),
-            current_database()::text, to_json(current_schemas(true))::text, (
-                select string_agg(setting, '|' order by name) from pg_settings
+            current_database()::text, to_json(current_schemas(true))::text, concat_ws('|',
+                (select string_agg(setting, '|' order by name) from pg_settings
                 where name in ('DateStyle', 'IntervalStyle', 'extra_float_digits', 'lc_monetary',
                     'lc_numeric', 'lc_time', 'transform_null_equals', 'bytea_output',
-                    'default_text_search_config')
-            )""")
-    functions_probe = probes.query("""
-        select lower(p.proname),
-            md5((to_jsonb(p) - 'oid' - 'proacl')::text || pg_function_is_visible(p.oid)),
-            l.lanname::text, p.provolatile::text,
-            case when l.lanname not in ('c', 'internal') then p.prosrc end
-        from pg_proc p
-        join pg_namespace n on n.oid = p.pronamespace
-        join pg_language l on l.oid = p.prolang
-        where n.nspname not in ('pg_catalog', 'information_schema')
-        union all
-        select lower(t.typname), md5(concat_ws(
-                '|', n.nspname, pg_type_is_visible(t.oid), format_type(t.typbasetype, t.typtypmod),
-                (select json_agg(enumlabel order by enumsortorder)
-                    from pg_enum where enumtypid = t.oid),
-                (select json_agg(attname || ' ' || format_type(atttypid, atttypmod) order by attnum)
-                    from pg_attribute where attrelid = t.typrelid)
-            )), 'internal', 'i', null
-        from pg_type t
-        join pg_namespace n on n.oid = t.typnamespace
-        left join pg_class c on c.oid = t.typrelid
-        where (t.typtype in ('d', 'e') or c.relkind = 'c')
-            and n.nspname not in ('pg_catalog', 'information_schema')""")
+                    'default_text_search_config', 'array_nulls', 'standard_conforming_strings',
+                    'timezone_abbreviations', 'xmlbinary', 'xmloption')),
+                current_setting('server_version_num')::int / 10000,
+                -- These have no value until the session has loaded their extension.
+                (select string_agg(name || current_setting(name, true), '|' order by name)
+                from (values ('pg_trgm.similarity_threshold', '0.3'),
+                    ('pg_trgm.word_similarity_threshold', '0.6'),
+                    ('pg_trgm.strict_word_similarity_threshold', '0.5')) as usual (name, value)
+                where current_setting(name, true) not in (value, ''))
+            ), floor(extract(epoch from clock_timestamp()))::bigint::text, ({_TRIGGERED})""")
+    functions_probe = PROBE
 
     def read_session(self, rows: Sequence[Row]) -> Session:
-        date, timezone, database, schemas, settings = (cell or "" for cell in rows[0])
+        date, timezone, database, schemas, settings, epoch, triggered = (c or "" for c in rows[0])
         return Session(
             date=date,
             timezone=timezone,
+            epoch=int(epoch),
             settings=digest(settings),
             database=database,
             search_path=tuple((database, schema) for schema in json.loads(schemas)),
+            triggered_tables=tuple(json.loads(triggered or "[]")),
             has_catalog=True,
         )
 
     def read_functions(self, rows: Sequence[Row]) -> Iterable[tuple[str, Function]]:
-        return map(self._function, rows)
-
-    def _function(self, row: Row) -> tuple[str, Function]:
-        name, definition, language, volatility, source = row
-        reads = Reads(unknown=f"it calls {name}(), which can read tables that ODS can't see")
-        if language in ("c", "internal"):
-            reads = Reads(random=volatility == "v")
-        elif source and language == "sql":
-            reads = query_reads(re.sub(r"\$\d+", "null", source), "postgres")
-        elif source and language == "plpgsql" and volatility == "i" and not _QUERY.search(source):
-            reads = Reads(
-                functions=tuple(sorted(set(re.findall(r"(\w+)\"?\s*\(", source.lower()))))
-            )
-        return str(name), Function(definition=str(definition), reads=reads)
+        return read_objects(rows)
 
     def catalog_probe(self, names: Collection[TableName], with_sql: Collection[TableName]) -> str:
         # A view or a function can show rows that a policy hides from a scan.
         printed = self.text_list(name[-1] for name in with_sql)
-        return probes.query(f"""
+        return probes.query(f"""{NO_JIT}
             select current_database()::text, n.nspname::text, c.relname::text,
-                case when row_security_active(c.oid) or c.relhassubclass and exists (
-                    with recursive tree as (
-                        select c.oid as member
-                        union select inhrelid from pg_inherits join tree on inhparent = member
-                    ) select from tree join pg_foreign_table on ftrelid = member
-                ) then 'f' else c.relkind::text end,
+                case when row_security_active(c.oid) or has_foreign_table or {_HAS_OTHER_RIGHTS}
+                    then 'f' else c.relkind::text end,
                 (
                     select json_agg(json_build_array(
                         a.attname,
-                        format_type(a.atttypid, a.atttypmod) || coalesce((
-                            select ' ' || json_agg(enumlabel order by enumsortorder)::text
-                            from pg_enum where enumtypid in (a.atttypid, t.typelem)
-                        ), ''),
+                        concat(format_type(a.atttypid, a.atttypmod),
+                            case when a.atttypid >= {FIRST_USER_OID} then ({_COLUMN_TYPES}) end),
                         (select collname from pg_collation where oid = a.attcollation)
                     ) order by a.attnum)::text
-                    from pg_attribute a join pg_type t on t.oid = a.atttypid
+                    from pg_attribute a
                     where a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped
                 ),
-                (select string_agg(attnum || ':' || attcollation, ' ' order by attnum)
-                    from pg_attribute where attrelid = c.oid and attnum > 0),
-                c.oid::text,
-                concat_ws('/', c.relfilenode, pg_stat_get_tuples_inserted(c.oid),
-                    pg_stat_get_tuples_updated(c.oid), pg_stat_get_tuples_deleted(c.oid)),
+                concat_ws('/', files, (
+                    select string_agg(attnum || ':' || attcollation, ' ' order by attnum)
+                    from pg_attribute where attrelid = c.oid and attnum > 0)),
+                c.oid::text, inserted::text, deleted::text,
                 greatest(c.reltuples, 0)::bigint::text,
                 (select md5(ev_action::text) from pg_rewrite
                     where ev_class = c.oid and rulename = '_RETURN'),
                 case when c.relkind = 'v' and c.relname in ({printed})
                     then pg_get_viewdef(c.oid) end,
                 ({_FITTINGS})
-            from pg_class c join pg_namespace n on n.oid = c.relnamespace
+            from pg_class c join pg_namespace n on n.oid = c.relnamespace,
+                lateral ({_TREE}) as tree
             where c.relname in ({self.text_list(name[-1] for name in names)})
                 and n.nspname in ({self.text_list(name[-2] for name in names)})""")
 
@@ -153,7 +171,7 @@ class Postgres(Warehouse):
         return map(self._entry, rows)
 
     def _entry(self, row: Row) -> CatalogEntry:
-        *name, kind, columns, layout, oid, storage, size, definition, sql, fittings = row
+        *name, kind, columns, layout, oid, inserted, deleted, size, definition, sql, fittings = row
         described = json.loads(columns or "[]")
         return CatalogEntry(
             name=tuple(map(str, name)),
@@ -162,11 +180,23 @@ class Postgres(Warehouse):
             collations=tuple((column, rule) for column, _, rule in described if rule),
             layout=layout,
             binding=oid,
-            storage=f"{storage}/{layout}",
+            storage=layout,
+            row_counters=(int(inserted or 0), int(deleted or 0)),
             estimated_rows=int(size or 0),
             definition=definition if kind == "v" else None,
             sql=sql,
             fittings=tuple(map(tuple, json.loads(fittings or "[]"))),
+        )
+
+    def writes_sql(self, entry: CatalogEntry) -> str:
+        # A grant or a rename rewrites the table's own catalog row, but never this one.
+        created = (
+            "select xmin from pg_depend where classid = 'pg_type'::regclass and deptype = 'i' "
+            f"and refclassid = 'pg_class'::regclass and refobjid = {entry.binding}"
+        )
+        return (
+            f"select count(*)::text, (exists ({created}) "
+            f"and bool_and(xmin = ({created})) is not false)::text from {self.relation(entry)}"
         )
 
     def change_hash(self, entry: CatalogEntry) -> str:

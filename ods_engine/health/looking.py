@@ -103,7 +103,7 @@ def count_nulls(
 
     project, context = workspace.project, workspace.context
     health = health_settings(context.settings.config)
-    budget = context.settings.option("state.scan_budget_rows") or DEFAULT_SCAN_BUDGET_ROWS
+    budget = context.settings.option("state.scan_budget_rows", DEFAULT_SCAN_BUDGET_ROWS)
     wanted: list[tuple[Node, list[str], str]] = []
     found = {}
     for node in project.in_order(versions):

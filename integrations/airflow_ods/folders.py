@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from ods_engine.whole_files import replace_file
+from ods_engine.whole_files import OWNER_ONLY, OWNER_ONLY_FOLDER, replace_file
 
 _CACHE_SECS = 7 * 24 * 3600
 
@@ -45,10 +45,10 @@ def cache_path(key: object, suffix: str) -> Path:
 
 
 def save_cached(path: Path, content: bytes) -> None:
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(OWNER_ONLY_FOLDER, exist_ok=True)
     # Each version of a DAG bundle has its own folder, and so its own entries.
     for entry in path.parent.iterdir():
         with suppress(OSError):
             if entry.stat().st_mtime < time.time() - _CACHE_SECS:
                 entry.unlink()
-    replace_file(path, content)
+    replace_file(path, content, mode=OWNER_ONLY)

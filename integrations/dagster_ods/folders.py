@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ods_engine.digests import digest
 from ods_engine.project.parses import PARSE_FILES
+from ods_engine.whole_files import OWNER_ONLY, replace_file, restrict_to_owner
 
 
 @contextmanager
@@ -20,11 +21,13 @@ def target_folder(base: Path, name: str, variant: object, *, keep: bool) -> Iter
     for file, path in shared.items():
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path if path.is_file() else base / file, folder / file)
+            earlier = path if path.is_file() else base / file
+            replace_file(folder / file, earlier.read_bytes(), mode=OWNER_ONLY)
     try:
         yield folder
         for file, path in shared.items():
             with suppress(OSError):
+                restrict_to_owner(folder / file)
                 (folder / file).replace(path)
     finally:
         if not keep:

@@ -10,7 +10,7 @@ from typing import IO
 from ods_engine.dbt.invocation import usage_error
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.export.upstream import MANIFEST
-from ods_engine.whole_files import replace_file
+from ods_engine.whole_files import OWNER_ONLY, replace_file
 
 LOCK = ".ods-export.lock"
 _LOCK_WAIT_SECS = 10
@@ -37,7 +37,9 @@ def write_folder(
         with (folder / LOCK).open("ab") as lock:
             _hold(lock, folder, wait_secs)
             for name, content in files.items():
-                replace_file(folder / name, content, durable=True)
+                # The manifest is dbt's, and for whoever defers to it. The rest is from the store.
+                mode = 0o666 if name == MANIFEST else OWNER_ONLY
+                replace_file(folder / name, content, mode=mode, durable=True)
                 replaced.append(name)
     except OSError as error:
         done = f"{' and '.join(replaced)} was already" if replaced else "nothing was"

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from ods_engine.whole_files import replace_file
+from ods_engine.whole_files import OWNER_ONLY, replace_file
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +36,8 @@ class CacheFolder:
     def write(self, name: str, content: bytes) -> None:
         """A folder that can't be written is no error."""
         try:
-            replace_file(self._path / _KEY_FILE, self.key, mode=0o600)
-            replace_file(self._path / name, self._seal(content), content, b"]", mode=0o600)
+            replace_file(self._path / _KEY_FILE, self.key, mode=OWNER_ONLY)
+            replace_file(self._path / name, self._seal(content), content, b"]", mode=OWNER_ONLY)
         except OSError as error:
             log.debug("%s was not saved: %s", name, error.strerror)
 

@@ -14,7 +14,7 @@ from ods_engine.errors import OdsError
 from ods_engine.project.graph import Project
 from ods_engine.project.manifest import project_from_manifest
 from ods_engine.version import __version__
-from ods_engine.whole_files import replace_file
+from ods_engine.whole_files import OWNER_ONLY, replace_file
 
 FILE_NAME = "ods-parse.jsonl"
 #: What a new target folder takes from an earlier one, to start warm.
@@ -60,15 +60,15 @@ class SavedParse:
         """Other commands expect a manifest, and one that is no older than the project's files."""
         manifest = target_dir / "manifest.json"
         if not manifest.exists():
-            save_cache(manifest, self.manifest)
+            save_cache(manifest, self.manifest, mode=0o666)
         with suppress(OSError):
             manifest.touch()
 
 
-def save_cache(path: Path, content: bytes) -> None:
-    """A failure is only logged."""
+def save_cache(path: Path, content: bytes, mode: int = OWNER_ONLY) -> None:
+    """Writes a file that only its owner can read, unless `mode` differs. A failure is logged."""
     try:
-        replace_file(path, content)
+        replace_file(path, content, mode=mode)
     except OSError as error:
         _log.info("couldn't save %s: %s", path.name, error.strerror)
 

@@ -19,7 +19,10 @@ from ods_engine.store import tables
 from ods_engine.store.tables import SCHEMA_VERSION, VERSION_TABLE
 from ods_engine.store.traceless import outdated, traceless_query
 from ods_engine.typed_paths import typed_path
+from ods_engine.whole_files import OWNER_ONLY, OWNER_ONLY_FOLDER, restrict_to_owner
 
+#: How the names of a SQLite database and of its side files end.
+FILE_ENDINGS = ("", "-wal", "-shm", "-journal")
 _WRITE_LOCK = 0x0D5_57A7E
 _BUSY_TIMEOUT_SECS = 60
 # Alembic keeps its context in module globals.
@@ -65,6 +68,7 @@ class Database:
     def __init__(self, address: Address, *, read_only: bool = False) -> None:
         self.address = address
         self._engine = _engine(address, read_only)
+        self._is_restricted = False
 
     @classmethod
     def open(cls, address: Address) -> Self:
@@ -74,7 +78,10 @@ class Database:
         database = cls(address)
         with database._errors():
             if address.path is not None:
-                address.path.parent.mkdir(parents=True, exist_ok=True)
+                address.path.parent.mkdir(OWNER_ONLY_FOLDER, parents=True, exist_ok=True)
+                # SQLite gives its side files the mode of this one.
+                with suppress(FileExistsError):
+                    address.path.touch(OWNER_ONLY, exist_ok=False)
             database._migrate()
         return database
 
@@ -127,6 +134,7 @@ class Database:
         """Write transactions are short and run one at a time, across all machines."""
         with self._errors(), self._engine.begin() as connection:
             if self.address.path is not None:
+                self._restrict_files(self.address.path)
                 connection.exec_driver_sql("begin immediate")
             else:
                 connection.exec_driver_sql(f"select pg_advisory_xact_lock({_WRITE_LOCK})")
@@ -162,9 +170,15 @@ class Database:
         """A consistent copy of a SQLite store, even while runs use it."""
         with self.reading() as connection:
             destination.parent.mkdir(parents=True, exist_ok=True)
-            destination.touch(exist_ok=False)
+            destination.touch(OWNER_ONLY, exist_ok=False)
             with closing(sqlite3.connect(destination)) as copy:
                 connection.connection.backup(copy)
+
+    def _restrict_files(self, path: Path) -> None:
+        if not self._is_restricted:
+            self._is_restricted = True
+            for ending in FILE_ENDINGS:
+                restrict_to_owner(Path(f"{path.resolve()}{ending}"))
 
     def _migrate_from(self, version: int) -> None:
         hint = "report it, and use the older ODS meanwhile"

@@ -22,11 +22,12 @@ from ods_engine.results.history import (
 )
 from ods_engine.store import tables
 from ods_engine.store.consistency import disagreements
-from ods_engine.store.database import Address, Database, newer_schema, unique_suffix
+from ods_engine.store.database import FILE_ENDINGS, Address, Database, newer_schema, unique_suffix
 from ods_engine.store.leases import has_live_runs
 from ods_engine.store.runs import JournalEntry, NodeSet, RunRow
 from ods_engine.store.tables import SCHEMA_VERSION
 from ods_engine.usage.model import Coverage, Cursor, Tallies
+from ods_engine.whole_files import restrict_to_owner
 
 _DOCUMENTS: list[tuple[sa.Table, type[BaseModel], str]] = [
     (tables.records, NodeRecord, "unreadable_record"),
@@ -105,10 +106,11 @@ def reset(address: Address) -> ResetReport:
         return ResetReport(state_db=address.display, set_aside=_move_tables(address, suffix))
     moved = []
     # SQLite finds a database's log by its name, so the log moves with it.
-    for ending in ("", "-wal", "-shm", "-journal"):
+    for ending in FILE_ENDINGS:
         path, shown = Path(f"{address.path}{ending}"), f"{address.display}-{suffix}.set-aside"
         try:
             if path.is_file():
+                restrict_to_owner(path)
                 path.rename(_beside(address, shown + ending))
                 moved.append(shown + ending)
         except OSError as error:

@@ -45,12 +45,17 @@ class Scope:
     last: int | None
     since: datetime | None
 
+    @property
+    def has_span(self) -> bool:
+        return self.first is not None or self.last is not None
+
     def __str__(self) -> str:
-        span = f"versions {self.first or 1} to {self.last or 'the newest'} of each table"
+        last = "the newest" if self.last is None else self.last
+        span = f"versions {self.first or 1} to {last} of each table"
         parts = [
             f"connection {self.connection}" if self.connection else "every connection",
             f"tables {', '.join(self.tables)}" if self.tables else None,
-            span if self.first or self.last else "the newest version of each table",
+            span if self.has_span else "the newest version of each table",
             f"changes since {_time(self.since)}" if self.since else None,
         ]
         return "; ".join(filter(None, parts))
@@ -109,9 +114,11 @@ def _rows(known: Known, scope: Scope) -> Iterator[tuple[str, Sequence[Cell]]]:
     numbers = (each.number if each else None for each in (latest, source.base or latest))
     yield "sources", (known.space.kind, source.relation, state, *numbers, _time(source.seen_at))
     versions = [
-        v for v in known.versions if (scope.first or 1) <= v.number <= (scope.last or v.number)
+        v
+        for v in known.versions
+        if v.number >= (scope.first or 1) and (scope.last is None or v.number <= scope.last)
     ]
-    for version in versions if scope.first or scope.last else versions[-1:]:
+    for version in versions if scope.has_span else versions[-1:]:
         yield from _shape_rows(version)
     for version in versions:
         if scope.since is None or version.detected_at >= scope.since:

@@ -3,7 +3,10 @@
 import hashlib
 import hmac
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+
+#: Starts the keyed digest that stands in for a column's name, or a part of its type.
+STAND_IN = "ods_hidden_"
 
 
 def digest(*values: object) -> str:
@@ -14,6 +17,11 @@ def digest(*values: object) -> str:
 def keyed_digest(key: bytes, *values: object) -> str:
     """For anything that can hold a var or compiled SQL, so that it can't be guessed back."""
     return hmac.digest(key, _encode(values), "sha256").hex()
+
+
+def has_stand_in(columns: Iterable[tuple[str, str | None]]) -> bool:
+    """Whether any of these (name, type) pairs is not as the warehouse spells it."""
+    return any(STAND_IN in name or STAND_IN in (type_ or "") for name, type_ in columns)
 
 
 def _encode(values: object) -> bytes:

@@ -11,7 +11,7 @@ from ods_engine.drift.catalog import LEFTOVER, shape_of
 from ods_engine.drift.declarations import column_entry, declared_type, is_plain_name
 from ods_engine.drift.session import DbtSession
 from ods_engine.drift.shapes import Shape, Tracked
-from ods_engine.drift.tracking import Sighting, record
+from ods_engine.drift.tracking import Sighting, record, with_stand_ins
 from ods_engine.drift.writing import write_whole
 from ods_engine.drift.yaml_editing import JINJA
 from ods_engine.errors import ErrorCode, OdsError
@@ -78,7 +78,8 @@ def generate_sources(
         ]
         declared = {*(each.id for each in sources), *(each.subject.id for each in sightings)}
         with closing(Database.open(settings.store)) as store:
-            record(store, dbt.space, sightings, declared)
+            hidden = [with_stand_ins(each, dbt.context.hidden_names) for each in sightings]
+            record(store, dbt.space, hidden, declared)
     return GeneratedSources(
         source=name,
         tables=list(tables),

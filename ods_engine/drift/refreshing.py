@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ods_engine.drift.catalog import Survey
 from ods_engine.drift.locations import Location, UnlistableError, format_of, look_at
-from ods_engine.drift.tracking import Sighting, Update, drift_of, record
+from ods_engine.drift.tracking import Sighting, Update, drift_of, record, with_stand_ins
 from ods_engine.project.graph import Node
 from ods_engine.results.metadata import ConnectionRefresh, TableNote
 from ods_engine.settings import Settings
@@ -22,7 +22,8 @@ def refresh_sources(
     project = dbt.project
     dbt.context.notice("reading the warehouse's catalog")
     survey = Survey(dbt.connection, project, dbt.target.database)
-    sightings = survey.look(sources, also_list=project.buildable)
+    seen = survey.look(sources, also_list=project.buildable)
+    sightings = [with_stand_ins(each, dbt.context.hidden_names) for each in seen]
     for warning in survey.warnings:
         dbt.context.warn(warning)
     space = dbt.space.model_copy(update={"leftovers": dict(survey.leftovers)})

@@ -1,13 +1,14 @@
 """Turns what was seen of sources into versions, and says which are pending."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from ods_engine.digests import digest
 from ods_engine.drift.comparing import compare, completed, summary
 from ods_engine.drift.nesting import one_spelling
 from ods_engine.drift.shapes import Shape, Space, Tracked, Version
+from ods_engine.hidden_names import HiddenNames
 from ods_engine.project.graph import Node, Project
 from ods_engine.results.base import Target
 from ods_engine.results.drift import SchemaChange, SourceDrift
@@ -66,6 +67,27 @@ def source_subject(source: Node, seen_at: datetime) -> Tracked:
 def outline(columns: Iterable[tuple[str, str]], project: Project) -> Shape:
     spelled = ((name, one_spelling(type_, project.adapter)) for name, type_ in columns)
     return Shape.outline(spelled, case_blind=rules_for(project.dialect).case_blind)
+
+
+def with_stand_ins(sighting: Sighting, names: HiddenNames) -> Sighting:
+    """The sighting as a run would have it, with no var or secret in a name or a type."""
+    if (shape := sighting.shape) is None:
+        return sighting
+
+    def hidden(path: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(map(names.name, path))
+
+    constraints = (
+        each._replace(columns=hidden(each.columns), detail=names.expression(each.detail))
+        for each in shape.constraints
+    )
+    update = {
+        "columns": names.columns(shape.columns),
+        "fields": tuple((hidden(path), names.type(type_)) for path, type_ in shape.fields),
+        "constraints": tuple(constraints),
+        "unread": hidden(shape.unread),
+    }
+    return replace(sighting, shape=shape.model_copy(update=update))
 
 
 def updated(

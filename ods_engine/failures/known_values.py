@@ -38,9 +38,9 @@ class KnownValues:
         The project's files are read only if the text holds some value.
         """
         folded = text.lower()
-        found = {value for value in self._certain if value in folded}
+        found = {value for value in self.certain if value in folded}
         found.update(
-            value for name, value in self._possible if value in folded and self._renders(name)
+            value for name, value in self.variables if value in folded and self.can_render(name)
         )
         if not found:
             return text
@@ -68,20 +68,23 @@ class KnownValues:
         word = f"{before}{match[0]}{after}".lower()
         return is_error_word(word) or self._project.has_name(word)
 
-    def _renders(self, name: str) -> bool:
+    def can_render(self, name: str) -> bool:
+        """Whether the project names this environment variable, or it looks like a credential."""
         if name not in self._is_rendered:
             is_secret = _SECRET_NAME.search(name) is not None
             self._is_rendered[name] = is_secret or self._project.mentions(name)
         return self._is_rendered[name]
 
     @cached_property
-    def _certain(self) -> set[str]:
+    def certain(self) -> set[str]:
+        """The values of the vars, and of dbt's secret variables."""
         secrets = [value for name, value in self._env.items() if name.startswith("DBT_ENV_SECRET")]
-        values = (*_values(list(self._vars.values())), *secrets)
+        values = (*leaves(list(self._vars.values())), *secrets)
         return {form for value in values for form in _forms(value)}
 
     @cached_property
-    def _possible(self) -> list[tuple[str, str]]:
+    def variables(self) -> list[tuple[str, str]]:
+        """(name, value) for the environment variables that are long enough to matter."""
         return [
             (name, form)
             for name, value in self._env.items()
@@ -103,14 +106,15 @@ def _forms(value: str) -> set[str]:
     return {line.replace(*escape).lower() for line in lines for escape in escapes}
 
 
-def _values(value: Any) -> Iterator[str]:
+def leaves(value: Any) -> Iterator[str]:
+    """The texts and numbers in a var, at any depth."""
     if isinstance(value, Mapping):
         # Inside a var, a key can be data too, such as a customer's name.
         yield from (str(key) for key in value if len(str(key)) >= _MIN_VARIABLE_CHARS)
-        yield from _values(list(value.values()))
+        yield from leaves(list(value.values()))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _values(item)
+            yield from leaves(item)
     elif isinstance(value, str):
         yield value
     elif not isinstance(value, bool | None) and len(str(value)) >= _MIN_NUMBER_CHARS:

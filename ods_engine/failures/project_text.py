@@ -18,6 +18,7 @@ _NOT_CODE = {
 }
 _DBT_SUFFIX = re.compile(r"__dbt_(tmp|backup)$")
 _DECLARED = r"""\b(?:name|identifier|alias|schema|database): *["']?([\w.]+)"""
+_VARS = r"(?m)^vars:.*(?:\n(?:[ \t#].*)?$)*"
 _RAISED = r"""(?:raise_compiler_error|Error|Exception)\(\s*(?:'([^']*)'|"([^"]*)")"""
 
 
@@ -37,6 +38,10 @@ class ProjectText:
         """Whether its SQL has this in double quotes, as a name with capitals or spaces is."""
         return any(path.suffix == ".sql" and f'"{name}"' in text for path, text in self._files)
 
+    def spells(self, column: str) -> bool:
+        """Whether it writes this name out, in any case: in code, in YAML or as a seed's heading."""
+        return self.has_name(column) or column.lower().strip('"`') in self._quoted_names
+
     def has_file(self, path: str) -> bool:
         return "/" in path and any(each.as_posix().endswith(f"/{path}") for each, _ in self._files)
 
@@ -50,8 +55,20 @@ class ProjectText:
                 parts.append(re.sub(_NOT_CODE[path.suffix], " ", text))
                 parts += map("".join, re.findall(_RAISED, text))
             elif path.name != "profiles.yml":
+                text = re.sub(_VARS, "", text)
                 parts += re.findall(_DECLARED, text)
         return frozenset(re.findall(_WORD, " ".join(parts).lower()))
+
+    @cached_property
+    def _quoted_names(self) -> frozenset[str]:
+        names = []
+        for path, text in self._files:
+            if path.suffix == ".sql":
+                names += re.findall(r'"([^"\n]+)"', text)
+            elif path.suffix == ".csv":
+                with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as file:
+                    names += re.split(r"[,;|\t]", file.readline(_MAX_FILE_BYTES))
+        return frozenset(name.strip('" \n').lower() for name in names)
 
     @cached_property
     def _files(self) -> list[tuple[Path, str]]:
@@ -72,7 +89,9 @@ def project_files(
     # A local package is a link.
     for parent, folders, names in os.walk(folder, onerror=on_error, followlinks=True):
         here = Path(parent)
-        if "pyvenv.cfg" in names or here in skip or here.resolve() in visited:
+        # A target folder can have any name, and its SQL has the values filled in.
+        is_target = "compiled" in folders and ("run" in folders or "manifest.json" in names)
+        if "pyvenv.cfg" in names or is_target or here in skip or here.resolve() in visited:
             folders.clear()
             continue
         visited.add(here.resolve())

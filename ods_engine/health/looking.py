@@ -116,8 +116,11 @@ def count_nulls(
             wanted.append((node, columns, counted))
         elif seen and not columns:
             found[str(node.key)] = NullCount(None, {}, "none of the watched columns was found")
+    real_name = context.hidden_names.real_name
     asked = [
-        null_rates_probe(node.raw["relation_name"], columns, project.dialect, budget + 1)
+        null_rates_probe(
+            node.raw["relation_name"], [*map(real_name, columns)], project.dialect, budget + 1
+        )
         for node, columns, _ in wanted
     ]
     answers = connection.ask(asked) if asked else []

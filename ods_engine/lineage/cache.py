@@ -47,6 +47,7 @@ class AnalysisCache:
         self._pool = pool
         self._entries: dict[str, _Entry] = {}
         self._used: dict[str, _Entry] = {}
+        self._keys: dict[str, set[str]] = {}
         self._has_news = False
         with suppress(ValueError):
             self._entries = _ENTRIES.validate_json(folder.read(_FILE_NAME) or b"{}")
@@ -61,6 +62,7 @@ class AnalysisCache:
         self, sql: str, dialect: str, find_table: TableLookup, boundaries: Collection[str]
     ) -> QueryAnalysis:
         key = self._key(sql, dialect, boundaries)
+        self._keys.setdefault(sql, set()).add(key)
         entry = self._entries.get(key)
         if entry is None or any(_digest(find_table(name)) != seen for name, seen in entry.lookups):
             asked: dict[TableName, Table] = {}
@@ -77,8 +79,11 @@ class AnalysisCache:
         self._used[key] = entry
         return entry.analysis
 
-    def save(self) -> None:
-        """Keeps only the entries that were used."""
+    def save(self, private_sql: Collection[str]) -> None:
+        """Keeps only the entries that were used, and none for `private_sql`."""
+        for sql in private_sql:
+            for key in self._keys.pop(sql, ()):
+                self._has_news |= self._used.pop(key, None) is not None
         if self._has_news:
             with suppress(ValueError):  # A name that isn't valid Unicode.
                 content = _ENTRIES.dump_json(self._used, exclude_defaults=True)

@@ -1,14 +1,18 @@
 """Makes the lineage graph of a target folder."""
 
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
+from ods_engine.digests import has_stand_in
+from ods_engine.errors import OdsError
+from ods_engine.hidden_names import HiddenNames
 from ods_engine.lineage.building import GraphBuilder
 from ods_engine.lineage.cache import AnalysisCache
 from ods_engine.lineage.cache_folder import CacheFolder
 from ods_engine.lineage.current_sql import current_sql
-from ods_engine.lineage.graph import LineageGraph
+from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.inputs import Inputs
 from ods_engine.lineage.pool import AnalysisPool
 from ods_engine.lineage.warehouse_columns import (
@@ -17,7 +21,7 @@ from ods_engine.lineage.warehouse_columns import (
     WarehouseColumns,
     seed_paths,
 )
-from ods_engine.project.artifacts import MAX_ARTIFACT_BYTES
+from ods_engine.project.artifacts import MAX_ARTIFACT_BYTES, load_run_results
 from ods_engine.project.manifest import load_project
 from ods_engine.settings import Settings
 from ods_engine.sql.columns.dialects import rules_for
@@ -48,8 +52,38 @@ def load_graph(
         analyser = cache or pool
         builder = GraphBuilder(project, dialect, sql, warehouse, seed_folders, analyser.analyse)
         graph = builder.build(analyser.offer)
-    if cache:
-        cache.save()
+    if cache and cache_folder:
+        names = HiddenNames(settings, _with_last_vars(vars, target_dir), cache_folder.key)
+        private = {
+            key
+            for key, dataset in graph.datasets.items()
+            if names.hides_any(_column_names(dataset))
+            or any(kind and names.type(kind) != kind for kind in (dataset.columns or {}).values())
+            or has_stand_in((warehouse.of(key, dataset.relation) or {}).items())
+        }
+        readers = (d for d in graph.datasets.values() if not private.isdisjoint((d.id, *d.parents)))
+        cache.save({dataset.sql for dataset in readers if dataset.sql})
+        if private:
+            inputs.note_unknown()
     if pool.has_crashed:
         inputs.note_unknown()
     return graph
+
+
+def _with_last_vars(vars: Mapping[str, Any], target_dir: Path) -> Mapping[str, Any]:
+    """These vars, and those that dbt compiled the folder's SQL with."""
+    with suppress(OdsError):
+        last = load_run_results(target_dir / "run_results.json").args.get("vars")
+        return {
+            "given": list(vars.values()),
+            "last": [*last.values()] if isinstance(last, dict) else [],
+        }
+    return vars
+
+
+def _column_names(dataset: Dataset) -> Iterator[str]:
+    yield from dataset.columns or ()
+    if analysis := dataset.analysis:
+        yield from (column.name for column in analysis.columns)
+        for use in analysis.tables:
+            yield from (*use.named, *use.captures)

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from ods_engine.dbt.invocation import Invocation
+from ods_engine.digests import has_stand_in
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.openlineage.configuration import find_backend
 from ods_engine.openlineage.emitter import Emitter, Occasion, fault
@@ -88,7 +89,9 @@ class LineageTap:
 
             def traced(translator: "Translator") -> NodeSighting:
                 sql = emitter.sql_to_trace(translator, event.node, sighting.sql)
-                return replace(sighting, sql=sql)
+                # The SQL has the real name of a column that is hidden here.
+                is_hidden = any(has_stand_in(each.columns) for each in sighting.relations.values())
+                return replace(sighting, sql=None if is_hidden else sql)
 
             if isinstance(event, NodeStarted):
                 emitter.submit(lambda each: each.node_started(event, traced(each)))

@@ -5,7 +5,8 @@ import time
 import uuid
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 from ods_engine.dbt.invocation import Invocation, usage_error
 from ods_engine.dbt.plain import PlainDbt
@@ -14,13 +15,18 @@ from ods_engine.dbt.redaction import Redactor
 from ods_engine.dbt.target import TARGET_PROBE, TargetFacts, read_target
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.health.tap import HealthTap
+from ods_engine.hidden_names import HiddenNames
 from ods_engine.openlineage.tap import LineageTap
 from ods_engine.project.settings import load_settings
 from ods_engine.results.events import DbtOutput, Notice, Planned, RunEvent
+from ods_engine.runs.sighting import recall_stand_ins
 from ods_engine.store.database import Database
 from ods_engine.store.leases import Holder
 from ods_engine.store.runs import RunRow, Runs
 from ods_engine.warehouses.probes import Connection, Failure
+
+if TYPE_CHECKING:
+    from ods_engine.runs.ledger import Ledger
 
 DEFAULT_LEASE_WAIT_SECS = 3600
 LEASE_RETRY_SECS = 0.2
@@ -42,6 +48,7 @@ class RunContext:
         self.journal: list[RunEvent] = []
         self.database: Database | None = None
         self.holder: Holder | None = None
+        self.ledger: Ledger | None = None
         #: Set from when the run is in the store until it has ended there.
         self.open_run: RunRow | None = None
         #: Read before dbt parses, to be compared with the same files after it has parsed them.
@@ -57,6 +64,16 @@ class RunContext:
         self._dbt_is_exiting = False
         self._journalled = 0
         self._journalled_at = 0.0
+
+    @cached_property
+    def hidden_names(self) -> HiddenNames:
+        """For use once the store, which has the key, is open."""
+        from ods_engine.runs.fingerprinting import digest_key  # It imports this module.
+
+        key = digest_key(self.settings, self.database)
+        names = HiddenNames(self.settings, self.invocation.vars, key)
+        recall_stand_ins(self.settings.target_dir, names)
+        return names
 
     def cancel(self) -> None:
         # A plain flag takes no lock, so a signal handler can set it.
@@ -110,6 +127,7 @@ class RunContext:
         )
 
     def start_over(self) -> None:
+        vars(self).pop("hidden_names", None)
         self.project_settings = load_settings(self.settings.project_dir, self.invocation.vars)
 
     def enter_target(self, connection: Connection, *, alone: bool) -> TargetFacts:

@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterable, Mapping
 
+import sqlalchemy as sa
+
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.failures.requests import kept_request
 from ods_engine.planning.assessment import Assessment, record_key
@@ -25,6 +27,7 @@ from ods_engine.results.run import CheckRun, NodeStats
 from ods_engine.runs.columns import node_columns
 from ods_engine.runs.stats import check_result, milliseconds, node_stats
 from ods_engine.runs.workspace import Workspace
+from ods_engine.store.hiding import rewrite_history, stand_ins_for, without_values
 from ods_engine.store.runs import RunRow, Runs
 
 _log = logging.getLogger(__name__)
@@ -41,6 +44,8 @@ class Ledger:
         self._entries: dict[str, tuple[Assessment, PlanEntry]] = {}
         self.started: set[str] = set()
         self.finished: set[str] = set()
+        #: Nodes whose build dbt completed, whether or not that could be recorded.
+        self.built: set[str] = set()
         #: Nodes with a lease of their own.
         self.leased: set[str] = set()
         #: Nodes that also hold a lease on what they are copied from.
@@ -64,7 +69,7 @@ class Ledger:
                 Runs(context.database).begin(connection, self.run)
             context.open_run = self.run
         nodes = [node.id for node in workspace.nodes if not node.is_test]
-        context.lineage.ledger = self
+        context.ledger = context.lineage.ledger = self
         context.emit(
             RunStarted, nodes=nodes, mode=self.run.command, live=live, target=self.run.target
         )
@@ -107,8 +112,10 @@ class Ledger:
         if not self.context.invocation.options.compile:
             return None
         if assessment.donor:
-            return recorder.built(assessment, record.run_id, None, record.build_ms, record.check)
-        return recorder.refreshed(assessment)
+            renewed = recorder.built(assessment, record.run_id, None, record.build_ms, record.check)
+            return without_values(renewed, self.context.hidden_names)
+        refreshed = recorder.refreshed(assessment)
+        return refreshed and without_values(refreshed, self.context.hidden_names)
 
     def _reused(self, assessment: Assessment) -> None:
         node, record = assessment.node, assessment.standing_record
@@ -128,6 +135,7 @@ class Ledger:
         with context.database.writing() as connection:
             if not context.holder.is_held(connection):
                 raise _lease_lost()
+            self._hide_earlier_names(connection, assessments)
             for each in assessments:
                 pending = workspace.planner.recorder.pending(each, context.run_id)
                 key = record_key(workspace.project, each.node)
@@ -138,6 +146,15 @@ class Ledger:
             if thread is not None and not each.node.is_test:
                 name = workspace.project.label(each.node)
                 context.emit(NodeStarted, node=each.node.id, name=name, thread=thread)
+
+    def _hide_earlier_names(self, connection: sa.Connection, assessments: list[Assessment]) -> None:
+        """Cleans the history of nodes whose last record has a value in a column's name."""
+        stand_ins: dict[str, str] = {}
+        for each in assessments:
+            if each.facts.record is not None:
+                stand_ins |= stand_ins_for(each.facts.record, self.context.hidden_names)
+        if stand_ins:
+            rewrite_history(connection, stand_ins)
 
     def finish(
         self,
@@ -158,6 +175,8 @@ class Ledger:
         check = check_result(result, redactor) if node.is_test else None
         stats = node_stats(result, redactor)
         is_sound = check.status != "error" if check else stats.status == "success"
+        if is_sound and node.id in self.started:
+            self.built.add(node.id)
         record = None
         if assessment is None or result.status == "skipped" or (is_sound and not vouched):
             earlier = assessment.facts.record if assessment and untouched else None
@@ -219,7 +238,7 @@ class Ledger:
             is_held = context.holder.is_held(connection)
             if record is not None and is_held:
                 write = records.settle if is_result else records.put
-                write(connection, context.scope, key, record)
+                write(connection, context.scope, key, without_values(record, context.hidden_names))
             elif not is_held and node.id in self.started:
                 # Another run took over, and either of the two builds may have landed last.
                 pending = self.workspace.planner.recorder.pending(

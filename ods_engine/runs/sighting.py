@@ -1,7 +1,9 @@
 """The last look at the warehouse, kept in dbt's target folder for the offline commands."""
 
+from contextlib import suppress
 from pathlib import Path
 
+from ods_engine.hidden_names import HiddenNames
 from ods_engine.planning.observations import Observation, Session
 from ods_engine.planning.records import Stored
 from ods_engine.planning.world import World
@@ -24,6 +26,12 @@ def load_sighting(target_dir: Path) -> Sighting:
         return Sighting.model_validate_json((target_dir / FILE_NAME).read_bytes())
     except (OSError, ValueError):
         return Sighting()
+
+
+def recall_stand_ins(target_dir: Path, names: HiddenNames) -> None:
+    """Keeps hidden what the last look hid."""
+    with suppress(OSError):
+        names.remember((target_dir / FILE_NAME).read_text("utf-8", "replace"))
 
 
 def save_sighting(target_dir: Path, location: str, world: World) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from ods_engine.digests import has_stand_in
+from ods_engine.hidden_names import HiddenNames
 from ods_engine.planning.observations import Observation
 from ods_engine.planning.world import World
 from ods_engine.sql.names import TableName, relation_key
@@ -21,6 +23,9 @@ class Inquiry:
     #: A view's SQL and a table's rows can hold a var, so their digests are keyed.
     digest: Callable[..., str]
     warn: Callable[[str], None]
+    #: None only where nothing that is seen will be kept.
+    hidden: HiddenNames | None = None
+    #: With the columns' real names, which probes need.
     entries: dict[TableName, CatalogEntry] = field(default_factory=dict)
     _failures: set[Failure] = field(default_factory=set)
 
@@ -37,7 +42,14 @@ class Inquiry:
         return self.world.observations[relation_key(name)]
 
     def note(self, name: TableName, seen: Observation) -> None:
-        self.world.observations[relation_key(name)] = seen
+        """Keeps an observation, with a stand-in for any column name that holds a value."""
+        key = relation_key(name)
+        if self.hidden is not None:
+            if (record := self.world.records.get(key)) and has_stand_in(record.columns):
+                self.hidden.remember(str(record.columns))
+            if (columns := self.hidden.columns(seen.columns)) != seen.columns:
+                seen = seen.model_copy(update={"columns": columns})
+        self.world.observations[key] = seen
 
     def update(self, name: TableName, **fields: object) -> None:
-        self.note(name, self.seen(name).model_copy(update=fields))
+        self.world.observations[relation_key(name)] = self.seen(name).model_copy(update=fields)

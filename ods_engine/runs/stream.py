@@ -66,12 +66,14 @@ class Run:
         self._done.wait()
 
     def _work(self) -> None:
-        context = self._context
+        context, is_cut_short = self._context, True
         try:
             try:
                 context.lineage.start(context.invocation, context.run_id, context.started_at)
                 context.check_store()
-                self._ending = close_run(_drive(context, self._worker))
+                ending = _drive(context, self._worker)
+                is_cut_short = ending.error is not None or context.is_cancelled()
+                self._ending = close_run(ending)
             except OdsError as error:
                 from ods_engine.failures.live import failed_start  # Only a failure pays for it.
 
@@ -83,10 +85,35 @@ class Run:
                 context.close()
         except BaseException as error:
             self._ending = error
+        try:
+            self._name_dropped_views(is_cut_short)
         finally:
             self._finish_side_channels()
             self._done.set()
             self._events.put(None)
+
+    def _name_dropped_views(self, is_cut_short: bool) -> None:
+        """Adds them to the error or the report of a run that never reached its own last look."""
+        ending, ledger = self._ending, self._context.ledger
+        if ledger is None or (isinstance(ending, RunReport) and not is_cut_short):
+            return
+        from ods_engine.runs.dropped_views import dropped_views  # Only a failure pays for it.
+
+        gone, message = dropped_views(ledger)
+        if message is None or ending is None:
+            return
+        if isinstance(ending, RunReport):
+            problem = "; ".join(filter(None, [ending.problem, message]))
+            missing = list(dict.fromkeys([*ending.missing_relations, *gone]))
+            self._ending = ending.model_copy(
+                update={"problem": problem, "missing_relations": missing}
+            )
+        elif isinstance(ending, OdsError):
+            ending.message += f"; {message}"
+            ending.args = (ending.code, ending.message, *ending.args[2:])
+        else:
+            self._context.notice(message, "warning")
+            ending.add_note(message)
 
     def _finish_side_channels(self) -> None:
         """After the leases are given up, so that a slow backend keeps no other run waiting."""

@@ -14,7 +14,7 @@ from ods_engine.errors import OdsError
 from ods_engine.project.graph import Project
 from ods_engine.project.manifest import project_from_manifest
 from ods_engine.version import __version__
-from ods_engine.whole_files import OWNER_ONLY, replace_file
+from ods_engine.whole_files import OWNER_ONLY, replace_file, restrict_to_owner
 
 FILE_NAME = "ods-parse.jsonl"
 #: What a new target folder takes from an earlier one, to start warm.
@@ -35,6 +35,8 @@ class SavedParse:
 
     @classmethod
     def load(cls, target_dir: Path) -> "SavedParse | None":
+        # It is written only when the project changes, which can be long after an upgrade.
+        restrict_to_owner(target_dir / FILE_NAME)
         with suppress(OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
             with (target_dir / FILE_NAME).open("rb") as file:
                 head, manifest = json.loads(file.readline()), file.read()

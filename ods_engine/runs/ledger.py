@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 import sqlalchemy as sa
 
+from ods_engine.digests import has_stand_in
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.failures.requests import kept_request
 from ods_engine.planning.assessment import Assessment, record_key
@@ -115,6 +116,13 @@ class Ledger:
             renewed = recorder.built(assessment, record.run_id, None, record.build_ms, record.check)
             return without_values(renewed, self.context.hidden_names)
         refreshed = recorder.refreshed(assessment)
+        seen = self.workspace.world.observations.get(assessment.node.key or "")
+        # A view is known by its definition, so a newly hidden name doesn't build it.
+        if seen and has_stand_in(seen.columns) and not has_stand_in(record.columns):
+            assert self.context.database is not None
+            with self.context.database.writing() as connection:
+                self._hide_earlier_names(connection, [assessment])
+            refreshed = refreshed or record
         return refreshed and without_values(refreshed, self.context.hidden_names)
 
     def _reused(self, assessment: Assessment) -> None:

@@ -164,13 +164,16 @@ def test_a_build_cleans_what_was_stored_before_a_value_was_known(tmp_path, warm_
     warehouse.execute("create table people as select 1 as id, 2 as total_acmezqx2")
     files = {
         "models/copied.sql": "{{ config(materialized='table') }} select * from main.people",
+        "models/alone.sql": "select 1 as n_{{ 'acme' }}{{ 'zq' ~ 'x2' }}",
         "models/above.sql": "select * from {{ ref('copied') }}",
     }
     engine = Engine(write_project(tmp_path, warehouse, files), dbt=warm_dbt.program)
     build(engine, vars={})
     assert "state.db" in leaks(kept(tmp_path))
-    build(engine)
+    (tmp_path / "target/ods-parse.jsonl").chmod(0o644)
+    assert build(engine).built == {"copied", "above"}
     assert leaks(kept(tmp_path)) == {}
+    assert mode(tmp_path / "target/ods-parse.jsonl") == 0o600
     assert engine.doctor().problems == []
     assert len(engine.history().snapshots) == 2
 

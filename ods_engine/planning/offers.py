@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from ods_engine.digests import digest
+from ods_engine.digests import digest, has_stand_in
 from ods_engine.planning.records import Consumed, Flow, NodeRecord, Parts, Step, Use, Version
 from ods_engine.planning.world import World, is_relation
 from ods_engine.sql.columns.dialects import rules_for
@@ -88,6 +88,9 @@ class Offers:
 
     def listing(self, columns: Iterable[tuple[str, str]]) -> Listing | None:
         listed = [(self._rules.fold(name, quoted=True), (name, type_)) for name, type_ in columns]
+        # SQL uses a hidden column's real name, so its table counts only as a whole.
+        if has_stand_in(pair for _, pair in listed):
+            return None
         return dict(listed) if listed and len(dict(listed)) == len(listed) else None
 
     def consume(self, names: Mapping[str, TableName], flow: Flow | None) -> dict[str, Consumed]:

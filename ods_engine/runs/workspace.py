@@ -74,7 +74,9 @@ class Workspace:
             self.records.load_only(all_record_keys(project))
         budget = settings.option("state.scan_budget_rows", DEFAULT_SCAN_BUDGET_ROWS)
         hashes = settings.option("state.early_cutoff")
-        self.observer = Observer(self.world, connection, self.key, budget, context.warn, hashes)
+        self.observer = Observer(
+            self.world, connection, self.key, budget, context.warn, hashes, context.hidden_names
+        )
         self.others = OtherTargets(self.world, self.records, self.observer, target.target)
         #: Only the gate can put a copy in a build's place.
         self.may_clone = False

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from ods_engine.digests import keyed_digest
+from ods_engine.hidden_names import HiddenNames
 from ods_engine.planning.world import FUNCTION, World
 from ods_engine.project.graph import Node
 from ods_engine.sql.names import TableName, relation_key
@@ -46,6 +47,7 @@ class Observer:
         budget: int,
         warn: Callable[[str], None],
         hashes_contents: bool | None = None,
+        hidden: HiddenNames | None = None,
     ) -> None:
         """`hashes_contents` None hashes built tables only where a scan is not billed."""
         self._world = world
@@ -53,7 +55,9 @@ class Observer:
         connection = without_lock_waits(connection, world.project.adapter)
         if isinstance(warehouse, Snowflake):
             connection = OnMetadataWarehouse(connection)
-        self._inquiry = Inquiry(world, connection, warehouse, partial(keyed_digest, key), warn)
+        self._inquiry = Inquiry(
+            world, connection, warehouse, partial(keyed_digest, key), warn, hidden
+        )
         self._tables = (
             Tables(self._inquiry, warehouse, budget, hashes_contents) if warehouse else None
         )

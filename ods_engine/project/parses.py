@@ -14,7 +14,7 @@ from ods_engine.errors import OdsError
 from ods_engine.project.graph import Project
 from ods_engine.project.manifest import project_from_manifest
 from ods_engine.version import __version__
-from ods_engine.whole_files import replace_file
+from ods_engine.whole_files import OWNER_ONLY, replace_file, restrict_to_owner
 
 FILE_NAME = "ods-parse.jsonl"
 #: What a new target folder takes from an earlier one, to start warm.
@@ -35,6 +35,8 @@ class SavedParse:
 
     @classmethod
     def load(cls, target_dir: Path) -> "SavedParse | None":
+        # It is written only when the project changes, which can be long after an upgrade.
+        restrict_to_owner(target_dir / FILE_NAME)
         with suppress(OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
             with (target_dir / FILE_NAME).open("rb") as file:
                 head, manifest = json.loads(file.readline()), file.read()
@@ -60,15 +62,15 @@ class SavedParse:
         """Other commands expect a manifest, and one that is no older than the project's files."""
         manifest = target_dir / "manifest.json"
         if not manifest.exists():
-            save_cache(manifest, self.manifest)
+            save_cache(manifest, self.manifest, mode=0o666)
         with suppress(OSError):
             manifest.touch()
 
 
-def save_cache(path: Path, content: bytes) -> None:
-    """A failure is only logged."""
+def save_cache(path: Path, content: bytes, mode: int = OWNER_ONLY) -> None:
+    """Writes a file that only its owner can read, unless `mode` differs. A failure is logged."""
     try:
-        replace_file(path, content)
+        replace_file(path, content, mode=mode)
     except OSError as error:
         _log.info("couldn't save %s: %s", path.name, error.strerror)
 

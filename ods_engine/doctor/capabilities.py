@@ -5,14 +5,20 @@ from collections.abc import Iterator
 
 from ods_engine.doctor.verdicts import Verdict, fact, finding, ok, some
 from ods_engine.offline.desk import Desk
+from ods_engine.planning.advice import (
+    append_only_advice,
+    only_ods_writes_advice,
+    unverified_nodes,
+    unversioned_sources,
+)
 from ods_engine.planning.assessment import Assessment
-from ods_engine.planning.world import TIME, UNTRACKED, VOLATILE, is_relation
+from ods_engine.planning.world import TIME, UNTRACKED, USED_STAMP, VOLATILE, World, is_relation
 from ods_engine.project.graph import Project, is_loaded_by_plugin, loaded_at
 from ods_engine.results.plan import ReasonCode
+from ods_engine.warehouses.inquiry import NO_LOAD_TIME
 from ods_engine.warehouses.observer import WAREHOUSES
 
-_LOAD_TIME = "give it a loaded_at_field or loaded_at_query"
-_AS_LOGIC = "use `current_date`, or adopt `state:` configs, under which the clock counts as logic"
+_AS_LOGIC = "use `current_date`, or set the model's `evaluate_volatile_sql` state config to false"
 _PER_RUN = {"invocation_id", "thread_id", "random", "modules.datetime"}
 #: By a part of the reason that a node always runs.
 _ALWAYS = {
@@ -26,39 +32,54 @@ _ALWAYS = {
 }
 
 
-def relation_existence(project: Project) -> Verdict:
+def relation_existence(world: World) -> Verdict:
+    project = world.project
     adapter = fact("adapter", project.adapter or "none", "manifest")
-    if project.adapter in WAREHOUSES:
+    nodes = unverified_nodes(world, project.buildable)
+    if not _has_signals(project) and not world.observations:
+        nodes = [n for n in project.buildable if not world.declared.has_no_other_writer(n)]
+    if not nodes:
         return ok("before a reuse, ODS checks that the relation is the one that it built", adapter)
     return finding(
         "ODS-W0602",
-        "on this adapter ODS sees that a relation exists, but can't tell whether it was replaced",
-        "docs/warehouses.md says what that means for reuse",
+        f"{len(nodes)} of the relations could be changed without ODS noticing, so they build",
+        only_ods_writes_advice(world, nodes),
         adapter,
     )
 
 
-def relation_versions(project: Project) -> Verdict:
+def relation_versions(world: World) -> Verdict:
+    project = world.project
     adapter = fact("adapter", project.adapter or "none", "manifest")
     sources, warehouse = project.of_kind("source"), WAREHOUSES.get(project.adapter)
     if not sources:
         return ok("the project has no sources", adapter)
-    # Redshift and the adapters without a file of their own offer no version of a table.
-    if warehouse is not None and project.adapter != "redshift":
-        how = "the warehouse's metadata" if warehouse.bills_scans else "a scan of their rows"
+    how = (
+        "the warehouse's metadata"
+        if warehouse and warehouse.bills_scans
+        else "a scan of their rows"
+    )
+    lacking = unversioned_sources(world, project.nodes.values())
+    if not _has_signals(project):
+        how = "their load times"
+        lacking = [s for s in sources if not (world.declared.is_append_only(s) and loaded_at(s))]
+    if not lacking:
         return ok(f"sources' versions come from {how}; --connect tries each", adapter)
-    bare = [project.label(source) for source in sources if loaded_at(source) is None]
-    if not bare:
-        return ok("sources' versions come from their load times", adapter)
+    bare = [project.label(source) for source in lacking if loaded_at(source) is None]
     return finding(
         "ODS-W0601",
-        f"this adapter has no table versions, and {len(bare)} of {len(sources)} sources have no "
-        "load time, so the tables that read them build on every run",
-        "give each a loaded_at_field or loaded_at_query",
+        f"{len(lacking)} of {len(sources)} sources have no version, so the tables that read them "
+        "build on every run",
+        append_only_advice(world, lacking),
         adapter,
         fact("missing_capability", "relation_versions"),
-        fact("sources_without_loaded_at_field", some(bare)),
+        *([fact("sources_without_loaded_at_field", some(bare))] if bare else []),
     )
+
+
+def _has_signals(project: Project) -> bool:
+    """Redshift and the adapters without a file of their own offer no version of a table."""
+    return project.adapter in WAREHOUSES and project.adapter != "redshift"
 
 
 def reuse(desk: Desk) -> Verdict:
@@ -104,7 +125,14 @@ def _causes(desk: Desk, assessment: Assessment) -> Iterator[tuple[str, str]]:
         yield f"ODS can't honour {', '.join(facts.policy.unknown)}", "correct that config"
     leniency = code.fingerprint.leniency
     if not leniency.rendering:
-        if desk.planner.fingerprinter.reads_start_time(node) and not leniency.start_time:
+        is_stamp = record and record.analysis.query and record.analysis.query.stamps
+        reads_it = desk.planner.fingerprinter.reads_start_time(node) and not leniency.start_time
+        if (
+            reads_it
+            and record
+            and ReasonCode.CODE_CHANGED in {r.code for r in record.reasons}
+            and not is_stamp
+        ):
             yield "its code reads run_started_at", 'set state.run_started_at = "logic"'
         if code.run_time in _PER_RUN:
             why = f"its code reads {code.run_time}, so its SQL can differ on each run"
@@ -119,6 +147,14 @@ def _causes(desk: Desk, assessment: Assessment) -> Iterator[tuple[str, str]]:
     if UNTRACKED in inputs:
         why = f"ODS can't follow what it reads: {inputs[UNTRACKED].why}"
         yield why, "write that part in plain SQL over refs and sources"
+    if USED_STAMP in facts.inputs:
+        yield str(facts.inputs[USED_STAMP].why), "let its readers only pass that column on"
+    if (
+        probed
+        and probed.may_change_again
+        and ReasonCode.MAY_CHANGE_AGAIN in {r.code for r in probed.reasons}
+    ):
+        yield "each run has changed it, or what its hooks write", "make a second run change nothing"
     if facts.needs_only_shapes:
         return
     if TIME in inputs and not node.is_test:
@@ -130,8 +166,8 @@ def _causes(desk: Desk, assessment: Assessment) -> Iterator[tuple[str, str]]:
             continue
         owner = desk.project.by_key.get(key)
         if owner is None:
-            yield f"{key} has no data version", "declare it as a source with a loaded_at_field"
+            yield f"{key} has no data version", f"make it a source; {NO_LOAD_TIME}"
         elif owner.kind == "source":
-            why = str(version.why).removesuffix(f"; {_LOAD_TIME}")
-            fix = "load it outside dbt" if is_loaded_by_plugin(owner) else _LOAD_TIME
+            why = str(version.why).removesuffix(f"; {NO_LOAD_TIME}")
+            fix = "load it outside dbt" if is_loaded_by_plugin(owner) else NO_LOAD_TIME
             yield f"{desk.project.label(owner)} has no data version: {why}", fix

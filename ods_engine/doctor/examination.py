@@ -16,8 +16,10 @@ from ods_engine.doctor.verdicts import Verdict, fact, finding, from_error
 from ods_engine.doctor.visit import Visit
 from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.offline.desk import Desk, artifact_project
+from ods_engine.planning.world import World
 from ods_engine.project.graph import Project
 from ods_engine.results.doctor import Checkup, CheckupReport, CheckupScope, CheckupStatus
+from ods_engine.runs.fingerprinting import declarations
 from ods_engine.settings import Settings, resolve_settings
 from ods_engine.store.database import Database
 from ods_engine.store.tables import SCHEMA_VERSION
@@ -57,6 +59,14 @@ class Patient:
     @cached_property
     def visit(self) -> Visit:
         return Visit(self.settings, self.dbt, self.vars, self.stack)
+
+    @cached_property
+    def world(self) -> World:
+        """What the last run saw, or only the declarations if the store can't be read."""
+        try:
+            return self.desk.world
+        except OdsError:
+            return World(self.project, {}, checked=False, declared=declarations(self.settings))
 
     @cached_property
     def desk(self) -> Desk:
@@ -110,10 +120,10 @@ CHECKS = [
     Check(_STORE, lambda p: services.database(p.settings), (_SETTINGS,), "sqlite", required=True),
     Check(
         "capabilities.relation_existence",
-        lambda p: capabilities.relation_existence(p.project),
+        lambda p: capabilities.relation_existence(p.world),
         (_MANIFEST,),
     ),
-    Check(_VERSIONS[0], lambda p: capabilities.relation_versions(p.project), (_MANIFEST,)),
+    Check(_VERSIONS[0], lambda p: capabilities.relation_versions(p.world), (_MANIFEST,)),
     Check("capabilities.reuse", lambda p: capabilities.reuse(p.desk), (_MANIFEST, _STORE)),
     Check(
         "openlineage.setup", lambda p: services.openlineage(p.settings), (_SETTINGS,), "openlineage"

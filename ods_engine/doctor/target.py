@@ -11,7 +11,10 @@ from ods_engine.sql.names import relation_key
 from ods_engine.warehouses.observer import DEFAULT_SCAN_BUDGET_ROWS
 from ods_engine.warehouses.probes import Failure
 
-_LOAD_TIME = "give each a loaded_at_field or loaded_at_query, or its readers build on every run"
+_LOAD_TIME = (
+    "their readers build on every run; where rows are only added, give the source a "
+    "loaded_at_field and list it in state.append_only_sources"
+)
 
 
 def identity(settings: Settings, visit: Visit) -> Verdict:

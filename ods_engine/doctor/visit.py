@@ -16,6 +16,7 @@ from ods_engine.options import RunOptions
 from ods_engine.planning.world import World
 from ods_engine.project.graph import Project
 from ods_engine.runs.context import RunContext
+from ods_engine.runs.fingerprinting import declarations
 from ods_engine.settings import Settings
 from ods_engine.sql.names import TableName
 from ods_engine.warehouses.observer import Observer
@@ -74,7 +75,8 @@ class Visit:
             context.check_store()
             context.enter_target(self._connection, alone=False)
             self._has_entered = True
-        world, problems = World(project, {}, checked=True), list[str]()
+        world = World(project, {}, checked=True, declared=declarations(self._context.settings))
+        problems = list[str]()
         key = secrets.token_bytes(32)
         Observer(world, self._connection, key, budget, problems.append).open(names, ())
         return world, problems

@@ -169,7 +169,7 @@ class Fingerprinter:
         queried = standing.queried
         if rendering.queries is not None:
             queried = queried_columns(rendering.queries, dialect)
-        elif rendering.sql is not None and record is None and "statement" in body_reach.roots:
+        elif rendering.sql is not None and "statement" in body_reach.roots:
             queried = (ANY_COLUMN,)
         analysis = Analysis(
             query=query,

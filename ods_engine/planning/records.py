@@ -101,7 +101,7 @@ class Analysis(Stored):
     hooks: tuple[Statement, ...] | None = None
     #: What its last build sent besides its query and its hooks, where that bears on the result.
     sent: tuple[Statement, ...] = ()
-    #: The lower-case columns that its Jinja queried while it rendered; `*` stands for any.
+    #: Short digests of the columns that its Jinja queried while it rendered; `*` is any.
     queried: tuple[str, ...] = ()
 
     @property

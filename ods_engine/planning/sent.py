@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
+from ods_engine.digests import digest
 from ods_engine.planning.observations import Session
 from ods_engine.planning.renderings import Rendering
 from ods_engine.planning.templates import strings_in
@@ -145,7 +146,7 @@ def untracked(why: str) -> Statement:
 
 
 def queried_columns(queries: Sequence[str], dialect: str) -> tuple[str, ...]:
-    """The lower-case names of the columns that these queries may read from tables."""
+    """The `column_key` of each column that these queries may read from tables."""
     names = set()
     for sql in queries:
         try:
@@ -157,4 +158,9 @@ def queried_columns(queries: Sequence[str], dialect: str) -> tuple[str, ...]:
                 names |= (
                     set() if isinstance(node.parent, exp.Count) and node.is_star else {node.name}
                 )
-    return tuple(sorted(name.lower() for name in names))
+    return tuple(sorted({name if name == ANY_COLUMN else column_key(name) for name in names}))
+
+
+def column_key(name: str) -> str:
+    """Stands for a column's name, which can hold a var. Two names may share one."""
+    return digest(name.lower())[:6]

@@ -18,7 +18,7 @@ from ods_engine.planning.offers import Offers
 from ods_engine.planning.reading import is_fully_read, node_flow
 from ods_engine.planning.records import Flow, NodeRecord
 from ods_engine.planning.renderings import Rendering
-from ods_engine.planning.sent import ANY_COLUMN, SQL_CONFIGS
+from ods_engine.planning.sent import ANY_COLUMN, SQL_CONFIGS, column_key
 from ods_engine.planning.templates import strings_in
 from ods_engine.planning.world import Versions, is_relation
 from ods_engine.project.graph import Node
@@ -35,9 +35,9 @@ class _Reader:
     flow: Flow | None = None
     #: The keys of the relations that it may do anything with.
     unexplained: Collection[str] = ()
-    #: Lower-case names: input columns that its Jinja queries, and columns of its own that its
-    #: materialization compares.
+    #: As in `Analysis`.
     queried: Collection[str] = ()
+    #: The lower-case columns of its own that its materialization compares.
     compared: Collection[str] = ()
 
 
@@ -101,7 +101,7 @@ class StampReaders:
 
     def _copies(self, node: Node, reader: _Reader, key: str, column: str) -> list[str] | None:
         """The reader's columns that hold an input column. None if it does more with it."""
-        if key in reader.unexplained or {column, ANY_COLUMN} & {*reader.queried}:
+        if key in reader.unexplained or {column_key(column), ANY_COLUMN} & {*reader.queried}:
             return None
         if reader.flow is None or (use := reader.flow.uses.get(key)) is None:
             return []

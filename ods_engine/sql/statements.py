@@ -120,7 +120,7 @@ def read_statement(
 
 
 def _fits_another(words: str, own: TableName) -> bool:
-    spellings = tuple(f"{' . '.join(own[-parts:]).lower()} " for parts in (1, 2, 3))
+    spellings = [f"{' . '.join(own[-parts:]).lower()} " for parts in (1, 2, 3)]
     targets = [f"{words[found.end() :]} " for found in _BEFORE_TARGET.finditer(words)]
     return bool(targets) and not any(
         _NO_RELATION.match(target)

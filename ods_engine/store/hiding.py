@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from ods_engine.hidden_names import HiddenNames
 from ods_engine.planning.records import NodeRecord
+from ods_engine.planning.sent import ANY_COLUMN
 from ods_engine.store import tables
 
 #: The parts of a record that only add precision, and so can be left out.
@@ -23,7 +24,12 @@ def without_values(record: NodeRecord, names: HiddenNames) -> NodeRecord:
     if not stand_ins_for(record, names):
         return record
     consumed = {key: replace(each, parts=None) for key, each in record.consumed.items()}
-    update = {"columns": names.columns(record.columns), "consumed": consumed}
+    update = {"columns": names.columns(record.columns), "consumed": consumed, "stamps": {}}
+    if query := record.analysis.query:
+        query = query.model_copy(update={"stamps": tuple(map(names.name, query.stamps))})
+        update["analysis"] = record.analysis.model_copy(update={"query": query})
+    if record.fixed_point and record.fixed_point.compared:
+        update["fixed_point"] = replace(record.fixed_point, compared=(ANY_COLUMN,))
     return record.model_copy(update=update | dict.fromkeys(("flow", "parts", "derived")))
 
 
@@ -51,6 +57,7 @@ def rewrite_history(connection: sa.Connection, stand_ins: Mapping[str, str]) -> 
 
 def _column_names(record: NodeRecord) -> Iterator[str]:
     yield from (name for name, _ in record.columns)
+    yield from record.analysis.query.stamps if record.analysis.query else ()
     for parts in (record.parts, record.derived, *(each.parts for each in record.consumed.values())):
         yield from parts.columns if parts else ()
     if record.flow:

@@ -22,20 +22,25 @@ _WORD_SIZED = re.compile(
 )
 _NESTED = re.compile(r"\[|\b(STRUCT|MAP|UNION)\b")
 _VARIANT = "no hash shows the types of the values in its VARIANT column"
+#: The version comes last, since only DuckDB 2 has triggers.
+_SESSION = """
+    select current_date::varchar, current_setting('TimeZone')::varchar, current_database(),
+        current_schema(), current_setting('search_path')::varchar, (
+            select list([name, value] order by name)::varchar from duckdb_settings()
+            where name in ('default_collation', 'default_null_order', 'default_order',
+                'ieee_floating_point_ops', 'integer_division', 'old_implicit_casting')
+        ), (select to_json(list(lower(database_name)))::varchar from duckdb_databases()),
+        floor(epoch(now()))::bigint::varchar, version()"""
 
 
 class DuckDB(Warehouse):
     dialect = "duckdb"
     bills_scans = False
     lists_grants = True
-    session_probe = probes.query("""
-        select current_date::varchar, current_setting('TimeZone')::varchar, current_database(),
-            current_schema(), current_setting('search_path')::varchar, (
-                select list([name, value] order by name)::varchar from duckdb_settings()
-                where name in ('default_collation', 'default_null_order', 'default_order',
-                    'ieee_floating_point_ops', 'integer_division', 'old_implicit_casting')
-            ), (select to_json(list(lower(database_name)))::varchar from duckdb_databases()),
-            floor(epoch(now()))::bigint::varchar""")
+    session_probe = probes.collecting(
+        probes.fetch(_SESSION),
+        probes.fetch("select lower(table_name) from duckdb_triggers()", when="rows[0][-1] >= 'v2'"),
+    )
     # The catalog has no default arguments. The error for a wrong call lists them.
     functions_probe = probes.query("""
         with functions as materialized (
@@ -59,7 +64,7 @@ class DuckDB(Warehouse):
 
     def read_session(self, rows: Sequence[Row]) -> Session:
         cells = (cell or "" for cell in rows[0])
-        date, timezone, database, schema, path, settings, attached, epoch = cells
+        date, timezone, database, schema, path, settings, attached, epoch, _ = cells
         database = database.lower()
         entries = [schema, "main", *filter(None, path.replace('"', "").split(","))]
         places = [(database, *entry.strip().lower().split("."))[-2:] for entry in entries]
@@ -67,6 +72,7 @@ class DuckDB(Warehouse):
             date=date,
             timezone=timezone,
             epoch=int(epoch),
+            triggered_tables=tuple(str(table) for (table,) in rows[1:]),
             settings=digest(settings),
             database=database,
             databases=tuple(json.loads(attached)),

@@ -11,7 +11,7 @@ from ods_engine.sql.names import TableName, relation_key
 from ods_engine.warehouses.base import CatalogEntry, Warehouse
 from ods_engine.warehouses.probes import Answer, Connection, Failure, Row
 
-NO_LOAD_TIME = "give it a loaded_at_field or loaded_at_query"
+NO_LOAD_TIME = "if rows are only added to it, declare it append-only and give it a loaded_at_field"
 
 
 @dataclass

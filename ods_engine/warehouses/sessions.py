@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ods_engine.planning.observations import Function, Session
-from ods_engine.sql.clock import Clock
-from ods_engine.sql.reads import Reads, merge_reads
+from ods_engine.sql.reads import merge_reads
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.base import Warehouse
 from ods_engine.warehouses.inquiry import Inquiry
@@ -41,12 +40,7 @@ def _functions(
     return {
         name: Function(
             definition=inquiry.digest(sorted(each.definition for each in group)),
-            reads=_as_called(merge_reads(each.reads for each in group)),
+            reads=merge_reads(each.reads for each in group),
         )
         for name, group in overloads.items()
     }
-
-
-def _as_called(reads: Reads) -> Reads:
-    """A time that a function returns is no stamp: its caller may pick rows by it."""
-    return reads.model_copy(update={"clock": Clock.ROWS}) if reads.clock is Clock.STAMP else reads

@@ -1,9 +1,11 @@
 """A planner over a manifest written as data, for tests that need neither dbt nor a warehouse."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from ods_engine.planning.assessment import record_key
 from ods_engine.planning.fingerprints import CompileContext, Fingerprinter
+from ods_engine.planning.fixed_points import claim_for
 from ods_engine.planning.forecast import forecast
 from ods_engine.planning.observations import Observation, Session
 from ods_engine.planning.planner import Planner, Request
@@ -92,9 +94,14 @@ class Bench:
         self.runs += 1
         project = project_from_manifest(manifest(self.nodes))
         session = Session(
-            date=self.date, database="db", search_path=(("db", "main"), ("db", "other"))
+            date=self.date,
+            timezone="UTC",
+            epoch=int(self.now.timestamp()),
+            database="db",
+            search_path=(("db", "main"), ("db", "other")),
         )
         world = World(project, self.records, True, session, self.seen)
+        world.lists_grants = step.get("lists_grants", True)
         request = Request(
             full_refresh=step.get("full_refresh", False),
             by_column=step.get("precision") != "model",
@@ -118,8 +125,11 @@ class Bench:
         self.pruned = {project.nodes[each].name for each in out_of_reach(planner, foreseen)}
         decided = {}
         for node in nodes:
+            is_there = node.key in self.seen and self.seen[node.key].exists
+            adds = node.has_branches and is_there and not request.full_refresh
+            branch = "incremental" if adds else "full"
             rendering = Rendering(
-                node.code, "full", node.code if node.has_branches else None, tuple(node.hooks)
+                node.code, branch, node.code if node.has_branches else None, tuple(node.hooks)
             )
             decided[node.name] = assessment = planner.assess(node, rendering)
             if assessment.builds:
@@ -140,6 +150,8 @@ class Bench:
                 )
             self.seen[node.key] = seen
         check = CheckResult(status="pass") if node.is_test else None
+        if claim := claim_for(planner, assessment):
+            assessment = replace(assessment, proof=claim.proof)
         record = planner.recorder.built(assessment, run_id, seen, check=check)
         pending = planner.recorder.pending(assessment, run_id)
         self.records[record_key(planner.project, node)] = pending if is_killed else record

@@ -77,7 +77,7 @@ a parent that is made again in the same way leaves its readers alone:
 what can come out differently gets new versions:
   nodes:
     src: *src
-    chance: {parents: [src], sql: "select id, now() as r from db.main.src", columns: [id, r]}
+    chance: {parents: [src], sql: "select id, random() as r from db.main.src", columns: [id, r]}
     of_id: {parents: [chance], sql: select id from db.main.chance}
     of_r: {parents: [chance], sql: select r from db.main.chance, columns: [r]}
     some: {parents: [src], sql: select id from db.main.src limit 3}

@@ -12,21 +12,39 @@ lag tolerance delays data but not code:
     - {edit: {a: {sql: select 2}}, builds: {a: code_changed, b: upstream_code_changed}}
     - {minutes: 5000, builds: {}}
 
-one state config gives every model 45 minutes:
+a state config reaches no other node, and brings no tolerance of its own:
   nodes:
     src: {kind: source}
     other: {freshness: {build_after: {count: 1, period: day}}}
     a: {parents: [src]}
+    b: {parents: [src], state: {pre_clone: always}}
+  steps:
+    - {see: {src: {signal: "2"}}, builds: {a: new_upstream_data, b: new_upstream_data}}
+
+one line gives dbt State's defaults:
+  nodes:
+    src: {kind: source}
+    a:
+      parents: [src]
+      sql: select 1 where x < now()
+      state: {lag_tolerance: 45m, evaluate_volatile_sql: false}
   steps:
     - {minutes: 44, see: {src: {signal: "2"}}, builds: {}}
     - {builds: {a: new_upstream_data}}
+
+a tolerance also lets a second run wait:
+  nodes:
+    a: {materialized: incremental, state: {lag_tolerance: 1h}}
+  steps:
+    - {builds: {}, notes: {a: [within_lag_tolerance]}}
+    - {minutes: 60, builds: {a: may_change_again}}
 
 a change of columns or a full refresh ignores the tolerance:
   nodes:
     src: {kind: source}
     a: {parents: [src], materialized: incremental, state: {lag_tolerance: 1d}}
     b: {parents: [a]}
-    opted_out: {materialized: incremental, full_refresh: false}
+    opted_out: {materialized: incremental, unique_key: id, full_refresh: false}
   steps:
     - {full_refresh: true, builds: {a: full_refresh_requested, b: upstream_full_refresh}}
     - see: {src: {signal: "2", columns: [[id, text]]}}
@@ -60,14 +78,37 @@ unknown data builds, whatever the tolerance:
     - {see: {src: {signal: "1"}}, builds: {a: missing_data_evidence}}
     - builds: {}
 
-a load time is used only when there is no scan, and is named:
+a load time counts only for an append-only source with no scan, and is named:
   nodes:
-    src: {kind: source, loaded_at_field: at}
+    src: {kind: source, loaded_at_field: at, meta: {ods: {append_only: true}}}
+    a: {parents: [src]}
+    undeclared: {kind: source, loaded_at_field: at}
+    b: {parents: [undeclared]}
+  steps:
+    - see: {src: &unscanned {signal: null, loaded_at: "1"}, undeclared: *unscanned}
+      builds: {a: new_upstream_data, b: missing_data_evidence}
+    - {builds: {b: missing_data_evidence}, notes: {a: [unchanged, loaded_at_only]}}
+    - {see: {src: {loaded_rows: "9"}}, builds: {a: new_upstream_data, b: missing_data_evidence}}
+
+grants that can't be read are set again, unless only ODS writes:
+  nodes:
+    a: {grants: {select: [reader]}}
+    hooked: {post-hook: [{sql: grant select on db.main.hooked to reader}]}
+    declared: {grants: {select: [reader]}, meta: {ods: {only_ods_writes: true}}}
+    plain: {}
+  steps:
+    - builds: {}
+    - {lists_grants: false, builds: {a: relation_unverified, hooked: relation_unverified}}
+
+rows that came and went between two scans count as new data:
+  nodes:
+    src: {kind: source}
     a: {parents: [src]}
   steps:
-    - {see: {src: {signal: null, loaded_at: "1"}}, builds: {a: new_upstream_data}}
-    - {builds: {}, notes: {a: [unchanged, loaded_at_only]}}
-    - {see: {src: {loaded_rows: "9"}}, builds: {a: new_upstream_data}}
+    - {see: {src: {signal: "2", row_counters: [5, 0]}}, builds: {a: new_upstream_data}}
+    - {see: {src: {row_counters: [6, 0]}}, builds: {}}
+    - {see: {src: {row_counters: [7, 1]}}, builds: {a: new_upstream_data}}
+    - builds: {}
 
 a node is compared with what it consumed itself:
   nodes:
@@ -114,17 +155,34 @@ the clock:
     - {time_is_logic: true, builds: {}, notes: {filtered: [unchanged, volatile_as_logic]}}
     - {time_is_logic: true, date: "2026-01-03", builds: {dated: clock, stamped: clock, filtered: clock, reader: clock}}
 
-with state configs the clock is logic, except in tests:
+the clock is logic only for a model that says so:
   nodes:
-    a: {sql: select 1 where x < now(), state: {lag_tolerance: 0s}}
+    a: {sql: select 1 where x < now(), state: {evaluate_volatile_sql: false}}
+    b: {sql: select 1 where x < now(), state: {lag_tolerance: 0s}}
     recent: {kind: test, parents: [a], sql: select 1 where x < now()}
   steps:
-    - {date: "2026-01-02", builds: {recent: clock}, notes: {a: [unchanged, volatile_as_logic]}}
+    - date: "2026-01-02"
+      builds: {b: clock, recent: clock}
+      notes: {a: [unchanged, volatile_as_logic]}
+
+the date is that of the zone in which it is read:
+  nodes:
+    tokyo: {sql: "select cast(now() at time zone 'Asia/Tokyo' as date) as day"}
+    hooked: {sql: select current_date as day, pre-hook: [{sql: "set timezone = 'America/Lima'"}]}
+    shifted:
+      sql: select cast(cast(now() as timestamp) at time zone 'Asia/Tokyo' at time zone 'UTC' as date) as day
+  steps:
+    - {minutes: 299, builds: {}}
+    - {builds: {hooked: clock}}
+    - {minutes: 240, builds: {shifted: clock}}
+    - {minutes: 359, builds: {}}
+    - {builds: {tokyo: clock}}
 
 a microbatch model's window is an input:
   nodes:
-    a: {materialized: incremental, incremental_strategy: microbatch, batch_size: day}
+    a: {materialized: incremental, incremental_strategy: microbatch, batch_size: day, contents: same}
   steps:
+    - {builds: {a: may_change_again}}
     - {minutes: 600, builds: {}}
     - {minutes: 900, builds: {a: clock}}
 
@@ -141,12 +199,15 @@ a table named by hand may come later in the graph:
 hooks:
   nodes:
     src: {kind: source}
-    copies: {pre-hook: [{sql: "insert into history select * from db.main.src"}]}
+    copies: {contents: same, pre-hook: [{sql: "insert into history select * from db.main.src"}]}
     logs: {post-hook: [{sql: "insert into audit select now()"}]}
     reads: {post-hook: [{sql: "delete from db.main.reads using db.main.src"}]}
     calls: {post-hook: [{sql: "call tidy()"}]}
-    loads: {post-hook: [{sql: "insert into db.main.src select 1"}]}
+    loads: {contents: same, post-hook: [{sql: "insert into db.main.src select 1"}]}
   steps:
+    # What writes to another table runs until a run is seen to change nothing.
+    - see: {history: {kind: table, signal: "1"}}
+      builds: {calls: unknown_input, copies: unknown_input, loads: may_change_again}
     - builds: {calls: unknown_input}
     - see: {src: {signal: "2"}}
       builds: {calls: unknown_input, copies: new_upstream_data, reads: new_upstream_data, loads: new_upstream_data}
@@ -170,7 +231,7 @@ cosmetic config changes nothing:
 
 a log that another model reads is no longer just a log:
   nodes:
-    writer: {post-hook: [{sql: "insert into db.main.audit values (1)"}]}
+    writer: {post-hook: [{sql: "insert into db.main.audit values (now())"}]}
     reader: {sql: select * from db.main.audit}
   steps:
     - {see: {audit: {kind: table, signal: "1"}}, builds: {writer: unknown_input, reader: missing_data_evidence}}

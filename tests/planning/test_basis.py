@@ -110,7 +110,7 @@ def test_a_recorded_analysis_serves_only_the_code_that_it_was_made_from(edit, co
     project = project_from_manifest(manifest(bench.nodes))
     node = project.nodes["model.demo.a"]
     code = fingerprinter(project, **context).describe(node, None, bench.records[node.key])
-    assert {part for part, reads in code.analysis if reads is not None} == standing
+    assert {p for p in ("query", "hooks") if getattr(code.analysis, p) is not None} == standing
 
 
 def test_the_order_of_a_vars_keys_counts():

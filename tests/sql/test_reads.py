@@ -84,6 +84,31 @@ def test_hook_statements(sql, expected):
     assert [(s.appends_to, list(s.reads.tables), bool(s.reads.unknown)) for s in found] == expected
 
 
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ('grant select on "db"."s"."own" to r; comment on column s.own.a is \'x\'', []),
+        ("grant usage on schema s to r; alter table own owner to r; set work_mem = '1GB'", []),
+        ("create index on s.own (a); create unique index concurrently on own (a)", []),
+        ("create index if not exists ix on s.own (a)", ["takes_a_name"]),
+        ("alter table s.own add constraint pk primary key (a)", ["takes_a_name"]),
+        ("grant select on s.other to r", ["unknown"]),
+        ("grant select on s.own, s.other to r", ["unknown"]),
+        ("grant select on all tables in schema s to r", ["unknown"]),
+        ("set local time zone 'Asia/Tokyo'", ["Asia/Tokyo"]),
+        ("set time zone interval '5' hour", ["?"]),
+        ("insert into log values ('own', now())", ["is_log"]),
+        ("insert into log select 'own', count(*) from s.own", ["writes"]),
+    ],
+)
+def test_what_a_hook_means_for_its_own_relation(sql, expected):
+    def meaning(statement):
+        flags = [name for name in ("takes_a_name", "is_log", "writes") if getattr(statement, name)]
+        return "unknown" if statement.reads.unknown else statement.zone or flags[0]
+
+    assert list(map(meaning, hook_statements(sql, "postgres", ("db", "s", "own")))) == expected
+
+
 def test_bigquery_tables_keep_their_case_and_qualified_calls_are_named():
     reads = query_reads("select Tools.Tidy(a) from `p`.`Raw`.`Orders`, p.Raw.orders", "bigquery")
     assert reads.tables == (("p", "Raw", "Orders"), ("p", "Raw", "orders"))

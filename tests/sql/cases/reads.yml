@@ -45,9 +45,22 @@
 - {sql: "select 1 where d > cast(now() + cast(1 as bigint) * interval 1 year as date)", dialect: duckdb, clock: DATE}
 - {sql: "select 1 where d > date_trunc('year', now())", dialect: duckdb, clock: DATE}
 - {sql: "select 1 where d > date_trunc('hour', now())", dialect: postgres, clock: ROWS}
-- {sql: "select (now() at time zone 'utc')::date", dialect: postgres, clock: STAMP}
+- {sql: "select (now() at time zone 'utc')::date", dialect: postgres, clock: DATE}
 - {sql: "select 'now'::timestamp as at", dialect: postgres, clock: STAMP}
-- {sql: "select now() as at, 1 as x order by 2", clock: STAMP}
+- {sql: "select now() as at, 1 as x order by x", clock: STAMP}
+- {sql: "select distinct x, cast(now() as varchar) as at from t group by x, at", tables: [t], clock: STAMP}
+- {sql: "with a as (select now() at time zone 'utc' as at) select * from a union select now()", clock: STAMP}
+- {sql: "select case when due < now() then 'overdue' end as status", clock: ROWS}
+- {sql: "select now() - interval 1 hour as since", clock: ROWS}
+- {sql: "select date_trunc('hour', now()) as hour", clock: ROWS}
+- {sql: "select cast(now() as varchar(13)) as hour", dialect: postgres, clock: ROWS}
+- {sql: "with a as (select now() as at) select hour(at) as h from a", clock: ROWS}
+- {sql: "with a as (select now() as at) select to_json(a) as j from a", clock: ROWS}
+- {sql: "with a as (select x as y union all select now()) select 1 from a where y > z", clock: ROWS}
+- {sql: "select now() as at except select x", clock: ROWS}
+- {sql: "select current_date('Asia/Tokyo') as d", dialect: bigquery, clock: DATE}
+- {sql: "select convert_timezone('Asia/Tokyo', current_timestamp())::date as d", dialect: snowflake, clock: DATE}
+- {sql: "select (now() at time zone z)::date as d", dialect: postgres, clock: ROWS}
 - {sql: "select getdate() as at", dialect: redshift, clock: STAMP}
 - {sql: "select sysdate() as at", dialect: snowflake, clock: STAMP}
 - {sql: "select 1 where x < localtimestamp", clock: ROWS}

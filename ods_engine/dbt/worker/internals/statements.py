@@ -39,8 +39,9 @@ class StatementLog:
     """What one node sent while it compiled, or while it ran."""
 
     def __init__(self, adapter_type: str, query: str | None = None) -> None:
+        """`query` is the compiled code of a node that runs; None while it compiles."""
         self._dbt_packages = {"dbt", f"dbt_{adapter_type}", _ADAPTER_PACKAGES.get(adapter_type)}
-        self._query = (query or "").strip()
+        self._is_compiling, self._query = query is None, (query or "").strip()
         self._statements: dict[tuple[str, bool], str] = {}
         self._macros: set[str] = set()
         self._lookups: set[str] = set()
@@ -64,8 +65,11 @@ class StatementLog:
 
     def note_statement(self, sql: str, has_bindings: bool) -> None:
         senders = [macro for macro in _thread.macros if macro.name not in _SENDERS]
-        is_own = not senders or senders[-1].name == "run_hooks"
-        is_own = is_own or senders[-1].package_name not in self._dbt_packages
+        # With no macro, the sender is the node's own template, or else the adapter itself.
+        is_own = self._is_compiling
+        if senders:
+            is_own = senders[-1].package_name not in self._dbt_packages
+            is_own |= senders[-1].name == "run_hooks"
         if self._query:
             sql = sql.replace(self._query, QUERY)
         if has_bindings:

@@ -117,7 +117,8 @@ class Task(Probing):
         task, nodes = self._task, self._task.manifest.nodes
         originals, pending = {}, [node_id]
         while pending:
-            node = originals[pending[-1]] = nodes[pending.pop()]
+            node = nodes[pending.pop()]
+            originals[node.unique_id] = node
             parents = (nodes.get(parent) for parent in node.depends_on.nodes)
             pending += [
                 parent.unique_id

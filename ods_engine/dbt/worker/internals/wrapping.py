@@ -106,7 +106,7 @@ def install(gate: Any) -> None:
         node = Node(runner, manifest)
 
         def execute() -> Any:
-            query = getattr(compiled, "compiled_code", None)
+            query = getattr(compiled, "compiled_code", None) or ""
             log = gate.logs[node.id] = StatementLog(runner.adapter.type(), query)
             with logging_to(log):
                 return run(runner, compiled, manifest)

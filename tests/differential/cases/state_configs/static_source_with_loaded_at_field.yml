@@ -3,6 +3,7 @@ sources:
   - name: field_src
     config:
       loaded_at_field: loaded_at
+      meta: {ods: {append_only: true}}
 first:
   sql: |
     create table raw.field_src as

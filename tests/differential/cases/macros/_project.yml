@@ -1,0 +1,12 @@
+# A project's macros take part in every materialization, so these cases have a project of their own.
+settings:
+  models:
+    +materialized: table
+
+steps:
+  - name: first
+  - name: again
+  - name: idle
+    fallback: false
+  - name: load
+    exclude: [tag:left_out_once]

@@ -1,0 +1,34 @@
+# An incremental branch on the table `own`, after a run of the same branch, or of `full` if that is
+# given. `is` lists what holds of it; null says that it isn't understood.
+- {sql: select * from t, is: []}
+- {sql: select * from t where id > (select max(id) from own), is: [watermark, strict, passes]}
+- {sql: "select id from t where (select coalesce(max(id), 0) from db.main.own) < id", is: [watermark, strict, passes]}
+- {sql: select t.at as seen from t join u using (k) where t.at > (select max(seen) from own), is: [watermark, strict, passes]}
+- {sql: "with a as (select * from t where id > (select max(id) from own)) select a.id, u.x from a left join u using (k)", is: [watermark, strict, passes]}
+- {sql: select * from t where id >= (select max(id) from own), is: [watermark, passes]}
+- {sql: select * from t where at > (select max(at) from own) - interval 3 day, is: [watermark, passes]}
+- {sql: "select * from t where at > (select dateadd(day, -3, max(at)) from own)", dialect: snowflake, is: [watermark, passes]}
+- {sql: "select day, sum(n) as n from t where day >= (select max(day) from own) group by 1", is: [watermark, passes]}
+- {sql: select id - 1 as id from t where id > (select max(id) from own), is: [watermark, strict]}
+- {sql: select u.id from t join u using (k) where t.id > (select max(id) from own), is: [watermark, strict]}
+- {sql: select * replace (0 as id) from t where id > (select max(id) from own), is: [watermark, strict]}
+- {sql: select other as id from t where id > (select max(id) from own), is: [watermark, strict]}
+- {sql: select * from t where id > (select max(id) from own) limit 2, is: null}
+- {sql: (select * from t where id > (select max(id) from own)) limit 2, is: null}
+- {sql: select * from t where id > (select max(id) from own) and id < (select max(id) + 3 from own), is: null}
+- {sql: select * from t where id < (select max(id) from own), is: null}
+- {sql: select * from t where id > (select min(id) from own), is: null}
+- {sql: select * from t where id > (select 9 - max(id) from own), is: null}
+- {sql: select * from t where id > (select max(id) from own where k = 1), is: null}
+- {sql: select * from t where id > (select max(id) from own) or k = 1, is: null}
+- {sql: select * from t where id > (select max(id) from own) qualify row_number() over () = 1, is: null}
+- {sql: "select k, sum(n) as n, min(id) as id from t where id > (select max(id) from own) group by k", is: null}
+- {sql: "with a as (select * from t where id > (select max(id) from own)) select u.id from u left join a using (k)", is: null}
+- {sql: "with a as (select * from t where id > (select max(id) from own)) select * from a union all select * from u", is: null}
+- {sql: select * from t where id not in (select id from own), is: null}
+- {sql: select * from t where at > _dbt_max_partition, is: null}
+- {sql: select * from t where k = 1 and id > (select max(id) from own), full: select * from t where k = 1, is: [watermark, strict, passes]}
+- {sql: select * from t where 1 = 1 and day > current_date - 3, full: select * from t where 1 = 1, is: [narrowed]}
+- {sql: select * from live, full: select * from archive, is: null}
+- {sql: select * from t, full: select * from t where k = 1, is: null}
+- {sql: "select k, sum(n) as n from t where day > current_date group by k", full: "select k, sum(n) as n from t group by k", is: null}

@@ -191,12 +191,20 @@ class _Walk:
             is_beneath = inside is not None or current is not reads
             self._surroundings(current, is_beneath)
             names = [*declared, *(n for t in current.tables for n in self.world.resolve(t, inside))]
+            names += self._row_types(current, inside)
             if is_beneath and self.own in names:
                 self._untracked("a view or a function that it uses reads its own table")
             for name in names:
                 if beneath := self._relation(name):
                     pending.append((*beneath, name))
             pending += [((), body, inside) for body in self._functions(current)]
+
+    def _row_types(self, reads: Reads, home: TableName | None) -> list[TableName]:
+        """The tables that it names as types, as in `null::raw.orders`."""
+        world = self.world
+        unlisted = (t for t in reads.types if t[-1].lower() not in (world.session.functions or ()))
+        names = (name for type_ in unlisted for name in world.candidates(type_, home))
+        return [name for name in names if (seen := world.observe(name)) and seen.exists]
 
     def _relation(self, name: TableName) -> tuple[tuple[TableName, ...], Reads] | None:
         """Notes the relation's version. For a view, returns what lies beneath it."""

@@ -11,7 +11,7 @@ from ods_engine.results.base import Frozen
 from ods_engine.sql.calls import called_names
 from ods_engine.sql.clock import Clock, ZonePath, clock_use
 from ods_engine.sql.function_names import function_name, is_chance, reads_outside_state
-from ods_engine.sql.names import TableName, table_name
+from ods_engine.sql.names import TableName, parse_table_name, table_name
 from ods_engine.sql.parsing import UnreadableSqlError, parse_shared
 from ods_engine.sql.row_order import depends_on_row_order, sorts_rows
 
@@ -22,7 +22,9 @@ class Reads(Frozen):
     tables: tuple[TableName, ...] = ()
     #: Lower-case names that are called or cast to. The warehouse says which a user defined.
     functions: tuple[str, ...] = ()
-    #: Those called with a schema in front, as a user's own functions are.
+    #: On Postgres, the types that it casts to. Each table is a type too.
+    types: tuple[TableName, ...] = ()
+    #: Functions called with a schema in front, as a user's own functions are.
     qualified_calls: tuple[str, ...] = ()
     clock: Clock = Clock.NONE
     #: The lower-case names of the columns that hold the time as it is.
@@ -83,6 +85,7 @@ def merge_reads(parts: Iterable[Reads]) -> Reads:
     return Reads(
         tables=tuple(sorted({table for part in parts for table in part.tables})),
         functions=tuple(sorted({name for part in parts for name in part.functions})),
+        types=tuple(sorted({name for part in parts for name in part.types})),
         qualified_calls=tuple(sorted({name for part in parts for name in part.qualified_calls})),
         clock=max((part.clock for part in parts), default=Clock.NONE),
         stamps=tuple(sorted({name for part in parts for name in part.stamps})),
@@ -130,6 +133,7 @@ def tree_reads(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str) -> R
     return Reads(
         tables=tuple(sorted(tables)),
         functions=tuple(sorted(called_names(tree, tokens, dialect))),
+        types=_named_types(tree) if dialect == "postgres" else (),
         qualified_calls=tuple(sorted(qualified)),
         **clock_use(tree, dialect)._asdict(),
         random=any(map(is_chance, used)) or tree.find(exp.TableSample) is not None,
@@ -139,6 +143,12 @@ def tree_reads(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str) -> R
         sorts=sorts_rows(tree),
         unknown=unknown,
     )
+
+
+def _named_types(tree: exp.Expr) -> tuple[TableName, ...]:
+    kinds = filter(None, (type_.args.get("kind") for type_ in tree.find_all(exp.DataType)))
+    texts = (kind.sql("postgres") if isinstance(kind, exp.Expr) else str(kind) for kind in kinds)
+    return tuple(sorted({name for text in texts if (name := parse_table_name(text, "postgres"))}))
 
 
 def _row_sources(node: exp.Expr) -> list[exp.Expr]:

@@ -10,13 +10,13 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from importlib.metadata import version
 
-from tests.differential.observing import ENDINGS, FAILED, SKIPPED
+from tests.differential.observing import ENDINGS
 from tests.generated.checkout import Checkout, small_environment
-from tests.generated.histories import TARGETS, flags
+from tests.generated.histories import flags
 from tests.generated.observing import owner, read_outcomes
 
 #: Raise it when the twin observes something else, so that cached outcomes are dropped.
-FORMAT = 2
+FORMAT = 3
 
 
 def twin_outcomes(histories, folder, new_warehouse, kind, cache=None):
@@ -40,33 +40,14 @@ def _key(history, kind):
 
 def _play(checkout):
     played = {history.name: [] for history in checkout.histories}
-    #: By (history, target): the selection and endings of a clean build, with nothing changed since.
-    settled = {}
     for number, build in enumerate(checkout.builds):
-        excluded = checkout.advance(number)
-        idle = {}
-        for history in checkout.histories:
-            step = history.steps[number]
-            if step.changes_something or build.full_refresh:
-                for target in TARGETS:
-                    settled.pop((history.name, target), None)
-            left_out, endings = settled.pop((history.name, build.target), (None, None))
-            if left_out == step.excluded:
-                idle[history.name] = endings
-        endings = {}
-        if len(idle) < len(played):
-            options = flags(build, [*excluded, *idle])
-            endings = _dbt_process().submit(_build, checkout.root, options).result()
+        options = flags(build, checkout.advance(number))
+        endings = _dbt_process().submit(_build, checkout.root, options).result()
         outcomes = read_outcomes(checkout.warehouse)
         for name, status in endings.items():
             outcomes[owner(name)].endings[name] = ENDINGS[status]
-        for history in checkout.histories:
-            outcome = outcomes[history.name]
-            outcome.endings = idle.get(history.name, outcome.endings)
-            if not {FAILED, SKIPPED} & set(outcome.endings.values()):
-                left_out = history.steps[number].excluded
-                settled[history.name, build.target] = left_out, outcome.endings
-            played[history.name].append(outcome)
+        for name, so_far in played.items():
+            so_far.append(outcomes[name])
     return played
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tests.differential.starting import warm_dbt_running
 from tests.generated.comparing import Tally, projects
-from tests.generated.faults import FAULTS, planted
+from tests.generated.faults import FAULTS, HIDDEN_BY_HASHES, planted
 from tests.generated.observing import duckdb_in
 from tests.generated.ods import ods_outcomes
 from tests.generated.twin import twin_outcomes
@@ -66,7 +66,8 @@ def main():
                 if args.twin_only:
                     print(f"{span}: cached", flush=True)
                 for fault, tally in tallies.items():
-                    root, cutoff = folder / (fault or "ods"), not args.no_early_cutoff
+                    root = folder / (fault or "ods")
+                    cutoff = not args.no_early_cutoff and fault not in HIDDEN_BY_HASHES
                     warehouse = new_warehouse(root)
                     with planted(fault) if fault else nullcontext():
                         ours = ods_outcomes(histories, root, warehouse, dbt, early_cutoff=cutoff)

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from tests.generated.histories import TARGETS
+from tests.generated.schedules import TARGETS
 from tests.support.projects import PROJECT_NAME, write_files, write_project
 
 QUIET = {
@@ -12,6 +12,7 @@ QUIET = {
     "DBT_LOG_LEVEL_FILE": "none",
     "OPENLINEAGE_DISABLED": "true",
 }
+LOAD_TIME = {"config": {"loaded_at_field": "timestamp '2020-01-01' + id * interval '1 day'"}}
 KINDS = "select table_schema, table_name, table_type from information_schema.tables"
 
 
@@ -30,14 +31,19 @@ class Checkout:
             output["config_options"] = {"threads": 1}
         outputs = {target: output | {"schema": target} for target in TARGETS}
         roots = [history.steps[0].group.root for history in histories]
-        tables = [{"name": root.name} for root in roots if not root.is_seed]
+        tables = [
+            {"name": root.name} | (LOAD_TIME if root.has_load_time else {})
+            for root in roots
+            if not root.is_seed
+        ]
         source = {"name": "raw", "tables": tables} | (source_settings or {})
         files = {
             "profiles.yml": {PROJECT_NAME: {"target": TARGETS[0], "outputs": outputs}},
             "models/sources.yml": {"sources": [source]},
         }
-        write_project(root, warehouse, files)
-        warehouse.execute("create schema raw")
+        salts = {f"{h.name}_salt": h.secret for h in histories if "_salt" in h.describe()}
+        write_project(root, warehouse, files | histories[0].shared, settings={"vars": salts})
+        warehouse.execute("create schema raw; create schema export")
 
     def advance(self, number):
         """Does what comes before a build, and returns what that build is to exclude."""
@@ -48,15 +54,6 @@ class Checkout:
             }
             for step in steps:
                 write_files(self.root, step.files)
-                for statement in (*step.sql, *_harm(step, kinds)):
+                for statement in (*step.sql, *step.harmful_sql(kinds)):
                     connection.execute(statement)
         return [selector for step in steps for selector in step.excluded]
-
-
-def _harm(step, kinds):
-    for schema, name in step.tampered:
-        if kinds.get((schema, name)) == "BASE TABLE":
-            yield f"delete from {schema}.{name} where id % 2 = 1"
-    for schema, name in step.dropped:
-        if kind := kinds.get((schema, name)):
-            yield f"drop {kind.removeprefix('BASE ')} if exists {schema}.{name} cascade"

@@ -4,7 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from tests.differential.observing import BUILT, FAILED
-from tests.generated.histories import generate, schedule
+from tests.generated.histories import generate
+from tests.generated.schedules import schedule
 
 
 @dataclass
@@ -64,6 +65,8 @@ def differences(kind, target, twin, ours):
         theirs, mine = twin.endings.get(name), ours.endings.get(name)
         if mine != theirs:
             yield f"  {name} ended {theirs} in dbt, but {mine} in ODS"
+    for name in ours.leaks:
+        yield f"  a var's value is in {name}"
 
 
 def projects(seeds, kind, size):

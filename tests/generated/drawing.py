@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 from tests.generated.evaluating import evaluate
-from tests.generated.nodes import Check, Group, Model, Rows, Snapshot
+from tests.generated.nodes import Check, Group, Model, Rows, Snapshot, put
 from tests.generated.queries import ID, NOISE, SHAPES, Query
 
 #: Few names, so that a new column often meets a natural join, a subquery or an alias.
@@ -98,14 +98,17 @@ class Draw(random.Random):
     def row(self, row_id, width):
         return (row_id, *(self.randrange(3) for _ in range(width - 1)))
 
-    def group(self, seed):
-        is_seed, unique = self.chance(0.15), self.chance(0.65)
+    def group(self, seed, size=None, length=7):
+        """Draws a root of `length` rows and its readers: with a `size`, just that many models."""
+        is_seed, unique = self.chance(0.15), self.chance(0.65) or length > 7
         columns = ("id", *NAMES[: self.randint(2, 3)])
-        rows = tuple(self.row(n + 1 if unique else n % 2 + 1, len(columns)) for n in range(7))
+        rows = tuple(self.row(n + 1 if unique else n % 2 + 1, len(columns)) for n in range(length))
         root = Rows(f"h{seed}_root", columns, rows, unique, is_seed, self.chance(0.3))
         group = Group(seed, root, macro=1 if self.chance(0.05) else None)
         has_check, has_snapshot = self.chance(0.25), self.chance(0.04)
         count = max(self.weighted(NODE_COUNTS) - is_seed - has_check, 1)
+        if size is not None:
+            count, has_check, has_snapshot = size, False, False
         for position in range(count):
             is_last = position == count - 1 and not has_check
             kinds = MATERIALIZATIONS | ({"view": 1} if is_last else {})
@@ -213,7 +216,7 @@ class Draw(random.Random):
         # Setting `id` could repeat one.
         hooks = {sql: n for sql, n in HOOKS.items() if len(own) > 1 or "update" not in sql}
         parts = {"x": self.column(own), "y": self.column(own), "k": self.randrange(3)}
-        return _put(self.weighted(hooks), parts | {"z": self.column(known[model.query.parent])})
+        return put(self.weighted(hooks), parts | {"z": self.column(known[model.query.parent])})
 
     def check(self, group):
         parent = self.choice([*group.models, group.models[-1]]).name
@@ -258,10 +261,4 @@ class Draw(random.Random):
             "alias": self.column(aliases or inputs),
             "k": self.randrange(3),
         }
-        return _put(self.weighted(weights), parts)
-
-
-def _put(sql, parts):
-    for name, part in parts.items():
-        sql = sql.replace(f"<{name}>", str(part))
-    return sql
+        return put(self.weighted(weights), parts)

@@ -46,8 +46,15 @@ def _rewrite(draw, model, rewritten, spared=()):
     return _with_columns(model, columns)
 
 
-def _wrap(draw, model, sql):
-    return _rewrite(draw, model, lambda _, name, value: [(name, sql.format(value))])
+def _wrap(draw, model, sql, spared=()):
+    return _rewrite(draw, model, lambda _, name, value: [(name, sql.format(value))], spared)
+
+
+def _selected(group, model):
+    """The names that readers have in their values. Others may still filter, join or group."""
+    readers = [reader.query for reader in group.models if reader.query.parent == model.name]
+    values = " ".join(sql.partition(" over ")[0] for query in readers for _, sql in query.columns)
+    return re.findall(r"\w+", values)
 
 
 def add_column(draw, group, model):
@@ -73,10 +80,16 @@ def change_expression(draw, group, model, spared=()):
 
 
 def change_unselected_column(draw, group, model):
-    """One that no reader names as a value. It may still filter, join, group or be in a star."""
-    readers = [reader.query for reader in group.models if reader.query.parent == model.name]
-    values = " ".join(sql.partition(" over ")[0] for query in readers for _, sql in query.columns)
-    return change_expression(draw, group, model, spared=re.findall(r"\w+", values))
+    return change_expression(draw, group, model, spared=_selected(group, model))
+
+
+def shift_column(draw, group, model, spared=()):
+    """Its values change, but not its type."""
+    return _wrap(draw, model, "(({}) + 1) % 3", spared)
+
+
+def shift_unselected_column(draw, group, model):
+    return shift_column(draw, group, model, spared=_selected(group, model))
 
 
 def rewrite_to_same_values(draw, group, model):

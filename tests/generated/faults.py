@@ -67,6 +67,8 @@ FAULTS = {
     "relations": ("world.World.relation_state", _trust_relations),
     "clone-inputs": ("cloning._read_the_same", _clone_without_comparing),
 }
+#: Hashing what a build left makes up for these, so they are planted without early cutoff.
+HIDDEN_BY_HASHES = ("row-logic",)
 
 
 def planted(name):

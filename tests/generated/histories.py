@@ -1,36 +1,13 @@
 """A history: a few nodes, and what happens to them before each build."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from tests.generated import edits
+from tests.generated import edits, plots, schedules, twists
 from tests.generated.drawing import Draw
 from tests.generated.evaluating import reaches_a_reader
-from tests.generated.nodes import Group
+from tests.generated.schedules import PROD, Build
+from tests.generated.steps import HARMS, Step
 
-TARGETS = ("prod", "dev")
-
-
-@dataclass(frozen=True)
-class Build:
-    target: str
-    full_refresh: bool = False
-
-
-PROD, DEV = (Build(target) for target in TARGETS)
-#: Histories share a dbt project, and so its builds. A run of seeds shares a schedule.
-SEEDS_PER_SCHEDULE = 200
-SCHEDULES = (
-    (PROD, DEV, PROD),
-    (PROD, PROD, PROD),
-    (PROD, DEV),
-    (PROD, PROD),
-    (PROD, DEV, DEV),
-    (PROD, DEV, PROD),
-    (PROD, PROD, PROD),
-    (PROD, PROD),
-    (PROD, Build("prod", full_refresh=True), PROD),
-    (PROD, PROD, DEV),
-)
 CODE_EDITS = edits.MODEL_EDITS | edits.GROUP_EDITS
 EVERY_EDIT = CODE_EDITS | edits.BREAKING_EDITS | edits.DATA_EDITS
 #: What an edit is drawn to do: change what a reader holds, leave that alone, or anything.
@@ -39,27 +16,9 @@ AIMS = {FELT: 12, HARMLESS: 5, UNAIMED: 3}
 #: An edit of one kind gets this many tries at its aim, and after this many kinds any will do.
 TRIES_PER_KIND, KINDS_TRIED = 6, 6
 MAX_KINDS_TRIED = 200
-PLOTS = {"edit": 70, "break": 7, "harm": 12, "revert": 5, "rest": 6}
+ACTS = {"edit": 70, "break": 7, "harm": 12, "revert": 5, "rest": 6}
 #: These can't fail, which would leave a random column and its copy apart in either warehouse.
 VOLATILE_EDITS = {edits.retype_column: 2, edits.rewrite_to_same_values: 2, edits.update_cell: 1}
-
-
-@dataclass
-class Step:
-    group: Group
-    #: The names of what happened, for reports.
-    events: list[str] = field(default_factory=list)
-    #: Files to write; None deletes one.
-    files: dict[str, str | None] = field(default_factory=dict)
-    sql: list[str] = field(default_factory=list)
-    #: (schema, name) of relations to drop, and of tables to delete rows from, if they exist.
-    dropped: list[tuple[str, str]] = field(default_factory=list)
-    tampered: list[tuple[str, str]] = field(default_factory=list)
-    excluded: list[str] = field(default_factory=list)
-
-    @property
-    def changes_something(self):
-        return bool(self.files or self.sql or self.dropped or self.tampered)
 
 
 @dataclass(frozen=True)
@@ -67,18 +26,25 @@ class History:
     seed: int
     builds: tuple[Build, ...]
     steps: list[Step]
+    #: Files that it shares with the other histories of its project.
+    shared: dict[str, str]
 
     @property
     def name(self):
         return self.steps[0].group.name
 
+    @property
+    def secret(self):
+        return self.steps[0].group.fill(twists.SECRET)
+
     def describe(self):
-        lines = []
+        lines = [f"--- {path}\n{text.rstrip()}" for path, text in self.shared.items()]
+        if self.steps[0].group.root.has_load_time:
+            lines.append("The source has a loaded_at_field.")
         for number, (build, step) in enumerate(zip(self.builds, self.steps, strict=True)):
             lines.append(f"== step {number}: {', '.join(step.events) or 'nothing changes'}")
             lines += [f"{statement};" for statement in step.sql]
-            lines += [f"drop {schema}.{name}" for schema, name in step.dropped]
-            lines += [f"delete rows of {schema}.{name}" for schema, name in step.tampered]
+            lines += [f"{how} {schema}.{name}" for how, schema, name in step.harms]
             for path, text in step.files.items():
                 lines += [f"--- {path}", "(deleted)" if text is None else text.rstrip()]
             lines.append(f"$ build {' '.join(flags(build, step.excluded))}")
@@ -93,25 +59,25 @@ def flags(build, excluded):
     ]
 
 
-def schedule(seed):
-    return SCHEDULES[seed // SEEDS_PER_SCHEDULE % len(SCHEDULES)]
-
-
 def generate(seed, warehouse):
     """The history of a seed. `warehouse` is `duckdb` or `postgres`, whose SQL differs."""
-    author = _Author(seed, warehouse)
-    builds = schedule(seed)
-    visits_dev = author.draw.chance(0.7)
+    schedule = schedules.schedule(seed)
+    builds, author = schedule.builds, _Author(seed, warehouse, schedules.plot(seed))
+    visits_dev = author.opening or author.draw.chance(0.7)
     for number, build in enumerate(builds[1:], 1):
         step = Step(author.group)
-        if build.target == "dev" and not visits_dev:
+        if number == 1 and author.opening:
+            step = author.opening
+        elif build.target == "dev" and not visits_dev:
             step.excluded.append(step.group.name)
         else:
             author.act(step, build, built={earlier.target for earlier in builds[:number]})
         author.finish(step)
     # The same command once more, with nothing changed.
     author.finish(Step(author.group, excluded=author.steps[-1].excluded))
-    return History(seed, (*builds, builds[-1]), author.steps)
+    overrides = schedule.setting == schedules.OVERRIDE
+    shared = {"macros/override.sql": twists.OVERRIDE} if overrides else {}
+    return History(seed, (*builds, builds[-1]), author.steps, shared)
 
 
 def generate_code_edit(seed, variant):
@@ -122,15 +88,20 @@ def generate_code_edit(seed, variant):
     choices = CODE_EDITS | (edits.DATA_EDITS if author.group.root.is_seed else {})
     author.edit(step, choices, author.draw.weighted(AIMS))
     author.finish(step)
-    return History(seed, (PROD, PROD), author.steps)
+    return History(seed, (PROD, PROD), author.steps, {})
 
 
 class _Author:
-    def __init__(self, seed, warehouse, *, may_be_volatile=True):
+    def __init__(self, seed, warehouse, plot=None, *, may_be_volatile=True):
         self.draw = draw = Draw(seed, warehouse)
-        self.is_volatile = draw.chance(0.02) and may_be_volatile
-        group = draw.volatile_group(seed) if self.is_volatile else draw.group(seed)
-        self.steps = [Step(group, ["first build"], group.files(), _load(None, group.root))]
+        self.is_volatile = draw.chance(0.02) and may_be_volatile and not plot
+        if plot:
+            group, self.opening = plot(draw, seed)
+        else:
+            group = draw.volatile_group(seed) if self.is_volatile else draw.group(seed)
+            self.opening = None
+        sql = [*_load(None, group.root), *map(group.fill, group.twist.setup)]
+        self.steps = [Step(group, ["first build"], group.files(), sql)]
         self.had_repeated_ids = set(group.columns()) - group.with_unique_ids()
 
     @property
@@ -142,21 +113,25 @@ class _Author:
         draw = self.draw
         if self.is_volatile:
             if draw.chance(0.3):
-                self._harm(step, "drop", build.target, step.group.models[0].name)
+                step.harm("drop", f"{build.target}_{step.group.schema}", step.group.models[0].name)
             else:
                 self.edit(step, VOLATILE_EDITS)
             return
         was_broken = any(event.startswith("break") for event in self.steps[-1].events)
-        plot = "revert" if was_broken and draw.chance(0.75) else draw.weighted(PLOTS)
-        if plot == "break":
+        act = "revert" if was_broken and draw.chance(0.75) else draw.weighted(ACTS)
+        if step.group.twist.nodes and draw.chance(0.3):
+            act = "rest"
+        if act == "break":
             self.edit(step, edits.BREAKING_EDITS)
-        if plot == "edit" or (plot == "revert" and not self._revert(step)):
+        if act == "edit" or (act == "revert" and not self._revert(step)):
             self.edit(step, CODE_EDITS | edits.DATA_EDITS, draw.weighted(AIMS))
-        if plot != "rest" and draw.chance(0.12):
+        if act != "rest" and draw.chance(0.12):
             self.edit(step, EVERY_EDIT)
-        if plot == "harm" or draw.chance(0.04):
-            target = draw.choice(sorted(built))
-            self._harm(step, draw.choice(["drop", "tamper"]), target, self._any_node(step))
+        if step.group.twist.nodes and draw.chance(0.4):
+            plots.move_twist(draw, step)
+        if act == "harm" or draw.chance(0.04):
+            schema = f"{draw.choice(sorted(built))}_{step.group.schema}"
+            step.harm(draw.choice(list(HARMS)), schema, self._any_node(step))
         if draw.chance(0.1):
             self._leave_out(step)
 
@@ -185,7 +160,8 @@ class _Author:
         step.files = {
             path: after.get(path) for path in paths if before.get(path) != after.get(path)
         }
-        step.sql = _load(self.group.root, step.group.root)
+        step.sql += _load(self.group.root, step.group.root)
+        self.had_repeated_ids |= set(step.group.columns()) - step.group.with_unique_ids()
         self.steps.append(step)
 
     def _apply(self, edit, group, aim):
@@ -208,24 +184,21 @@ class _Author:
         step.events.append(event)
 
     def _revert(self, step):
-        earlier = [past.group for past in self.steps if past.group != step.group]
+        # What was done outside the project stays done.
+        groups = [replace(past.group, moves=step.group.moves) for past in self.steps]
+        earlier = [group for group in groups if group != step.group]
         if can_revert := bool(earlier) and self._has_one_result(earlier[-1]):
             self._adopt(step, earlier[-1], "revert")
         return can_revert
 
     def _any_node(self, step):
-        names = list(step.group.columns())
+        names = [*step.group.columns(), *step.group.twisted_relations()]
         return self.draw.choice(names if step.group.root.is_seed else names[1:])
-
-    def _harm(self, step, event, target, name):
-        harmed = step.dropped if event == "drop" else step.tampered
-        harmed.append((f"{target}_{step.group.schema}", name))
-        step.events.append(event)
 
     def _leave_out(self, step):
         name = self._any_node(step)
         # On Postgres, dbt's rebuild of a parent takes a view along, and ODS's reuse doesn't.
-        was_view = any(
+        was_view = "'view'" in step.group.twisted_relations().get(name, "") or any(
             model.name == name and model.materialization == "view"
             for past in (*self.steps, step)
             for model in past.group.models

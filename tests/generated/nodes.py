@@ -1,10 +1,11 @@
 """One history's nodes at one moment, and their files."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import yaml
 
 from tests.generated.queries import SHAPES, Query
+from tests.generated.twists import Twist, config
 
 #: dbt searches a schema's relations several times for each node, so histories are spread out.
 HISTORIES_PER_SCHEMA = 20
@@ -37,6 +38,8 @@ class Rows:
     is_seed: bool = False
     #: A seed can gain a column only if it is dropped before each load.
     recreated: bool = False
+    #: A source's `loaded_at_field` follows its ids, so only a new row moves it.
+    has_load_time: bool = False
 
     def csv(self):
         lines = [self.columns, *self.rows]
@@ -51,7 +54,7 @@ class Model:
     name: str
     query: Query
     materialization: str = "table"
-    #: Only a table runs it: on an incremental, a second run would have to change nothing.
+    #: A view or an ephemeral doesn't run it.
     hook: str = ""
     hook_in_transaction: bool = True
     is_broken: bool = False
@@ -91,6 +94,11 @@ class Group:
     snapshot: Snapshot | None = None
     #: What the history's own macro adds to a value; None if it has no macro.
     macro: int | None = None
+    #: It reads this column of the last relation.
+    twist: Twist = field(default_factory=lambda: Twist({}))
+    twist_column: str = "id"
+    #: How many of the twist's moves have been made.
+    moves: int = 0
 
     @property
     def name(self):
@@ -125,20 +133,40 @@ class Group:
             not self.snapshot or self.snapshot.parent in unique
         )
 
+    def twisted_relations(self):
+        """The text of each of the twist's nodes but its test, by name."""
+        nodes = self.twist.nodes.items()
+        return {f"{self.name}_{role}": text for role, text in nodes if role != "check"}
+
+    def fill(self, text):
+        """A piece of a twist, for this history."""
+        call = [*self._calls().values()][-1]
+        parts = {
+            "call": call,
+            "h": self.name,
+            "schema": self.schema,
+            "parent": f"{{{{ {call} }}}}",
+            "x": self.twist_column,
+            "n": self.moves,
+            "n - 1": self.moves - 1,
+        }
+        return put(text, parts)
+
     def files(self):
-        calls = {name: f"ref('{name}')" for name in self.columns()}
-        if not self.root.is_seed:
-            calls[self.root.name] = f"source('raw', '{self.root.name}')"
+        calls = self._calls()
         files = {
             f"models/{self.name}/{model.name}.sql": self._model_file(model, calls)
             for model in self.models
         }
+        for role, text in self.twist.nodes.items():
+            folder = {"check": "tests", "snapshot": "snapshots"}.get(role, "models")
+            files[f"{folder}/{self.name}/{self.name}_{role}.sql"] = self.fill(text) + "\n"
         if self.root.is_seed:
             files[f"seeds/{self.name}/{self.root.name}.csv"] = self.root.csv()
         if (check := self.check) and check.rule not in GENERIC_TESTS:
             sql = check.sql(f"{{{{ {calls[check.parent]} }}}}")
-            config = _config(severity=check.severity)
-            files[f"tests/{self.name}/{check.name}.sql"] = f"{config}\n{sql}\n"
+            head = config(severity=check.severity)
+            files[f"tests/{self.name}/{check.name}.sql"] = f"{head}\n{sql}\n"
         if self.snapshot:
             files[f"snapshots/{self.name}/{self.snapshot.name}.sql"] = self._snapshot_file(calls)
         if self.macro is not None:
@@ -150,26 +178,32 @@ class Group:
             files[f"models/{self.name}/{self.name}.yml"] = yaml.safe_dump(properties)
         return files
 
+    def _calls(self):
+        calls = {name: f"ref('{name}')" for name in self.columns()}
+        if not self.root.is_seed:
+            calls[self.root.name] = f"source('raw', '{self.root.name}')"
+        return calls
+
     def _model_file(self, model, calls):
-        config = MATERIALIZATIONS[model.materialization] | {"schema": self.schema}
+        settings = MATERIALIZATIONS[model.materialization] | {"schema": self.schema}
         if model.tag:
-            config["tags"] = [model.tag]
-        if model.hook and model.materialization == "table":
+            settings["tags"] = [model.tag]
+        if model.hook and model.materialization not in ("view", "ephemeral"):
             hook = model.hook.replace("$call", calls[model.query.parent])
-            config["post_hook"] = {"sql": hook, "transaction": model.hook_in_transaction}
+            settings["post_hook"] = {"sql": hook, "transaction": model.hook_in_transaction}
         sql = model.query.sql(calls)
         if model.is_broken:
             sql = f"select no_such_column from (\n{sql}\n) as broken"
         if model.materialization == "append":
             sql = f"select * from (\n{sql}\n) as fresh\n{ONLY_NEW_ROWS}"
-        return f"{_config(**config)}\n{sql}\n"
+        return f"{config(**settings)}\n{sql}\n"
 
     def _snapshot_file(self, calls):
         snapshot = self.snapshot
         checked = "all" if snapshot.check_cols == "all" else list(snapshot.check_cols)
-        config = _config(schema=self.schema, unique_key="id", strategy="check", check_cols=checked)
+        head = config(schema=self.schema, unique_key="id", strategy="check", check_cols=checked)
         return (
-            f"{{% snapshot {snapshot.name} %}}\n{config}\n"
+            f"{{% snapshot {snapshot.name} %}}\n{head}\n"
             f"select * from {{{{ {calls[snapshot.parent]} }}}}\n{{% endsnapshot %}}\n"
         )
 
@@ -183,10 +217,10 @@ class Group:
         if models:
             properties["models"] = [{"name": name} | rest for name, rest in models.items()]
         if self.root.is_seed:
-            config = {"schema": self.schema}
+            settings = {"schema": self.schema}
             if self.root.recreated:
-                config["full_refresh"] = True
-            properties["seeds"] = [{"name": self.root.name, "config": config}]
+                settings["full_refresh"] = True
+            properties["seeds"] = [{"name": self.root.name, "config": settings}]
         return properties
 
 
@@ -194,8 +228,10 @@ def values_list(rows):
     return ", ".join(f"({', '.join(_text(cell, 'null') for cell in row)})" for row in rows)
 
 
-def _config(**settings):
-    return f"{{{{ config({', '.join(f'{key}={value!r}' for key, value in settings.items())}) }}}}"
+def put(sql, parts):
+    for name, part in parts.items():
+        sql = sql.replace(f"<{name}>", str(part))
+    return sql
 
 
 def _text(cell, null):

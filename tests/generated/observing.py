@@ -7,6 +7,7 @@ import duckdb
 
 from tests.differential.observing import COLUMNS, SNAPSHOT_STAMPS, Relation
 from tests.generated.queries import NOISE
+from tests.generated.twists import MOMENT, STAMP
 from tests.support.warehouses import DuckDB
 
 UNREADABLE = Counter(["can't be read"])
@@ -23,6 +24,8 @@ class Outcome:
     #: What ODS did with each (`built`, `cloned`, `reused`), and why.
     work: dict[str, str] = field(default_factory=dict)
     reasons: dict[str, list[str]] = field(default_factory=dict)
+    #: ODS's files that hold the value of the history's var.
+    leaks: list[str] = field(default_factory=list)
 
 
 def duckdb_in(folder):
@@ -33,8 +36,8 @@ def owner(name):
     return name.partition("_")[0]
 
 
-def read_outcomes(warehouse):
-    """By history, with only the relations filled in."""
+def read_outcomes(warehouse, started):
+    """By history, with only the relations filled in. The latest build began at `started`."""
     outcomes = defaultdict(Outcome)
     with warehouse.connect() as connection:
         columns = defaultdict(list)
@@ -42,20 +45,29 @@ def read_outcomes(warehouse):
             if schema != "raw":
                 columns[schema, name, kind].append((column, data_type))
         for (schema, name, kind), typed in columns.items():
-            rows = _read_rows(connection, schema, name)
+            rows = _read_rows(connection, schema, name, started)
             outcomes[owner(name)].relations[schema, name] = Relation(kind, typed, rows)
     return outcomes
 
 
-def _read_rows(connection, schema, name):
+def _read_rows(connection, schema, name, started):
     try:
         cursor = connection.execute(f"select * from {schema}.{name}")
         rows = cursor.fetchall()
     except duckdb.Error:
         # DuckDB keeps a view whose parent is gone.
         return UNREADABLE
-    masked = [column[0] in (NOISE, *SNAPSHOT_STAMPS) for column in cursor.description]
+    columns = [column[0] for column in cursor.description]
     return Counter(
-        tuple(cell is None if mask else cell for cell, mask in zip(row, masked, strict=True))
+        tuple(_comparable(*pair, started) for pair in zip(columns, row, strict=True))
         for row in rows
     )
+
+
+def _comparable(column, cell, started):
+    """The two sides draw other random values, and run at other times."""
+    if column in (NOISE, STAMP, *SNAPSHOT_STAMPS):
+        return cell is None
+    if column == MOMENT and cell:
+        return "of this build" if cell >= started else "older"
+    return cell

@@ -1,9 +1,13 @@
 """Takes histories through ODS."""
 
+from datetime import UTC, datetime
+from pathlib import Path
+
 import ods_engine
 from tests.differential.observing import BUILT, ENDINGS, SKIPPED
 from tests.generated.checkout import Checkout, small_environment
 from tests.generated.observing import owner, read_outcomes
+from tests.generated.plots import SCAN_BUDGET
 
 WORK = {"build": "built", "clone": "cloned", "reuse": "reused"}
 
@@ -12,17 +16,22 @@ def ods_outcomes(histories, folder, warehouse, dbt, *, early_cutoff=True):
     """Each history's outcomes by its name."""
     checkout = Checkout(histories, folder, warehouse)
     played = {history.name: [] for history in histories}
+    settings = {"ODS__STATE__SCAN_BUDGET_ROWS": str(SCAN_BUDGET)}
+    if not early_cutoff:
+        settings["ODS__STATE__EARLY_CUTOFF"] = "false"
     for number, build in enumerate(checkout.builds):
-        report = run_ods(folder, dbt, build, checkout.advance(number), early_cutoff=early_cutoff)
-        outcomes = read_outcomes(warehouse)
+        excluded, started = checkout.advance(number), datetime.now(UTC)
+        report = run_ods(folder, dbt, build, excluded, settings)
+        outcomes = read_outcomes(warehouse, started)
         note_work(report, outcomes)
+        _note_leaks(folder, histories, outcomes)
         for name, so_far in played.items():
             so_far.append(outcomes[name])
     return played
 
 
-def run_ods(folder, dbt, build, excluded=(), *, early_cutoff=True):
-    env = small_environment() | ({} if early_cutoff else {"ODS__STATE__EARLY_CUTOFF": "false"})
+def run_ods(folder, dbt, build, excluded=(), settings=None):
+    env = small_environment() | (settings or {})
     engine = ods_engine.Engine(folder, target=build.target, dbt=str(dbt), env=env)
     # Plain dbt doesn't defer.
     options = ods_engine.RunOptions(exclude=excluded, full_refresh=build.full_refresh, defer=False)
@@ -50,6 +59,14 @@ def note_work(report, outcomes):
         if ending := endings.get(entry.node):
             outcome.endings[name] = ending
             outcome.work[name] = SKIPPED if ending == SKIPPED else work[entry.node]
+
+
+def _note_leaks(folder, histories, outcomes):
+    for path in filter(Path.is_file, [*folder.glob(".ods/**/*"), *folder.glob("target/ods-*")]):
+        stored = path.read_bytes()
+        for history in histories:
+            if history.secret.encode() in stored:
+                outcomes[history.name].leaks.append(path.name)
 
 
 def _name(unique_id):

@@ -74,9 +74,10 @@ def test_one_wrong_row_is_reported_with_its_history(twin, ours):
     key, relation = next(iter(relations.items()))
     relations[key] = replace(relation, rows=relation.rows + Counter([(99,)]))
 
-    [(seed, report)] = tally_of(twin, spoiled).differences.items()
+    before, after = (tally_of(twin, each).differences for each in (ours, spoiled))
 
-    assert seed == history.seed
+    assert after.keys() - before.keys() == {history.seed}
+    report = after[history.seed]
     assert ".".join(key) in report
     assert history.describe() in report
 
@@ -86,7 +87,7 @@ def test_a_seed_always_gives_the_same_history():
 
 
 def test_every_edit_and_shape_is_drawn():
-    others = ("revert", "drop", "tamper", "partial selection")
+    others = ("revert", "drop", "tamper", "update", "partial selection", "outside change")
     missing = {*SHAPES, *others, *(edit.__name__ for edit in EVERY_EDIT)}
     for seed in range(1000):
         for step in generate(seed, "duckdb").steps:

@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import pickle
 from concurrent.futures import ProcessPoolExecutor
+from datetime import UTC, datetime
 from importlib import import_module
 from importlib.metadata import version
 
@@ -42,8 +43,9 @@ def _play(checkout):
     played = {history.name: [] for history in checkout.histories}
     for number, build in enumerate(checkout.builds):
         options = flags(build, checkout.advance(number))
+        started = datetime.now(UTC)
         endings = _dbt_process().submit(_build, checkout.root, options).result()
-        outcomes = read_outcomes(checkout.warehouse)
+        outcomes = read_outcomes(checkout.warehouse, started)
         for name, status in endings.items():
             outcomes[owner(name)].endings[name] = ENDINGS[status]
         for name, so_far in played.items():

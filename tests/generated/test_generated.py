@@ -16,6 +16,7 @@ from tests.generated.histories import EVERY_EDIT, generate
 from tests.generated.observing import duckdb_in
 from tests.generated.ods import ods_outcomes
 from tests.generated.queries import NOISE, SHAPES
+from tests.generated.schedules import plot
 from tests.generated.twin import twin_outcomes
 
 HISTORIES = [generate(seed, "duckdb") for seed in range(12)]
@@ -89,7 +90,8 @@ def test_a_seed_always_gives_the_same_history():
 def test_every_edit_and_shape_is_drawn():
     others = ("revert", "drop", "tamper", "update", "partial selection", "outside change")
     missing = {*SHAPES, *others, *(edit.__name__ for edit in EVERY_EDIT)}
-    for seed in range(1000):
+    # Histories without a plot are the quickest to draw, and have the most edits.
+    for seed in (seed for seed in range(2000) if seed < 12 or not plot(seed)):
         for step in generate(seed, "duckdb").steps:
             missing -= {*step.events, *(model.query.shape for model in step.group.models)}
         if not missing:

@@ -56,6 +56,7 @@ def with_donor(
             record.from_scratch
             and _has_same_surroundings(assessment, record)
             and _read_the_same(offers, reads(offers), record, by_column)
+            and _has_same_other_tables(assessment, offers, reads(offers), record)
             and donors.is_intact(donor)
         ):
             did = "ran" if node.is_test else "built"
@@ -79,6 +80,18 @@ def _has_same_surroundings(assessment: Assessment, record: NodeRecord) -> bool:
     return ours == theirs and all(
         then.data and not assessment.facts.inputs.get(key, then).had_passing_rows(then)
         for key, then in record.inputs.items()
+    )
+
+
+def _has_same_other_tables(
+    assessment: Assessment, offers: Offers, names: dict[str, TableName], record: NodeRecord
+) -> bool:
+    """The tables that it reads through a function, or through a macro's part of a view."""
+    inputs = assessment.facts.inputs
+    compared = {key for name in names.values() for key in offers.of(name).keys}
+    return all(
+        key in record.inputs and record.inputs[key].data == inputs[key].data
+        for key in filter(is_relation, inputs.keys() - compared)
     )
 
 

@@ -24,7 +24,11 @@ def without_values(record: NodeRecord, names: HiddenNames) -> NodeRecord:
     if not stand_ins_for(record, names):
         return record
     consumed = {key: replace(each, parts=None) for key, each in record.consumed.items()}
-    update: dict[str, object] = {"columns": names.columns(record.columns), "consumed": consumed, "stamps": {}}
+    update: dict[str, object] = {
+        "columns": names.columns(record.columns),
+        "consumed": consumed,
+        "stamps": {},
+    }
     if query := record.analysis.query:
         query = query.model_copy(update={"stamps": tuple(map(names.name, query.stamps))})
         update["analysis"] = record.analysis.model_copy(update={"query": query})

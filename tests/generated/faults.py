@@ -7,7 +7,10 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from unittest.mock import patch
 
+from ods_engine.planning.observations import Function
+from ods_engine.planning.policies import uses_dbt_state
 from ods_engine.planning.records import Step
+from ods_engine.sql.reads import Reads
 
 
 def _ignore_column_versions(consume, offer, use):
@@ -56,16 +59,66 @@ def _clone_without_comparing(*_):
     return True
 
 
-#: By name: the function under `ods_engine.planning`, and what takes its place.
+def _ignore_sent_statements(*_):
+    return ()
+
+
+def _assume_a_fixed_point(*_):
+    return {}
+
+
+def _take_any_time_for_a_stamp(stamp_columns, tree, instants):
+    return stamp_columns(tree, instants) or ()
+
+
+def _ignore_readers_of_stamps(*_):
+    return None
+
+
+def _spread_the_tolerance(facts, planner, node, *more):
+    found = facts(planner, node, *more)
+    if node.is_test or not uses_dbt_state(planner.project):
+        return found
+    return replace(found, policy=found.policy.model_copy(update={"lag_tolerance_secs": 2700}))
+
+
+def _assume_a_declaration(*_):
+    return True
+
+
+def _list_only_plain_functions(read_functions, warehouse, rows):
+    """Aggregates and operators lose what they are made of."""
+    for name, function in read_functions(warehouse, rows):
+        is_plain = " " not in name and not function.reads.functions
+        yield name, function if is_plain else Function(definition="", reads=Reads())
+
+
+def _keep_every_name(_, hidden_names, name):
+    return name
+
+
+#: By name: the function under `ods_engine`, and what takes its place.
 FAULTS = {
-    "column-versions": ("offers._consume", _ignore_column_versions),
-    "indirect-columns": ("offers.Offers.consume", _ignore_indirect_columns),
-    "column-list": ("offers._consume", _ignore_column_list),
-    "row-set": ("offers._consume", _ignore_row_set),
-    "row-logic": ("offers.Offers.derive", _ignore_row_logic),
-    "source-versions": ("world._Walk._outside_version", _ignore_source_versions),
-    "relations": ("world.World.relation_state", _trust_relations),
-    "clone-inputs": ("cloning._read_the_same", _clone_without_comparing),
+    "column-versions": ("planning.offers._consume", _ignore_column_versions),
+    "indirect-columns": ("planning.offers.Offers.consume", _ignore_indirect_columns),
+    "column-list": ("planning.offers._consume", _ignore_column_list),
+    "row-set": ("planning.offers._consume", _ignore_row_set),
+    "row-logic": ("planning.offers.Offers.derive", _ignore_row_logic),
+    "source-versions": ("planning.world._Walk._outside_version", _ignore_source_versions),
+    "relations": ("planning.world.World.relation_state", _trust_relations),
+    "clone-inputs": ("planning.cloning._read_the_same", _clone_without_comparing),
+    "statements": ("planning.sent.SentReader.statements", _ignore_sent_statements),
+    "fixed-points": ("planning.recorder.Recorder._second_run", _assume_a_fixed_point),
+    "clock": ("sql.clock.stamp_columns", _take_any_time_for_a_stamp),
+    "used-stamps": ("planning.stamp_readers.StampReaders.use_of", _ignore_readers_of_stamps),
+    "tolerance": ("planning.planner.Planner._facts", _spread_the_tolerance),
+    "load-times": ("planning.declarations.Declarations.is_append_only", _assume_a_declaration),
+    "unscanned-tables": (
+        "planning.declarations.Declarations.has_no_other_writer",
+        _assume_a_declaration,
+    ),
+    "postgres-objects": ("warehouses.postgres.Postgres.read_functions", _list_only_plain_functions),
+    "column-names": ("hidden_names.HiddenNames.name", _keep_every_name),
 }
 #: Hashing what a build left makes up for these, so they are planted without early cutoff.
 HIDDEN_BY_HASHES = ("row-logic",)
@@ -74,6 +127,6 @@ HIDDEN_BY_HASHES = ("row-logic",)
 def planted(name):
     """A context in which this process's ODS has the fault."""
     place, faulty = FAULTS[name]
-    target = f"ods_engine.planning.{place}"
+    target = f"ods_engine.{place}"
     real = resolve_name(target)
     return patch(target, lambda *args, **options: faulty(real, *args, **options))

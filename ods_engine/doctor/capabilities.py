@@ -125,15 +125,11 @@ def _causes(desk: Desk, assessment: Assessment) -> Iterator[tuple[str, str]]:
         yield f"ODS can't honour {', '.join(facts.policy.unknown)}", "correct that config"
     leniency = code.fingerprint.leniency
     if not leniency.rendering:
-        is_stamp = record and record.analysis.query and record.analysis.query.stamps
         reads_it = desk.planner.fingerprinter.reads_start_time(node) and not leniency.start_time
-        if (
-            reads_it
-            and record
-            and ReasonCode.CODE_CHANGED in {r.code for r in record.reasons}
-            and not is_stamp
-        ):
-            yield "its code reads run_started_at", 'set state.run_started_at = "logic"'
+        query = record.analysis.query if record else None
+        if reads_it and query and query.start_offset is None:
+            why = "its code does more with run_started_at than stamp rows, so its SQL can differ"
+            yield why, 'use only its date, or set state.run_started_at = "logic"'
         if code.run_time in _PER_RUN:
             why = f"its code reads {code.run_time}, so its SQL can differ on each run"
             yield why, "keep it out of the SQL, or set the `compare_unrendered_code` state config"

@@ -14,6 +14,8 @@ _RECURRING = {
     ReasonCode.POLICY_BLOCKS_REUSE,
     ReasonCode.MISSING_DATA_EVIDENCE,
     ReasonCode.CLOCK,
+    ReasonCode.MAY_CHANGE_AGAIN,
+    ReasonCode.RELATION_UNVERIFIED,
 }
 
 

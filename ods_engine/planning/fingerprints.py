@@ -151,8 +151,7 @@ class Fingerprinter:
 
     def _describe(self, node: Node, rendering: Rendering, record: NodeRecord | None) -> Code:
         dialect, body_reach = self._project.dialect, self._body_reach(node)
-        may_be_stamped = body_reach.reads_start_time and not node.is_test
-        if may_be_stamped and self.context.start_time == "stamp":
+        if body_reach.reads_start_time and self.context.start_time == "stamp":
             rendering = rendering.without_start_time(dialect)
         body = self._body_components(node, rendering)
         hooks = self._hook_components(node, rendering)
@@ -173,7 +172,7 @@ class Fingerprinter:
             queried = (ANY_COLUMN,)
         analysis = Analysis(
             query=query,
-            hooks=reads_of_hooks(node, rendering, standing, dialect),
+            hooks=reads_of_hooks(node, rendering, standing, self._project),
             sent=standing.sent,
             queried=queried,
         )

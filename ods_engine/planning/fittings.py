@@ -4,10 +4,12 @@ import re
 from collections.abc import Collection
 from typing import Literal, get_args
 
-from ods_engine.project.graph import Node
+from ods_engine.digests import digest
+from ods_engine.project.graph import Node, Project
 
 #: A `rule` is a trigger or a row security policy.
 Kind = Literal["grant", "index", "constraint", "comment", "rule"]
+_REF = re.compile(r"\bref\s*\(")
 _GRANT = re.compile(r"grant|revoke", re.IGNORECASE)
 
 
@@ -28,6 +30,21 @@ def declared_kinds(node: Node) -> Collection[Kind]:
 
 def sets_grants(node: Node) -> bool:
     return bool(node.config.get("grants")) or any(map(_GRANT.search, node.hooks))
+
+
+def fitted_parents(project: Project, node: Node) -> list[Node]:
+    """The parents that its hooks may give an index or a grant. It is rebuilt along with those."""
+    if not any(map(_REF.search, node.hooks)):
+        return []
+    parents = project.real_parents(node)
+    return [parent for parent in parents if parent.is_buildable and not parent.writes_in_place]
+
+
+def outside_hooks(project: Project, node: Node) -> str | None:
+    """A digest of the run hooks and children's hooks that may add to its relation, if any may."""
+    children = (project.nodes[child] for child in sorted(project.children[node.id]))
+    hooks = [child.hooks for child in children if node in fitted_parents(project, child)]
+    return digest(hooks, project.run_hooks) if hooks or project.run_hooks else None
 
 
 def fitting(kind: Kind, keyed_digest: str) -> str:

@@ -19,7 +19,7 @@ from ods_engine.planning.templates import strings_in
 from ods_engine.planning.world import TIME, UNTRACKED
 from ods_engine.project.graph import Node
 from ods_engine.results.plan import ReasonCode
-from ods_engine.sql.increments import Increment, read_increment
+from ods_engine.sql.increments import Increment, batch_column, read_increment
 from ods_engine.sql.reads import Reads, merge_reads
 from ods_engine.sql.stamps import RENAMED
 
@@ -59,7 +59,7 @@ def claim_for(planner: "Planner", assessment: Assessment) -> Claim | None:
     """None when the node's SQL and configs allow no proof."""
     node, facts = assessment.node, assessment.facts
     code = facts.code
-    if not node.accumulates or node.is_python or node.is_microbatch or code.reads is None:
+    if not node.accumulates or node.is_python or code.reads is None:
         return None
     reads = merge_reads([code.reads, code.analysis.query or code.reads])
     if code.always or reads.random or facts.inputs.keys() & {TIME, UNTRACKED}:
@@ -151,6 +151,8 @@ def _of_snapshot(planner: "Planner", node: Node, reads: Reads) -> Claim | None:
 
 def _of_model(planner: "Planner", assessment: Assessment) -> Claim | None:
     node = assessment.node
+    if node.is_microbatch:
+        return _of_batches(planner, assessment)
     increment = _increment(planner, assessment)
     if increment is None:
         return None
@@ -186,6 +188,20 @@ def _of_model(planner: "Planner", assessment: Assessment) -> Claim | None:
         is_unique=strategy == "merge" or not takes_whole_keys,
         watermark=column if column and not assessment.facts.from_scratch else None,
     )
+
+
+def _of_batches(planner: "Planner", assessment: Assessment) -> Claim | None:
+    """A batch replaces the rows of its time, so it must make no rows of another time."""
+    node, rendering = assessment.node, assessment.facts.code.rendering
+    full, incremental = rendering.branches
+    if rendering.branch == "unknown" or full is None or full != incremental or not node.relation:
+        return None
+    column = str(node.config.get("event_time")).lower()
+    if batch_column(full, node.relation, planner.project.dialect) != column:
+        return None
+    # dbt-postgres merges each batch on the key.
+    key = tuple(strings_in(node.config.get("unique_key")))
+    return Claim(FixedPoint(writes_nothing=False, compared=_names(column, *key)), key, bool(key))
 
 
 def _increment(planner: "Planner", assessment: Assessment) -> Increment | None:

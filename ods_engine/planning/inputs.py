@@ -78,24 +78,9 @@ class Inputs:
         if not statements:
             return []
         # Compared by last part, since a hook and a query can qualify one table differently.
-        read = {
-            table[-1]
-            for each in (code.reads, *(s.reads for s in statements))
-            if each
-            for table in each.tables
-        }
-        logs = {each.appends_to for each in statements if each.is_log}
-        logs -= {
-            each.appends_to
-            for each in statements
-            if each.appends_to and not (each.is_log or each.creates)
-        }
-        unread = {
-            log
-            for log in logs
-            if log and log[-1] not in read and log[-1] not in self._tables_in_use
-        }
-        return [each for each in statements if each.appends_to not in unread or each.reads.unknown]
+        all_reads = filter(None, (code.reads, *(each.reads for each in statements)))
+        read = self._tables_in_use | {table[-1] for reads in all_reads for table in reads.tables}
+        return [each for each in statements if not each.is_log or each.writes[0][-1] in read]
 
     def _triggered(self, node: Node, code: Code) -> str | None:
         """A table that it writes to, and on which a write can do anything else."""
@@ -121,15 +106,16 @@ class Inputs:
         }
 
     def depends_on_its_last_run(self, node: Node, code: Code) -> bool:
-        """Whether a run reads or adds to what the run before it wrote."""
+        """Whether a run may read, or add to, what the run before it left in its relation."""
         statements = self._active_statements(code)
-        written = [table for each in statements for table in each.writes]
-        read = [table for each in code.analysis.sent for table in each.reads.tables]
-        return (
-            node.accumulates
-            or any(node.relation not in self.world.candidates(table) for table in written)
-            or any(node.relation in self.world.candidates(table) for table in read)
-        )
+
+        def is_own(table: TableName) -> bool:
+            return node.relation in self.world.candidates(table)
+
+        # The other tables that it writes to are inputs, and so need no rule of their own.
+        outward = [each for each in statements if not all(map(is_own, each.writes))]
+        readers = (*outward, *code.analysis.sent)
+        return node.accumulates or any(is_own(t) for each in readers for t in each.reads.tables)
 
     def by_parent(self, node: Node) -> list[set[str]]:
         return [

@@ -12,7 +12,7 @@ from ods_engine.planning.assessment import Assessment, record_key
 from ods_engine.planning.cloning import Donors, may_be_copied, with_donor
 from ods_engine.planning.decide import Facts
 from ods_engine.planning.fingerprints import Code, Fingerprinter
-from ods_engine.planning.fittings import changed_kinds, sets_grants
+from ods_engine.planning.fittings import changed_kinds, outside_hooks, sets_grants
 from ods_engine.planning.inputs import Inputs
 from ods_engine.planning.offers import Comparison, Offers
 from ods_engine.planning.policies import policy_for
@@ -258,6 +258,8 @@ class Planner:
             if seen and state == "intact"
             else ()
         )
+        if record.fitted_by and record.fitted_by != outside_hooks(self.project, node):
+            changed = [*changed, "what another hook added to it"]
         blind_spot = None
         if not world.is_left_to_ods(node.relation):
             if seen and seen.exists and not seen.is_proven:

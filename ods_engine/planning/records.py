@@ -273,6 +273,8 @@ class NodeRecord(Stored):
     identity: str | None = None
     #: Keyed digests of the grants, indexes and the like that it had then.
     fittings: tuple[str, ...] = ()
+    #: Where the hooks of the run or of a child added to those, a digest of such hooks.
+    fitted_by: str | None = None
     build_ms: int | None = None
     check: CheckResult | None = None
     #: (name, type), as the warehouse listed them just after the build.

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
+from ods_engine.planning.fittings import fitted_parents
 from ods_engine.planning.records import Analysis, Fingerprint, NodeRecord
 from ods_engine.planning.templates import has_jinja
-from ods_engine.project.graph import Node
+from ods_engine.project.graph import Node, Project
 from ods_engine.sql.reads import Reads, query_reads
 from ods_engine.sql.start_time import without_start_time
 from ods_engine.sql.statements import Statement, hook_statements
@@ -99,8 +100,9 @@ def reads_of_query(
 
 
 def reads_of_hooks(
-    node: Node, rendering: Rendering, standing: Analysis, dialect: str
+    node: Node, rendering: Rendering, standing: Analysis, project: Project
 ) -> tuple[Statement, ...] | None:
+    dialect = project.dialect
     header = [str(node.config["sql_header"])] if node.config.get("sql_header") else []
     hooks = rendering.hooks
     if hooks is None and node.hooks:
@@ -109,8 +111,9 @@ def reads_of_hooks(
         hooks = _plain_hooks(node, dialect)
         if hooks is None:
             return None
+    parents = [p.relation for p in fitted_parents(project, node) if p.relation] if hooks else []
     texts = dict.fromkeys((*header, *(hooks or ())))
-    return tuple(s for sql in texts for s in hook_statements(sql, dialect, node.relation))
+    return tuple(s for sql in texts for s in hook_statements(sql, dialect, node.relation, parents))
 
 
 def _plain_hooks(node: Node, dialect: str) -> tuple[str, ...] | None:

@@ -29,7 +29,8 @@ SQL_CONFIGS = re.compile(
     r"|merge_\w+|\w*matched\w*_condition|partitions"
 )
 #: The worker puts this where the node's own query was.
-_QUERY = re.compile(r"select \* from __dbt_query( \))*$")
+_QUERY_TABLE = "__dbt_query"
+_QUERY = re.compile(rf"select \* from {_QUERY_TABLE}( \))*$")
 _LOGIC = re.compile(r"\b(select|insert|update|delete|merge|check)\b")
 _NAME = re.compile(r"[\w\"`]*")
 ANY_COLUMN = "*"
@@ -103,9 +104,14 @@ class SentReader:
                 is_routine = kept.touches_data and not (kept.writes or kept.reads.unknown)
                 if has_logic or not is_routine or self._has_inputs(kept.reads):
                     yield kept
-            # What dbt does to other tables alone, as for their foreign keys, it also undoes.
-            elif not kept.writes and self._has_inputs(kept.reads):
+            elif self._is_about_it(statement) and self._has_inputs(kept.reads):
                 yield Statement(reads=kept.reads.model_copy(update={"unknown": None}))
+
+    def _is_about_it(self, statement: Statement) -> bool:
+        """dbt also takes other tables apart for their foreign keys, and puts them back."""
+        named = (*statement.reads.tables, *statement.writes)
+        own = self._node.relation or ()
+        return any(name == own[-len(name) :] or name[-1].lower() == _QUERY_TABLE for name in named)
 
     def _beyond_its_own(self, statement: Statement, by_project: bool) -> Statement:
         reads, writes = statement.reads, self._foreign(statement.writes)

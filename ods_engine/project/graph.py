@@ -153,8 +153,12 @@ class Project:
         return [node for node in self.nodes.values() if node.is_buildable]
 
     @cached_property
+    def run_hooks(self) -> list[str]:
+        return [node.code for node in self.of_kind("operation") if node.code.strip()]
+
+    @property
     def has_run_hooks(self) -> bool:
-        return any(node.code.strip() for node in self.of_kind("operation"))
+        return bool(self.run_hooks)
 
     @cached_property
     def by_key(self) -> dict[str, Node]:

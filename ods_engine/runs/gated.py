@@ -29,7 +29,6 @@ from ods_engine.runs.proofs import Proofs
 from ods_engine.runs.report import Ending
 from ods_engine.runs.settling import Settler
 from ods_engine.runs.workspace import Workspace
-from ods_engine.sql.names import relation_key
 from ods_engine.sql.statements import SETS_FOR_ALL
 from ods_engine.warehouses.probes import Failure
 
@@ -386,25 +385,8 @@ class _Conversation:
         self._worker.reply(question)
 
     def _ended(self, question: Message) -> None:
-        """What end hooks give a new relation, such as a grant, is part of its build."""
-        workspace, context = self._workspace, self._context
-        records = workspace.world.records
-        built = {
-            node.relation: record
-            for node in workspace.nodes
-            if node.id in self._ledger.started and node.relation and not node.is_test
-            if (record := records.get(str(node.key))) and record.status == "built"
-        }
-        if built and self._project.has_run_hooks and not context.is_cancelled():
-            assert context.database and workspace.records
-            fittings = workspace.observer.fittings(built)
-            with context.database.writing() as connection:
-                for name, now in fittings.items():
-                    if now != built[name].fittings:
-                        amended = built[name].model_copy(update={"fittings": now})
-                        workspace.records.amend(
-                            connection, context.scope, relation_key(name), amended
-                        )
+        if not self._context.is_cancelled():
+            self._settler.adopt_fittings()
         self._worker.reply(question)
 
     def _end(self, message: Message) -> Ending:

@@ -33,7 +33,7 @@ class Proofs:
             return
         claim = claim_for(self._workspace.planner, assessment)
         if claim and claim.watermark:
-            sql = f"select max({claim.watermark}) as largest from {node.raw['relation_name']}"
+            sql = f"select max({claim.watermark}) as ods_probe from {node.raw['relation_name']}"
             rows = self._rows(probes.query(sql))
             self._largest[node.id] = rows[0][0] if rows else None
 
@@ -58,7 +58,9 @@ class Proofs:
             type_ = types.get(claim.watermark.strip('"`').lower())
             text = exp.Literal.string(largest).sql(world.project.dialect)
             has_held = f"max({claim.watermark}) >= cast({text} as {type_})"
-            counts.append(f"select case when {has_held} then 0 else 1 end as n from {table}")
+            counts.append(
+                f"select case when {has_held} then 0 else 1 end as ods_probe from {table}"
+            )
         if counts and self._rows(probes.query(*counts)) != [["0"]] * len(counts):
             return None
         is_sound = not claim.checks_types or self._has_same_types(claim, query, table)
@@ -87,7 +89,7 @@ def _key_faults(claim: Claim, relation: str) -> Iterator[str]:
     keys = f"(select {columns} from {relation}) as all_keys"
     is_null = " or ".join(f"{name} is null" for name in names)
     if not claim.is_unique:
-        yield f"select count(*) as n from {keys} where {is_null}"
+        yield f"select count(*) as ods_probe from {keys} where {is_null}"
         return
-    grouped = f"select 1 as one from {keys} group by {', '.join(names)}"
-    yield f"select count(*) as n from ({grouped} having count(*) > 1 or {is_null}) as faults"
+    groups = f"select 1 as one from {keys} group by {', '.join(names)}"
+    yield f"select count(*) as ods_probe from ({groups} having count(*) > 1 or {is_null}) as bad"

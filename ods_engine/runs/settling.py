@@ -4,11 +4,13 @@ import time
 from collections.abc import Iterable
 from dataclasses import replace
 
+from ods_engine.planning.fittings import outside_hooks
 from ods_engine.project.artifacts import NodeResult
 from ods_engine.project.graph import Node
 from ods_engine.runs.hashing import ColumnHashes
 from ods_engine.runs.ledger import Ledger
 from ods_engine.runs.proofs import Proofs
+from ods_engine.sql.names import relation_key
 
 #: A build that took longer is recorded at once, and no other waits for longer.
 _WAIT_SECS = 1.0
@@ -65,3 +67,24 @@ class Settler:
             ):
                 decisions[node.id] = replace(decisions[node.id], proof=proof)
             self._ledger.finish(node, result, held=self._hashes.after_build(node))
+
+    def adopt_fittings(self) -> None:
+        """Takes what later hooks gave a new relation, such as a grant, for part of its build."""
+        workspace, context = self._workspace, self._workspace.context
+        built = {
+            node.relation: (record, hooks)
+            for node in workspace.nodes
+            if node.id in self._ledger.started and node.relation and not node.is_test
+            if (record := workspace.world.records.get(str(node.key))) and record.status == "built"
+            if (hooks := outside_hooks(workspace.project, node))
+        }
+        if not built:
+            return
+        assert context.database and workspace.records
+        fittings = workspace.observer.fittings(built)
+        with context.database.writing() as connection:
+            for name, now in fittings.items():
+                record, hooks = built[name]
+                if now != record.fittings:
+                    record = record.model_copy(update={"fittings": now, "fitted_by": hooks})
+                    workspace.records.amend(connection, context.scope, relation_key(name), record)

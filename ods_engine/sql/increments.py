@@ -13,6 +13,8 @@ from sqlglot import exp
 from ods_engine.sql.names import TableName, table_name
 from ods_engine.sql.parsing import UnreadableSqlError, parse
 
+#: The worker renders every microbatch model for the batch of this day.
+BATCH_START = "2000-01-01 00:00:00"
 _SAME_VALUE = (exp.Paren, exp.Subquery, exp.Alias)
 #: With constants for their other arguments, these never fall when `this` rises.
 _RISING = (
@@ -70,6 +72,25 @@ def read_increment(
     if full_sql is not None and _without(tree, added) != _without(full, []):
         return None
     return Increment(watermark, is_narrowed=len(added) > bool(watermark))
+
+
+def batch_column(sql: str, own: TableName, dialect: str) -> str | None:
+    """For a microbatch model, the result column that dbt's filter on the batch's time bounds.
+
+    `sql` is rendered for a batch that starts at `BATCH_START`.
+    """
+    try:
+        (tree,) = parse(sql, dialect)
+    except (UnreadableSqlError, ValueError):
+        return None
+    if any(_is_own(table_name(table, dialect), own) for table in tree.find_all(exp.Table)):
+        return None
+    for select, condition in _filters(tree):
+        start = condition.expression.find(exp.Literal) if isinstance(condition, exp.GTE) else None
+        is_dbts = start and start.name.startswith(BATCH_START) and select.is_star
+        if is_dbts and _readers(select) and (name := _output_name(select, condition.this)):
+            return name
+    return None
 
 
 def _is_own(name: TableName | None, own: TableName) -> bool:

@@ -107,6 +107,8 @@ def _is_sorted_by_position(query: exp.Expr) -> bool:
 def _uses_unnamed(tree: exp.Expr, names: set[str]) -> bool:
     """Whether a column of an inner query can count without being mentioned as a column."""
     tables = {alias.name.lower() for alias in tree.find_all(exp.TableAlias)}
+    # A column goes before a table of the same name.
+    tables -= {item.alias.lower() for item in tree.find_all(exp.Alias)}
     return any(_takes_whole_rows(node, names, tables) for node in tree.walk())
 
 

@@ -1,7 +1,7 @@
 """What the statements of a hook, or of a macro, read, write and set."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from sqlglot import exp
@@ -21,14 +21,15 @@ class Statement(Frozen):
     appends_to: TableName | None = None
     #: The tables that it may change.
     writes: tuple[TableName, ...] = ()
-    #: It only notes, in the table that it appends to, that its node was built.
-    is_log: bool = False
-    #: It only makes that table, empty, if there is none.
-    creates: bool = False
     #: The time zone that it gives the session.
     zone: str | None = None
     #: It gives its node's relation an index or the like, under a name that the schema has once.
     takes_a_name: bool = False
+
+    @property
+    def is_log(self) -> bool:
+        """Whether it adds to a table without reading any, so that it only notes a build."""
+        return self.appends_to is not None and not (self.reads.tables or self.reads.unknown)
 
     @property
     def touches_data(self) -> bool:
@@ -51,6 +52,7 @@ _FITS = re.compile(
     r"|alter (table|view) .* (owner to|(add|drop) constraint|add primary key|replica identity"
     r"|set (tag|tblproperties)|(enable|force) row level security)"
 )
+_REPEATABLE = re.compile(r"grant |create (unique )?index if not exists ")
 _BEFORE_TARGET = re.compile(
     r"(?:\bon|^alter|^create statistics .* from)"
     r"(?: (?:table|materialized|view|column|if exists|only)(?= ))* "
@@ -73,16 +75,20 @@ _READABLE = (
 )
 
 
-def hook_statements(sql: str, dialect: str, own: TableName | None = None) -> list[Statement]:
+def hook_statements(
+    sql: str, dialect: str, own: TableName | None = None, parents: Sequence[TableName] = ()
+) -> list[Statement]:
     """The statements that matter, of a hook of the relation `own`.
 
     Those that only give `own` a grant or the like are left out, since the catalog shows their
-    effect. Without `own`, every such statement is left out, and so is a change of zone.
+    effect. So are those that do so for one of `parents`, and that can be repeated. Without `own`,
+    every such statement is left out, and so is a change of zone.
     """
     try:
         chunks = list(split_statements(sql, dialect))
     except UnreadableSqlError:
         return [UNREADABLE]
+    chunks = [chunk for chunk in chunks if not _fits_a_parent(_words(chunk), parents)]
     found = [each for chunk in chunks if (each := read_statement(chunk, sql, dialect, own))]
     return [each for each in found if own or each.touches_data]
 
@@ -98,7 +104,7 @@ def read_statement(
     tokens: list[Token], sql: str, dialect: str, own: TableName | None
 ) -> Statement | None:
     """None for a statement that doesn't matter. `tokens` are its part of `sql`."""
-    words = " ".join(token.text.lower() for token in tokens[:200])
+    words = _words(tokens)
     if _HARMLESS.match(words):
         return None
     if _FITS.match(words):
@@ -116,7 +122,15 @@ def read_statement(
         return UNREADABLE
     if isinstance(tree, exp.Create | exp.Drop) and tree.kind not in ("TABLE", "VIEW"):
         return UNREADABLE
-    return _data_statement(tree, tokens, sql, dialect, own)
+    return _data_statement(tree, tokens, sql, dialect)
+
+
+def _words(tokens: list[Token]) -> str:
+    return " ".join(token.text.lower() for token in tokens[:200])
+
+
+def _fits_a_parent(words: str, parents: Sequence[TableName]) -> bool:
+    return bool(_REPEATABLE.match(words)) and not all(_fits_another(words, p) for p in parents)
 
 
 def _fits_another(words: str, own: TableName) -> bool:
@@ -138,9 +152,7 @@ def _setting(words: str, tokens: list[Token], dialect: str) -> Statement | None:
     return Statement(zone=name if words[found.end() :] == name.lower() else _ODD_ZONE)
 
 
-def _data_statement(
-    tree: exp.Expr, tokens: list[Token], sql: str, dialect: str, own: TableName | None
-) -> Statement:
+def _data_statement(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str) -> Statement:
     appends_to = None
     inserts = isinstance(tree, exp.Insert) and not any(map(tree.args.get, _REPLACING))
     if inserts or (isinstance(tree, exp.Create) and tree.args.get("exists")):
@@ -149,15 +161,7 @@ def _data_statement(
             target.pop()
     reads = tree_reads(tree, tokens, sql, dialect)
     if appends_to:
-        texts = (token.text.lower() for token in tokens if token.token_type is TokenType.STRING)
-        is_about_the_build = reads.clock or (own and any(own[-1].lower() in t for t in texts))
-        return Statement(
-            reads=reads,
-            appends_to=appends_to,
-            writes=(appends_to,),
-            is_log=bool(inserts and is_about_the_build and not reads.tables),
-            creates=not inserts and not reads.tables,
-        )
+        return Statement(reads=reads, appends_to=appends_to, writes=(appends_to,))
     writes = reads.tables
     is_plain = not tree.find(exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into)
     if isinstance(tree, exp.Query) and is_plain:

@@ -7,7 +7,7 @@ from ods_engine.project.graph import Project
 _COMMENT = re.compile(r'"app": ?"dbt"')
 _PACKAGE = re.compile(r'"node_id": ?"\w+\.(\w+)\.')
 #: dbt's tests, and ODS's probes, which have no comment when the parse was skipped.
-_OWN_SQL = re.compile(r"\) dbt_internal_test\b| as ordinal, answer\.\* from \(")
+_OWN_SQL = re.compile(r"\) dbt_internal_test\b| as ordinal, answer\.\* from \(| as ods_probe\b")
 _OWN_PROBE = re.compile(
     r"select (?:cast\()?count\(\*\) as (?:\w+\) as )?row_count, .*\) as (?:sampled|hashed)\s*$"
     r"|select max\(.{1,300}\) as loaded_at(?:, count\(\*\) as row_count from | from \S+ where )",

@@ -27,7 +27,7 @@ class CatalogEntry:
     spelling: TableName | None = None
     #: Moves when a column is dropped and added again, which rewrites no row.
     layout: str | None = None
-    #: (column, what decides how its text compares), which the column's type doesn't show.
+    #: (column, what decides how its values compare), which the column's type doesn't show.
     collations: tuple[tuple[str, str], ...] = ()
     binding: str | None = None
     storage: str | None = None

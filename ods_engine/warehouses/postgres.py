@@ -145,11 +145,14 @@ class Postgres(Warehouse):
                 (
                     select json_agg(json_build_array(
                         a.attname,
-                        concat(format_type(a.atttypid, a.atttypmod),
-                            case when a.atttypid >= {FIRST_USER_OID} then ({_COLUMN_TYPES}) end),
-                        (select collname from pg_collation where oid = a.attcollation)
+                        format_type(a.atttypid, a.atttypmod) || coalesce((
+                            select ' ' || json_agg(enumlabel order by enumsortorder)::text
+                            from pg_enum where enumtypid in (a.atttypid, own_type.typelem)
+                        ), ''),
+                        concat((select collname from pg_collation where oid = a.attcollation),
+                            case when a.atttypid >= {FIRST_USER_OID} then md5(({_COLUMN_TYPES})) end)
                     ) order by a.attnum)::text
-                    from pg_attribute a
+                    from pg_attribute a join pg_type own_type on own_type.oid = a.atttypid
                     where a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped
                 ),
                 concat_ws('/', files, (
@@ -173,11 +176,14 @@ class Postgres(Warehouse):
     def _entry(self, row: Row) -> CatalogEntry:
         *name, kind, columns, layout, oid, inserted, deleted, size, definition, sql, fittings = row
         described = json.loads(columns or "[]")
+        # A user's type can change beneath a column, which rewrites no row.
+        rules = tuple((column, rule) for column, _, rule in described if rule)
+        layout = digest(layout, rules)
         return CatalogEntry(
             name=tuple(map(str, name)),
             kind=_KINDS.get(kind, "other"),
             columns=tuple((column, type_) for column, type_, _ in described),
-            collations=tuple((column, rule) for column, _, rule in described if rule),
+            collations=rules,
             layout=layout,
             binding=oid,
             storage=layout,

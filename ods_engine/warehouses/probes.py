@@ -99,7 +99,7 @@ def newest_row(source: Node, *, filtered: bool = True, counts: bool = False) -> 
         return None
     relation = source.raw.get("relation_name")
     # A row that arrives late moves no load time, and a freshness filter can hide it.
-    count = [f"select count(*) as row_count from {relation}"] if counts else []
+    count = [f"select count(*) as ods_probe from {relation}"] if counts else []
     if how[0] == "query":
         # The query is the user's own Jinja, in which `this` is the source.
         names = f"{literal(source.raw['source_name'])}, {literal(source.name)}"
@@ -108,7 +108,7 @@ def newest_row(source: Node, *, filtered: bool = True, counts: bool = False) -> 
         return collecting(own, *map(fetch, count))
     row_filter = (source.raw.get("freshness") or {}).get("filter")
     where = f" where {row_filter}" if row_filter and filtered else ""
-    return query(f"select max({how[1]}) as loaded_at from {relation}{where}", *count)
+    return query(f"select max({how[1]}) as ods_probe from {relation}{where}", *count)
 
 
 def column_types(sql: str) -> str:

@@ -17,6 +17,8 @@ from ods_engine.doctor import capabilities, tools
 from ods_engine.doctor.target import gate, relations, table_versions
 from ods_engine.doctor.visit import Visit
 from ods_engine.offline.desk import Desk, artifact_project
+from ods_engine.planning.declarations import Declarations
+from ods_engine.planning.world import World
 from ods_engine.store.database import Database
 from ods_engine.store.outbox import Letter, Outbox
 from tests.support.projects import write_files, write_project
@@ -27,7 +29,7 @@ FILES = {
     "models/raw.yml": "sources: [{name: raw, schema: main, tables: [{name: small}, {name: big}]}]",
     "models/steady.sql": "select n from {{ source('raw', 'small') }}",
     "models/blind.sql": "select count(*) as n from {{ source('raw', 'big') }}",
-    "models/stamped.sql": "select '{{ run_started_at }}' as stamp",
+    "models/stamped.sql": "select 1 as n where '{{ run_started_at }}' > '2020'",
     "models/recent.sql": "select n from {{ ref('steady') }} where now() > '2020-01-01'",
     "models/below.sql": "select n from {{ ref('recent') }}",
 }
@@ -70,6 +72,7 @@ def connected(built):
 
 def test_a_sound_project_passes_with_warnings_about_what_it_will_cost(connected):
     assert {name: code for name, code in found(connected).items() if code != "ok"} == {
+        "capabilities.relation_versions": "ODS-W0601",
         "capabilities.reuse": "ODS-W0608",
         "openlineage.setup": "skipped",
         "connectivity.table_versions": "ODS-W0606",
@@ -239,9 +242,16 @@ def test_versions_adapters_and_what_an_adapter_offers(built):
     assert tools.adapter(project, other).code == "ODS-E0506"
     assert tools.adapter(replace(project, adapter=""), other).code == "ODS-U0507"
     assert tools.adapter(project, replace(other, adapters={})).code == "ODS-U0508"
-    trino = replace(project, adapter="trino")
-    assert capabilities.relation_existence(trino).code == "ODS-W0602"
-    assert capabilities.relation_versions(trino).evidence[-1].value == "raw.big, raw.small"
+    trino = World(replace(project, adapter="trino"), {}, checked=False)
+    existence, versions = (
+        capabilities.relation_existence(trino),
+        capabilities.relation_versions(trino),
+    )
+    assert existence.code == "ODS-W0602" and 'state.only_ods_writes = ["*"]' in existence.hint
+    assert versions.evidence[-1].value == "raw.big, raw.small"
+    assert 'state.append_only_sources = ["*"]' in versions.hint and "up to 4 of" in versions.hint
+    trino.declared = Declarations(only_ods_writes=["*"])
+    assert capabilities.relation_existence(trino).code is None
 
 
 @pytest.mark.parametrize(("driver", "code"), [("auto", "ODS-W0511"), ("worker", "ODS-E0512")])

@@ -205,9 +205,8 @@ hooks:
     calls: {post-hook: [{sql: "call tidy()"}]}
     loads: {contents: same, post-hook: [{sql: "insert into db.main.src select 1"}]}
   steps:
-    # What writes to another table runs until a run is seen to change nothing.
     - see: {history: {kind: table, signal: "1"}}
-      builds: {calls: unknown_input, copies: unknown_input, loads: may_change_again}
+      builds: {calls: unknown_input, copies: unknown_input}
     - builds: {calls: unknown_input}
     - see: {src: {signal: "2"}}
       builds: {calls: unknown_input, copies: new_upstream_data, reads: new_upstream_data, loads: new_upstream_data}

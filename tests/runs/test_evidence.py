@@ -3,8 +3,9 @@
 import pytest
 
 from ods_engine import Engine, RunOptions
+from ods_engine.planning.declarations import APPEND_ONLY_LINE, ONLY_ODS_WRITES_LINE
 from ods_engine.warehouses.observer import WAREHOUSES
-from tests.support.projects import write_project
+from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
 
 pytestmark = pytest.mark.usefixtures("quick_start")
@@ -44,7 +45,7 @@ def reasons(engine, **options):
     return {entry.name: [reason.code for reason in entry.reasons] for entry in report.plan.entries}
 
 
-def test_an_adapter_without_table_versions_relies_on_load_times(tmp_path, monkeypatch):
+def test_an_adapter_without_table_versions_relies_on_declarations(tmp_path, monkeypatch):
     monkeypatch.delitem(WAREHOUSES, "duckdb")
     warehouse = DuckDB(tmp_path / "demo.duckdb")
     for name in NAMES:
@@ -57,6 +58,13 @@ def test_an_adapter_without_table_versions_relies_on_load_times(tmp_path, monkey
     }
     warehouse.execute("create table by_name_only as select 1 as id")
     engine = Engine(write_project(tmp_path, warehouse, files | READERS, threads=1))
+    append_only, only_ods = engine.run().result().prepared.warnings
+    assert 'state.append_only_sources = ["*"]' in append_only and "up to 6 of" in append_only
+    assert 'state.only_ods_writes = ["*"]' in only_ods and "up to 8 of" in only_ods
+    assert all(found[0] == "relation_unverified" for found in reasons(engine).values())
+
+    write_files(tmp_path, {"ods.toml": "\n".join([APPEND_ONLY_LINE, ONLY_ODS_WRITES_LINE])})
+    engine = Engine(tmp_path)
     reasons(engine)
     warehouse.execute("insert into by_field values ('2026-01-02'); drop table dropped")
     assert reasons(engine) == {
@@ -91,7 +99,7 @@ def test_functions_and_tables_too_large_to_scan(warehouse, tmp_path):
     }
     files |= {"models/large.sql": large, "models/replaced.sql": large}
     files |= {"models/odd.sql": TABLE + 'select * from main."odd ""name\'"'}
-    files |= {"ods.toml": "[state]\nscan_budget_rows = 5"}
+    files |= {"ods.toml": "[state]\nscan_budget_rows = 5\nonly_ods_writes = ['large', 'repl*']"}
     engine = Engine(write_project(tmp_path, warehouse, files, threads=1))
     reasons(engine)
     warehouse.execute(

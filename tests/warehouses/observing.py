@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import jinja2.sandbox
 
+from ods_engine.planning.declarations import Declarations
 from ods_engine.planning.world import World
 from ods_engine.project.manifest import project_from_manifest
 from ods_engine.sql.names import parse_table_name
@@ -58,7 +59,7 @@ class Watch:
             raw["relation_name"] = name
         project = project_from_manifest(document)
         self.models = [project.nodes[node_id] for node_id in document["nodes"]]
-        self.world = World(project, {}, checked=True)
+        self.world = World(project, {}, checked=True, declared=Declarations(["*"], ["*"]))
         self.connection = SqlConnection(run)
         self.warnings = []
         self.observer = Observer(

@@ -124,7 +124,9 @@ def test_a_load_time_is_read_only_where_metadata_has_no_version(adapter):
     sources = [CASES[adapter]["table"], CASES[adapter]["unversioned"]]
     watch = watching(adapter, sources=sources).open(*sources)
     assert all(map(watch.version, sources))
-    assert [sql.split()[-1] for sql in scans(watch)] == sources[1:]
+    assert {sql.split()[-1] for sql in watch.connection.statements if "ods_probe" in sql} == {
+        sources[1]
+    }
 
 
 @each_adapter

@@ -1,4 +1,4 @@
-"""Grants, indexes and the like count only where a node declares them, and mostly only when lost."""
+"""Grants, indexes and the like count wherever a build would set them or drop them."""
 
 import duckdb
 import pytest
@@ -9,32 +9,38 @@ from tests.planning.bench import manifest
 from tests.warehouses.observing import Watch
 
 GRANTS = {"grants": {"select": ["analyst"]}}
-END_HOOK = {"end": {"kind": "operation", "sql": "grant select on all tables to intern"}}
+KEPT = {"materialized": "incremental"}
+MORE = ["grant:1", "grant:2", "index:1", "index:2"]
 
 
 @pytest.mark.parametrize(
-    ("config", "others", "now", "changed"),
+    ("config", "now", "changed"),
     [
-        ({}, {}, ["index:1"], ["grant"]),
-        ({}, {}, ["grant:1", "grant:2", "index:1", "index:2"], []),
-        (GRANTS, {}, ["grant:1", "grant:2", "index:1", "index:2"], ["grant"]),
-        (GRANTS, END_HOOK, ["grant:1", "grant:2", "index:1"], []),
+        (KEPT, ["index:1"], ["grant"]),
+        (KEPT, MORE, []),
+        (KEPT | GRANTS, MORE, ["grant"]),
+        ({}, MORE, ["grant", "index"]),
     ],
 )
-def test_what_counts_as_a_change(config, others, now, changed):
-    project = project_from_manifest(manifest({"a": config} | others))
-    node = project.nodes["model.demo.a"]
-    assert changed_kinds(project, node, ["grant:1", "index:1"], now) == changed
+def test_what_counts_as_a_change(config, now, changed):
+    node = project_from_manifest(manifest({"a": config})).nodes["model.demo.a"]
+    assert changed_kinds(node, ["grant:1", "index:1"], now) == changed
 
 
 @pytest.mark.parametrize(
-    ("config", "kinds"), [({}, []), ({"indexes": [{"columns": ["id"]}]}, ["index"])]
+    ("config", "kinds"),
+    [
+        (KEPT, []),
+        (KEPT | {"indexes": [{"columns": ["id"]}]}, ["index"]),
+        ({}, ["comment", "constraint", "index"]),
+    ],
 )
-def test_only_declared_kinds_are_followed(config, kinds):
+def test_a_table_that_dbt_keeps_has_only_its_declared_kinds_followed(config, kinds):
     with duckdb.connect() as connection:
         connection.execute("create table t (id int); create index i on t (id)")
         connection.execute("comment on table t is 'By hand'")
         watch = Watch("duckdb", lambda sql: connection.execute(sql).fetchall(), ["memory.main.t"])
         watch.models[0].raw["config"].update(config)
+        vars(watch.models[0]).pop("materialized", None)
         [seen] = watch.built()
     assert [each.partition(":")[0] for each in seen.fittings] == kinds

@@ -5,8 +5,7 @@ first:
   sql: |
     create table raw.out_src as select 1 as id;
     create table export.out_box (id integer);
-    create table export.out_copy (id integer);
-    create table export.out_flags (id integer)
+    create table export.out_copy (id integer)
   files:
     models/out_appends.sql: |
       {{ config(post_hook="insert into export.out_box select * from {{ this }}") }}
@@ -14,8 +13,6 @@ first:
     models/out_syncs.sql: |
       {{ config(post_hook="insert into export.out_copy select id from {{ this }} except select id from export.out_copy") }}
       select id from {{ source('raw', 'out_src') }}
-    models/out_flags_it.sql: |
-      {{ config(post_hook="insert into export.out_flags values (1)") }} select 1 as id
 again:
   builds: [out_syncs]
 load:
@@ -26,4 +23,4 @@ idle:
 next_day:
   builds: [out_syncs]
 every_step:
-  builds: [out_appends, out_flags_it]
+  builds: [out_appends]

@@ -150,7 +150,8 @@ class Postgres(Warehouse):
                             from pg_enum where enumtypid in (a.atttypid, own_type.typelem)
                         ), ''),
                         concat((select collname from pg_collation where oid = a.attcollation),
-                            case when a.atttypid >= {FIRST_USER_OID} then md5(({_COLUMN_TYPES})) end)
+                            case when a.atttypid >= {FIRST_USER_OID}
+                                then md5(({_COLUMN_TYPES})) end)
                     ) order by a.attnum)::text
                     from pg_attribute a join pg_type own_type on own_type.oid = a.atttypid
                     where a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped

@@ -5,6 +5,7 @@ import pytest
 from ods_engine import Engine, RunOptions
 from ods_engine.planning.declarations import APPEND_ONLY_LINE, ONLY_ODS_WRITES_LINE
 from ods_engine.warehouses.observer import WAREHOUSES
+from tests.runs.test_interruptions import stalled_at, wait_until
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
 
@@ -153,3 +154,61 @@ def test_what_a_custom_materialization_does_to_a_quick_build_is_not_taken_for_th
     for _ in range(2):
         assert engine.run().result().problem is None
         assert warehouse.query("select n from a") == [(2,)]
+
+
+def test_a_load_time_does_not_vouch_for_a_view_over_a_file(tmp_path):
+    warehouse, file = DuckDB(tmp_path / "demo.duckdb"), tmp_path / "rows.csv"
+    file.write_text("n,seen\n1,2026-01-01\n")
+    warehouse.execute(f"create view by_field as from read_csv('{file}')")
+    reader = "models/by_field_copy.sql"
+    engine = Engine(
+        write_project(tmp_path, warehouse, {"models/raw.yml": SOURCES, reader: READERS[reader]})
+    )
+    engine.run().result()
+    file.write_text("n,seen\n2,2026-01-01\n")
+    assert engine.run().result().succeeded
+    assert warehouse.query("select n from by_field_copy") == [(2,)]
+
+
+def test_a_row_that_came_and_went_between_two_scans_is_not_kept(postgres_database, tmp_path):
+    warehouse = postgres_database()
+    warehouse.execute("create schema main; create table by_nothing as select 1 as n")
+    warehouse.execute("create table pause (n int)")
+    files = {
+        "models/raw.yml": SOURCES,
+        "models/copy.sql": """{{ config(materialized='table',
+            pre_hook='insert into main.pause values (1)', post_hook='lock main.resume') }}
+            select n from {{ source('raw', 'by_nothing') }}""",
+    }
+    warehouse.execute("create table resume (n int)")
+    engine = Engine(write_project(tmp_path, warehouse, files))
+    with stalled_at(warehouse, "resume") as has_read:
+        with stalled_at(warehouse, "pause") as is_about_to_read:
+            run = engine.run()
+            wait_until(is_about_to_read)
+            warehouse.execute("insert into by_nothing values (2)")
+        wait_until(has_read)
+        warehouse.execute("delete from by_nothing where n = 2")
+    assert run.result().succeeded and len(warehouse.query("select n from copy")) == 2
+    assert engine.run().result().succeeded
+    assert warehouse.query("select n from copy") == [(1,)]
+
+
+def test_the_fallback_does_not_take_a_later_write_for_its_own(
+    postgres_database, tmp_path, warm_dbt
+):
+    warehouse = postgres_database()
+    warehouse.execute("create schema main; create table pause (n int)")
+    rows = TABLE + "select n from generate_series(1, 2) as numbers (n)"
+    files = {f"models/{name}.sql": rows for name in ("updated", "emptied", "untouched")}
+    files["models/last.sql"] = """{{ config(pre_hook='lock main.pause') }} select 1 as n
+        -- {{ ref('updated') }} {{ ref('emptied') }} {{ ref('untouched') }}"""
+    engine = Engine(write_project(tmp_path, warehouse, files), dbt=warm_dbt.wrapper)
+    with stalled_at(warehouse, "pause") as is_reached:
+        run = engine.run()
+        wait_until(is_reached)
+        warehouse.execute("update updated set n = 0 where n = 1; delete from emptied")
+    assert run.result().driver == "cli"
+    plan = engine.run("build", RunOptions(dry_run=True)).result().plan
+    actions = {entry.name: entry.action for entry in plan.entries if entry.name != "last"}
+    assert actions == {"updated": "build", "emptied": "build", "untouched": "reuse"}

@@ -64,7 +64,8 @@ class SentReader:
         found = [*self._of_configs()]
         for sql in sent.by_project:
             found += () if sql.strip() in hooks else self._read(sql, by_project=True)
-        if sent.macros or not (node.kind == "seed" or node.is_python):
+        # These have no query that the worker could tell from dbt's statements around it.
+        if sent.macros or not (node.kind == "seed" or node.is_python or node.is_microbatch):
             for sql in sent.by_dbt:
                 found += self._read(sql.replace(header, ""), is_rewritten=bool(sent.macros))
         names = (parse_table_name(text, self._dialect) for text in sent.lookups)

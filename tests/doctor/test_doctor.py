@@ -78,7 +78,7 @@ def test_a_sound_project_passes_with_warnings_about_what_it_will_cost(connected)
         "connectivity.table_versions": "ODS-W0606",
         "connectivity.openlineage": "skipped",
     }
-    assert (connected.verdict, connected.failing, connected.summary["ok"]) == ("warnings", [], 15)
+    assert (connected.verdict, connected.failing, connected.summary["ok"]) == ("warnings", [], 14)
 
 
 def test_it_says_what_builds_on_every_run_and_how_to_stop_it(connected):

@@ -15,7 +15,7 @@ CASES = {
     path.stem: yaml.safe_load(path.read_text())
     for path in sorted(Path(__file__).with_name("answers").glob("*.yml"))
 }
-ROWS_READ = {r"as row_count, cast\(": [["71", "12", "34"]], "as loaded_at": [["2026-02-01", "71"]]}
+ROWS_READ = {r"as row_count, cast\(": [["71", "12", "34"]], "as ods_probe": [["71"]]}
 each_adapter = pytest.mark.parametrize("adapter", CASES)
 
 

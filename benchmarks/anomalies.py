@@ -11,8 +11,8 @@ import math
 import random
 from typing import NamedTuple
 
-from ods_engine.health.baseline import DAY, DEFAULT_MIN_DAYS, WEEK
-from ods_engine.health.volumes import judge_volume
+from ods_engine.features.health.baseline import DAY, DEFAULT_MIN_DAYS, WEEK
+from ods_engine.features.health.volumes import judge_volume
 
 
 class Family(NamedTuple):

@@ -4,14 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ods_engine.doctor.examination import checkup
-    from ods_engine.drift.service import Metadata
+    from ods_engine.config.run_options import ParentRun, RunOptions
     from ods_engine.engine import Engine
-    from ods_engine.erd.service import Erd
-    from ods_engine.errors import ErrorCode, OdsError
-    from ods_engine.failures.errors import FailedStartError
+    from ods_engine.features.ci.service import Review
+    from ods_engine.features.doctor.checks import checkup
+    from ods_engine.features.drift.service import Metadata
+    from ods_engine.features.erd.service import Erd
+    from ods_engine.features.failures.errors import FailedStartError
+    from ods_engine.features.usage.service import Usage
     from ods_engine.lineage import Lineage
-    from ods_engine.options import ParentRun, RunOptions
     from ods_engine.results.base import RunOrigin
     from ods_engine.results.doctor import CheckupReport
     from ods_engine.results.drift import SourceDrift
@@ -75,9 +76,8 @@ if TYPE_CHECKING:
     from ods_engine.results.review import ReviewReport
     from ods_engine.results.run import CheckRun, NodeStats, RecordReport, RunReport, SourceVersion
     from ods_engine.results.usage import UnusedReport, UsageImportReport, WhoReport
-    from ods_engine.review.service import Review
-    from ods_engine.runs.stream import Run
-    from ods_engine.usage.service import Usage
+    from ods_engine.runs.run import Run
+    from ods_engine.utils.errors import ErrorCode, OdsError
     from ods_engine.version import __version__
 
 __all__ = [
@@ -162,9 +162,9 @@ __all__ = [
 #: Cheapest first, so that a light name never imports the engine.
 _MODULES = (
     "version",
-    "errors",
-    "failures.errors",
-    "options",
+    "utils.errors",
+    "features.failures.errors",
+    "config.run_options",
     "results.base",
     "results.plan",
     "results.failures",
@@ -179,13 +179,13 @@ _MODULES = (
     "results.usage",
     "results.erd",
     "results.review",
-    "usage.service",
-    "erd.service",
-    "review.service",
-    "runs.stream",
+    "features.usage.service",
+    "features.erd.service",
+    "features.ci.service",
+    "runs.run",
     "lineage",
-    "drift.service",
-    "doctor.examination",
+    "features.drift.service",
+    "features.doctor.checks",
 )
 
 

@@ -14,20 +14,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ods_engine.config import Config, load_config
+from ods_engine.config.run_options import ORIGIN_VARIABLE, Command, ParentRun, RunOptions
+from ods_engine.config.settings import resolve_settings
 from ods_engine.dbt.invocation import Invocation, parse_vars
 from ods_engine.dbt.worker_process import start_early
-from ods_engine.options import ORIGIN_VARIABLE, Command, ParentRun, RunOptions
-from ods_engine.settings import resolve_settings
-from ods_engine.typed_paths import typed_path
+from ods_engine.utils.paths import typed_path
 
 if TYPE_CHECKING:
-    from ods_engine.dashboard.service import Dashboard
-    from ods_engine.drift.service import Metadata
-    from ods_engine.erd.service import Erd
-    from ods_engine.failures.retry import Retry
-    from ods_engine.guide.service import Guide
+    from ods_engine.context.project_context import ProjectContext
+    from ods_engine.features.agent.service import AgentAnswers
+    from ods_engine.features.ci.service import Review
+    from ods_engine.features.dashboard.service import Dashboard
+    from ods_engine.features.drift.service import Metadata
+    from ods_engine.features.erd.service import Erd
+    from ods_engine.features.failures.retry import Retry
+    from ods_engine.features.usage.service import Usage
     from ods_engine.lineage import Lineage
-    from ods_engine.offline.desk import Desk
     from ods_engine.results.base import RunOrigin
     from ods_engine.results.events import RunEvent
     from ods_engine.results.export import ExportReport
@@ -54,11 +56,9 @@ if TYPE_CHECKING:
         Question,
     )
     from ods_engine.results.run import RecordReport
-    from ods_engine.review.service import Review
-    from ods_engine.runs.stream import Run
+    from ods_engine.runs.run import Run
     from ods_engine.store.database import Database
     from ods_engine.store.runs import Runs
-    from ods_engine.usage.service import Usage
 
 Vars = str | Mapping[str, Any] | None
 AnyPath = str | Path | None
@@ -107,13 +107,13 @@ class Engine:
         """Starts the dbt command on what needs it. Iterate over the result for its events."""
         options = options or RunOptions()
         if options.origin is None and ORIGIN_VARIABLE in self._settings.env:
-            from ods_engine.offline.origins import origin_from
+            from ods_engine.features.state.orchestrator_runs import origin_from
 
             options = replace(options, origin=origin_from(self._settings.env))
         invocation = Invocation(self._settings, command, options)
         worker = start_early(invocation)
         try:
-            from ods_engine.runs.stream import Run
+            from ods_engine.runs.run import Run
 
             return Run(invocation, worker)
         except BaseException:
@@ -130,13 +130,13 @@ class Engine:
         dbt_args: Sequence[str] = (),
     ) -> Retry:
         """The store's last run, ready to `start()` again. Its vars and dbt_args are never kept."""
-        from ods_engine.failures.retry import Retry
+        from ods_engine.features.failures.retry import Retry
 
         return Retry(self._settings, failed=failed, dry_run=dry_run, vars=vars, dbt_args=dbt_args)
 
     def explain_failure(self, node: str, run_id: str | None = None) -> FailureReport:
         """How a node or test ended in that run, or in the scope's last, and why if it failed."""
-        from ods_engine.failures.looking_back import explain_failure
+        from ods_engine.features.failures.past_runs import explain_failure
 
         return explain_failure(self._settings, node, run_id)
 
@@ -144,10 +144,10 @@ class Engine:
         self, select: Sequence[str] = (), *, vars: Vars = None, sources: AnyPath = None
     ) -> PlanReport:
         """From the artifacts and the store alone. For a checked plan, `run` with `dry_run`."""
-        from ods_engine.offline import plans
+        from ods_engine.features.state import plans
 
-        with self._desk(vars, sources) as desk:
-            return plans.plan(desk, [select] if isinstance(select, str) else select)
+        with self._project_context(vars, sources) as project_context:
+            return plans.plan(project_context, [select] if isinstance(select, str) else select)
 
     def explain(
         self,
@@ -157,10 +157,10 @@ class Engine:
         vars: Vars = None,
         sources: AnyPath = None,
     ) -> ExplainReport:
-        from ods_engine.offline import plans
+        from ods_engine.features.state import plans
 
-        with self._desk(vars, sources) as desk:
-            return plans.explain(desk, node, question)
+        with self._project_context(vars, sources) as project_context:
+            return plans.explain(project_context, node, question)
 
     def graph(
         self,
@@ -171,10 +171,10 @@ class Engine:
         vars: Vars = None,
         sources: AnyPath = None,
     ) -> GraphReport:
-        from ods_engine.offline import plans
+        from ods_engine.features.state import plans
 
-        with self._desk(vars, sources) as desk:
-            return plans.graph(desk, select, changed_only, format)
+        with self._project_context(vars, sources) as project_context:
+            return plans.graph(project_context, select, changed_only, format)
 
     def diff(
         self,
@@ -185,20 +185,20 @@ class Engine:
         sources: AnyPath = None,
     ) -> DiffReport:
         """Between two snapshots, or with no `to_snapshot`, up to the project as it is now."""
-        from ods_engine.offline import history
-        from ods_engine.offline.desk import artifact_project
+        from ods_engine.context.project_context import artifact_project
+        from ods_engine.features.state import history
 
         if to_snapshot is None:
-            with self._desk(vars, sources) as desk:
-                return history.diff_project(desk, from_snapshot)
+            with self._project_context(vars, sources) as project_context:
+                return history.diff_project(project_context, from_snapshot)
         project = artifact_project(self._settings)
         scope = self._settings.scope(project.name)
         with self._runs() as runs:
             return history.diff_snapshots(runs, project, scope, from_snapshot, to_snapshot)
 
     def policies(self, models: Sequence[str] = ()) -> PoliciesReport:
-        from ods_engine.offline import plans
-        from ods_engine.offline.desk import artifact_project
+        from ods_engine.context.project_context import artifact_project
+        from ods_engine.features.state import plans
 
         settings = self._settings
         return plans.policies(
@@ -228,7 +228,7 @@ class Engine:
         self, *, vars: Vars = None, on_event: Callable[[RunEvent], None] | None = None
     ) -> Metadata:
         """Source drift. `on_event` gets dbt's output, and the events of a rebuild."""
-        from ods_engine.drift.service import Metadata
+        from ods_engine.features.drift.service import Metadata
 
         return Metadata(self._settings, vars=parse_vars(vars), on_event=on_event)
 
@@ -236,7 +236,7 @@ class Engine:
         self, *, vars: Vars = None, on_event: Callable[[RunEvent], None] | None = None
     ) -> Review:
         """What merging a change would do. `on_event` gets dbt's output, and a build's events."""
-        from ods_engine.review.service import Review
+        from ods_engine.features.ci.service import Review
 
         return Review(self._settings, vars=parse_vars(vars), on_event=on_event)
 
@@ -244,13 +244,13 @@ class Engine:
         self, *, vars: Vars = None, on_event: Callable[[RunEvent], None] | None = None
     ) -> Usage:
         """Who reads the project's tables and columns. `on_event` gets dbt's output."""
-        from ods_engine.usage.service import Usage
+        from ods_engine.features.usage.service import Usage
 
         return Usage(self._settings, vars=parse_vars(vars), on_event=on_event)
 
     def erd(self, *, dialect: str | None = None, infer: bool = False, vars: Vars = None) -> Erd:
         """Keys and relationships, from the artifacts. `infer` adds guesses from names."""
-        from ods_engine.erd.service import Erd
+        from ods_engine.features.erd.service import Erd
 
         return Erd(self._settings, dialect=dialect, infer=infer, vars=parse_vars(vars))
 
@@ -264,7 +264,7 @@ class Engine:
         vars: Vars = None,
     ) -> Dashboard:
         """What `ods serve` shows, for a process that lives long. It only reads."""
-        from ods_engine.dashboard.service import Dashboard
+        from ods_engine.features.dashboard.service import Dashboard
 
         return Dashboard(
             self._settings,
@@ -283,12 +283,12 @@ class Engine:
         trust_observed: bool = False,
         sources: AnyPath = None,
         vars: Vars = None,
-    ) -> Guide:
+    ) -> AgentAnswers:
         """What `ods mcp` answers, for a process that lives long. It changes no file."""
-        from ods_engine.guide.service import Guide
+        from ods_engine.features.agent.service import AgentAnswers
 
         lineage = {"dialect": dialect, "observed": observed, "trust_observed": trust_observed}
-        return Guide(self._settings, sources, lineage | {"vars": parse_vars(vars)})
+        return AgentAnswers(self._settings, sources, lineage | {"vars": parse_vars(vars)})
 
     def record(
         self,
@@ -305,36 +305,38 @@ class Engine:
         `between` refuses the artifacts of a run from any other time. `openlineage` also sends the
         run's events, under `parent`.
         """
-        from ods_engine.offline import origins, recording
+        from ods_engine.features.state import orchestrator_runs, record_dbt_run
 
-        origin = origin or origins.origin_from(self._settings.env)
-        request = recording.Request(run_results, sources, origin, between, openlineage, parent)
-        return recording.record(self._settings, request)
+        origin = origin or orchestrator_runs.origin_from(self._settings.env)
+        request = record_dbt_run.RecordOptions(
+            run_results, sources, origin, between, openlineage, parent
+        )
+        return record_dbt_run.record(self._settings, request)
 
     def find_runs(self, origin: RunOrigin) -> list[RunSummary]:
         """Newest first. An origin without a task or an attempt stands for all of them."""
-        from ods_engine.offline import origins
-        from ods_engine.offline.desk import existing_store
+        from ods_engine.context.project_context import existing_store
+        from ods_engine.features.state import orchestrator_runs
 
         with existing_store(self._settings) as database:
-            return origins.find_runs(database, origin) if database else []
+            return orchestrator_runs.find_runs(database, origin) if database else []
 
     def close_dead_runs(self, origin: RunOrigin) -> list[RunSummary]:
         """Ends those of its runs whose process died, and returns them. A live run is left alone."""
-        from ods_engine.offline import origins
+        from ods_engine.features.state import orchestrator_runs
 
         with self._store_to_amend() as database:
-            return origins.close_dead_runs(database, origin) if database else []
+            return orchestrator_runs.close_dead_runs(database, origin) if database else []
 
     def record_outcome(
         self, origin: RunOrigin, outcome: OriginOutcome, at: datetime | None = None
     ) -> None:
         """Keeps how the orchestrator's whole run ended, for the history of the runs it started."""
-        from ods_engine.offline import origins
+        from ods_engine.features.state import orchestrator_runs
 
         with self._store_to_amend() as database:
             if database:
-                origins.record_outcome(database, origin, outcome, at)
+                orchestrator_runs.record_outcome(database, origin, outcome, at)
 
     def export(
         self,
@@ -346,7 +348,7 @@ class Engine:
         on_event: Callable[[RunEvent], None] | None = None,
     ) -> ExportReport:
         """Writes `upstream`'s manifest to `dbt_state`, with what was built here pointing here."""
-        from ods_engine.export.exporting import export
+        from ods_engine.features.state.export.service import export
 
         settings = self._settings
         invocation = Invocation(settings, "build", RunOptions(vars=vars, dry_run=True))
@@ -354,33 +356,33 @@ class Engine:
         return export(invocation, ours, theirs, check_relations, on_event or (lambda event: None))
 
     def history(self, limit: int = 20) -> HistoryReport:
-        from ods_engine.offline import history
+        from ods_engine.features.state import history
 
         with self._runs() as runs:
             return history.snapshots(self._settings, runs, self._scope(), limit)
 
     def node_history(self, node: str, limit: int = 20) -> NodeHistoryReport:
-        from ods_engine.offline import history
-        from ods_engine.offline.desk import artifact_project
+        from ods_engine.context.project_context import artifact_project
+        from ods_engine.features.state import history
 
         with self._runs() as runs:
             project = artifact_project(self._settings)
             return history.node_history(self._settings, runs, project, node, limit)
 
     def run_history(self, run_id: str) -> RunHistoryReport:
-        from ods_engine.offline import history
+        from ods_engine.features.state import history
 
         with self._runs() as runs:
             return history.run_history(self._settings, runs, run_id)
 
     def run_events(self, run_id: str) -> list[RunEvent]:
-        from ods_engine.offline import history
+        from ods_engine.features.state import history
 
         with self._runs() as runs:
             return history.journal(runs, run_id)[1]
 
     def savings(self, since: datetime | None = None, limit: int = 20) -> SavingsReport:
-        from ods_engine.offline import savings
+        from ods_engine.runs import savings
 
         with self._runs() as runs:
             return savings.report(self._settings, runs, self._scope(), since, limit)
@@ -389,14 +391,14 @@ class Engine:
         self, *, strict: bool = False, record: bool = True, sources: AnyPath = None
     ) -> HealthReport:
         """From the artifacts and the store. `record` keeps the report, and sends any alerts."""
-        from ods_engine.health.checking import check_health
+        from ods_engine.features.health.service import check_health
 
-        with self._desk(None, sources) as desk:
-            return check_health(desk, strict=strict, record=record)
+        with self._project_context(None, sources) as project_context:
+            return check_health(project_context, strict=strict, record=record)
 
     def health_records(self, limit: int = 20) -> list[HealthReport]:
         """The reports that `check_health` kept, newest first."""
-        from ods_engine.offline.desk import existing_store
+        from ods_engine.context.project_context import existing_store
         from ods_engine.store.health_records import kept_records
 
         with existing_store(self._settings) as database:
@@ -407,7 +409,7 @@ class Engine:
 
         `everything` adds those that were refused, and those queued for another backend.
         """
-        from ods_engine.openlineage.flushing import flush
+        from ods_engine.features.openlineage.flush import flush
 
         return flush(self._settings, everything)
 
@@ -418,30 +420,30 @@ class Engine:
         Database.open(self._settings.store).close()
 
     def doctor(self) -> DoctorReport:
-        from ods_engine.store import upkeep
+        from ods_engine.store import maintenance
 
-        return upkeep.doctor(self._settings.store)
+        return maintenance.doctor(self._settings.store)
 
     def backup(self, to: AnyPath = None) -> BackupReport:
-        from ods_engine.store import upkeep
+        from ods_engine.store import maintenance
 
         destination = None if to is None else Path(to)
-        return upkeep.backup(self._settings.store, destination, self._settings.working_dir)
+        return maintenance.backup(self._settings.store, destination, self._settings.working_dir)
 
     def reset(self) -> ResetReport:
         """Sets the store aside, so that the next run builds everything. Deletes nothing."""
-        from ods_engine.store import upkeep
+        from ods_engine.store import maintenance
 
-        return upkeep.reset(self._settings.store)
+        return maintenance.reset(self._settings.store)
 
     def _scope(self) -> str:
-        from ods_engine.offline.desk import project_name
+        from ods_engine.context.project_context import project_name
 
         return self._settings.scope(project_name(self._settings))
 
     @contextmanager
     def _runs(self) -> Iterator[Runs | None]:
-        from ods_engine.offline.desk import existing_store
+        from ods_engine.context.project_context import existing_store
         from ods_engine.store.runs import Runs
 
         with existing_store(self._settings) as database:
@@ -456,12 +458,16 @@ class Engine:
             yield database
 
     @contextmanager
-    def _desk(self, vars: Vars, sources: AnyPath) -> Iterator[Desk]:
-        from ods_engine.offline.desk import Desk, artifact_project, existing_store
-        from ods_engine.runs.workspace import find_freshness
+    def _project_context(self, vars: Vars, sources: AnyPath) -> Iterator[ProjectContext]:
+        from ods_engine.context.project_context import (
+            ProjectContext,
+            artifact_project,
+            existing_store,
+        )
+        from ods_engine.runs.scope import find_freshness
 
         settings = self._settings
         with existing_store(settings) as database:
             project = artifact_project(settings)
             freshness = find_freshness(settings, sources, use_default=True)
-            yield Desk(settings, project, database, parse_vars(vars), freshness)
+            yield ProjectContext(settings, project, database, parse_vars(vars), freshness)

@@ -13,11 +13,11 @@ from airflow.sdk.exceptions import (
     DownstreamTasksSkipped,
 )
 
-from airflow_ods.layout import Layout, Request, Step
+from airflow_ods.layout import Layout, LayoutOptions, TaskStep
 from airflow_ods.operators import OdsBuildOperator, will_retry
 from airflow_ods.project import ProjectSpec
 from airflow_ods.results import RunResult, Status
-from ods_engine.errors import ErrorCode
+from ods_engine.utils.errors import ErrorCode
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -30,7 +30,7 @@ _SKIPS: dict[Status, str] = {"reused": "reused", "unselected": "not in this run'
 _STALE_MANIFEST = "write it again with `dbt parse`, under this run's target and vars"
 
 
-class Verdict(TypedDict):
+class NodeTaskOutcome(TypedDict):
     status: Status
     lines: list[str]
 
@@ -41,7 +41,7 @@ class OdsGroupBuildOperator(OdsBuildOperator):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         #: By task id, parents first.
-        self.steps: dict[str, Step] = {}
+        self.steps: dict[str, TaskStep] = {}
 
     def execute(self, context: "Context") -> dict[str, Any]:
         result = self.run_ods(context)
@@ -80,8 +80,8 @@ class OdsGroupBuildOperator(OdsBuildOperator):
         skipped = [(task_id, _index(context)) for task_id in idle]
         raise DownstreamTasksSkipped(tasks=skipped)  # type: ignore[no-untyped-call]
 
-    def _verdicts(self, result: RunResult, ran_before: set[str]) -> dict[str, Verdict]:
-        verdicts: dict[str, Verdict] = {}
+    def _verdicts(self, result: RunResult, ran_before: set[str]) -> dict[str, NodeTaskOutcome]:
+        verdicts: dict[str, NodeTaskOutcome] = {}
         stopped: set[str] = set()
         for task_id, step in self.steps.items():
             status = result.status(step.nodes)
@@ -95,10 +95,10 @@ class OdsGroupBuildOperator(OdsBuildOperator):
             lines += result.explain(step.nodes) if status == "failed" else []
             if status == "reused" and task_id in ran_before:
                 status, lines = "ran", ["an earlier attempt of dbt's task ran it", *lines]
-            verdicts[task_id] = Verdict(status=status, lines=lines)
+            verdicts[task_id] = NodeTaskOutcome(status=status, lines=lines)
         return verdicts
 
-    def _idle_from_the_top(self, verdicts: dict[str, Verdict]) -> set[str]:
+    def _idle_from_the_top(self, verdicts: dict[str, NodeTaskOutcome]) -> set[str]:
         """A task skipped before its parents have ended would hide their failures from the end."""
         idle: dict[str, str] = {}
         for task_id, verdict in verdicts.items():
@@ -118,7 +118,7 @@ class OdsNodeOperator(BaseOperator):
     It has no templates and no outlets, since each would cost every task a request.
     """
 
-    def __init__(self, *, step: Step, build_task_id: str, **kwargs: Any) -> None:
+    def __init__(self, *, step: TaskStep, build_task_id: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.step = step
         self.build_task_id = build_task_id
@@ -146,7 +146,7 @@ class OdsNodeOperator(BaseOperator):
         store = context["task_state_store"]
         is_new = instance.try_number == 1 or store.get(_SHOWN_RUN) not in (None, built["run_id"])
         store.set(_SHOWN_RUN, built["run_id"])
-        verdict: Verdict | None = built["tasks"].get(self.task_id)
+        verdict: NodeTaskOutcome | None = built["tasks"].get(self.task_id)
         if verdict is None or not is_new:
             was_cleared = verdict is None or instance.max_tries > (self.retries or 0)
             return self._run_alone(context, force=was_cleared)
@@ -194,7 +194,7 @@ class OdsPartOperator(OdsBuildOperator):
         super().__init__(**kwargs)
         self.nodes: list[str] = []
         #: Set on the last part, which checks that the parts left nothing out.
-        self.drawn: tuple[Layout, Request] | None = None
+        self.drawn: tuple[Layout, LayoutOptions] | None = None
 
     def execute(self, context: "Context") -> dict[str, Any]:
         others = self.drawn[0].others if self.drawn else []
@@ -206,7 +206,7 @@ class OdsPartOperator(OdsBuildOperator):
     def _misfit(self, result: RunResult) -> str | None:
         if self.drawn is None:
             return None
-        from airflow_ods.drawing import draw
+        from airflow_ods.task_graph import draw
 
         layout, request = self.drawn
         if result.project is None or draw(result.project, request).steps != layout.steps:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from airflow_ods.folders import cache_path, save_cached
-from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.version import __version__
 
 SplitBy = Literal["group", "folder", "tag"]
@@ -20,7 +20,7 @@ BUILD_TASK, ANNOUNCE_TASK, DONE_TASK = "dbt_build", "dbt_announce", "dbt_done"
 
 
 @dataclass(frozen=True)
-class Step:
+class TaskStep:
     """One task: a node with its tests, tests alone, or a part of a split project."""
 
     name: str
@@ -35,19 +35,19 @@ class Step:
 @dataclass(frozen=True)
 class Layout:
     #: Parents first.
-    steps: list[Step]
+    steps: list[TaskStep]
     #: What the selection seems to leave out. Only dbt knows for certain.
     others: list[str]
 
 
 @dataclass(frozen=True)
-class Request:
+class LayoutOptions:
     select: Sequence[str] = ()
     exclude: Sequence[str] = ()
     split_by: SplitBy | None = None
 
 
-def load_layout(manifest: Path, request: Request) -> Layout:
+def load_layout(manifest: Path, request: LayoutOptions) -> Layout:
     try:
         status = manifest.stat()
     except OSError:
@@ -61,9 +61,9 @@ def load_layout(manifest: Path, request: Request) -> Layout:
     with suppress(OSError, ValueError, KeyError, TypeError):
         document = json.loads(cached.read_bytes())
         if document["stamp"] == stamp:
-            return Layout([Step(**step) for step in document["steps"]], document["others"])
+            return Layout([TaskStep(**step) for step in document["steps"]], document["others"])
 
-    from airflow_ods.drawing import draw
+    from airflow_ods.task_graph import draw
     from ods_engine.project.manifest import load_project
 
     layout = draw(load_project(manifest), request)

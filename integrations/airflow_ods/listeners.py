@@ -10,14 +10,14 @@ from typing import Any
 from airflow.listeners import hookimpl
 from airflow.sdk.configuration import conf
 
-from airflow_ods import attending, errands
-from airflow_ods.harmless import harmless
+from airflow_ods import scheduler_hooks, task_hooks
+from airflow_ods.listener_errors import harmless
 
 
 @hookimpl
 def on_task_instance_running(task_instance: Any) -> None:
     if _is_own_process(task_instance):
-        _call(attending.task_began, task_instance)
+        _call(task_hooks.task_began, task_instance)
 
 
 @hookimpl
@@ -37,22 +37,22 @@ def on_task_instance_failed(task_instance: Any) -> None:
 
 @hookimpl
 def on_dag_run_success(dag_run: Any) -> None:
-    _call(errands.dag_run_ended, dag_run, "succeeded")
+    _call(scheduler_hooks.dag_run_ended, dag_run, "succeeded")
 
 
 @hookimpl
 def on_dag_run_failed(dag_run: Any) -> None:
-    _call(errands.dag_run_ended, dag_run, "failed")
+    _call(scheduler_hooks.dag_run_ended, dag_run, "failed")
 
 
 @hookimpl
 def before_stopping() -> None:
-    _call(attending.process_ends)
-    _call(errands.finish)
+    _call(task_hooks.process_ends)
+    _call(scheduler_hooks.finish)
 
 
 def _task_ended(task_instance: Any) -> None:
-    side = attending if _is_own_process(task_instance) else errands
+    side = task_hooks if _is_own_process(task_instance) else scheduler_hooks
     _call(side.task_ended, task_instance)
 
 

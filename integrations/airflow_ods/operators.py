@@ -15,8 +15,8 @@ from airflow_ods.openlineage import parent_of
 from airflow_ods.project import ProjectSpec, origin_of
 from airflow_ods.relations import sound_relations
 from airflow_ods.results import RunResult, describe, log_event
-from ods_engine.errors import ErrorCode, ExitStatus, OdsError
-from ods_engine.options import Command, RunOptions
+from ods_engine.config.run_options import Command, RunOptions
+from ods_engine.utils.errors import ErrorCode, ExitStatus, OdsError
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -15,12 +15,12 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from airflow_ods.looking import Look
 from airflow_ods.project import ProjectSpec
-from ods_engine.errors import ErrorCode, OdsError
-from ods_engine.options import Command, RunOptions
+from airflow_ods.source_probe import SourceProbe
+from ods_engine.config.run_options import Command, RunOptions
+from ods_engine.utils.errors import ErrorCode, OdsError
 
-_CHILD = (sys.executable, "-P", "-c", "from airflow_ods.looking import main; main()")
+_CHILD = (sys.executable, "-P", "-c", "from airflow_ods.source_probe import main; main()")
 _LONGEST_LOOK_SECS = 1800
 #: The engine gives dbt ten seconds to stop.
 _STOP_SECS = 15
@@ -31,11 +31,11 @@ _waiters = ThreadPoolExecutor(max_workers=4, thread_name_prefix="ods-look")
 
 async def look_from_afar(
     project: ProjectSpec, command: Command, options: Callable[[], RunOptions]
-) -> Look | None:
+) -> SourceProbe | None:
     """As `looking.look`. `options` is called off the loop too, so it may read files."""
     unwanted = threading.Event()
 
-    def wait_for_child() -> Look | None:
+    def wait_for_child() -> SourceProbe | None:
         with project.engine() as engine:
             return _ask(pickle.dumps((engine, command, options())), unwanted)
 
@@ -45,7 +45,7 @@ async def look_from_afar(
         unwanted.set()
 
 
-def _ask(request: bytes, unwanted: threading.Event) -> Look | None:
+def _ask(request: bytes, unwanted: threading.Event) -> SourceProbe | None:
     deadline = time.monotonic() + _LONGEST_LOOK_SECS
     with tempfile.TemporaryFile() as output:
         with subprocess.Popen(_CHILD, stdin=subprocess.PIPE, stdout=output) as child:
@@ -62,7 +62,7 @@ def _ask(request: bytes, unwanted: threading.Event) -> Look | None:
                 "try `ods state build --dry-run` on the triggerer's machine",
             )
         output.seek(0)
-        answer: Look | OdsError | None = pickle.load(output)
+        answer: SourceProbe | OdsError | None = pickle.load(output)
     if isinstance(answer, OdsError):
         raise answer
     return answer

@@ -18,7 +18,7 @@ class Relation(TypedDict):
 
 def sound_relations(result: "RunResult") -> list[Relation]:
     """Built or reused, and with no failed or unrun test that would stop dbt building on them."""
-    from airflow_ods.drawing import Ancestry
+    from airflow_ods.task_graph import Ancestry
 
     project, target = result.project, result.report.target
     # In a `target_dir` that runs share, the manifest can be another's. The next run catches up.
@@ -41,7 +41,7 @@ def sound_relations(result: "RunResult") -> list[Relation]:
 
 def asset_uri(target: "Target", node: "Node") -> str:
     """As Airflow's providers spell a table. `target` never holds a credential."""
-    from ods_engine.openlineage.namespaces import dataset_namespace
+    from ods_engine.features.openlineage.namespaces import dataset_namespace
 
     place = target.location
     host, _, port = place.rpartition(":")

@@ -11,11 +11,11 @@ from airflow.sdk import BaseSensorOperator, Context, PokeReturnValue
 from airflow.sdk.configuration import conf
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
-from airflow_ods.looking import look
 from airflow_ods.operators import PROJECT_FIELDS, Words, beside_dag, task_errors
 from airflow_ods.project import ProjectSpec
+from airflow_ods.source_probe import look
 from airflow_ods.triggers import OdsStaleTrigger, Vars, selection_of
-from ods_engine.options import Command, RunOptions
+from ods_engine.config.run_options import Command, RunOptions
 
 #: A look must not overwrite the artifacts of a build, so it always has a folder of its own.
 _PROJECT_FIELDS = tuple(name for name in PROJECT_FIELDS if name != "target_dir")

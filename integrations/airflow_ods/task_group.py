@@ -14,14 +14,14 @@ from airflow_ods.layout import (
     BUILD_TASK,
     DONE_TASK,
     Layout,
-    Request,
+    LayoutOptions,
     SplitBy,
-    Step,
+    TaskStep,
     load_layout,
 )
 from airflow_ods.operators import OdsOperator, beside_dag, words
 from airflow_ods.project import sqlite_refused
-from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.utils.errors import ErrorCode, OdsError
 
 _GROUP_ARGUMENTS = set(inspect.signature(TaskGroup.__init__).parameters)
 _ODS_ARGUMENTS = set(inspect.signature(OdsOperator.__init__).parameters)
@@ -51,12 +51,12 @@ class OdsTaskGroup(TaskGroup):
         )
         common = kwargs | {"dag": self.dag, "task_group": self}
         given = self.dag.default_args | self.default_args | ods
-        request = Request(*_drawable_selection(given), split_by)
+        request = LayoutOptions(*_drawable_selection(given), split_by)
         layout = load_layout(self._manifest(manifest, given), request)
 
         if split_by:
             _refuse_sqlite(given)
-            steps = layout.steps or [Step(BUILD_TASK, "part", [], [])]
+            steps = layout.steps or [TaskStep(BUILD_TASK, "part", [], [])]
             tasks = self._add_parts(steps, (layout, request), common | ods, first)
             builders = list(tasks.values())
         else:
@@ -83,7 +83,7 @@ class OdsTaskGroup(TaskGroup):
         return self._tasks_by_node[node]
 
     def _add_nodes(
-        self, steps: list[Step], build: OdsGroupBuildOperator, arguments: dict[str, Any]
+        self, steps: list[TaskStep], build: OdsGroupBuildOperator, arguments: dict[str, Any]
     ) -> dict[str, BaseOperator]:
         tasks: dict[str, BaseOperator] = {}
         for step in steps:
@@ -100,8 +100,8 @@ class OdsTaskGroup(TaskGroup):
 
     def _add_parts(
         self,
-        steps: list[Step],
-        drawn: tuple[Layout, Request],
+        steps: list[TaskStep],
+        drawn: tuple[Layout, LayoutOptions],
         arguments: dict[str, Any],
         first: dict[str, Any],
     ) -> dict[str, BaseOperator]:

@@ -8,14 +8,14 @@ from typing import Any
 
 from airflow.triggers.base import BaseEventTrigger, BaseTrigger, TriggerEvent
 
-from airflow_ods.harmless import describe
-from airflow_ods.looking import Look
+from airflow_ods.listener_errors import describe
 from airflow_ods.operators import Words, words
 from airflow_ods.polling import look_from_afar
 from airflow_ods.project import ProjectSpec
-from ods_engine.digests import digest
-from ods_engine.errors import ErrorCode, OdsError
-from ods_engine.options import Command, RunOptions
+from airflow_ods.source_probe import SourceProbe
+from ods_engine.config.run_options import Command, RunOptions
+from ods_engine.utils.digests import digest
+from ods_engine.utils.errors import ErrorCode, OdsError
 
 Vars = str | Mapping[str, Any] | None
 #: The last known version of each source, by dbt's id.
@@ -159,7 +159,7 @@ class OdsSourceTrigger(BaseEventTrigger):
     def _options(self) -> RunOptions:
         if not self.sources:
             return RunOptions(**self.selection)
-        from ods_engine.project.settings import read_yaml_file
+        from ods_engine.project.project_files import read_yaml_file
 
         path = Path(self.project.project_dir).expanduser() / "dbt_project.yml"
         try:
@@ -169,7 +169,7 @@ class OdsSourceTrigger(BaseEventTrigger):
         ids = [name if name.count(".") > 2 else f"source.{package}.{name}" for name in self.sources]
         return RunOptions(nodes=ids, vars=self.selection["vars"])
 
-    def _changes(self, look: Look, cursor: Cursor) -> list[tuple[str, str, str]]:
+    def _changes(self, look: SourceProbe, cursor: Cursor) -> list[tuple[str, str, str]]:
         """(id, name, version). An unknown version is no news: it would be news at every look."""
         if not look.sources:
             self._warn_once("the selection reads no source, so this watcher never fires")

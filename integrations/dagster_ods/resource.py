@@ -17,10 +17,10 @@ from dagster_ods.results import AssetEvent
 from dagster_ods.step import run_step
 from ods_engine import Engine, Run, RunOptions
 from ods_engine.config import load_config
-from ods_engine.errors import ErrorCode, OdsError
-from ods_engine.options import Command
-from ods_engine.settings import Settings, dbt_variable, resolve_settings
+from ods_engine.config.run_options import Command
+from ods_engine.config.settings import Settings, dbt_variable, resolve_settings
 from ods_engine.store.database import Database
+from ods_engine.utils.errors import ErrorCode, OdsError
 
 
 class OdsResource(dg.ConfigurableResource["OdsResource"]):

@@ -12,19 +12,19 @@ from dagster_ods.definition import DbtDefinition, definitions_of
 from dagster_ods.metadata import INPUTS_KEY, data_version
 from dagster_ods.resource import OdsResource, resource_named
 from dagster_ods.selection import gates_of, nodes_to_run
+from dagster_ods.sensor_selection import RunRequestPlan, SensorSelection, SensorState
 from dagster_ods.sources import OBSERVER_KEY, sources_by_key
 from dagster_ods.step import SENSOR_TAG
-from dagster_ods.triage import Request, Situation, Triage
 from ods_engine import OdsError, RunOptions, RunReport
-from ods_engine.digests import digest
-from ods_engine.errors import ErrorCode
 from ods_engine.project.code_versions import CodeVersions
 from ods_engine.project.graph import Project
 from ods_engine.project.manifest import load_project
-from ods_engine.project.settings import load_settings
-from ods_engine.wording import listed
+from ods_engine.project.project_files import load_settings
+from ods_engine.utils.digests import digest
+from ods_engine.utils.errors import ErrorCode
+from ods_engine.utils.wording import listed
 
-_CURSOR = TypeAdapter(dict[str, Request])
+_CURSOR = TypeAdapter(dict[str, RunRequestPlan])
 _UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "STARTING", "STARTED", "CANCELING")]
 _UNREAD = ("couldn't read the warehouse's date", "couldn't read the warehouse's catalog")
 _DUCKDB_LOCK = "Could not set lock"
@@ -139,7 +139,7 @@ class _Tick:
         last = {node_id: found[key] for node_id, key in self._assets.items() if key in found}
         # Without `vars`: the cursor is no place for a digest of what can be a secret.
         settings = load_settings(self._ods._project_path(), {})
-        situation = Situation(
+        situation = SensorState(
             project,
             report.plan,
             CodeVersions(project, settings.variables if settings else None),
@@ -150,7 +150,7 @@ class _Tick:
             reported_at={node_id: entry.timestamp for node_id, entry in last.items()},
             last_run_failed=last_run is not None and last_run.is_failure,
         )
-        triage = Triage(situation, _read_cursor(context.cursor))
+        triage = SensorSelection(situation, _read_cursor(context.cursor))
         assets, checks = self._choose(triage)
         gates = {node_id for each in self._definitions for node_id in gates_of(each, assets)}
         remembered = triage.remember(assets | checks | gates)
@@ -206,7 +206,7 @@ class _Tick:
             raise OdsError(ErrorCode.RUN_FAILED, f"ODS can't read the warehouse: {cause}")
         return report, project
 
-    def _choose(self, triage: Triage) -> tuple[set[str], set[str]]:
+    def _choose(self, triage: SensorSelection) -> tuple[set[str], set[str]]:
         """One new cause is enough for a run, which then takes all that is stale and can build."""
         if triage.due.isdisjoint({*self._assets, *self._checks}):
             return set(), set()
@@ -228,7 +228,7 @@ class _Tick:
                 if version != history.last_observed_version(self._context.instance, key):
                     yield dg.AssetObservation(key, tags={history.DATA_VERSION_TAG: version})
 
-    def _why_idle(self, triage: Triage, project: Project) -> str:
+    def _why_idle(self, triage: SensorSelection, project: Project) -> str:
         waiting = (triage.stale - triage.due - triage.failing) & self._assets.keys()
         groups = {
             "Failed, and waiting for a change to code or inputs": triage.failing,
@@ -243,7 +243,7 @@ class _Tick:
         return ". ".join(sentences) or "Nothing is stale"
 
 
-def _read_cursor(cursor: str | None) -> dict[str, Request]:
+def _read_cursor(cursor: str | None) -> dict[str, RunRequestPlan]:
     """Anyone can edit a cursor in Dagster's UI. Forgetting costs one more run."""
     try:
         return _CURSOR.validate_json(cursor or "{}")

@@ -88,7 +88,7 @@ def _cost(piece: _Piece, shared: int) -> int:
 
 def _add(content: Json, piece: _Piece, shared: int) -> None:
     """The first `shared` steps of its place lead through what was added last."""
-    holder: Any = content
+    lease_manager: Any = content
     for depth, step in enumerate(piece.place):
         slot = step if isinstance(step, str) else -1
         following = piece.place[depth + 1 : depth + 2]
@@ -96,9 +96,9 @@ def _add(content: Json, piece: _Piece, shared: int) -> None:
             empty: Any = {} if following and isinstance(following[0], str) else []
             value = empty if following else piece.value
             if isinstance(step, str):
-                holder[step] = value
+                lease_manager[step] = value
             else:
-                holder.append(value)
+                lease_manager.append(value)
         elif not following:
-            holder[slot] += piece.value
-        holder = holder[slot]
+            lease_manager[slot] += piece.value
+        lease_manager = lease_manager[slot]

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from mcp import types
 from pydantic import BaseModel
 
-from ods_engine.guide.service import Guide
+from ods_engine.features.agent.service import AgentAnswers
 from ods_mcp.arguments import MAX_TEXT_CHARS, unknown
 
 JSON = "application/json"
@@ -18,20 +18,20 @@ _PAGING = " For the next page of a long one, add `?cursor=` and its `page.next_c
 class Resource(NamedTuple):
     name: str
     description: str
-    answer: Callable[[Guide], BaseModel]
+    answer: Callable[[AgentAnswers], BaseModel]
     #: Other than JSON, it is only the result's diagram.
     mime_type: str = JSON
 
 
 _FIXED = {
     "ods://project/summary": Resource(
-        "project-summary", "Versions, counts of nodes and lineage coverage.", Guide.summary
+        "project-summary", "Versions, counts of nodes and lineage coverage.", AgentAnswers.summary
     ),
     "ods://erd": Resource(
-        "erd", "Tables, keys and relationships as a diagram.", Guide.erd, "text/vnd.mermaid"
+        "erd", "Tables, keys and relationships as a diagram.", AgentAnswers.erd, "text/vnd.mermaid"
     ),
     "ods://lineage/graph": Resource(
-        "lineage-graph", "Every node, and every edge between columns.", Guide.lineage
+        "lineage-graph", "Every node, and every edge between columns.", AgentAnswers.lineage
     ),
 }
 RESOURCES = [

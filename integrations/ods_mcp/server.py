@@ -12,7 +12,7 @@ from mcp.server import Server
 from pydantic import BaseModel
 
 from ods_engine import ErrorCode, OdsError
-from ods_engine.guide.service import Guide
+from ods_engine.features.agent.service import AgentAnswers
 from ods_engine.version import __version__
 from ods_mcp.arguments import unknown
 from ods_mcp.cursors import Pager
@@ -32,7 +32,7 @@ _CALLERS_FAULTS = (ErrorCode.UNKNOWN_NAME, ErrorCode.STATE_INPUT)
 Listing = TypeVar("Listing")
 
 
-def serve(guide: Guide, page_bytes: int) -> None:
+def serve(guide: AgentAnswers, page_bytes: int) -> None:
     """Until stdin closes, and what was asked by then has been answered."""
 
     async def run() -> None:
@@ -45,7 +45,7 @@ def serve(guide: Guide, page_bytes: int) -> None:
 
 
 class _Handlers:
-    def __init__(self, guide: Guide, page_bytes: int) -> None:
+    def __init__(self, guide: AgentAnswers, page_bytes: int) -> None:
         self._guide = guide
         self._pager = Pager(page_bytes)
         self._one_at_a_time = anyio.CapacityLimiter(1)

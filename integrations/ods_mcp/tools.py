@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from ods_engine.guide.service import Guide
+from ods_engine.features.agent.service import AgentAnswers
 from ods_mcp.arguments import ONE_OR_MANY, Text, Texts, Tool
 
 MAX_JOINED_TABLES = 12
@@ -25,7 +25,7 @@ class ProjectSummary(Tool):
     name = "ods_project_summary"
     title = "Summarise the project"
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.summary()
 
 
@@ -38,7 +38,7 @@ class Search(Tool):
     query: Text = Field(description="Parts of names, such as `orders amount`.")
     limit: Limit = 20
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.search(self.query, self.limit)
 
 
@@ -50,7 +50,7 @@ class GetNode(Tool):
     title = "Show a node's columns"
     node: Node
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.node(self.node)
 
 
@@ -65,7 +65,7 @@ class Lineage(Tool):
     downstream: Hops | None = Field(None, description="The most hops down. Default: all.")
     format: Literal["json", "mermaid"] = "json"
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.lineage(self.focus, self.upstream, self.downstream, self.format)
 
 
@@ -81,7 +81,7 @@ class Impact(Tool):
     )
     base_dir: Text | None = Field(None, description=_BASE_DIR)
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.impact(self.columns, self.base_dir)
 
 
@@ -97,7 +97,7 @@ class Erd(Tool):
     all: bool = Field(False, description="Also show tables that have no relationship.")
     format: Literal["mermaid", "json", "dot"] = "mermaid"
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.erd(self.select, self.depth, self.infer, self.all, self.format)
 
 
@@ -110,7 +110,7 @@ class TestGaps(Tool):
     model: OnlyModel = None
     limit: Limit = 50
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.test_gaps(self.model, self.limit)
 
 
@@ -121,7 +121,7 @@ class ListOpaque(Tool):
     name = "ods_list_opaque"
     title = "List models without lineage"
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.opaque()
 
 
@@ -133,7 +133,7 @@ class StatePolicies(Tool):
     title = "Show freshness policies"
     model: OnlyModel = None
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.policies(self.model)
 
 
@@ -147,7 +147,7 @@ class CompareObserved(Tool):
         None, description="The export, as CSV or JSON. Default: the server's --observed."
     )
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.compare(self.observed_file)
 
 
@@ -160,7 +160,7 @@ class ExplainFailure(Tool):
     node: Text = Field(description="A name, a dbt unique id, or a test's `check-…` handle.")
     run: Text | None = Field(None, description="A run's id, or its start. Default: the last run.")
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.explain_failure(self.node, self.run)
 
 
@@ -173,7 +173,7 @@ class FindData(Tool):
     query: Text = Field(description="The question or its main words, such as `late deliveries`.")
     limit: Limit = 10
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.find_data(self.query, self.limit)
 
 
@@ -186,7 +186,7 @@ class DescribeEntity(Tool):
     entity: Node
     infer: Infer = False
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.describe_entity(self.entity, self.infer)
 
 
@@ -206,7 +206,7 @@ class PlanQuery(Tool):
     )
     infer: Infer = False
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.plan_query(self.entities, self.columns, self.infer)
 
 
@@ -218,7 +218,7 @@ class StatePlan(Tool):
     title = "Forecast the next build"
     select: Texts = Field([], description="Names with or without `+`, `tag:`, `path:` or `fqn:`.")
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.plan(self.select)
 
 
@@ -231,7 +231,7 @@ class StateWhy(Tool):
     node: Node
     question: Literal["explain", "why_build", "why_skip"] = "explain"
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.explain(self.node, self.question)
 
 
@@ -243,7 +243,7 @@ class ReviewChange(Tool):
     title = "Review a change"
     base_dir: Text = Field(description=_BASE_DIR)
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.review(self.base_dir)
 
 
@@ -255,7 +255,7 @@ class Health(Tool):
     title = "Check the project's health"
     strict: bool = Field(False, description="Count a grave check that can't decide as failed.")
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.health(self.strict)
 
 
@@ -267,7 +267,7 @@ class SourceDrift(Tool):
     title = "Show changes to sources"
     connection: Text | None = Field(None, description="Keep to this dbt source or file location.")
 
-    def answer(self, guide: Guide) -> BaseModel:
+    def answer(self, guide: AgentAnswers) -> BaseModel:
         return guide.drift(self.connection)
 
 

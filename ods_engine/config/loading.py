@@ -6,9 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ods_engine.config.documents import check_depth, read_file, read_variable
-from ods_engine.config.secrets import read_secrets
-from ods_engine.config.settings import (
+from ods_engine.config.effective import (
     Config,
     ConfigFile,
     FileKind,
@@ -18,7 +16,9 @@ from ods_engine.config.settings import (
     Setting,
     Source,
 )
-from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.config.secrets import read_secrets
+from ods_engine.config.toml_files import check_depth, read_file, read_variable
+from ods_engine.utils.errors import ErrorCode, OdsError
 
 _VARIABLE_PREFIX = "ODS__"
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ods_engine.config.settings import KeyPath, Source, dotted
-from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.config.effective import KeyPath, Source, dotted
+from ods_engine.utils.errors import ErrorCode, OdsError
 
 _HINT = 'put the value in an environment variable, and write { secret = "env:NAME" }'
 _CREDENTIAL_KEY = re.compile(

@@ -1,115 +1,196 @@
-"""The effective configuration, and where each of its values came from."""
+"""Where everything is: from an argument, else a DBT_* variable, else configuration."""
 
-import json
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-KeyPath = tuple[str, ...]
-FileKind = Literal["user", "project", "local"]
+from ods_engine.config import Config, SecretRef
+from ods_engine.project.project_files import read_yaml_file
+from ods_engine.utils.errors import ErrorCode, ExitStatus, OdsError
+from ods_engine.utils.paths import typed_path
+
+if TYPE_CHECKING:
+    from ods_engine.store.database import Address
+
+DEFAULT_STATE_DB = ".ods/state.db"
+MAX_ENVIRONMENT_CHARS = 128
+#: Each dbt setting, with the variable that dbt itself would read for it.
+DBT_VARIABLES = {
+    "project_dir": "DBT_PROJECT_DIR",
+    "profiles_dir": "DBT_PROFILES_DIR",
+    "profile": "DBT_PROFILE",
+    "target": "DBT_TARGET",
+    "target_dir": "DBT_TARGET_PATH",
+}
 
 
-def dotted(path: KeyPath) -> str:
-    """The key as TOML spells it."""
-    return ".".join(part if re.fullmatch(r"[\w-]+", part) else json.dumps(part) for part in path)
+def spellings(name: str) -> tuple[str, str]:
+    """dbt 1.11 also reads each of its variables as DBT_ENGINE_*, and prefers that."""
+    return name.replace("DBT_", "DBT_ENGINE_", 1), name
 
 
-class Flag(NamedTuple):
-    """A command-line flag that sets a key. The caller has already checked its value."""
+def dbt_variable(env: Mapping[str, str], name: str) -> tuple[str, str] | None:
+    """(the spelling that is set, its value)."""
+    return next(((each, env[each]) for each in spellings(name) if env.get(each)), None)
 
+
+class Choice(NamedTuple):
     name: str
-    key: str
-    value: str | int
-
-
-class ConfigFile(NamedTuple):
-    kind: FileKind
-    path: Path
-    loaded: bool
-
-
-class Profile(NamedTuple):
-    name: str
-    selected_by: str
-
-
-class Source(NamedTuple):
-    layer: Literal["file", "profile", "env", "flag"]
-    #: The profile, variable or flag.
-    name: str = ""
-    file: ConfigFile | None = None
-
-    def __str__(self) -> str:
-        if self.file is None:
-            return f"{'flag' if self.layer == 'flag' else 'environment variable'} {self.name}"
-        place = f"{self.file.kind} file {self.file.path}"
-        return f"profile `{self.name}` in {place}" if self.layer == "profile" else place
+    value: str
+    source: str
 
 
 @dataclass(frozen=True)
-class Setting:
-    path: KeyPath
-    #: A TOML value other than a table, or a `SecretRef`.
-    value: Any
-    source: Source
-    #: What lower layers set at, above or under this key, highest first.
-    overridden: tuple["Setting", ...] = ()
+class Settings:
+    working_dir: Path
+    #: Where dbt starts, and so where a relative path in its profile does.
+    dbt_dir: Path
+    project_dir: Path
+    target_dir: Path
+    profiles_dir: Path | None
+    dbt_profile: str | None
+    target: str | None
+    program: str
+    #: The environment, when it was named. Otherwise the target stands for it.
+    environment: str | None
+    #: The dbt settings in effect, and where each came from.
+    in_effect: tuple[Choice, ...]
+    config: Config = field(repr=False)
+    env: Mapping[str, str] = field(repr=False)
+    state_db: str | None = field(repr=False)
+    #: Leave every file as it is, caches too, and run no other package's code.
+    traceless: bool = False
+
+    def scope(self, project: str) -> str:
+        return f"{project}/{self.environment or self.target or 'default'}"
+
+    def option(self, key: str, default: Any = None) -> Any:
+        """A configured value, with a secret reference resolved."""
+        setting = self.config.get(key)
+        if setting is None:
+            return default
+        value = setting.value
+        return value.resolve(self.env) if isinstance(value, SecretRef) else value
 
     @property
-    def key(self) -> str:
-        return dotted(self.path)
+    def store(self) -> "Address":
+        return replace(self._store_address(), traceless=self.traceless)
 
-    @property
-    def origin(self) -> str:
-        """A short label, such as `project config`, `profile ci` or `ODS__STATE__DB`."""
-        if self.source.file is None:
-            return self.source.name
-        if self.source.layer == "profile":
-            return f"profile {self.source.name}"
-        return f"{self.source.file.kind} config"
+    def _store_address(self) -> "Address":
+        from ods_engine.store.database import Address  # Not before dbt is starting.
 
-    @property
-    def base_dir(self) -> Path | None:
-        """The folder that a relative path is read against; None for variables and flags."""
-        return self.source.file.path.parent if self.source.file else None
+        if self.state_db is not None:
+            return Address.parse(self.state_db, self.working_dir)
+        setting = self.config.get("state.db")
+        inside_project = self.working_dir.is_relative_to(self.project_dir)
+        base = self.config.project_dir or (self.project_dir if inside_project else self.working_dir)
+        if setting is not None:
+            base = setting.base_dir or self.working_dir
+        address = Address.parse(self.option("state.db", DEFAULT_STATE_DB), base)
+        return Address(self.show(address.path), address.path) if address.path else address
+
+    def show(self, path: Path) -> str:
+        """Relative to the working folder, when it is inside it."""
+        inside = path.is_relative_to(self.working_dir)
+        return str(path.relative_to(self.working_dir) if inside else path)
 
 
-@dataclass(frozen=True)
-class Config:
-    """`Config()` is the empty configuration."""
+def resolve_settings(
+    given: Mapping[str, str | Path | None],
+    working_dir: Path,
+    config: Config,
+    env: Mapping[str, str],
+) -> Settings:
+    chosen: dict[str, Choice] = {}
+    bases: dict[str, Path] = {}
+    for name in ("program", *DBT_VARIABLES):
+        variable = dbt_variable(env, DBT_VARIABLES[name]) if name in DBT_VARIABLES else None
+        configured = config.dbt_setting(name)
+        if given.get(name) is not None:
+            chosen[name] = Choice(name=name, value=str(given[name]), source="flag")
+        elif variable:
+            chosen[name] = Choice(name=name, value=variable[1], source=variable[0])
+        elif configured:
+            chosen[name] = Choice(name=name, value=configured.value, source=configured.origin)
+            bases[name] = configured.base_dir or working_dir
 
-    settings: Mapping[KeyPath, Setting] = field(default_factory=dict)
-    files: tuple[ConfigFile, ...] = ()
-    profile: Profile | None = None
+    def text(name: str) -> str | None:
+        return chosen[name].value if name in chosen else None
 
-    @property
-    def project_dir(self) -> Path | None:
-        """The folder of the `ods.toml` that was found."""
-        return next((file.path.parent for file in self.files if file.kind == "project"), None)
+    def path(name: str) -> Path | None:
+        value = text(name)
+        return None if value is None else typed_path(bases.get(name, working_dir), value)
 
-    def get(self, key: str) -> Setting | None:
-        return self.settings.get(tuple(key.split(".")))
+    project_dir = path("project_dir") or _nearest_project(working_dir)
+    if "target_dir" in chosen and chosen["target_dir"].source.startswith("DBT_"):
+        bases["target_dir"] = project_dir
+    default_target_dir = _project_target_path(project_dir)
+    target_dir = path("target_dir") or project_dir / default_target_dir
+    chosen.setdefault(
+        "target_dir", Choice(name="target_dir", value=default_target_dir, source="default")
+    )
+    program = text("program") or "dbt"
+    configured_environment = config.get("state.environment")
+    environment = given.get("environment")
+    if environment is None and configured_environment is not None:
+        environment = configured_environment.value
+    overlooked = (
+        None if path("profiles_dir") else _overlooked_profiles(working_dir, project_dir, env)
+    )
+    return Settings(
+        working_dir=working_dir,
+        # Plain dbt finds that profile only from there, so its paths were written for there.
+        dbt_dir=overlooked or working_dir,
+        project_dir=project_dir,
+        target_dir=target_dir,
+        profiles_dir=path("profiles_dir") or overlooked,
+        dbt_profile=text("profile"),
+        target=text("target"),
+        program=str(path("program")) if Path(program).name != program else program,
+        environment=None if environment is None else _checked_environment(str(environment)),
+        in_effect=tuple(chosen.values()),
+        config=config,
+        env=env,
+        state_db=None if given.get("state_db") is None else str(given["state_db"]),
+    )
 
-    def under(self, key: str | None = None) -> list[Setting]:
-        """The settings at or under a dotted key, in key order."""
-        return [
-            setting
-            for _, setting in sorted(self.settings.items())
-            if not key or f"{setting.key}.".startswith(f"{key}.")
-        ]
 
-    def dbt_providers(self) -> list[str]:
-        return [
-            setting.path[1]
-            for setting in self.under("providers")
-            if setting.path[2:] == ("kind",) and setting.value == "dbt"
-        ]
+def _nearest_project(working_dir: Path) -> Path:
+    folders = (working_dir, *working_dir.parents)
+    return next((each for each in folders if (each / "dbt_project.yml").is_file()), working_dir)
 
-    def dbt_setting(self, name: str) -> Setting | None:
-        """A setting of the one provider whose kind is `dbt`."""
-        providers = self.dbt_providers()
-        if not providers:
-            return None
-        return self.settings.get(("providers", providers[0], "settings", name))
+
+def _project_target_path(project_dir: Path) -> str:
+    with suppress(OSError, ValueError):
+        value = read_yaml_file(project_dir / "dbt_project.yml").get("target-path")
+        if isinstance(value, str) and value and "{" not in value:
+            return value
+    return "target"
+
+
+def _overlooked_profiles(
+    working_dir: Path, project_dir: Path, env: Mapping[str, str]
+) -> Path | None:
+    """The project's own profiles.yml, when dbt would find none where it looks."""
+    usual = (working_dir, Path(env.get("HOME") or Path.home()) / ".dbt")
+    if any((folder / "profiles.yml").is_file() for folder in usual):
+        return None
+    return project_dir if (project_dir / "profiles.yml").is_file() else None
+
+
+def _checked_environment(name: str) -> str:
+    if (
+        not name.strip()
+        or "/" in name
+        or not name.isprintable()
+        or len(name) > MAX_ENVIRONMENT_CHARS
+    ):
+        raise OdsError(
+            ErrorCode.STATE_INPUT,
+            "the environment's name is not valid",
+            f"use 1 to {MAX_ENVIRONMENT_CHARS} printable characters and no slash, such as prod",
+            ExitStatus.USAGE,
+        )
+    return name

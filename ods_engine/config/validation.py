@@ -6,9 +6,9 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from ods_engine.config.effective import Config, KeyPath, Source, dotted
 from ods_engine.config.schema import DbtSettings, Document, Section
-from ods_engine.config.settings import Config, KeyPath, Source, dotted
-from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.utils.errors import ErrorCode, OdsError
 
 _PROBLEMS = {
     "missing": "is required",

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, get_args
 
-from ods_engine.errors import ErrorCode, ExitStatus, OdsError
-from ods_engine.options import Command, RunOptions
-from ods_engine.project.settings import load_yaml, read_yaml_file
-from ods_engine.settings import DBT_VARIABLES, Settings, dbt_variable, spellings
+from ods_engine.config.run_options import Command, RunOptions
+from ods_engine.config.settings import DBT_VARIABLES, Settings, dbt_variable, spellings
+from ods_engine.project.project_files import load_yaml, read_yaml_file
+from ods_engine.utils.errors import ErrorCode, ExitStatus, OdsError
 
 HIDDEN = "[value removed]"
 MAX_VARS_CHARS = 100_000

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.utils.errors import ErrorCode, OdsError
 
 #: How long dbt gets to cancel its queries before it is killed.
 STOP_GRACE_SECS = 10.0
@@ -68,7 +68,7 @@ def _behind_shim(program: Path, env: Mapping[str, str]) -> Path:
     return Path(os.fsdecode(answer).strip())
 
 
-class Child:
+class ChildProcess:
     """In a session of its own, so that Ctrl-C reaches ODS alone, which then stops it in order."""
 
     def __init__(

@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ods_engine.project.settings import read_yaml_file
-from ods_engine.settings import Settings
+from ods_engine.config.settings import Settings
+from ods_engine.project.project_files import read_yaml_file
 
 
 def read_profile(settings: Settings, name: str) -> Mapping[str, Any]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ods_engine.dbt.invocation import GUARDED_FLAGS
-from ods_engine.digests import digest
 from ods_engine.results.base import Target
 from ods_engine.store.leases import this_host
-from ods_engine.typed_paths import typed_path
+from ods_engine.utils.digests import digest
+from ods_engine.utils.paths import typed_path
 from ods_engine.warehouses.probes import Row, literal
 
 _PLACE_KEYS = ("path", "host", "account", "server", "project", "region_name")

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from ods_engine.dbt.process import STOP_GRACE_SECS
-from ods_engine.dbt.redaction import Redactor
 from ods_engine.dbt.worker_process import WorkerProcess
 from ods_engine.planning.renderings import Rendering
 from ods_engine.project.graph import Project
 from ods_engine.project.manifest import load_project
-from ods_engine.warehouses.probes import Answer, Failure, Query, needs_macros
+from ods_engine.redaction.redactor import Redactor
+from ods_engine.warehouses.probes import Answer, ProbeFailure, Query, needs_macros
 
 Message = dict[str, Any]
 POLL_SECS = 0.1
@@ -99,31 +99,31 @@ class Worker:
             if not self.is_parsed and needs_macros(probe):
                 self.parse()
             value = self._call("probe", template=probe)
-            answers.append(value if isinstance(value, Failure) else json.loads(value))
+            answers.append(value if isinstance(value, ProbeFailure) else json.loads(value))
         return answers
 
-    def compile(self, node_id: str, timeless: bool) -> Rendering | Failure:
+    def compile(self, node_id: str, timeless: bool) -> Rendering | ProbeFailure:
         self.parse()
         value = self._call("compile", node=node_id, timeless=timeless)
-        return value if isinstance(value, Failure) else Rendering.from_json(value)
+        return value if isinstance(value, ProbeFailure) else Rendering.from_json(value)
 
-    def preview(self, node_id: str) -> Rendering | Failure:
+    def preview(self, node_id: str) -> Rendering | ProbeFailure:
         """Like `compile`, for a node that dbt is still to run."""
         self.parse()
         value = self._call("preview", node=node_id)
-        return value if isinstance(value, Failure) else Rendering.from_json(value)
+        return value if isinstance(value, ProbeFailure) else Rendering.from_json(value)
 
-    def defer(self, places: Mapping[str, Mapping[str, str | None]]) -> Failure | None:
+    def defer(self, places: Mapping[str, Mapping[str, str | None]]) -> ProbeFailure | None:
         """Makes every ref to these nodes mean another relation, while nodes compile and run."""
         self.parse()
         value = self._call("defer", places=places)
-        return value if isinstance(value, Failure) else None
+        return value if isinstance(value, ProbeFailure) else None
 
-    def project(self) -> Project | Failure:
+    def project(self) -> Project | ProbeFailure:
         self.parse()
         if not self._manifest.exists():
             failure = self._call("write_manifest", path=str(self._manifest))
-            if isinstance(failure, Failure):
+            if isinstance(failure, ProbeFailure):
                 return failure
         return load_project(self._manifest)
 
@@ -140,7 +140,7 @@ class Worker:
 
     def _call(self, name: str, **fields: object) -> Any:
         if self.pause()["type"] not in ("configured", "parsed"):
-            return Failure("dbt has stopped")
+            return ProbeFailure("dbt has stopped")
         if not self._is_gone:
             self._send({"call": name, **fields})
         while not self._is_gone:
@@ -150,10 +150,10 @@ class Worker:
             if message["type"] != "return":
                 self._set_aside.append(message)
             elif "error" in message:
-                return Failure(self._redactor.line(message["error"]))
+                return ProbeFailure(self._redactor.line(message["error"]))
             else:
                 return message["value"]
-        return Failure("dbt has stopped")
+        return ProbeFailure("dbt has stopped")
 
     def _take(self) -> Message | None:
         if self._is_cancelled() and not self.is_needed():

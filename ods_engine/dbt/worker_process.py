@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from ods_engine.dbt.invocation import Invocation
-from ods_engine.dbt.process import Child, find_interpreter, find_program
-from ods_engine.errors import OdsError
+from ods_engine.dbt.process import ChildProcess, find_interpreter, find_program
+from ods_engine.utils.errors import OdsError
 
 _WORKER = Path(__file__).with_name("worker")
 
@@ -22,7 +22,7 @@ class WorkerProcess:
         (its_read, our_write), (our_read, its_write) = os.pipe(), os.pipe()
         self.reader, self.writer = os.fdopen(our_read, "rb"), os.fdopen(our_write, "wb")
         try:
-            self.child = Child(
+            self.child = ChildProcess(
                 [*interpreter, str(_WORKER), str(its_read), str(its_write), *args],
                 invocation.settings.dbt_dir,
                 invocation.env(),

@@ -7,7 +7,6 @@ from importlib.metadata import version
 
 from pydantic import TypeAdapter
 
-from ods_engine.digests import digest, keyed_digest
 from ods_engine.lineage.cache_folder import CacheFolder
 from ods_engine.lineage.pool import CRASHED, AnalysisPool, ExpectedTables
 from ods_engine.sql.columns.model import (
@@ -19,6 +18,7 @@ from ods_engine.sql.columns.model import (
     TableLookup,
 )
 from ods_engine.sql.names import TableName
+from ods_engine.utils.digests import digest, keyed_digest
 from ods_engine.version import __version__
 
 ANALYZER = f"sqlglot-{version('sqlglot')}/{{dialect}}/{ANALYSIS_VERSION}"

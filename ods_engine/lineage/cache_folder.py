@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from ods_engine.whole_files import OWNER_ONLY, replace_file
+from ods_engine.utils.atomic_writes import OWNER_ONLY, replace_file
 
 log = logging.getLogger(__name__)
 

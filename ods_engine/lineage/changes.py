@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast, get_args
 
-from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.hidden_reads import HiddenReadFinder
 from ods_engine.project.graph import Node
 from ods_engine.results.lineage import ChangeKind
 from ods_engine.sql.columns.model import Certainty
 from ods_engine.sql.normal_form import normal_form
+from ods_engine.utils.errors import ErrorCode, OdsError
 
 #: Config that differs between targets, or that leaves the contents alone.
 _INERT_CONFIG = {

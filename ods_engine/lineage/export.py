@@ -16,8 +16,8 @@ from openlineage.client.event_v2 import (
 from openlineage.client.generated.job_type_job import JobTypeJobFacet
 from openlineage.client.serde import Serde
 
+from ods_engine.features.openlineage.facets import PRODUCER, DatasetFacets, storable
 from ods_engine.lineage.graph import LineageGraph
-from ods_engine.openlineage.facets import PRODUCER, DatasetFacets, storable
 
 
 class ExportedEvent(NamedTuple):

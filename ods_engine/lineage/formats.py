@@ -5,8 +5,8 @@ from itertools import count
 
 import networkx as nx
 
-from ods_engine.diagram_text import clean, dot_cell, dot_id, dot_label, mermaid_text
 from ods_engine.results.lineage import ColumnEnd, LineageDocument, LineageFormat
+from ods_engine.utils.diagram_escaping import clean, dot_cell, dot_id, dot_label, mermaid_text
 
 
 def render(document: LineageDocument, format: LineageFormat) -> Iterator[str]:

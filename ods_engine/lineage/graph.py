@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.project.graph import Node, Project
 from ods_engine.results.lineage import Confidence, EdgeKind, RelationColumn
 from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.sql.columns.model import Certainty, Kind, QueryAnalysis, TableColumns
 from ods_engine.sql.names import TableName
-from ods_engine.wording import near_matches
+from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.utils.wording import near_matches
 
 #: dbt inlines an ephemeral model as a CTE whose name starts so.
 EPHEMERAL_PREFIX = "__dbt__cte__"

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from ods_engine.planning.templates import strings_in
+from ods_engine.planning.jinja_reach import strings_in
 from ods_engine.project.graph import Node, Project
 from ods_engine.sql.statements import hook_statements
 

@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING, TypedDict
 from urllib.parse import quote
 
-from ods_engine.settings import Settings
+from ods_engine.config.settings import Settings
 
 if TYPE_CHECKING:
     from ods_engine.lineage.graph import Dataset

@@ -5,15 +5,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from ods_engine.digests import has_stand_in
-from ods_engine.errors import OdsError
-from ods_engine.hidden_names import HiddenNames
-from ods_engine.lineage.building import GraphBuilder
+from ods_engine.config.settings import Settings
 from ods_engine.lineage.cache import AnalysisCache
 from ods_engine.lineage.cache_folder import CacheFolder
-from ods_engine.lineage.current_sql import current_sql
+from ods_engine.lineage.cache_inputs import CacheInputs
+from ods_engine.lineage.compiled_sql import current_sql
 from ods_engine.lineage.graph import Dataset, LineageGraph
-from ods_engine.lineage.inputs import Inputs
+from ods_engine.lineage.graph_builder import GraphBuilder
 from ods_engine.lineage.pool import AnalysisPool
 from ods_engine.lineage.warehouse_columns import (
     LISTINGS,
@@ -23,15 +21,17 @@ from ods_engine.lineage.warehouse_columns import (
 )
 from ods_engine.project.artifacts import MAX_ARTIFACT_BYTES, load_run_results
 from ods_engine.project.manifest import load_project
-from ods_engine.settings import Settings
+from ods_engine.redaction.column_names import HiddenNames
 from ods_engine.sql.columns.dialects import rules_for
+from ods_engine.utils.digests import has_stand_in
+from ods_engine.utils.errors import OdsError
 
 
 def load_graph(
     settings: Settings,
     dialect: str | None,
     vars: Mapping[str, Any],
-    inputs: Inputs,
+    inputs: CacheInputs,
     cache_folder: CacheFolder | None,
 ) -> LineageGraph:
     """Only a graph made without the cache has the digests of expressions."""

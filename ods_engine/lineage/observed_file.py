@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.sql.names import TableName
-from ods_engine.table_files import TableFile, cell, unity_table
+from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.utils.table_reader import TableFile, cell, unity_table
 
 MAX_EXPORT_BYTES = 256 << 20
 _NEEDED = (

@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from ods_engine.lineage.worker import READY, Outcome, Query, outcome_of
+from ods_engine.lineage.worker import READY, AnalysisRequest, Outcome, outcome_of
 from ods_engine.sql.columns.analysis import analyse
 from ods_engine.sql.columns.model import QueryAnalysis, Table, TableLookup
 from ods_engine.sql.names import TableName
@@ -35,7 +35,7 @@ ExpectedTables = Callable[[], dict[TableName, Table]]
 
 
 class _Job(NamedTuple):
-    query: Query
+    query: AnalysisRequest
     #: None leaves the query to `AnalysisPool.analyse`.
     future: Future[Outcome | None]
 
@@ -68,7 +68,9 @@ class AnalysisPool:
         key = (sql, dialect, frozenset(boundaries))
         if not self._max_workers or key in self._jobs:
             return
-        job = self._jobs[key] = _Job(Query(sql, dialect, tuple(boundaries), tables()), Future())
+        job = self._jobs[key] = _Job(
+            AnalysisRequest(sql, dialect, tuple(boundaries), tables()), Future()
+        )
         with self._changed:
             self._by_age.appendleft(job)
             insort(self._by_work, job, key=lambda each: each.work)

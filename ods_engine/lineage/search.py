@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator
 
-from ods_engine.erd.joining import joins_of
+from ods_engine.features.erd.joins import joins_of
 from ods_engine.lineage.graph import CONFIDENCE, EDGE_KINDS, Dataset, LineageGraph
 from ods_engine.results.lineage import EdgeKind, LineageDocument, RelationColumn
 from ods_engine.results.lookup import JoinKeys, NodeLookup, QueryLineage, QueryOutput, SearchHit

@@ -13,15 +13,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
-from ods_engine.errors import ErrorCode, ExitStatus, OdsError
+from ods_engine.config.settings import Settings
 from ods_engine.lineage.cache_folder import CacheFolder
-from ods_engine.lineage.inputs import Inputs
+from ods_engine.lineage.cache_inputs import CacheInputs
+from ods_engine.lineage.columns_cache import CachedAnswer, SavedColumns
 from ods_engine.lineage.links import Link, databricks_host, link
-from ods_engine.lineage.saved_columns import Answer, SavedColumns
-from ods_engine.project.settings import code_folders, newer_file_in
+from ods_engine.project.project_files import code_folders, newer_file_in
 from ods_engine.results.text import json_text
-from ods_engine.settings import Settings
-from ods_engine.typed_paths import typed_path
+from ods_engine.utils.errors import ErrorCode, ExitStatus, OdsError
+from ods_engine.utils.paths import typed_path
 
 if TYPE_CHECKING:
     from ods_engine.lineage.graph import Dataset, LineageGraph
@@ -151,9 +151,9 @@ class Lineage:
         indirect_in_fields: bool = False,
     ) -> LineageExportReport:
         """Writes OpenLineage events, one on each line."""
+        from ods_engine.features.openlineage.facets import DatasetFacets
+        from ods_engine.features.openlineage.naming import Naming, namespace_warnings
         from ods_engine.lineage.export import events
-        from ods_engine.openlineage.facets import DatasetFacets
-        from ods_engine.openlineage.naming import Naming, namespace_warnings
         from ods_engine.results.lineage import LineageExportReport
 
         if not namespace.strip() or not job_namespace.strip():
@@ -223,8 +223,8 @@ class Lineage:
         return CacheFolder(self._settings.target_dir)
 
     @cached_property
-    def _inputs(self) -> Inputs:
-        return Inputs(self._cache_folder.key, self._settings, self._vars)
+    def _inputs(self) -> CacheInputs:
+        return CacheInputs(self._cache_folder.key, self._settings, self._vars)
 
     @cached_property
     def _observed(self) -> Observed | None:
@@ -251,8 +251,8 @@ class Lineage:
         return stitched(graph, self._observed, self._trust_observed)
 
     def _with_readers(self, report: ImpactReport, graph: LineageGraph) -> ImpactReport:
+        from ods_engine.features.usage.readers import DEFAULT_DAYS, recent_readers
         from ods_engine.lineage.impact import changed_parts
-        from ods_engine.usage.readers import DEFAULT_DAYS, recent_readers
 
         wanted = changed_parts(report)
         usage = recent_readers(self._settings, DEFAULT_DAYS, wanted, project=graph.project.name)
@@ -277,9 +277,9 @@ class Lineage:
             return []
         return [f"`{settings.show(edited)}` is newer than the manifest; run `dbt compile`"]
 
-    def _whole_answer(self) -> Answer:
+    def _whole_answer(self) -> CachedAnswer:
         report = self.columns()
-        return Answer(
+        return CachedAnswer(
             summary=report.summary.model_dump(mode="json"),
             warnings=[each for each in report.warnings if each not in self._edit_warnings],
             folders=code_folders(self._graph.project),

@@ -9,12 +9,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from ods_engine.errors import ErrorCode
 from ods_engine.project.artifacts import parse_time, reading_artifact
 from ods_engine.project.graph import Node
 from ods_engine.sql.columns.dialects import Rules
 from ods_engine.sql.columns.model import TableColumns
 from ods_engine.sql.names import TableName, relation_key
+from ods_engine.utils.errors import ErrorCode
 
 #: The files of the target folder that list columns: dbt's catalog, and the last probe.
 LISTINGS = ("catalog.json", "ods-sighting.json")
@@ -22,13 +22,13 @@ LISTINGS = ("catalog.json", "ods-sighting.json")
 MAX_HASHED_SEED_BYTES = 1 << 20
 
 
-class Listing(NamedTuple):
+class KnownColumns(NamedTuple):
     seen_at: datetime
     #: (name, type), as the warehouse spells them.
     columns: tuple[tuple[str, str | None], ...]
 
 
-def read_catalog(path: Path) -> dict[str, Listing]:
+def read_catalog(path: Path) -> dict[str, KnownColumns]:
     """By node id. Empty when there is no catalog."""
     if not path.exists():
         return {}
@@ -37,19 +37,19 @@ def read_catalog(path: Path) -> dict[str, Listing]:
         seen_at = parse_time(document["metadata"]["generated_at"])
         entries = {**(document.get("sources") or {}), **document["nodes"]}
         return {
-            node_id: Listing(seen_at, _top_level(entry["columns"].values()))
+            node_id: KnownColumns(seen_at, _top_level(entry["columns"].values()))
             for node_id, entry in entries.items()
             if entry["columns"]
         }
 
 
-def _read_sighting(target_dir: Path) -> dict[str, Listing]:
+def _read_sighting(target_dir: Path) -> dict[str, KnownColumns]:
     """By relation key."""
-    from ods_engine.runs.sighting import load_sighting  # Slow to import.
+    from ods_engine.context.observation_cache import load_observation_cache  # Slow to import.
 
     return {
-        key: Listing(observation.seen_at, observation.columns)
-        for key, observation in load_sighting(target_dir).observations.items()
+        key: KnownColumns(observation.seen_at, observation.columns)
+        for key, observation in load_observation_cache(target_dir).observations.items()
         if observation.columns
     }
 

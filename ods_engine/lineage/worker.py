@@ -13,7 +13,7 @@ from ods_engine.sql.names import TableName
 READY = b"ready\n"
 
 
-class Query(NamedTuple):
+class AnalysisRequest(NamedTuple):
     sql: str
     dialect: str
     boundaries: tuple[str, ...]
@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
     asked: list[TableName]
 
 
-def outcome_of(query: Query) -> Outcome | None:
+def outcome_of(query: AnalysisRequest) -> Outcome | None:
     """None if it reads a table that wasn't expected."""
     asked: dict[TableName, None] = {}
 

@@ -4,91 +4,92 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Protocol
 
-from ods_engine.planning.assessment import Assessment, Donor
+from ods_engine.models.records import NodeRecord
 from ods_engine.planning.decide import Decision, caveats
-from ods_engine.planning.offers import Offers, is_same_part
-from ods_engine.planning.records import NodeRecord
-from ods_engine.planning.world import World, is_relation
+from ods_engine.planning.input_versions import InputVersions, is_same_part
+from ods_engine.planning.node_plan import CloneSource, NodePlan
+from ods_engine.planning.warehouse_state import WarehouseState, is_relation
 from ods_engine.project.graph import Node
 from ods_engine.results.plan import Action, Reason, ReasonCode
 from ods_engine.sql.names import TableName
 
 
-class Donors(Protocol):
+class CloneSources(Protocol):
     def has_any(self, node: Node) -> bool: ...
 
-    def with_code(self, node: Node, portable: str) -> Iterable[Donor]: ...
+    def with_code(self, node: Node, portable: str) -> Iterable[CloneSource]: ...
 
-    def is_intact(self, donor: Donor) -> bool:
+    def is_intact(self, clone_source: CloneSource) -> bool:
         """Whether its relation is proved to hold that build still."""
 
 
-def may_be_copied(assessment: Assessment) -> bool:
+def may_be_copied(node_plan: NodePlan) -> bool:
     """Whether some other target's build could stand for this one. It needs no compile to tell."""
-    node, facts = assessment.node, assessment.facts
-    if not assessment.builds or facts.forced or not facts.policy.reuse_allowed:
+    node, facts = node_plan.node, node_plan.facts
+    if not node_plan.builds or facts.forced or not facts.policy.reuse_allowed:
         return False
     # What went wrong here last time may have been the copy itself.
     if facts.record is not None and (
         facts.record.status != "built" or facts.record.may_change_again
     ):
         return False
-    is_volatile = ReasonCode.CLOCK in assessment.codes and facts.policy.evaluate_volatile_sql
+    is_volatile = ReasonCode.CLOCK in node_plan.codes and facts.policy.evaluate_volatile_sql
     return not is_volatile and node.materialized in ("table", "incremental", "seed", "test")
 
 
-def with_donor(
-    assessment: Assessment,
-    world: World,
-    donors: Donors,
+def with_clone_source(
+    node_plan: NodePlan,
+    warehouse_state: WarehouseState,
+    clone_sources: CloneSources,
     portable: str,
-    reads: Callable[[Offers], dict[str, TableName]],
+    reads: Callable[[InputVersions], dict[str, TableName]],
     *,
     by_column: bool,
-) -> Assessment:
-    node, facts = assessment.node, assessment.facts
+) -> NodePlan:
+    node, facts = node_plan.node, node_plan.facts
     if not facts.from_scratch or any(version.data is None for version in facts.inputs.values()):
-        return assessment
-    offers = Offers(world, facts.inputs)
-    for donor in donors.with_code(node, portable):
-        record = donor.record
+        return node_plan
+    input_versions = InputVersions(warehouse_state, facts.inputs)
+    for clone_source in clone_sources.with_code(node, portable):
+        record = clone_source.record
         if (
             record.from_scratch
-            and _has_same_surroundings(assessment, record)
-            and _read_the_same(offers, reads(offers), record, by_column)
-            and _has_same_other_tables(assessment, offers, reads(offers), record)
-            and donors.is_intact(donor)
+            and _has_same_surroundings(node_plan, record)
+            and _read_the_same(input_versions, reads(input_versions), record, by_column)
+            and _has_same_other_tables(node_plan, input_versions, reads(input_versions), record)
+            and clone_sources.is_intact(clone_source)
         ):
             did = "ran" if node.is_test else "built"
-            message = (
-                f"{donor.target} {did} the same code on the same inputs in run {record.run_id}"
-            )
+            message = f"{clone_source.target} {did} the same code on the same inputs in run {record.run_id}"
             why = (Reason(code=ReasonCode.BUILT_ELSEWHERE, message=message),)
             exceptions = caveats(replace(facts, record=record, contents_checked=True))
             action = Action.REUSE if node.is_test else Action.CLONE
-            decision = Decision(action, (*why, *exceptions), assessment.decision.changed_components)
-            return replace(assessment, decision=decision, donor=donor)
-    return assessment
+            decision = Decision(action, (*why, *exceptions), node_plan.decision.changed_components)
+            return replace(node_plan, decision=decision, clone_source=clone_source)
+    return node_plan
 
 
-def _has_same_surroundings(assessment: Assessment, record: NodeRecord) -> bool:
+def _has_same_surroundings(node_plan: NodePlan, record: NodeRecord) -> bool:
     """The date, the session's settings and the functions that it calls."""
     ours, theirs = (
         {key: version.data for key, version in inputs.items() if not is_relation(key)}
-        for inputs in (assessment.facts.inputs, record.inputs)
+        for inputs in (node_plan.facts.inputs, record.inputs)
     )
     return ours == theirs and all(
-        then.data and not assessment.facts.inputs.get(key, then).had_passing_rows(then)
+        then.data and not node_plan.facts.inputs.get(key, then).had_passing_rows(then)
         for key, then in record.inputs.items()
     )
 
 
 def _has_same_other_tables(
-    assessment: Assessment, offers: Offers, names: dict[str, TableName], record: NodeRecord
+    node_plan: NodePlan,
+    input_versions: InputVersions,
+    names: dict[str, TableName],
+    record: NodeRecord,
 ) -> bool:
     """The tables that it reads through a function, or through a macro's part of a view."""
-    inputs = assessment.facts.inputs
-    compared = {key for name in names.values() for key in offers.of(name).keys}
+    inputs = node_plan.facts.inputs
+    compared = {key for name in names.values() for key in input_versions.of(name).keys}
     return all(
         key in record.inputs and record.inputs[key].data == inputs[key].data
         for key in filter(is_relation, inputs.keys() - compared)
@@ -96,12 +97,12 @@ def _has_same_other_tables(
 
 
 def _read_the_same(
-    offers: Offers, names: dict[str, TableName], record: NodeRecord, by_column: bool
+    input_versions: InputVersions, names: dict[str, TableName], record: NodeRecord, by_column: bool
 ) -> bool:
     keys = {consumed.name: key for key, consumed in record.consumed.items()}
-    ours = {offers.of(name).name: name for name in names.values()}
+    ours = {input_versions.of(name).name: name for name in names.values()}
     if keys.keys() != ours.keys() or not len(ours) == len(names) == len(record.consumed):
         return False
     # Under the other target's keys, since its analysis says which columns were used.
-    now = offers.consume({keys[name]: ours[name] for name in ours}, record.flow)
+    now = input_versions.consume({keys[name]: ours[name] for name in ours}, record.flow)
     return all(is_same_part(now[key], record.consumed[key], by_column=by_column) for key in now)

@@ -4,13 +4,13 @@ from collections.abc import Collection
 from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo
 
-from ods_engine.digests import digest
-from ods_engine.planning.observations import Session
+from ods_engine.models.observations import WarehouseSession
 from ods_engine.sql.clock import SESSION_ZONE, ZonePath
+from ods_engine.utils.digests import digest
 
 
 def date_version(
-    session: Session, paths: Collection[ZonePath], set_zones: Collection[str]
+    session: WarehouseSession, paths: Collection[ZonePath], set_zones: Collection[str]
 ) -> str | None:
     """Moves when any of those dates does. None when one of them can't be worked out.
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from ods_engine.planning.fingerprints import Code
-from ods_engine.planning.offers import Comparison
+from ods_engine.models.records import IgnoredChanges, NodeRecord, Version
+from ods_engine.planning.fingerprints import NodeCode
+from ods_engine.planning.input_versions import InputComparison
 from ods_engine.planning.policies import format_duration
-from ods_engine.planning.records import Leniency, NodeRecord, Version
-from ods_engine.planning.world import (
+from ods_engine.planning.warehouse_state import (
     DATE,
     FUNCTION,
     SETTINGS,
@@ -24,7 +24,7 @@ from ods_engine.planning.world import (
 )
 from ods_engine.project.graph import Node
 from ods_engine.results.plan import Action, Policy, Reason, ReasonCode
-from ods_engine.wording import listed
+from ods_engine.utils.wording import listed
 
 #: Reasons that move a node's data but not the way it is made.
 DATA_REASONS = frozenset(
@@ -58,8 +58,8 @@ _RELATION_REASONS = {
 
 
 @dataclass(frozen=True)
-class Facts:
-    code: Code
+class DecisionFacts:
+    code: NodeCode
     record: NodeRecord | None
     inputs: Mapping[str, Version]
     relation: RelationState
@@ -70,13 +70,13 @@ class Facts:
     #: The input keys that each declared parent stands for.
     parent_groups: Callable[[], Sequence[set[str]]] = list
     #: Looks past its inputs' versions, at the parts that it uses. Called only when one has moved.
-    compare_parts: Callable[[], Comparison] = Comparison
+    compare_parts: Callable[[], InputComparison] = InputComparison
     #: Only its parents' columns matter, not their rows: a view or a unit test.
     needs_only_shapes: bool = False
     #: Part of its table goes when a parent's table is replaced, as a foreign key does.
     is_tied: bool = False
     #: The kinds of fitting, such as a grant, that are not as its build left them.
-    changed_fittings: Sequence[str] = ()
+    changed_properties: Sequence[str] = ()
     #: Why its relation can't be verified, where a declaration would make up for that.
     blind_spot: str | None = None
     #: False when its rows were too many to scan, or the warehouse offers no way to.
@@ -99,7 +99,7 @@ class Decision:
     spared: frozenset[str] = frozenset()
 
 
-def decide(node: Node, facts: Facts) -> Decision:
+def decide(node: Node, facts: DecisionFacts) -> Decision:
     """Reuses only when no reason to build can be found. Whatever is unknown is such a reason."""
     record = facts.record
     if record is None or record.status != "built" or record.fingerprint is None:
@@ -113,7 +113,7 @@ def decide(node: Node, facts: Facts) -> Decision:
         if (reason := _input_reason(key, version, record, facts))
     }
     vanished = dict(_vanished_inputs(record, facts)) if not reasons and facts.checked else {}
-    parts = facts.compare_parts() if moved or vanished else Comparison()
+    parts = facts.compare_parts() if moved or vanished else InputComparison()
     spared = {key for key in moved if key in parts.spared and not _is_rebound(key, record, facts)}
     moved = {key: _with_columns(why, key, parts) for key, why in moved.items() if key not in spared}
     if parts.is_all_same:
@@ -135,7 +135,7 @@ def decide(node: Node, facts: Facts) -> Decision:
     return Decision(Action.REUSE, (*why, *caveats(facts)), spared=frozenset(spared))
 
 
-def _is_rebound(key: str, record: NodeRecord, facts: Facts) -> bool:
+def _is_rebound(key: str, record: NodeRecord, facts: DecisionFacts) -> bool:
     """Whether the input counts whatever its contents, as for what is bound to its table."""
     now, then = facts.inputs[key], record.inputs.get(key) or Version(origin="none")
     if now.had_passing_rows(then) or (facts.is_tied and now.build != then.build):
@@ -143,7 +143,7 @@ def _is_rebound(key: str, record: NodeRecord, facts: Facts) -> bool:
     return (facts.needs_only_shapes or facts.is_tied) and now.binding != then.binding
 
 
-def _with_columns(reason: Reason, key: str, parts: Comparison) -> Reason:
+def _with_columns(reason: Reason, key: str, parts: InputComparison) -> Reason:
     if columns := parts.moved_columns.get(key):
         message = f"{reason.message}; of what this uses, {listed(columns, _NAMES_SHOWN)} changed"
         return reason.model_copy(update={"message": message})
@@ -151,7 +151,7 @@ def _with_columns(reason: Reason, key: str, parts: Comparison) -> Reason:
 
 
 def _sparing(
-    spared: set[str], parts: Comparison, record: NodeRecord, facts: Facts
+    spared: set[str], parts: InputComparison, record: NodeRecord, facts: DecisionFacts
 ) -> Iterator[Reason]:
     """Why each input that moved is no reason to build."""
     uses = record.flow.uses if record.flow else {}
@@ -171,7 +171,7 @@ def _sparing(
             yield Reason(code=code, message=message, subject=subject)
 
 
-def _no_sound_build(node: Node, facts: Facts) -> Reason:
+def _no_sound_build(node: Node, facts: DecisionFacts) -> Reason:
     record = facts.record
     if record is None and node.is_test:
         return Reason(code=ReasonCode.NOT_TESTED, message="it has no recorded result")
@@ -188,7 +188,7 @@ def _no_sound_build(node: Node, facts: Facts) -> Reason:
 
 
 def _own_reasons(
-    node: Node, facts: Facts, record: NodeRecord, changed: list[str], undecided: list[str]
+    node: Node, facts: DecisionFacts, record: NodeRecord, changed: list[str], undecided: list[str]
 ) -> Iterator[Reason]:
     code, policy = facts.code, facts.policy
     if facts.forced:
@@ -213,12 +213,12 @@ def _own_reasons(
         if facts.blind_spot and facts.relation == "unverified":
             message = f"{facts.blind_spot}, and it is not in state.only_ods_writes"
         yield Reason(code=reason_code, message=message)
-    elif facts.changed_fittings:
-        message = f"its relation was changed outside ODS: {', '.join(facts.changed_fittings)}"
+    elif facts.changed_properties:
+        message = f"its relation was changed outside ODS: {', '.join(facts.changed_properties)}"
         yield Reason(code=ReasonCode.RELATION_REPLACED, message=message)
 
 
-def _vanished_inputs(record: NodeRecord, facts: Facts) -> Iterator[tuple[str, Reason]]:
+def _vanished_inputs(record: NodeRecord, facts: DecisionFacts) -> Iterator[tuple[str, Reason]]:
     """The same SQL can stop reading something: a name now means another table, or nothing."""
     for key in sorted(record.inputs.keys() - facts.inputs.keys()):
         if is_relation(key) or key.startswith(FUNCTION):
@@ -227,7 +227,9 @@ def _vanished_inputs(record: NodeRecord, facts: Facts) -> Iterator[tuple[str, Re
             yield key, Reason(code=ReasonCode.UNKNOWN_INPUT, message=message, subject=subject)
 
 
-def _input_reason(key: str, now: Version, record: NodeRecord, facts: Facts) -> Reason | None:
+def _input_reason(
+    key: str, now: Version, record: NodeRecord, facts: DecisionFacts
+) -> Reason | None:
     """Compares one input with what this node last consumed of it."""
     then = record.inputs.get(key)
     predates_build = now.seen_at is not None and now.seen_at <= record.at
@@ -330,7 +332,7 @@ def _upstream(now: Version) -> tuple[ReasonCode, str]:
     return ReasonCode.UPSTREAM_CODE_CHANGED, "upstream code changed: {name}"
 
 
-def _excuse(new_data: set[str], record: NodeRecord, facts: Facts) -> Reason | None:
+def _excuse(new_data: set[str], record: NodeRecord, facts: DecisionFacts) -> Reason | None:
     """The policy's reason to put up with new data for now."""
     names = ", ".join(facts.identify(key)[1] for key in sorted(new_data)[:3])
     if left := _tolerance_left(record, facts):
@@ -344,7 +346,7 @@ def _excuse(new_data: set[str], record: NodeRecord, facts: Facts) -> Reason | No
     return None
 
 
-def _tolerance_left(record: NodeRecord, facts: Facts) -> str | None:
+def _tolerance_left(record: NodeRecord, facts: DecisionFacts) -> str | None:
     tolerance, age = facts.policy.lag_tolerance_secs, facts.now - record.at
     # A build from the future means that a clock is wrong, so it earns no tolerance.
     if not timedelta(0) <= age < timedelta(seconds=tolerance):
@@ -353,11 +355,13 @@ def _tolerance_left(record: NodeRecord, facts: Facts) -> str | None:
     return f"its lag tolerance of {format_duration(tolerance)} has {left} left"
 
 
-def _unchanged(node: Node, record: NodeRecord, facts: Facts) -> Reason:
+def _unchanged(node: Node, record: NodeRecord, facts: DecisionFacts) -> Reason:
     assert record.fingerprint is not None
     before = record.fingerprint.components
     reformatted = any(
-        part.basis and before[name].basis and part.basis != before[name].basis
+        part.compile_inputs_hash
+        and before[name].compile_inputs_hash
+        and part.compile_inputs_hash != before[name].compile_inputs_hash
         for name, part in facts.code.fingerprint.components.items()
     )
     message = f"code and inputs unchanged since run {record.run_id}"
@@ -368,12 +372,16 @@ def _unchanged(node: Node, record: NodeRecord, facts: Facts) -> Reason:
     return Reason(code=ReasonCode.UNCHANGED, message=message)
 
 
-def caveats(facts: Facts) -> Iterator[Reason]:
+def caveats(facts: DecisionFacts) -> Iterator[Reason]:
     """The ways in which not building it can differ from `dbt build`."""
     fingerprint, recorded = facts.code.fingerprint, facts.record and facts.record.fingerprint
-    start_time, rendering = fingerprint.leniency
+    start_time, rendering = fingerprint.ignored_changes
     is_put_up_with = rendering and recorded and fingerprint.matches(recorded)
-    if is_put_up_with and recorded and not fingerprint.matches(recorded, Leniency(start_time)):
+    if (
+        is_put_up_with
+        and recorded
+        and not fingerprint.matches(recorded, IgnoredChanges(start_time))
+    ):
         message = "its templates are unchanged, so what they render to was not compared"
         yield Reason(code=ReasonCode.RENDERING_IGNORED, message=message)
     if start_time and any(part.timeless for part in fingerprint.components.values()):

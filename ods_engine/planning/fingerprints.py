@@ -5,22 +5,34 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from ods_engine.digests import in_order, keyed_digest
+from ods_engine.models.records import (
+    CodeAnalysis,
+    Component,
+    Fingerprint,
+    IgnoredChanges,
+    NodeRecord,
+)
+from ods_engine.planning.jinja_reach import (
+    FILE_MEMBERS,
+    JinjaReach,
+    TemplateIndex,
+    has_jinja,
+    strings_in,
+)
 from ods_engine.planning.policies import policy_for
-from ods_engine.planning.records import Analysis, Component, Fingerprint, Leniency, NodeRecord
 from ods_engine.planning.renderings import (
     Rendering,
     reads_of_hooks,
     reads_of_query,
     standing_analysis,
 )
-from ods_engine.planning.sent import ANY_COLUMN, queried_columns
-from ods_engine.planning.templates import FILE_MEMBERS, Reach, TemplateIndex, has_jinja, strings_in
+from ods_engine.planning.sent_statements import ANY_COLUMN, queried_columns
 from ods_engine.planning.untracked import why_always_runs
 from ods_engine.project.graph import Node, Project
-from ods_engine.project.settings import ProjectSettings
+from ods_engine.project.project_files import ProjectSettings
 from ods_engine.sql.normal_form import normal_form
 from ods_engine.sql.reads import Reads
+from ods_engine.utils.digests import in_order, keyed_digest
 
 #: Raise it whenever a digest or an analysis would come out differently for the same project.
 ALGORITHM = 4
@@ -58,9 +70,9 @@ class CompileContext:
 
 
 @dataclass(frozen=True)
-class Code:
+class NodeCode:
     fingerprint: Fingerprint
-    analysis: Analysis
+    analysis: CodeAnalysis
     #: What the SQL that would run now reads.
     reads: Reads | None
     #: Why the node runs every time, if it does.
@@ -88,8 +100,8 @@ class Fingerprinter:
         settings = context.settings
         self._index = TemplateIndex(project, settings.variables if settings else None)
         self._behaviour = settings.behaviour if settings else None
-        self._described: dict[str, tuple[Rendering | None, NodeRecord | None, Code]] = {}
-        self._body_reaches: dict[str, Reach] = {}
+        self._described: dict[str, tuple[Rendering | None, NodeRecord | None, NodeCode]] = {}
+        self._body_reaches: dict[str, JinjaReach] = {}
 
     def is_for(self, project: Project, target_digest: str) -> bool:
         return project is self._project and target_digest == self.context.target_digest
@@ -106,7 +118,9 @@ class Fingerprinter:
             for name in reach.env
         }
 
-    def describe(self, node: Node, rendering: Rendering | None, record: NodeRecord | None) -> Code:
+    def describe(
+        self, node: Node, rendering: Rendering | None, record: NodeRecord | None
+    ) -> NodeCode:
         """Without a rendering, the record's analysis serves wherever its basis still stands."""
         known = self._described.get(node.id)
         if known is None or known[0] is not rendering or known[1] is not record:
@@ -114,10 +128,14 @@ class Fingerprinter:
             self._described[node.id] = known
         return known[2]
 
-    def body_basis(self, node: Node) -> str | None:
+    def body_inputs_hash(self, node: Node) -> str | None:
         """A digest of all that compiling the node reads. None when no digest can cover that."""
         reach = self._body_reach(node)
-        return None if reach.run_time else self._basis(reach, self._inlined(node), _templates)
+        return (
+            None
+            if reach.run_time
+            else self._compile_inputs_hash(reach, self._inlined(node), _templates)
+        )
 
     def reads_start_time(self, node: Node) -> bool:
         return self._body_reach(node).reads_start_time or self._hook_reach(node).reads_start_time
@@ -149,19 +167,19 @@ class Fingerprinter:
     def _inlined(self, node: Node) -> list[Node]:
         return [node, *(p for p in self._project.inlined_ancestry(node) if p.is_ephemeral)]
 
-    def _describe(self, node: Node, rendering: Rendering, record: NodeRecord | None) -> Code:
+    def _describe(self, node: Node, rendering: Rendering, record: NodeRecord | None) -> NodeCode:
         dialect, body_reach = self._project.dialect, self._body_reach(node)
         if body_reach.reads_start_time and self.context.start_time == "stamp":
             rendering = rendering.without_start_time(dialect)
         body = self._body_components(node, rendering)
         hooks = self._hook_components(node, rendering)
         fixed = {name: Component(rendered=value) for name, value in self._fixed(node).items()}
-        leniency = Leniency(
+        ignored_changes = IgnoredChanges(
             start_time=self.context.start_time == "logic",
             rendering=policy_for(node).compare_unrendered_code,
         )
         fingerprint = Fingerprint(
-            algorithm=ALGORITHM, components=body | hooks | fixed, leniency=leniency
+            algorithm=ALGORITHM, components=body | hooks | fixed, ignored_changes=ignored_changes
         )
         standing = standing_analysis(record, fingerprint, body, hooks)
         reads, query = reads_of_query(node, rendering, standing, dialect, self._reads_command(node))
@@ -170,22 +188,29 @@ class Fingerprinter:
             queried = queried_columns(rendering.queries, dialect)
         elif rendering.sql is not None and "statement" in body_reach.roots:
             queried = (ANY_COLUMN,)
-        analysis = Analysis(
+        analysis = CodeAnalysis(
             query=query,
             hooks=reads_of_hooks(node, rendering, standing, self._project),
             sent=standing.sent,
             queried=queried,
         )
         reaches = (body_reach, self._hook_reach(node))
-        unknowns = (each.live if leniency.start_time else each.run_time for each in reaches)
-        run_time = None if leniency.rendering else next(filter(None, unknowns), None)
+        unknowns = (each.live if ignored_changes.start_time else each.run_time for each in reaches)
+        run_time = None if ignored_changes.rendering else next(filter(None, unknowns), None)
         macros = [m for name in self._materializations(node) for m in self._index.named(name)]
         is_overridden = any(macro.package == self._project.name for macro in macros)
         always = rendering.problem or why_always_runs(node, is_overridden, self._behaviour)
         templates = None
-        if run_time and (basis := self._basis(body_reach, self._inlined(node), _templates)):
-            templates = self.hash(basis, self._basis(reaches[1], [node], lambda n: n.hooks))
-        return Code(fingerprint, analysis, reads, always, run_time, rendering, templates)
+        if run_time and (
+            compile_inputs_hash := self._compile_inputs_hash(
+                body_reach, self._inlined(node), _templates
+            )
+        ):
+            templates = self.hash(
+                compile_inputs_hash,
+                self._compile_inputs_hash(reaches[1], [node], lambda n: n.hooks),
+            )
+        return NodeCode(fingerprint, analysis, reads, always, run_time, rendering, templates)
 
     def _body_components(self, node: Node, rendering: Rendering) -> dict[str, Component]:
         if node.kind == "seed":
@@ -194,9 +219,13 @@ class Fingerprinter:
             code = node.code.replace("\r\n", "\n")
             return {"file": Component(rendered=self.hash(code, in_order(node.config.get("meta"))))}
         if node.kind == "unit_test":
-            bases = [self.body_basis(model) for model in self._tested_models(node)]
-            own = self.body_basis(node)
-            return {"sql": Component(basis=self.hash(own, bases) if own and all(bases) else None)}
+            bases = [self.body_inputs_hash(model) for model in self._tested_models(node)]
+            own = self.body_inputs_hash(node)
+            return {
+                "sql": Component(
+                    compile_inputs_hash=self.hash(own, bases) if own and all(bases) else None
+                )
+            }
         full, incremental = rendering.branches
         if rendering.branch == "unknown" and not self._artifact_sql_is_whole(node):
             full = incremental = None
@@ -208,23 +237,29 @@ class Fingerprinter:
         }
 
     def _unrendered(
-        self, reach: Reach, nodes: list[Node], templates: Callable[[Node], list[str]]
+        self, reach: JinjaReach, nodes: list[Node], templates: Callable[[Node], list[str]]
     ) -> Component:
-        basis = None if reach.live else self._basis(reach, nodes, templates)
+        compile_inputs_hash = (
+            None if reach.live else self._compile_inputs_hash(reach, nodes, templates)
+        )
         template = None
         if policy_for(nodes[0]).compare_unrendered_code:
             texts = [text.replace("\r\n", "\n") for node in nodes for text in templates(node)]
             template = self.hash(texts, reach.project_macros)
         if reach.reads_start_time:
-            return Component(timeless=Component(basis=basis), template=template)
-        return Component(basis=basis, template=template)
+            return Component(
+                timeless=Component(compile_inputs_hash=compile_inputs_hash), template=template
+            )
+        return Component(compile_inputs_hash=compile_inputs_hash, template=template)
 
     def _rendered(
         self, unrendered: Component, rendered: str | None, timeless: Sequence[str] | None
     ) -> Component:
         still = unrendered.timeless
         if still is not None and timeless is not None:
-            still = Component(rendered=self._texts_digest(timeless), basis=still.basis)
+            still = Component(
+                rendered=self._texts_digest(timeless), compile_inputs_hash=still.compile_inputs_hash
+            )
         return replace(unrendered, rendered=rendered, timeless=still)
 
     def _texts_digest(self, texts: Sequence[str]) -> str:
@@ -282,8 +317,8 @@ class Fingerprinter:
             parts["docs"] = [node.raw.get("description"), texts]
         return {name: self.hash(value) for name, value in parts.items()}
 
-    def _basis(
-        self, reach: Reach, nodes: list[Node], templates: Callable[[Node], list[str]]
+    def _compile_inputs_hash(
+        self, reach: JinjaReach, nodes: list[Node], templates: Callable[[Node], list[str]]
     ) -> str | None:
         if self.context.settings is None:
             return None
@@ -308,7 +343,7 @@ class Fingerprinter:
         macros = (self._project.dbt_version, reach.dbt_macros, reach.project_macros)
         return self.hash(own, macros, self._behaviour, self._surroundings(reach))
 
-    def _surroundings(self, reach: Reach, with_flags: bool = True) -> list[object]:
+    def _surroundings(self, reach: JinjaReach, with_flags: bool = True) -> list[object]:
         return [
             {name: in_order(each) for name, each in self._index.var_values(reach.vars).items()},
             {name: self.context.env.get(name) for name in reach.env},
@@ -320,17 +355,17 @@ class Fingerprinter:
             },
         ]
 
-    def _body_reach(self, node: Node) -> Reach:
+    def _body_reach(self, node: Node) -> JinjaReach:
         if node.id not in self._body_reaches:
             nodes = [each for n in (node, *self._tested_models(node)) for each in self._inlined(n)]
             texts = [text for each in nodes if not each.is_python for text in _templates(each)]
             self._body_reaches[node.id] = self._index.reach([*texts, *strings_in(self._behaviour)])
         return self._body_reaches[node.id]
 
-    def _hook_reach(self, node: Node) -> Reach:
+    def _hook_reach(self, node: Node) -> JinjaReach:
         return self._index.reach(node.hooks)
 
-    def _runner_reach(self, node: Node) -> Reach:
+    def _runner_reach(self, node: Node) -> JinjaReach:
         """The macros that turn compiled SQL into a relation."""
         names = self._materializations(node)
         if node.materialized == "incremental":

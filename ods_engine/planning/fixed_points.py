@@ -2,7 +2,7 @@
 
 Incremental models, snapshots, and nodes whose hooks write elsewhere can change with every run, on
 the same inputs. One is reused only once a second run is known to change nothing. For the common
-shapes that is proved from the SQL, given a few facts about the data: a `Claim`. For all others a
+shapes that is proved from the SQL, given a few facts about the data: a `FixedPointClaim`. For all others a
 run has to be seen to leave everything as it was.
 """
 
@@ -10,13 +10,13 @@ import re
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from ods_engine.planning.assessment import Assessment
+from ods_engine.models.observations import Observation
+from ods_engine.models.records import FixedPoint
 from ods_engine.planning.decide import DATA_REASONS
-from ods_engine.planning.observations import Observation
-from ods_engine.planning.records import FixedPoint
-from ods_engine.planning.sent import ANY_COLUMN
-from ods_engine.planning.templates import strings_in
-from ods_engine.planning.world import TIME, UNTRACKED
+from ods_engine.planning.jinja_reach import strings_in
+from ods_engine.planning.node_plan import NodePlan
+from ods_engine.planning.sent_statements import ANY_COLUMN
+from ods_engine.planning.warehouse_state import TIME, UNTRACKED
 from ods_engine.project.graph import Node
 from ods_engine.results.plan import ReasonCode
 from ods_engine.sql.increments import Increment, batch_column, read_increment
@@ -37,7 +37,7 @@ _COLUMN = re.compile(r'\w+|"[^"]+"|`[^`]+`')
 
 
 @dataclass(frozen=True)
-class Claim:
+class FixedPointClaim:
     """A second run changes nothing, if the data is as these fields say."""
 
     proof: FixedPoint
@@ -55,9 +55,9 @@ class Claim:
         return bool(self.key or self.watermark or self.checks_types)
 
 
-def claim_for(planner: "Planner", assessment: Assessment) -> Claim | None:
+def claim_for(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | None:
     """None when the node's SQL and configs allow no proof."""
-    node, facts = assessment.node, assessment.facts
+    node, facts = node_plan.node, node_plan.facts
     code = facts.code
     if not node.accumulates or node.is_python or code.reads is None:
         return None
@@ -75,45 +75,45 @@ def claim_for(planner: "Planner", assessment: Assessment) -> Claim | None:
     claim = (
         _of_snapshot(planner, node, reads)
         if node.kind == "snapshot"
-        else _of_model(planner, assessment)
+        else _of_model(planner, node_plan)
     )
     compared = {*(claim.proof.compared or ())} if claim else set()
     if claim is None or (reads.stamps and compared & {*reads.stamps, ANY_COLUMN}):
         return None
     if RENAMED in reads.stamps:
         return None
-    return replace(claim, checks_types=bool(compared) and _may_have_other_types(assessment))
+    return replace(claim, checks_types=bool(compared) and _may_have_other_types(node_plan))
 
 
-def was_seen_unchanged(assessment: Assessment, seen: Observation | None) -> bool:
+def was_seen_unchanged(node_plan: NodePlan, seen: Observation | None) -> bool:
     """Whether a run of the kind that would come next left the node's own relation as it was."""
-    facts, before = assessment.facts, assessment.facts.record
+    facts, before = node_plan.facts, node_plan.facts.record
     if before is None or before.status != "built" or facts.relation != "intact" or not seen:
         return False
-    is_fresh = facts.from_scratch or ReasonCode.FULL_REFRESH in assessment.codes
-    if assessment.donor or (assessment.node.accumulates and is_fresh):
+    is_fresh = facts.from_scratch or ReasonCode.FULL_REFRESH in node_plan.codes
+    if node_plan.clone_source or (node_plan.node.accumulates and is_fresh):
         return False
     if seen.kind == "view":
-        return bool(seen.definition) and assessment.codes <= DATA_REASONS
+        return bool(seen.definition) and node_plan.codes <= DATA_REASONS
     has_same_signal = seen.is_proven and seen.identity == before.identity
     return has_same_signal or (bool(seen.contents) and seen.contents == before.contents)
 
 
-def may_lose_an_index(assessment: Assessment, seen: Observation | None) -> bool:
+def may_lose_an_index(node_plan: NodePlan, seen: Observation | None) -> bool:
     """Whether the next run may leave other indexes than this one did.
 
     On Postgres, `create index if not exists NAME` does nothing while the table that is being
     replaced still has that name. So the index comes and goes with every other build.
     """
-    node, facts = assessment.node, assessment.facts
+    node, facts = node_plan.node, node_plan.facts
     if not any(each.takes_a_name for each in facts.code.analysis.hooks or ()):
         return False
     before = facts.record
     if node.writes_in_place:
-        return ReasonCode.FULL_REFRESH in assessment.codes
-    is_known = before and before.status == "built" and not facts.changed_fittings
+        return ReasonCode.FULL_REFRESH in node_plan.codes
+    is_known = before and before.status == "built" and not facts.changed_properties
     is_same_code = (
-        before and before.fingerprint and "hooks" not in assessment.decision.changed_components
+        before and before.fingerprint and "hooks" not in node_plan.decision.changed_components
     )
     return not (
         is_known
@@ -121,20 +121,20 @@ def may_lose_an_index(assessment: Assessment, seen: Observation | None) -> bool:
         and facts.relation == "intact"
         and seen
         and before
-        and seen.fittings == before.fittings
+        and seen.relation_properties == before.relation_properties
     )
 
 
-def _may_have_other_types(assessment: Assessment) -> bool:
+def _may_have_other_types(node_plan: NodePlan) -> bool:
     """An insert can round a value, which then never equals the one that the query gives."""
-    node, facts = assessment.node, assessment.facts
+    node, facts = node_plan.node, node_plan.facts
     before = facts.record
     if before and before.fixed_point and before.fixed_point.compared is not None:
-        return not assessment.codes <= DATA_REASONS and not facts.from_scratch
+        return not node_plan.codes <= DATA_REASONS and not facts.from_scratch
     return bool((node.config.get("contract") or {}).get("enforced")) or not facts.from_scratch
 
 
-def _of_snapshot(planner: "Planner", node: Node, reads: Reads) -> Claim | None:
+def _of_snapshot(planner: "Planner", node: Node, reads: Reads) -> FixedPointClaim | None:
     config = node.config
     key = tuple(strings_in(config.get("unique_key")))
     watched = {"check": config.get("check_cols"), "timestamp": config.get("updated_at")}
@@ -142,18 +142,18 @@ def _of_snapshot(planner: "Planner", node: Node, reads: Reads) -> Claim | None:
     if (
         not key
         or not columns
-        or any(node.relation in planner.world.candidates(t) for t in reads.tables)
+        or any(node.relation in planner.warehouse_state.candidates(t) for t in reads.tables)
     ):
         return None
     compared = _names(*key, *strings_in(columns)) + ((ANY_COLUMN,) if columns == "all" else ())
-    return Claim(FixedPoint(writes_nothing=True, compared=compared), key, is_unique=True)
+    return FixedPointClaim(FixedPoint(writes_nothing=True, compared=compared), key, is_unique=True)
 
 
-def _of_model(planner: "Planner", assessment: Assessment) -> Claim | None:
-    node = assessment.node
+def _of_model(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | None:
+    node = node_plan.node
     if node.is_microbatch:
-        return _of_batches(planner, assessment)
-    increment = _increment(planner, assessment)
+        return _of_batches(planner, node_plan)
+    increment = _increment(planner, node_plan)
     if increment is None:
         return None
     strategy, watermark = node.config.get("incremental_strategy") or "default", increment.watermark
@@ -166,10 +166,12 @@ def _of_model(planner: "Planner", assessment: Assessment) -> Claim | None:
     compared = _names(*key, column)
     if strategy in ("insert_overwrite", "replace_where"):
         is_same_rows = watermark is None and not increment.is_narrowed
-        return Claim(FixedPoint(writes_nothing=False, compared=())) if is_same_rows else None
+        return (
+            FixedPointClaim(FixedPoint(writes_nothing=False, compared=())) if is_same_rows else None
+        )
     updates_all = not any(map(node.config.get, ("merge_update_columns", "merge_exclude_columns")))
     if watermark and watermark.is_strict and watermark.passes_through and updates_all:
-        return Claim(FixedPoint(writes_nothing=True, compared=compared))
+        return FixedPointClaim(FixedPoint(writes_nothing=True, compared=compared))
     if strategy == "default":
         strategy = _KEYED_DEFAULTS.get(planner.project.adapter)
     if (
@@ -182,17 +184,17 @@ def _of_model(planner: "Planner", assessment: Assessment) -> Claim | None:
     takes_whole_keys = not increment.is_narrowed and (
         watermark is None or (watermark.passes_through and _names(column)[0] in _names(*key))
     )
-    return Claim(
+    return FixedPointClaim(
         FixedPoint(writes_nothing=False, compared=compared),
         key,
         is_unique=strategy == "merge" or not takes_whole_keys,
-        watermark=column if column and not assessment.facts.from_scratch else None,
+        watermark=column if column and not node_plan.facts.from_scratch else None,
     )
 
 
-def _of_batches(planner: "Planner", assessment: Assessment) -> Claim | None:
+def _of_batches(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | None:
     """A batch replaces the rows of its time, so it must make no rows of another time."""
-    node, rendering = assessment.node, assessment.facts.code.rendering
+    node, rendering = node_plan.node, node_plan.facts.code.rendering
     full, incremental = rendering.branches
     if rendering.branch == "unknown" or full is None or full != incremental or not node.relation:
         return None
@@ -201,11 +203,13 @@ def _of_batches(planner: "Planner", assessment: Assessment) -> Claim | None:
         return None
     # dbt-postgres merges each batch on the key.
     key = tuple(strings_in(node.config.get("unique_key")))
-    return Claim(FixedPoint(writes_nothing=False, compared=_names(column, *key)), key, bool(key))
+    return FixedPointClaim(
+        FixedPoint(writes_nothing=False, compared=_names(column, *key)), key, bool(key)
+    )
 
 
-def _increment(planner: "Planner", assessment: Assessment) -> Increment | None:
-    node, rendering = assessment.node, assessment.facts.code.rendering
+def _increment(planner: "Planner", node_plan: NodePlan) -> Increment | None:
+    node, rendering = node_plan.node, node_plan.facts.code.rendering
     full, incremental = rendering.branches
     if rendering.branch == "unknown":
         full, incremental = None, rendering.sql

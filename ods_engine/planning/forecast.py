@@ -3,17 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ods_engine.digests import digest
-from ods_engine.planning.assessment import Assessment
+from ods_engine.models.records import CodeAnalysis, NodeRecord
 from ods_engine.planning.decide import DATA_REASONS
-from ods_engine.planning.foresight import foresee_columns
+from ods_engine.planning.node_plan import NodePlan
 from ods_engine.planning.planner import Planner
-from ods_engine.planning.recorder import as_copy_of
-from ods_engine.planning.records import Analysis, NodeRecord
+from ods_engine.planning.predict_columns import predict_columns
+from ods_engine.planning.record_builder import as_copy_of
 from ods_engine.planning.renderings import Rendering
 from ods_engine.project.graph import Node
 from ods_engine.results.plan import Reason, ReasonCode
 from ods_engine.sql.reads import Reads
+from ods_engine.utils.digests import digest
 
 _KEEPS_COLUMNS = {
     ReasonCode.NEW_UPSTREAM_DATA,
@@ -29,28 +29,28 @@ def forecast(
     nodes: Sequence[Node],
     renderings: Mapping[str, Rendering] | None = None,
     forced: Mapping[str, str] | None = None,
-) -> dict[str, Assessment]:
+) -> dict[str, NodePlan]:
     """`nodes` come parents first. `forced` gives nodes that must run in any case, with why."""
     renderings = renderings or {}
     planner.stamp_readers.learn(renderings)
-    predicted = planner.world.predicted
+    predicted = planner.warehouse_state.predicted
     at_first = planner.prefetch(nodes, renderings)
-    assessments: dict[str, Assessment] = {}
+    node_plans: dict[str, NodePlan] = {}
     try:
         pending = list(nodes)
         while pending:
             for node in pending:
                 if node.id in at_first and not predicted and not forced:
-                    assessment = planner.judge(node, at_first[node.id])
+                    node_plan = planner.judge(node, at_first[node.id])
                 else:
-                    assessment = _assess(planner, node, renderings.get(node.id), forced or {})
-                assessments[node.id] = assessment
-                if assessment.builds and node.key and not node.is_test:
-                    predicted[node.key] = _predicted_record(planner, assessment)
+                    node_plan = _assess(planner, node, renderings.get(node.id), forced or {})
+                node_plans[node.id] = node_plan
+                if node_plan.builds and node.key and not node.is_test:
+                    predicted[node.key] = _predicted_record(planner, node_plan)
             # A table read by its literal name can come later in the graph than its reader.
             pending = [
                 each.node
-                for each in assessments.values()
+                for each in node_plans.values()
                 if not each.builds
                 and any(
                     key in predicted and version != predicted[key].version
@@ -59,51 +59,53 @@ def forecast(
             ]
     finally:
         predicted.clear()
-    return assessments
+    return node_plans
 
 
 def _assess(
     planner: Planner, node: Node, rendering: Rendering | None, forced: Mapping[str, str]
-) -> Assessment:
-    assessment = planner.assess(node, rendering)
-    if not assessment.builds and node.id in forced:
+) -> NodePlan:
+    node_plan = planner.assess(node, rendering)
+    if not node_plan.builds and node.id in forced:
         reason = Reason(code=ReasonCode.ALWAYS_RUNS, message=forced[node.id])
         return planner.assess(node, rendering, reason)
-    run_time = assessment.facts.code.run_time
-    if assessment.builds or not run_time:
-        return assessment
-    rebuilt = next((key for key in assessment.facts.inputs if key in planner.world.predicted), None)
+    run_time = node_plan.facts.code.run_time
+    if node_plan.builds or not run_time:
+        return node_plan
+    rebuilt = next(
+        (key for key in node_plan.facts.inputs if key in planner.warehouse_state.predicted), None
+    )
     if rebuilt is None:
-        return assessment
+        return node_plan
     subject, name = planner.project.identify(rebuilt)
     message = f"its SQL may change once {name} is rebuilt: it reads {run_time}"
     reason = Reason(code=ReasonCode.CODE_UNKNOWN, message=message, subject=subject)
     return planner.assess(node, rendering, forced=reason)
 
 
-def _predicted_record(planner: Planner, assessment: Assessment) -> NodeRecord:
-    facts = assessment.facts
-    record = planner.recorder.outline(assessment, "forecast", seen=None)
-    if assessment.donor is not None:
-        source = assessment.donor.record
+def _predicted_record(planner: Planner, node_plan: NodePlan) -> NodeRecord:
+    facts = node_plan.facts
+    record = planner.recorder.outline(node_plan, "forecast", seen=None)
+    if node_plan.clone_source is not None:
+        source = node_plan.clone_source.record
         return as_copy_of(source, record).model_copy(update={"columns": source.columns})
     reads = facts.code.reads
     if record.analysis.query is None:
         # Its readers build in any case; they need no second reason.
-        record = record.model_copy(update={"analysis": Analysis(query=reads or Reads())})
+        record = record.model_copy(update={"analysis": CodeAnalysis(query=reads or Reads())})
     keeps_columns = (
-        assessment.codes <= _KEEPS_COLUMNS
+        node_plan.codes <= _KEEPS_COLUMNS
         and reads is not None
         and not (reads.data_shapes_columns or facts.code.run_time or facts.code.analysis.statements)
         # Where views are bound, replacing a table drops them whatever its columns.
-        and not planner.world.session.binds_views
+        and not planner.warehouse_state.session.binds_views
     )
-    version = replace(record.version, data=digest("forecast", assessment.node.id))
+    version = replace(record.version, data=digest("forecast", node_plan.node.id))
     if facts.record is not None and keeps_columns:
         version = replace(version, shape=facts.record.version.shape)
-    changes = assessment.codes - DATA_REASONS - {ReasonCode.UPSTREAM_COLUMNS_CHANGED}
+    changes = node_plan.codes - DATA_REASONS - {ReasonCode.UPSTREAM_COLUMNS_CHANGED}
     if changes and changes <= _UNDECIDED:
         version = replace(version, cause="undecided")
     # Even a view made again from the same code can come out with other columns.
-    foreseen = foresee_columns(planner, assessment) if planner.foresees_columns else {}
+    foreseen = predict_columns(planner, node_plan) if planner.predicts_columns else {}
     return record.model_copy(update={"version": version, **foreseen})

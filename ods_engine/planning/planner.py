@@ -7,23 +7,29 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
 
+from ods_engine.models.records import IgnoredChanges, NodeRecord, Version
 from ods_engine.planning import decide as rules
-from ods_engine.planning.assessment import Assessment, record_key
-from ods_engine.planning.cloning import Donors, may_be_copied, with_donor
-from ods_engine.planning.decide import Facts
-from ods_engine.planning.fingerprints import Code, Fingerprinter
-from ods_engine.planning.fittings import changed_kinds, outside_hooks, sets_grants
-from ods_engine.planning.inputs import Inputs
-from ods_engine.planning.offers import Comparison, Offers
+from ods_engine.planning.cloning import CloneSources, may_be_copied, with_clone_source
+from ods_engine.planning.decide import DecisionFacts
+from ods_engine.planning.expected_build import SeedColumns
+from ods_engine.planning.fingerprints import Fingerprinter, NodeCode
+from ods_engine.planning.input_versions import InputComparison, InputVersions
+from ods_engine.planning.node_inputs import NodeInputs
+from ods_engine.planning.node_plan import NodePlan, record_key
 from ods_engine.planning.policies import policy_for
-from ods_engine.planning.portable import portable_digest
-from ods_engine.planning.reading import SeedColumns
-from ods_engine.planning.recorder import Recorder
-from ods_engine.planning.records import Leniency, NodeRecord, Version
+from ods_engine.planning.portable_digest import portable_digest
+from ods_engine.planning.record_builder import RecordBuilder
+from ods_engine.planning.relation_properties import changed_kinds, outside_hooks, sets_grants
 from ods_engine.planning.renderings import Rendering
-from ods_engine.planning.sent import Sent, SentReader, untracked
+from ods_engine.planning.sent_statements import SentStatementReader, SentStatements, untracked
 from ods_engine.planning.stamp_readers import StampReaders
-from ods_engine.planning.world import USED_STAMP, Versions, World, is_relation, unknown
+from ods_engine.planning.warehouse_state import (
+    USED_STAMP,
+    Versions,
+    WarehouseState,
+    is_relation,
+    unknown,
+)
 from ods_engine.project.graph import Node
 from ods_engine.results.plan import Policy, Reason, ReasonCode
 from ods_engine.sql.names import TableName, relation_key
@@ -34,7 +40,7 @@ _TYING_HOOK = re.compile(r"references|foreign.?key|\bref\s*\(", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Request:
+class PlanOptions:
     """The parts of a command line, and the settings, that bear on decisions."""
 
     full_refresh: bool = False
@@ -56,75 +62,77 @@ class Request:
 
 @dataclass
 class Planner:
-    world: World
+    warehouse_state: WarehouseState
     fingerprinter: Fingerprinter
-    request: Request = field(default_factory=Request)
+    request: PlanOptions = field(default_factory=PlanOptions)
     #: Fills in `world.observations` for these names.
     probe: Callable[[set[TableName]], None] | None = None
     #: For nodes with no record here, the target that holds one.
     built_elsewhere: Mapping[str, str] = field(default_factory=dict)
     clock: Callable[[], datetime] = lambda: datetime.now(UTC)
     #: None where nothing can be cloned.
-    donors: Donors | None = None
+    clone_sources: CloneSources | None = None
     #: For nodes that are read in another target, its name.
     deferred: Mapping[str, str] = field(default_factory=dict)
     #: False when the forecast is acted on, with no gate to check what a build really left.
-    foresees_columns: bool = True
+    predicts_columns: bool = True
     seed_columns: SeedColumns = lambda node, file_digest: None
 
     def __post_init__(self) -> None:
-        self.project = self.world.project
+        self.project = self.warehouse_state.project
         window = (self.request.event_time_start, self.request.event_time_end)
-        self.inputs = Inputs(self.world, self.clock, *window)
-        self.recorder = Recorder(self)
+        self.inputs = NodeInputs(self.warehouse_state, self.clock, *window)
+        self.recorder = RecordBuilder(self)
         self.stamp_readers = StampReaders(self)
         #: The version of the stamps that this run renews.
         self.new_stamp_version = uuid.uuid4().hex[:12]
 
     def assess(
         self, node: Node, rendering: Rendering | None = None, forced: Reason | None = None
-    ) -> Assessment:
+    ) -> NodePlan:
         facts = self._facts(node, rendering, forced)
         while self._probe_wanted():
             facts = self._facts(node, rendering, forced)
         return self.judge(node, facts)
 
-    def judge(self, node: Node, facts: Facts) -> Assessment:
-        assessment = Assessment(node, facts, rules.decide(node, facts))
-        if self.donors is None or not self.might_clone(assessment):
-            return assessment
+    def judge(self, node: Node, facts: DecisionFacts) -> NodePlan:
+        node_plan = NodePlan(node, facts, rules.decide(node, facts))
+        if self.clone_sources is None or not self.might_clone(node_plan):
+            return node_plan
         if (portable := self.portable_digest(node, facts.code)) is None:
-            return assessment
-        return with_donor(
-            assessment,
-            self.world,
-            self.donors,
+            return node_plan
+        return with_clone_source(
+            node_plan,
+            self.warehouse_state,
+            self.clone_sources,
             portable,
-            lambda offers: self.direct_inputs(node, facts.code, offers),
+            lambda input_versions: self.direct_inputs(node, facts.code, input_versions),
             by_column=self.request.by_column,
         )
 
-    def might_clone(self, assessment: Assessment) -> bool:
-        donors = self.donors
-        return donors is not None and may_be_copied(assessment) and donors.has_any(assessment.node)
+    def might_clone(self, node_plan: NodePlan) -> bool:
+        clone_sources = self.clone_sources
+        return (
+            clone_sources is not None
+            and may_be_copied(node_plan)
+            and clone_sources.has_any(node_plan.node)
+        )
 
-    def with_other_branch(
-        self, assessment: Assessment, rendering: Rendering, sql: str
-    ) -> Assessment:
+    def with_other_branch(self, node_plan: NodePlan, rendering: Rendering, sql: str) -> NodePlan:
         """Adds the incremental branch, which is rendered only after a full build."""
-        node, facts = assessment.node, assessment.facts
+        node, facts = node_plan.node, node_plan.facts
         code = self.fingerprinter.describe(node, replace(rendering, other_branch=sql), facts.record)
         # Its tables were not read, but the date and the session were known before the build.
         later = self._inputs(node, replace(code, reads=code.analysis.query))
         inputs = {key: version for key, version in later.items() if not is_relation(key)}
         facts = replace(facts, code=code, inputs={**inputs, **facts.inputs})
-        return replace(assessment, facts=facts)
+        return replace(node_plan, facts=facts)
 
-    def with_sent(self, assessment: Assessment, sent: Sent | None) -> Assessment:
+    def with_sent(self, node_plan: NodePlan, sent: SentStatements | None) -> NodePlan:
         """Adds what its build really sent. None says that nobody watched the build."""
-        node, facts = assessment.node, assessment.facts
-        reader = SentReader(node, self.world.session, self.project.dialect)
-        statements = reader.statements(sent or Sent(), facts.code.rendering)
+        node, facts = node_plan.node, node_plan.facts
+        reader = SentStatementReader(node, self.warehouse_state.session, self.project.dialect)
+        statements = reader.statements(sent or SentStatements(), facts.code.rendering)
         if sent is None and self.fingerprinter.has_own_materialization_macros(node):
             why = "the project's macros take part in its build, and only the worker sees those run"
             statements += (untracked(why),)
@@ -133,7 +141,7 @@ class Planner:
         if problem := facts.code.rendering.problem or self._side_effect(facts.code.rendering):
             statements += (untracked(problem),)
         if statements == facts.code.analysis.sent:
-            return assessment
+            return node_plan
         analysis = facts.code.analysis.model_copy(update={"sent": statements})
         code = replace(facts.code, analysis=analysis)
         # A version counts only if it was read before the build.
@@ -145,33 +153,33 @@ class Planner:
         }
         only_shapes = facts.needs_only_shapes and not statements
         facts = replace(facts, code=code, inputs=inputs, needs_only_shapes=only_shapes)
-        return replace(assessment, facts=facts)
+        return replace(node_plan, facts=facts)
 
     def _side_effect(self, rendering: Rendering) -> str | None:
         """A query that its Jinja makes is made again in every run, but can write by a function."""
         for sql in rendering.queries or ():
             calls = query_reads(sql, self.project.dialect).functions
             for name in calls:
-                function = (self.world.session.functions or {}).get(name)
+                function = (self.warehouse_state.session.functions or {}).get(name)
                 if function and function.reads.unknown:
                     return f"compiling it calls {name}(), which may write to the warehouse"
         return None
 
-    def probed_inputs(self, node: Node, code: Code) -> Versions:
+    def probed_inputs(self, node: Node, code: NodeCode) -> Versions:
         """The versions of all that this code reads, with whatever probes that takes."""
         inputs = self._inputs(node, code)
         while self._probe_wanted():
             inputs = self._inputs(node, code)
         return inputs
 
-    def _inputs(self, node: Node, code: Code) -> Versions:
-        time_is_logic = code.fingerprint.leniency.start_time and not node.is_test
+    def _inputs(self, node: Node, code: NodeCode) -> Versions:
+        time_is_logic = code.fingerprint.ignored_changes.start_time and not node.is_test
         strict_clock = not policy_for(node).clock_is_logic
         return self.inputs.of(node, code, strict_clock=strict_clock, time_is_logic=time_is_logic)
 
-    def after_hooks(self, assessment: Assessment, *, can_look: bool = True) -> Assessment:
+    def after_hooks(self, node_plan: NodePlan, *, can_look: bool = True) -> NodePlan:
         """Makes unknown each input that its own hooks changed, since that may be changed back."""
-        facts = assessment.facts
+        facts = node_plan.facts
         moved = {
             key: unknown("a hook of this node changed it")
             for name in self.inputs.hook_targets(facts.code)
@@ -179,18 +187,18 @@ class Planner:
             and not (can_look and self._data_version(name) == then.data)
         }
         if not moved:
-            return assessment
-        return replace(assessment, facts=replace(facts, inputs={**facts.inputs, **moved}))
+            return node_plan
+        return replace(node_plan, facts=replace(facts, inputs={**facts.inputs, **moved}))
 
     def _data_version(self, name: TableName) -> str | None:
         while True:
-            versions = self.world.versions([name], Reads(), strict_clock=False)
+            versions = self.warehouse_state.versions([name], Reads(), strict_clock=False)
             if not self._probe_wanted():
                 return versions[relation_key(name)].data
 
     def prefetch(
         self, nodes: Collection[Node], renderings: Mapping[str, Rendering]
-    ) -> dict[str, Facts]:
+    ) -> dict[str, DecisionFacts]:
         """Probes what these nodes need in a few batches. Returns their facts, if that was all."""
         for _ in range(2):
             facts = {node.id: self._facts(node, renderings.get(node.id), None) for node in nodes}
@@ -198,41 +206,45 @@ class Planner:
                 return facts
         return {}
 
-    def direct_inputs(self, node: Node, code: Code, offers: Offers) -> dict[str, TableName]:
+    def direct_inputs(
+        self, node: Node, code: NodeCode, input_versions: InputVersions
+    ) -> dict[str, TableName]:
         declared = [
             parent.relation for parent in self.project.real_parents(node) if parent.relation
         ]
-        names = offers.direct(declared, code.reads)
+        names = input_versions.direct(declared, code.reads)
         return {key: name for key, name in names.items() if node.is_test or key != node.key}
 
-    def portable_digest(self, node: Node, code: Code) -> str | None:
+    def portable_digest(self, node: Node, code: NodeCode) -> str | None:
         if self.inputs.has_active_hooks(node, code):
             return None
         return portable_digest(node, code, self.project, self.fingerprinter)
 
     def _probe_wanted(self) -> bool:
-        wanted, self.world.wanted = self.world.wanted, set()
+        wanted, self.warehouse_state.wanted = self.warehouse_state.wanted, set()
         if not wanted or self.probe is None:
             return False
         self.probe(wanted)
         return True
 
-    def _facts(self, node: Node, rendering: Rendering | None, forced: Reason | None) -> Facts:
-        world = self.world
-        record = world.records.get(record_key(self.project, node))
+    def _facts(
+        self, node: Node, rendering: Rendering | None, forced: Reason | None
+    ) -> DecisionFacts:
+        warehouse_state = self.warehouse_state
+        record = warehouse_state.records.get(record_key(self.project, node))
         elsewhere = self.built_elsewhere.get(node.public_id)
         if record is not None and record.environment != self.request.environment:
             elsewhere = f"the environment {record.environment or 'of its target'}"
             record = None
         code = self.fingerprinter.describe(node, rendering, record)
         policy, inputs = policy_for(node), self._inputs(node, code)
-        is_logic = policy.clock_is_logic or code.fingerprint.leniency.start_time
+        is_logic = policy.clock_is_logic or code.fingerprint.ignored_changes.start_time
         if not is_logic and (use := self.stamp_readers.use_of(node, code, record)):
             inputs[USED_STAMP] = Version(origin="clock", shape="-", why=use)
         only_shapes = node.kind == "unit_test" or (
             node.materialized == "view" and not self.inputs.hook_reads(node, code)
         )
-        facts = Facts(
+        facts = DecisionFacts(
             code=code,
             record=record,
             inputs=inputs,
@@ -243,56 +255,63 @@ class Planner:
             parent_groups=lambda: self.inputs.by_parent(node),
             compare_parts=cache(lambda: self._compare(node, code, record, inputs, only_shapes)),
             needs_only_shapes=only_shapes,
-            is_tied=_is_tied(node, record, world.session.binds_views),
-            checked=world.checked,
+            is_tied=_is_tied(node, record, warehouse_state.session.binds_views),
+            checked=warehouse_state.checked,
             built_elsewhere=elsewhere,
             forced=forced or self._forced(node, code, policy),
             from_scratch=self._is_from_scratch(node, code),
         )
         if node.is_test or not node.relation or record is None or record.status != "built":
             return facts
-        seen = world.observe(node.relation)
-        state = world.relation_state(node.relation, record)
+        seen = warehouse_state.observe(node.relation)
+        state = warehouse_state.relation_state(node.relation, record)
         changed = (
-            changed_kinds(node, record.fittings, seen.fittings)
+            changed_kinds(node, record.relation_properties, seen.relation_properties)
             if seen and state == "intact"
             else ()
         )
         if record.fitted_by and record.fitted_by != outside_hooks(self.project, node):
             changed = [*changed, "what another hook added to it"]
         blind_spot = None
-        if not world.is_left_to_ods(node.relation):
+        if not warehouse_state.is_left_to_ods(node.relation):
             if seen and seen.exists and not seen.is_proven:
                 blind_spot = "the warehouse gives no exact signal of changes to its relation"
-            elif state == "intact" and not world.lists_grants and sets_grants(node):
+            elif state == "intact" and not warehouse_state.lists_grants and sets_grants(node):
                 state, blind_spot = "unverified", "ODS can't read its grants on this warehouse"
         return replace(
             facts,
             relation=state,
-            changed_fittings=changed,
+            changed_properties=changed,
             blind_spot=blind_spot,
-            contents_checked=not world.checked or seen is None or seen.is_proven,
+            contents_checked=not warehouse_state.checked or seen is None or seen.is_proven,
         )
 
     def _compare(
-        self, node: Node, code: Code, record: NodeRecord | None, inputs: Versions, only_shapes: bool
-    ) -> Comparison:
+        self,
+        node: Node,
+        code: NodeCode,
+        record: NodeRecord | None,
+        inputs: Versions,
+        only_shapes: bool,
+    ) -> InputComparison:
         if record is None or node.kind == "unit_test":
-            return Comparison()
-        offers = Offers(self.world, inputs)
+            return InputComparison()
+        input_versions = InputVersions(self.warehouse_state, inputs)
         # A hook that has come to matter since the build can read any column.
         by_column = self.request.by_column and not self.inputs.has_active_hooks(node, code)
-        leniency = code.fingerprint.leniency
-        if leniency.rendering and record.fingerprint:
+        ignored_changes = code.fingerprint.ignored_changes
+        if ignored_changes.rendering and record.fingerprint:
             # Its SQL may have come to name other columns than those that were analysed.
-            by_column &= code.fingerprint.matches(record.fingerprint, Leniency(leniency.start_time))
-        names = self.direct_inputs(node, code, offers)
-        return offers.compare(names, record, by_column=by_column, only_layouts=only_shapes)
+            by_column &= code.fingerprint.matches(
+                record.fingerprint, IgnoredChanges(ignored_changes.start_time)
+            )
+        names = self.direct_inputs(node, code, input_versions)
+        return input_versions.compare(names, record, by_column=by_column, only_layouts=only_shapes)
 
-    def _is_from_scratch(self, node: Node, code: Code) -> bool:
+    def _is_from_scratch(self, node: Node, code: NodeCode) -> bool:
         if node.kind == "seed" and node.relation:
             # dbt loads an existing seed into the columns and types that it already has.
-            seen = self.world.observe(node.relation)
+            seen = self.warehouse_state.observe(node.relation)
             return self._is_refreshed(node) or (seen is not None and seen.kind == "missing")
         if node.materialized == "incremental":
             return not (node.is_python or node.is_microbatch) and code.rendering.branch == "full"
@@ -303,7 +322,7 @@ class Planner:
         is_allowed = node.config.get("full_refresh") is not False
         return self.request.full_refresh and refreshable and is_allowed
 
-    def _forced(self, node: Node, code: Code, policy: Policy) -> Reason | None:
+    def _forced(self, node: Node, code: NodeCode, policy: Policy) -> Reason | None:
         request = self.request
         if node.is_test and request.force_tests:
             return Reason(code=ReasonCode.ALWAYS_RUNS, message=request.force_tests)
@@ -312,7 +331,7 @@ class Planner:
         if node.id in request.force:
             return Reason(code=ReasonCode.ALWAYS_RUNS, message="this run was asked to build it")
         reads_itself = code.reads is not None and any(
-            node.relation in self.world.candidates(table) for table in code.reads.tables
+            node.relation in self.warehouse_state.candidates(table) for table in code.reads.tables
         )
         if reads_itself and not node.has_branches and node.kind == "model":
             message = "it reads its own table, so each build can differ from the last"

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from ods_engine.planning.assessment import Assessment
+from ods_engine.planning.node_plan import NodePlan
 from ods_engine.planning.planner import Planner
 
 
-def needs_dbt(assessment: Assessment) -> bool:
+def needs_dbt(node_plan: NodePlan) -> bool:
     # A recorded failure has to reach dbt, which works out what it blocks.
-    return assessment.builds or assessment.has_recorded_failure or assessment.runs_only_hooks
+    return node_plan.builds or node_plan.has_recorded_failure or node_plan.runs_only_hooks
 
 
-def out_of_reach(planner: Planner, forecast: Mapping[str, Assessment]) -> set[str]:
+def out_of_reach(planner: Planner, forecast: Mapping[str, NodePlan]) -> set[str]:
     """Everything below a node that runs is left to the gate: it may fail, or drop a view."""
     project = planner.project
     running = [each for each in forecast.values() if needs_dbt(each)]
@@ -42,14 +42,14 @@ def out_of_reach(planner: Planner, forecast: Mapping[str, Assessment]) -> set[st
     return spared | (_inlined(planner, spared) - _inlined(planner, reached) - reached)
 
 
-def _keeps_to_itself(planner: Planner, assessment: Assessment) -> bool:
+def _keeps_to_itself(planner: Planner, node_plan: NodePlan) -> bool:
     """Whether running it is known to change no other relation than its own."""
-    node, code = assessment.node, assessment.facts.code
+    node, code = node_plan.node, node_plan.facts.code
     if code.always or node.is_python or planner.inputs.has_active_hooks(node, code):
         return False
-    if assessment.may_write_anywhere:
+    if node_plan.may_write_anywhere:
         return False
-    return not node.hooks or code.fingerprint.components["hooks"].basis is not None
+    return not node.hooks or code.fingerprint.components["hooks"].compile_inputs_hash is not None
 
 
 def _inlined(planner: Planner, ids: set[str]) -> set[str]:

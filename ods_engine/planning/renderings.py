@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal
 
-from ods_engine.planning.fittings import fitted_parents
-from ods_engine.planning.records import Analysis, Fingerprint, NodeRecord
-from ods_engine.planning.templates import has_jinja
+from ods_engine.models.records import CodeAnalysis, Fingerprint, NodeRecord
+from ods_engine.planning.jinja_reach import has_jinja
+from ods_engine.planning.relation_properties import fitted_parents
 from ods_engine.project.graph import Node, Project
 from ods_engine.sql.reads import Reads, query_reads
 from ods_engine.sql.start_time import without_start_time
@@ -63,13 +63,13 @@ def standing_analysis(
     fingerprint: Fingerprint,
     body: Iterable[str],
     hooks: Iterable[str],
-) -> Analysis:
+) -> CodeAnalysis:
     """The parts of the record's analysis whose components are known to be unchanged."""
     if record is None or record.fingerprint is None:
-        return Analysis()
+        return CodeAnalysis()
     changed, undecided = fingerprint.compare(record.fingerprint)
     moved = {*changed, *undecided}
-    return Analysis(
+    return CodeAnalysis(
         query=None if moved & {"engine", *body} else record.analysis.query,
         hooks=None if moved & {"engine", "config", *hooks} else record.analysis.hooks,
         sent=record.analysis.sent,
@@ -78,7 +78,7 @@ def standing_analysis(
 
 
 def reads_of_query(
-    node: Node, rendering: Rendering, standing: Analysis, dialect: str, reads_command: bool
+    node: Node, rendering: Rendering, standing: CodeAnalysis, dialect: str, reads_command: bool
 ) -> tuple[Reads | None, Reads | None]:
     """What would be read now, and what a later run that finds the table in place would.
 
@@ -100,7 +100,7 @@ def reads_of_query(
 
 
 def reads_of_hooks(
-    node: Node, rendering: Rendering, standing: Analysis, project: Project
+    node: Node, rendering: Rendering, standing: CodeAnalysis, project: Project
 ) -> tuple[Statement, ...] | None:
     dialect = project.dialect
     header = [str(node.config["sql_header"])] if node.config.get("sql_header") else []

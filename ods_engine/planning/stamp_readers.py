@@ -12,15 +12,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ods_engine.planning.assessment import record_key
-from ods_engine.planning.fingerprints import Code
-from ods_engine.planning.offers import Offers
-from ods_engine.planning.reading import is_fully_read, node_flow
-from ods_engine.planning.records import Flow, NodeRecord
+from ods_engine.models.records import ColumnDependencies, NodeRecord
+from ods_engine.planning.expected_build import is_fully_read, node_flow
+from ods_engine.planning.fingerprints import NodeCode
+from ods_engine.planning.input_versions import InputVersions
+from ods_engine.planning.jinja_reach import strings_in
+from ods_engine.planning.node_plan import record_key
 from ods_engine.planning.renderings import Rendering
-from ods_engine.planning.sent import ANY_COLUMN, SQL_CONFIGS, column_key
-from ods_engine.planning.templates import strings_in
-from ods_engine.planning.world import Versions, is_relation
+from ods_engine.planning.sent_statements import ANY_COLUMN, SQL_CONFIGS, column_key
+from ods_engine.planning.warehouse_state import Versions, is_relation
 from ods_engine.project.graph import Node
 from ods_engine.sql.stamps import RENAMED
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 class _Reader:
     """How one node reads its inputs."""
 
-    flow: Flow | None = None
+    flow: ColumnDependencies | None = None
     #: The keys of the relations that it may do anything with.
     unexplained: Collection[str] = ()
     #: As in `Analysis`.
@@ -54,7 +54,7 @@ class StampReaders:
         for node_id in renderings:
             self._readers.pop(node_id, None)
 
-    def use_of(self, node: Node, code: Code, record: NodeRecord | None) -> str | None:
+    def use_of(self, node: Node, code: NodeCode, record: NodeRecord | None) -> str | None:
         """Why one of the node's time columns is more than a stamp, if one is."""
         reads = code.reads or (record and record.analysis.query)
         # A view reads `now()` whenever it is queried, so building it changes nothing.
@@ -108,7 +108,7 @@ class StampReaders:
         if column in map(str.lower, use.captures):
             return None
         if column not in map(str.lower, use.columns):
-            record = self._planner.world.records.get(key)
+            record = self._planner.warehouse_state.records.get(key)
             is_new = record is None or all(name.lower() != column for name, _ in record.columns)
             return None if is_new and use.needs_list else []
         # A stamp is null in the same rows whenever it is written.
@@ -127,7 +127,7 @@ class StampReaders:
 
     @cached_property
     def _readers_by_key(self) -> Mapping[str, Mapping[str, Node]]:
-        project, records = self._planner.project, self._planner.world.records
+        project, records = self._planner.project, self._planner.warehouse_state.records
         readers: defaultdict[str, dict[str, Node]] = defaultdict(dict)
         for node in project.nodes.values():
             # A unit test reads fixtures.
@@ -148,7 +148,7 @@ class StampReaders:
 
     def _read(self, node: Node) -> _Reader | None:
         planner = self._planner
-        record = planner.world.records.get(record_key(planner.project, node))
+        record = planner.warehouse_state.records.get(record_key(planner.project, node))
         is_selected = planner.request.selected is None or node.id in planner.request.selected
         if record is not None and record.fingerprint is not None:
             code = planner.fingerprinter.describe(node, None, record)
@@ -168,21 +168,25 @@ class StampReaders:
 
     def _analyse(self, node: Node, rendering: Rendering, record: NodeRecord | None) -> _Reader:
         """Against its parents as they are, since what a forecast expects has no columns."""
-        planner, world = self._planner, self._planner.world
-        predicted, world.predicted = world.predicted, {}
+        planner, warehouse_state = self._planner, self._planner.warehouse_state
+        predicted, warehouse_state.predicted = warehouse_state.predicted, {}
         try:
             code = planner.fingerprinter.describe(node, rendering, record)
             inputs = planner.probed_inputs(node, code)
             is_plain = is_fully_read(planner, node, code, inputs)
-            flow = node_flow(planner, node, code, Offers(world, inputs)) if is_plain else None
+            flow = (
+                node_flow(planner, node, code, InputVersions(warehouse_state, inputs))
+                if is_plain
+                else None
+            )
         finally:
-            world.predicted = predicted
+            warehouse_state.predicted = predicted
         return _reader_of(node, flow, inputs, code.analysis.queried, None)
 
 
 def _reader_of(
     node: Node,
-    flow: Flow | None,
+    flow: ColumnDependencies | None,
     inputs: Versions,
     queried: Collection[str],
     compared: Collection[str] | None,

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 
-from ods_engine.planning.assessment import Assessment
-from ods_engine.planning.records import Leniency
+from ods_engine.models.records import IgnoredChanges
+from ods_engine.planning.node_plan import NodePlan
 from ods_engine.project.graph import Node
 from ods_engine.results.plan import ReasonCode
 
 _CODE_REASONS = {ReasonCode.CODE_CHANGED, ReasonCode.CODE_UNKNOWN}
 
 
-def built_for_start_time(decisions: Mapping[str, Assessment]) -> list[Node]:
+def built_for_start_time(decisions: Mapping[str, NodePlan]) -> list[Node]:
     """Those with no other reason to build than the start time, or a parent that has none."""
     found: dict[str, Node] = {}
     for each in decisions.values():
@@ -18,7 +18,7 @@ def built_for_start_time(decisions: Mapping[str, Assessment]) -> list[Node]:
         if not each.builds or each.node.is_test or record is None or record.fingerprint is None:
             continue
         excused = set()
-        if each.facts.code.fingerprint.matches(record.fingerprint, Leniency(start_time=True)):
+        if each.facts.code.fingerprint.matches(record.fingerprint, IgnoredChanges(start_time=True)):
             excused = set(_CODE_REASONS)
         if each.node.materialized == "view" and found.keys() & set(each.node.parents):
             excused.add(ReasonCode.RELATION_MISSING)

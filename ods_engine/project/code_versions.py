@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ods_engine.digests import digest
-from ods_engine.planning.templates import Reach, TemplateIndex
+from ods_engine.planning.jinja_reach import JinjaReach, TemplateIndex
 from ods_engine.project.graph import Node, Project
+from ods_engine.utils.digests import digest
 
 _DECLARED = ("checksum", "config", "relation_name", "test_metadata", "given", "expect", "overrides")
 
@@ -32,7 +32,7 @@ class CodeVersions:
             {name: column.get("data_type") for name, column in columns.items()},
         )
 
-    def _reach(self, node: Node) -> Reach:
+    def _reach(self, node: Node) -> JinjaReach:
         texts = [node.code, *node.hooks, *(each.code for each in self._ephemerals(node))]
         for suffix in (self._project.adapter, "default"):
             texts.append(f"{{{{ materialization_{node.materialized}_{suffix} }}}}")

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.sql.names import TableName, relation_key
-from ods_engine.wording import near_matches
+from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.utils.wording import near_matches
 
 if TYPE_CHECKING:
     import networkx as nx

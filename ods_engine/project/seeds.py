@@ -4,7 +4,7 @@ import csv
 import hashlib
 
 from ods_engine.project.graph import Node
-from ods_engine.project.settings import ProjectSettings, seed_digest, seed_path
+from ods_engine.project.project_files import ProjectSettings, seed_digest, seed_path
 
 #: A larger seed has one version for all of its columns.
 MAX_SPLIT_BYTES = 20 << 20

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.project.graph import Node, Project
-from ods_engine.wording import near_matches
+from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.utils.wording import near_matches
 
 _SELECTOR = re.compile(r"(?:(\d*)(\+))?(?:([\w.]+):)?(.+?)(?:(\+)(\d*))?")
 _METHODS = ("fqn", "tag", "path")

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.results.base import Result
+from ods_engine.utils.errors import ErrorCode, OdsError
 
 #: Strongest first.
 Basis = Literal["declared", "tested", "joined", "inferred"]

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import computed_field
 
 from ods_engine.results.base import Result, SchemaVersion
-from ods_engine.wording import listed
+from ods_engine.utils.wording import listed
 
 Category = Literal[
     "compilation",

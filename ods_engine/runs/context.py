@@ -8,25 +8,25 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+from ods_engine.context.observation_cache import recall_stand_ins
+from ods_engine.dbt.command_line import DbtCommandLine
 from ods_engine.dbt.invocation import Invocation, usage_error
-from ods_engine.dbt.plain import PlainDbt
 from ods_engine.dbt.process import find_program
-from ods_engine.dbt.redaction import Redactor
 from ods_engine.dbt.target import TARGET_PROBE, TargetFacts, read_target
-from ods_engine.errors import ErrorCode, OdsError
-from ods_engine.health.tap import HealthTap
-from ods_engine.hidden_names import HiddenNames
-from ods_engine.openlineage.tap import LineageTap
-from ods_engine.project.settings import load_settings
+from ods_engine.features.health.listener import HealthListener
+from ods_engine.features.openlineage.listener import OpenLineageListener
+from ods_engine.project.project_files import load_settings
+from ods_engine.redaction.column_names import HiddenNames
+from ods_engine.redaction.redactor import Redactor
 from ods_engine.results.events import DbtOutput, Notice, Planned, RunEvent
-from ods_engine.runs.sighting import recall_stand_ins
 from ods_engine.store.database import Database
-from ods_engine.store.leases import Holder
+from ods_engine.store.leases import LeaseManager
 from ods_engine.store.runs import RunRow, Runs
-from ods_engine.warehouses.probes import Connection, Failure
+from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.warehouses.probes import Connection, ProbeFailure
 
 if TYPE_CHECKING:
-    from ods_engine.runs.ledger import Ledger
+    from ods_engine.runs.recorder import RunRecorder
 
 DEFAULT_LEASE_WAIT_SECS = 3600
 LEASE_RETRY_SECS = 0.2
@@ -47,8 +47,8 @@ class RunContext:
         self.warnings: list[str] = []
         self.journal: list[RunEvent] = []
         self.database: Database | None = None
-        self.holder: Holder | None = None
-        self.ledger: Ledger | None = None
+        self.lease_manager: LeaseManager | None = None
+        self.run_recorder: RunRecorder | None = None
         #: Set from when the run is in the store until it has ended there.
         self.open_run: RunRow | None = None
         #: Read before dbt parses, to be compared with the same files after it has parsed them.
@@ -57,8 +57,8 @@ class RunContext:
         if wait_secs is None:
             wait_secs = self.settings.option("state.lease_wait_secs", DEFAULT_LEASE_WAIT_SECS)
         self.lease_wait_secs: int = wait_secs
-        self.lineage = LineageTap(self.is_cancelled)
-        self.health = HealthTap(self)
+        self.lineage = OpenLineageListener(self.is_cancelled)
+        self.health = HealthListener(self)
         self._deliver = deliver
         self._cancelled = False
         self._dbt_is_exiting = False
@@ -68,7 +68,7 @@ class RunContext:
     @cached_property
     def hidden_names(self) -> HiddenNames:
         """For use once the store, which has the key, is open."""
-        from ods_engine.runs.fingerprinting import digest_key  # It imports this module.
+        from ods_engine.context.planner_settings import digest_key  # It imports this module.
 
         key = digest_key(self.settings, self.database)
         names = HiddenNames(self.settings, self.invocation.vars, key)
@@ -120,9 +120,9 @@ class RunContext:
         """Before dbt parses, so that a store that can't be used costs nothing."""
         self.database = Database.open_existing(self.settings.store, read_only=False)
 
-    def plain_dbt(self) -> PlainDbt:
+    def plain_dbt(self) -> DbtCommandLine:
         program = find_program(self.settings.program, self.settings.env)
-        return PlainDbt(
+        return DbtCommandLine(
             program, self.invocation, self.redactor, self.dbt_line, self.watch, self.is_cancelled
         )
 
@@ -133,7 +133,7 @@ class RunContext:
     def enter_target(self, connection: Connection, *, alone: bool) -> TargetFacts:
         """Asks dbt where it builds, and waits until this run may work there."""
         (rows,) = connection.ask([TARGET_PROBE])
-        if isinstance(rows, Failure):
+        if isinstance(rows, ProbeFailure):
             raise self.dbt_failure(rows.message)
         facts = read_target(rows, self.settings.dbt_dir, self.settings.project_dir)
         if flags := self.invocation.unexpected_flags(facts.flags):
@@ -145,16 +145,16 @@ class RunContext:
         if self.database is None and not is_dry:
             self.database = Database.open(self.settings.store)
         if self.database is not None and (facts.is_single_user or not is_dry):
-            self.holder = self.holder or Holder(self.database, self.run_id)
+            self.lease_manager = self.lease_manager or LeaseManager(self.database, self.run_id)
             self.wait_for(_WHOLE_TARGET, facts, alone=alone or facts.is_single_user)
         return facts
 
     def wait_for(self, resource: str, target: TargetFacts, *, alone: bool) -> None:
-        assert self.holder is not None
+        assert self.lease_manager is not None
         deadline = time.monotonic() + self.lease_wait_secs
         writes, reads = ([resource], []) if alone else ([], [resource])
         announced = None
-        while blocker := self.holder.acquire(resource, target.lease_space, writes, reads):
+        while blocker := self.lease_manager.acquire(resource, target.lease_space, writes, reads):
             if self._cancelled:
                 raise self.dbt_failure("")
             if time.monotonic() >= deadline:
@@ -169,8 +169,8 @@ class RunContext:
             time.sleep(LEASE_RETRY_SECS)
 
     def watch(self, pid: int) -> None:
-        if self.holder is not None:
-            self.holder.watch(pid)
+        if self.lease_manager is not None:
+            self.lease_manager.watch(pid)
 
     def dbt_failure(self, message: str) -> OdsError:
         """For a run that ends before it has a plan. `message` is already redacted."""
@@ -184,13 +184,15 @@ class RunContext:
 
     def close(self) -> None:
         try:
-            if self.holder is not None:
-                self.holder.close()
+            if self.lease_manager is not None:
+                self.lease_manager.close()
             if self.database is not None and self.open_run is not None:
                 outcome = "cancelled" if self._cancelled else "failed"
-                ending = {"finished_at": datetime.now(UTC), "outcome": outcome}
+                driver_result = {"finished_at": datetime.now(UTC), "outcome": outcome}
                 with self.database.writing() as connection:
-                    Runs(self.database).end(connection, self.open_run.model_copy(update=ending))
+                    Runs(self.database).end(
+                        connection, self.open_run.model_copy(update=driver_result)
+                    )
         except OdsError as error:
             _log.info("couldn't close the run; its leases will lapse: %s", error.message)
         finally:

@@ -6,30 +6,30 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ods_engine.dbt.plain import PlainDbt
+from ods_engine.config.settings import Settings
+from ods_engine.dbt.command_line import DbtCommandLine
 from ods_engine.dbt.process import find_program
 from ods_engine.dbt.profiles import output_of, read_profile
 from ods_engine.dbt.worker_client import Worker
-from ods_engine.planning.assessment import Donor
+from ods_engine.planning.node_plan import CloneSource
 from ods_engine.planning.renderings import Rendering
-from ods_engine.planning.world import is_relation
+from ods_engine.planning.warehouse_state import is_relation
 from ods_engine.project.graph import Node
 from ods_engine.project.manifest import load_project
 from ods_engine.results.base import Target
-from ods_engine.runs.workspace import Workspace
-from ods_engine.settings import Settings
+from ods_engine.runs.scope import RunScope
 from ods_engine.sql.names import parse_table_name
 from ods_engine.sql.statements import hook_statements
-from ods_engine.warehouses.probes import Failure, literal
+from ods_engine.warehouses.probes import ProbeFailure, literal
 
 DEFAULT_DEFER_TARGET = "prod"
 _SERVER_KEYS = ("type", "path", "host", "port", "account", "server", "region_name")
 _FIELDS = ("database", "schema", "alias", "relation_name")
 
 
-def defer_target(workspace: Workspace) -> str | None:
+def defer_target(run_scope: RunScope) -> str | None:
     """None when this is that target."""
-    return defer_target_of(workspace.context.settings, workspace.target.target)
+    return defer_target_of(run_scope.context.settings, run_scope.target.target)
 
 
 def defer_target_of(settings: Settings, target: Target) -> str | None:
@@ -43,46 +43,52 @@ def defer_target_of(settings: Settings, target: Target) -> str | None:
     return None if named == target.name else str(named)
 
 
-def with_deferral(workspace: Workspace, worker: Worker, selected: Collection[str]) -> Workspace:
+def with_deferral(run_scope: RunScope, worker: Worker, selected: Collection[str]) -> RunScope:
     """A workspace in whose project the deferred nodes have their other relations."""
-    context, project = workspace.context, workspace.project
-    parents = _unselected_parents(workspace) if context.invocation.options.defer else []
-    target = defer_target(workspace) if parents else None
+    context, project = run_scope.context, run_scope.project
+    parents = _unselected_parents(run_scope) if context.invocation.options.defer else []
+    target = defer_target(run_scope) if parents else None
     if target is None:
-        return workspace
-    donors = {n.id: donor for n in parents if (donor := workspace.others.in_target(n, target))}
-    may_ask_dbt = _shares_server(workspace, target)
-    parents = [node for node in parents if may_ask_dbt or node.id in donors]
+        return run_scope
+    clone_sources = {
+        n.id: clone_source
+        for n in parents
+        if (clone_source := run_scope.others.in_target(n, target))
+    }
+    may_ask_dbt = _shares_server(run_scope, target)
+    parents = [node for node in parents if may_ask_dbt or node.id in clone_sources]
     missing = [n for n, exists in _existence(worker, parents) if exists is False]
-    places = {node.id: _place(donors[node.id]) for node in missing if node.id in donors}
+    places = {
+        node.id: _place(clone_sources[node.id]) for node in missing if node.id in clone_sources
+    }
     if len(places) < len(missing):
-        places = _parsed_places(workspace, target) | places
+        places = _parsed_places(run_scope, target) | places
     moved = [
         _moved(node, places[node.id], project.dialect) for node in missing if node.id in places
     ]
     found = {node.id: node for node, exists in _existence(worker, moved) if exists}
     if not found or worker.defer({node_id: places[node_id] for node_id in found}):
-        return workspace
+        return run_scope
     names = ", ".join(project.label(node) for node in list(found.values())[:8])
     context.notice(f"reading {len(found)} missing parent(s) in {target}: {names}")
     project = replace(project, nodes={**project.nodes, **found})
     deferred = dict.fromkeys(found, target)
-    workspace = Workspace(context, project, workspace.target, worker, selected, deferred)
-    for donor in (donors[node_id] for node_id in found.keys() & donors.keys()):
-        assert workspace.records is not None
-        workspace.world.records.setdefault(donor.key, donor.record)
-        if donor.record.is_view:
-            workspace.records.load(list(filter(is_relation, donor.record.inputs)))
-    return workspace
+    run_scope = RunScope(context, project, run_scope.target, worker, selected, deferred)
+    for clone_source in (clone_sources[node_id] for node_id in found.keys() & clone_sources.keys()):
+        assert run_scope.records is not None
+        run_scope.warehouse_state.records.setdefault(clone_source.key, clone_source.record)
+        if clone_source.record.is_view:
+            run_scope.records.load(list(filter(is_relation, clone_source.record.inputs)))
+    return run_scope
 
 
-def hooks_touch_deferred(workspace: Workspace, node: Node, rendering: Rendering) -> bool:
+def hooks_touch_deferred(run_scope: RunScope, node: Node, rendering: Rendering) -> bool:
     """Whether a hook names another target's relation, other than as what an insert reads."""
-    project = workspace.project
-    deferred = [project.nodes[node_id] for node_id in workspace.deferred]
+    project = run_scope.project
+    deferred = [project.nodes[node_id] for node_id in run_scope.deferred]
     if node.hooks and rendering.hooks is None:
         # They query while they render, so what they do can't be seen beforehand.
-        return any(parent.id in workspace.deferred for parent in project.real_parents(node))
+        return any(parent.id in run_scope.deferred for parent in project.real_parents(node))
     for text in (part for hook in rendering.hooks or () for part in hook.split(";")):
         named = [each for each in deferred if str(each.raw["relation_name"]) in text]
         statements = hook_statements(text, project.dialect) if named else []
@@ -97,12 +103,12 @@ def hooks_touch_deferred(workspace: Workspace, node: Node, rendering: Rendering)
     return False
 
 
-def _unselected_parents(workspace: Workspace) -> list[Node]:
+def _unselected_parents(run_scope: RunScope) -> list[Node]:
     """A test defers only what it compares with: what it is about is tested here, or not at all."""
-    project, records = workspace.project, workspace.world.records
-    selected = {node.id for node in workspace.nodes}
+    project, records = run_scope.project, run_scope.warehouse_state.records
+    selected = {node.id for node in run_scope.nodes}
     wanted: set[str] = set()
-    for node in workspace.nodes:
+    for node in run_scope.nodes:
         parents = {parent.id: parent for parent in project.real_parents(node)}
         if node.kind == "unit_test":
             continue
@@ -117,7 +123,7 @@ def _unselected_parents(workspace: Workspace) -> list[Node]:
 def _existence(worker: Worker, nodes: list[Node]) -> list[tuple[Node, bool | None]]:
     answers = worker.ask([_existence_probe(node) for node in nodes])
     return [
-        (node, None if isinstance(answer, Failure) else bool(answer))
+        (node, None if isinstance(answer, ProbeFailure) else bool(answer))
         for node, answer in zip(nodes, answers, strict=True)
     ]
 
@@ -127,20 +133,20 @@ def _existence_probe(node: Node) -> str:
     return f'{{{{ tojson([["found"]] if adapter.get_relation({place}) else []) }}}}'
 
 
-def _shares_server(workspace: Workspace, target: str) -> bool:
+def _shares_server(run_scope: RunScope, target: str) -> bool:
     """On another server, the other target's names would mean something else."""
-    own = workspace.target.target
-    profile = read_profile(workspace.context.settings, own.profile)
+    own = run_scope.target.target
+    profile = read_profile(run_scope.context.settings, own.profile)
     ours, theirs = output_of(profile, own.name), output_of(profile, target)
     return bool(theirs) and all(ours.get(key) == theirs.get(key) for key in _SERVER_KEYS)
 
 
-def _parsed_places(workspace: Workspace, target: str) -> dict[str, dict[str, Any]]:
+def _parsed_places(run_scope: RunScope, target: str) -> dict[str, dict[str, Any]]:
     """For what ODS never built there, dbt says where it would be. It connects to nothing."""
-    context = workspace.context
+    context = run_scope.context
     settings = context.settings
     context.notice(f"dbt parse: where {target} has the parents that are missing here")
-    dbt = PlainDbt(
+    dbt = DbtCommandLine(
         find_program(settings.program, settings.env),
         context.invocation,
         context.redactor,
@@ -158,8 +164,8 @@ def _parsed_places(workspace: Workspace, target: str) -> dict[str, dict[str, Any
     return {node.id: {name: node.raw.get(name) for name in _FIELDS} for node in nodes}
 
 
-def _place(donor: Donor) -> dict[str, Any]:
-    place = donor.record.place
+def _place(clone_source: CloneSource) -> dict[str, Any]:
+    place = clone_source.record.place
     assert place is not None
     values = (place.database, place.schema_name, place.alias, place.relation_name)
     return dict(zip(_FIELDS, values, strict=True))

@@ -3,21 +3,25 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from ods_engine.digests import digest
-from ods_engine.planning.assessment import Donor, record_key
-from ods_engine.planning.world import World
+from ods_engine.planning.node_plan import CloneSource, record_key
+from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.graph import Node
 from ods_engine.results.base import Target
 from ods_engine.sql.names import parse_table_name
 from ods_engine.store.records import Records
+from ods_engine.utils.digests import digest
 from ods_engine.warehouses.observer import Observer
 
 
 class OtherTargets:
     def __init__(
-        self, world: World, records: Records | None, observer: Observer, target: Target
+        self,
+        warehouse_state: WarehouseState,
+        records: Records | None,
+        observer: Observer,
+        target: Target,
     ) -> None:
-        self._world = world
+        self._warehouse_state = warehouse_state
         self._records = records
         self._observer = observer
         self._location = target.location_digest
@@ -26,31 +30,36 @@ class OtherTargets:
     def has_any(self, node: Node) -> bool:
         return bool(self._places_of(node))
 
-    def with_code(self, node: Node, portable: str) -> Iterable[Donor]:
+    def with_code(self, node: Node, portable: str) -> Iterable[CloneSource]:
         # Only DuckDB's versions are of the data itself; others mean nothing on another server.
-        is_anywhere = self._world.project.adapter == "duckdb"
+        is_anywhere = self._warehouse_state.project.adapter == "duckdb"
         return [
-            donor
-            for donor in self._read(node, holding=portable)
-            if donor.record.portable == portable
-            if is_anywhere or (donor.record.place and donor.record.place.server == self.server)
+            clone_source
+            for clone_source in self._read(node, holding=portable)
+            if clone_source.record.portable == portable
+            if is_anywhere
+            or (clone_source.record.place and clone_source.record.place.server == self.server)
         ]
 
-    def in_target(self, node: Node, target: str) -> Donor | None:
+    def in_target(self, node: Node, target: str) -> CloneSource | None:
         """Its newest build in the target of that name, on this server."""
-        for donor in self._read(node, holding=self.server):
-            place = donor.record.place
-            if place and place.target == target and donor.relation:
-                return donor
+        for clone_source in self._read(node, holding=self.server):
+            place = clone_source.record.place
+            if place and place.target == target and clone_source.relation:
+                return clone_source
         return None
 
-    def is_intact(self, donor: Donor, *, look_again: bool = False) -> bool:
-        if donor.relation is None:
-            return donor.record.check is not None
-        if look_again or donor.key not in self._world.observations:
-            self._observer.probe([donor.relation])
-        seen = self._world.observations[donor.key]
-        return seen.kind == "table" and seen.is_proven and seen.identity == donor.record.identity
+    def is_intact(self, clone_source: CloneSource, *, look_again: bool = False) -> bool:
+        if clone_source.relation is None:
+            return clone_source.record.check is not None
+        if look_again or clone_source.key not in self._warehouse_state.observations:
+            self._observer.probe([clone_source.relation])
+        seen = self._warehouse_state.observations[clone_source.key]
+        return (
+            seen.kind == "table"
+            and seen.is_proven
+            and seen.identity == clone_source.record.identity
+        )
 
     @cached_property
     def _places(self) -> dict[str, list[tuple[str, str]]]:
@@ -59,21 +68,21 @@ class OtherTargets:
     def _places_of(self, node: Node) -> list[tuple[str, str]]:
         places = self._places.get(node.public_id, [])
         if node.is_test:
-            own = (self._location, record_key(self._world.project, node))
+            own = (self._location, record_key(self._warehouse_state.project, node))
             return [place for place in places if place != own]
         # Through this connection, the same name means this target's own relation.
         return [place for place in places if place[1] != node.key]
 
-    def _read(self, node: Node, holding: str) -> list[Donor]:
+    def _read(self, node: Node, holding: str) -> list[CloneSource]:
         """Newest first."""
         places = self._places_of(node)
         if self._records is None or not places:
             return []
-        dialect = self._world.project.dialect
-        donors = []
+        dialect = self._warehouse_state.project.dialect
+        clone_sources = []
         for (location, key), record in self._records.read_at(places, holding).items():
             name = record.place and record.place.relation_name
             relation = parse_table_name(name, dialect) if name else None
             if record.node == node.public_id and (relation or node.is_test):
-                donors.append(Donor(location, key, record, relation))
-        return sorted(donors, key=lambda donor: donor.record.at, reverse=True)
+                clone_sources.append(CloneSource(location, key, record, relation))
+        return sorted(clone_sources, key=lambda clone_source: clone_source.record.at, reverse=True)

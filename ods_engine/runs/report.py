@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
-from ods_engine.drift.in_runs import note_drift
-from ods_engine.offline.savings import savings_of
-from ods_engine.planning.advice import (
+from ods_engine.context.observation_cache import save_observation_cache
+from ods_engine.features.drift.listener import note_drift
+from ods_engine.planning.declaration_advice import (
     append_only_advice,
     only_ods_writes_advice,
     unverified_nodes,
@@ -32,12 +32,12 @@ from ods_engine.results.run import (
     SourceTests,
     Tested,
 )
-from ods_engine.runs.ledger import Ledger
-from ods_engine.runs.sighting import save_sighting
+from ods_engine.runs.recorder import RunRecorder
+from ods_engine.runs.savings import savings_of
 from ods_engine.runs.stats import checks_by_node, run_stats
 from ods_engine.store.retention import Retention
 from ods_engine.store.runs import Runs
-from ods_engine.wording import listed
+from ods_engine.utils.wording import listed
 
 _FAILING = ("fail", "error")
 _KEPT = {
@@ -49,10 +49,10 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass
-class Ending:
+class DriverResult:
     """What a driver knows that the ledger doesn't."""
 
-    ledger: Ledger
+    run_recorder: RunRecorder
     driver: Literal["worker", "cli"]
     command: str
     #: What stopped dbt, redacted.
@@ -62,112 +62,118 @@ class Ending:
     missing: list[str] = field(default_factory=list)
 
     def note_other_parents(self) -> None:
-        workspace = self.ledger.workspace
-        stale = [n for n in workspace.other_parents() if workspace.planner.assess(n).builds]
+        run_scope = self.run_recorder.run_scope
+        stale = [n for n in run_scope.other_parents() if run_scope.planner.assess(n).builds]
         self.left_out = [node.id for node in stale]
         if stale:
-            self.ledger.context.warn(
+            self.run_recorder.context.warn(
                 f"this command doesn't build {self._names(stale)}, which may be out of date; "
                 "readers see the warehouse as it is"
             )
 
     def note_dropped(self, views: Iterable[Node]) -> None:
-        seen = self.ledger.workspace.world.observations
+        seen = self.run_recorder.run_scope.warehouse_state.observations
         gone = [view for view in views if seen[str(view.key)].kind == "missing"]
         self.missing = [view.id for view in gone]
         if gone:
-            self.ledger.context.warn(
+            self.run_recorder.context.warn(
                 f"the warehouse dropped {self._names(gone)} along with a rebuilt parent; "
                 "select those views to build them again"
             )
 
     def _names(self, nodes: Sequence[Node]) -> str:
-        return listed([self.ledger.workspace.project.label(node) for node in nodes], 8)
+        return listed([self.run_recorder.run_scope.project.label(node) for node in nodes], 8)
 
 
-def close_run(ending: Ending) -> RunReport:
-    ledger = ending.ledger
-    context, workspace = ledger.context, ledger.workspace
+def close_run(driver_result: DriverResult) -> RunReport:
+    run_recorder = driver_result.run_recorder
+    context, run_scope = run_recorder.context, run_recorder.run_scope
     invocation = context.invocation
     if not invocation.is_dry:
-        ledger.abandon_the_rest()
-    save_sighting(context.settings.target_dir, ledger.run.location, workspace.world)
-    drift = note_drift(workspace)
-    plan = ledger.plan()
-    stamped = [node.id for node in built_for_start_time(ledger.decisions)]
+        run_recorder.abandon_the_rest()
+    save_observation_cache(
+        context.settings.target_dir, run_recorder.run.location, run_scope.warehouse_state
+    )
+    drift = note_drift(run_scope)
+    plan = run_recorder.plan()
+    stamped = [node.id for node in built_for_start_time(run_recorder.decisions)]
     if stamped:
         context.warn(
             f"{len(stamped)} of the nodes to build would be reused but for run_started_at; "
             'set state.run_started_at = "logic" to stop it from counting as a change'
         )
     if not invocation.is_dry:
-        _advise(ledger)
-    run = ledger.run.model_copy(update={"finished_at": datetime.now(UTC)})
+        _advise(run_recorder)
+    run = run_recorder.run.model_copy(update={"finished_at": datetime.now(UTC)})
     stats = run_stats(run, context.journal)
-    outcome, problem = _verdict(ending, stats)
-    savings = savings_of(ledger.decisions.values(), stats)
+    outcome, problem = _verdict(driver_result, stats)
+    savings = savings_of(run_recorder.decisions.values(), stats)
     run = run.model_copy(update={"outcome": outcome, "savings": savings, "totals": stats.totals})
     report = RunReport(
         run_id=context.run_id,
         state_db=context.settings.store.display,
         scope=context.scope,
-        based_on=workspace.based_on,
+        based_on=run_scope.based_on,
         outcome=outcome,
-        driver=ending.driver,
+        driver=driver_result.driver,
         build=sum(entry.action is Action.BUILD for entry in plan.entries),
         reuse=sum(entry.action is Action.REUSE for entry in plan.entries),
         clone=sum(entry.action is Action.CLONE for entry in plan.entries),
         savings=savings,
         tests=invocation.wants("test") and invocation.command != "compile",
         prepared=Prepared(
-            sources_measured=workspace.world.measures_sources, warnings=context.warnings
+            sources_measured=run_scope.warehouse_state.measures_sources, warnings=context.warnings
         ),
         plan=plan,
-        source_tests=_source_tests(ledger, plan),
-        sources=workspace.source_versions,
+        source_tests=_source_tests(run_recorder, plan),
+        sources=run_scope.source_versions,
         drift=drift,
-        left_out=ending.left_out,
-        missing_relations=ending.missing,
-        deferred=sorted(workspace.deferred),
+        left_out=driver_result.left_out,
+        missing_relations=driver_result.missing,
+        deferred=sorted(run_scope.deferred),
         built_for_start_time=stamped,
         dbt=[DbtSetting(**each._asdict()) for each in context.settings.in_effect],
-        target=workspace.target.target,
+        target=run_scope.target.target,
         problem=problem,
     )
     if not invocation.is_dry:
         assert context.database is not None
-        built = [n.id for n in workspace.project.buildable if n.key in workspace.world.records]
-        built = [node for node in built if node not in workspace.deferred]
+        built = [
+            n.id for n in run_scope.project.buildable if n.key in run_scope.warehouse_state.records
+        ]
+        built = [node for node in built if node not in run_scope.deferred]
         with context.database.writing() as connection:
             snapshot = Runs(context.database).finish(connection, run, built)
             Retention.of(context.settings).apply(connection, context.scope)
         context.open_run = None
         _log.info("recorded snapshot %s", snapshot)
-        report = _with_execution(report, ending, run_stats(run, context.journal), snapshot)
+        report = _with_execution(report, driver_result, run_stats(run, context.journal), snapshot)
     if problem is not None:
-        from ods_engine.failures.live import with_failures  # Only a failure pays for it.
+        from ods_engine.features.failures.listener import (
+            with_failures,  # Only a failure pays for it.
+        )
 
-        report = with_failures(report, ledger, ending.error)
+        report = with_failures(report, run_recorder, driver_result.error)
     context.emit(RunFinished, outcome=outcome)
     return report
 
 
-def _advise(ledger: Ledger) -> None:
+def _advise(run_recorder: RunRecorder) -> None:
     """After the first build of nodes that can't be reused without a declaration, shows its line."""
-    world = ledger.workspace.world
+    warehouse_state = run_recorder.run_scope.warehouse_state
     first = [
         each.node
-        for each in ledger.decisions.values()
+        for each in run_recorder.decisions.values()
         if each.facts.record is None or "engine" in each.decision.changed_components
     ]
-    if sources := unversioned_sources(world, first):
-        ledger.context.warn(append_only_advice(world, sources))
-    if nodes := unverified_nodes(world, first):
-        ledger.context.warn(only_ods_writes_advice(world, nodes))
+    if sources := unversioned_sources(warehouse_state, first):
+        run_recorder.context.warn(append_only_advice(warehouse_state, sources))
+    if nodes := unverified_nodes(warehouse_state, first):
+        run_recorder.context.warn(only_ods_writes_advice(warehouse_state, nodes))
 
 
-def _verdict(ending: Ending, stats: RunStats) -> tuple[Outcome, str | None]:
-    context = ending.ledger.context
+def _verdict(driver_result: DriverResult, stats: RunStats) -> tuple[Outcome, str | None]:
+    context = driver_result.run_recorder.context
     command = context.invocation.command
     statuses = stats.totals.by_status
     counts = {
@@ -182,38 +188,40 @@ def _verdict(ending: Ending, stats: RunStats) -> tuple[Outcome, str | None]:
         for what, count in counts.items()
         if count
     ]
-    if context.is_cancelled() and (troubles or ending.error or context.invocation.is_dry):
+    if context.is_cancelled() and (troubles or driver_result.error or context.invocation.is_dry):
         return "cancelled", "the run was stopped; what had finished is recorded"
-    if ending.error or troubles or ending.dbt_failed:
-        causes = [*filter(None, [ending.error]), *troubles] or ["dbt reported a failure"]
-        only_unrun = command == "test" and not counts["test failed"] and not ending.error
+    if driver_result.error or troubles or driver_result.dbt_failed:
+        causes = [*filter(None, [driver_result.error]), *troubles] or ["dbt reported a failure"]
+        only_unrun = command == "test" and not counts["test failed"] and not driver_result.error
         return "incomplete" if only_unrun else "failed", "; ".join(causes)
     if context.invocation.is_dry:
         return "compiled" if command == "compile" else "dry_run", None
     if command == "test":
-        return "passed" if ending.ledger.started else "nothing_to_test", None
-    return "succeeded" if ending.ledger.started else "nothing_to_build", None
+        return "passed" if driver_result.run_recorder.started else "nothing_to_test", None
+    return "succeeded" if driver_result.run_recorder.started else "nothing_to_build", None
 
 
-def _with_execution(report: RunReport, ending: Ending, stats: RunStats, snapshot: int) -> RunReport:
-    ledger = ending.ledger
-    project = ledger.workspace.project
+def _with_execution(
+    report: RunReport, driver_result: DriverResult, stats: RunStats, snapshot: int
+) -> RunReport:
+    run_recorder = driver_result.run_recorder
+    project = run_recorder.run_scope.project
     grouped = checks_by_node(stats.checks)
     retested = [node for node, checks in grouped.items() if any(not c.reused for c in checks)]
     sources = [node for node in retested if node.startswith("source.")]
     tested = [node for node in retested if node not in sources]
     nodes = [_executed(node, grouped.get(node.node, [])) for node in stats.nodes]
     update: dict[str, object] = {}
-    if ledger.context.invocation.command == "test":
+    if run_recorder.context.invocation.command == "test":
         nodes = [_tested(node, grouped[node], stats) for node in tested]
         covered = {
             parent for test in project.nodes.values() if test.is_test for parent in test.parents
         }
         update["requested"] = len(tested)
-        update["without_checks"] = len(ledger.workspace.selected_builds - covered)
+        update["without_checks"] = len(run_recorder.run_scope.selected_builds - covered)
     update["record"] = Recorded(
         snapshot=snapshot,
-        sources_recorded=ledger.workspace.world.measures_sources,
+        sources_recorded=run_recorder.run_scope.warehouse_state.measures_sources,
         advanced=[node.node for node in stats.nodes if node.stats.status == "success"],
         kept={n.node: _KEPT[n.stats.status] for n in stats.nodes if n.stats.status in _KEPT},
         source_tests=_split(sources, grouped),
@@ -229,7 +237,7 @@ def _with_execution(report: RunReport, ending: Ending, stats: RunStats, snapshot
         sources=[_tested(source, grouped[source], stats) for source in sources],
         checks_failed=_handles(stats.checks, *_FAILING),
         succeeded=report.succeeded,
-        command=ending.command,
+        command=driver_result.command,
     )
     return report.model_copy(update=update)
 
@@ -273,8 +281,8 @@ def _split(nodes: list[str], grouped: dict[str, list[CheckRun]]) -> Tested:
     return Tested(passed=passed, failed=failed)
 
 
-def _source_tests(ledger: Ledger, plan: Plan) -> list[SourceTests]:
-    project = ledger.workspace.project
+def _source_tests(run_recorder: RunRecorder, plan: Plan) -> list[SourceTests]:
+    project = run_recorder.run_scope.project
     decisions = []
     for source in project.of_kind("source"):
         children = (project.nodes[child] for child in project.children[source.id])

@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from ods_engine.dbt.redaction import Redactor
-from ods_engine.planning.records import CheckResult
+from ods_engine.models.records import CheckResult
 from ods_engine.project.artifacts import NodeResult
+from ods_engine.redaction.redactor import Redactor
 from ods_engine.results.events import CheckFinished, NodeFinished, NodeStarted, RunEvent
 from ods_engine.results.run import (
     CheckRun,

@@ -12,7 +12,7 @@ from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.tokenizer_core import Token, TokenType
 
-from ods_engine.digests import digest
+from ods_engine.utils.digests import digest
 
 #: Every query on DuckDB and Postgres has this name, for what can apply to any of them.
 OVERRIDES = "overrides of built-in behavior"

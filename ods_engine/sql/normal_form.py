@@ -11,7 +11,7 @@ from sqlglot.tokenizer_core import TokenType
 
 from ods_engine.sql.columns.functions import is_self_contained
 from ods_engine.sql.parsing import UnreadableSqlError, parse_shared, tokenize
-from ods_engine.sql.spelling.draft import MADE_UP, Draft
+from ods_engine.sql.spelling.edits import MADE_UP, Draft
 from ods_engine.sql.spelling.keywords import fold_case, write_out_as
 from ods_engine.sql.spelling.layout import without_layout
 from ods_engine.sql.spelling.local_names import number_local_names

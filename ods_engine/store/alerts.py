@@ -6,7 +6,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from ods_engine.planning.records import Stored
+from ods_engine.models.records import StoredModel
 from ods_engine.results.base import RunOrigin
 from ods_engine.store.database import Database
 from ods_engine.store.tables import alerts, incidents
@@ -18,7 +18,7 @@ Level = Literal["error", "warning"]
 _column = alerts.c
 
 
-class Alert(Stored):
+class Alert(StoredModel):
     """One entry of a webhook's plain JSON."""
 
     #: The same if it is delivered twice.
@@ -41,7 +41,7 @@ class Alert(Stored):
     at: datetime
 
 
-class Incident(Stored):
+class Incident(StoredModel):
     location: str
     #: Where the project put its node when it opened.
     placement: str | None = None

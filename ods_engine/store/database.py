@@ -14,12 +14,12 @@ from typing import Self, TypeVar
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from ods_engine.errors import ErrorCode, OdsError
 from ods_engine.store import tables
+from ods_engine.store.read_only_sqlite import outdated, traceless_query
 from ods_engine.store.tables import SCHEMA_VERSION, VERSION_TABLE
-from ods_engine.store.traceless import outdated, traceless_query
-from ods_engine.typed_paths import typed_path
-from ods_engine.whole_files import OWNER_ONLY, OWNER_ONLY_FOLDER, restrict_to_owner
+from ods_engine.utils.atomic_writes import OWNER_ONLY, OWNER_ONLY_FOLDER, restrict_to_owner
+from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.utils.paths import typed_path
 
 #: How the names of a SQLite database and of its side files end.
 FILE_ENDINGS = ("", "-wal", "-shm", "-journal")

@@ -13,15 +13,15 @@ from typing import Any
 import psutil
 import sqlalchemy as sa
 
-from ods_engine.errors import OdsError
 from ods_engine.store.database import Database
 from ods_engine.store.tables import holders, leases
+from ods_engine.utils.errors import OdsError
 
 LEASE_SECS = 60.0
 _log = logging.getLogger(__name__)
 
 
-class Holder:
+class LeaseManager:
     """One run's leases. They last while its heartbeat does, or its processes on this host do."""
 
     def __init__(self, database: Database, run_id: str, lease_secs: float = LEASE_SECS) -> None:

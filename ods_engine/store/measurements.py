@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from ods_engine.planning.records import Stored
+from ods_engine.models.records import StoredModel
 from ods_engine.store.database import Database
 from ods_engine.store.tables import measurements, watches
 
@@ -32,7 +32,7 @@ class Point(NamedTuple):
     null_rates: Mapping[str, float] | None = None
 
 
-class SourceState(Stored):
+class SourceState(StoredModel):
     version: str | None
     #: The last look that showed this state, the first one, and the one before that.
     seen_at: datetime
@@ -43,13 +43,13 @@ class SourceState(Stored):
     loaded_at_seen: datetime | None = None
 
 
-class Mark(Stored):
+class Mark(StoredModel):
     at: datetime
     run_id: str
     note: str | None = None
 
 
-class Watch(Stored):
+class Watch(StoredModel):
     """The latest facts, by record key. One document, so that an idle run writes one row."""
 
     sources: dict[str, SourceState] = {}

@@ -15,7 +15,7 @@ REFUSED = "refused"
 _column = outbox.c
 
 
-class Letter(NamedTuple):
+class OutboxEvent(NamedTuple):
     #: The OpenLineage run that the event is about.
     subject: str
     doc: str
@@ -46,7 +46,7 @@ class Outbox:
         self._is_ours = _column.destination == destination
         self._is_waiting = sa.and_(self._is_ours, _column.status == WAITING)
 
-    def add(self, run_id: str, letters: Iterable[Letter]) -> None:
+    def add(self, run_id: str, letters: Iterable[OutboxEvent]) -> None:
         """A START comes with its standby, which its ending replaces: exactly one is ever sent."""
         with self._database.writing() as connection:
             for subject, doc, standby_doc in letters:

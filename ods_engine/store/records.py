@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ods_engine.planning.records import NodeRecord
+from ods_engine.models.records import NodeRecord
 from ods_engine.store import tables
 from ods_engine.store.database import Database
 

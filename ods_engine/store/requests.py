@@ -5,15 +5,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ods_engine.options import Command
-from ods_engine.planning.records import Stored
+from ods_engine.config.run_options import Command
+from ods_engine.models.records import StoredModel
 from ods_engine.store import tables
 from ods_engine.store.database import Database
 
 _FAILED_START = "failed_start"
 
 
-class KeptRequest(Stored):
+class SavedRequest(StoredModel):
     """Only what was typed. Of vars and dbt's own options, only that they were given."""
 
     command: Command
@@ -29,12 +29,12 @@ class KeptRequest(Stored):
     held_back: list[str] = []
 
 
-class FailedStart(Stored):
+class FailedStart(StoredModel):
     """A run that ended before dbt had parsed has no row among the runs."""
 
     at: datetime
     #: None when it can't be retried.
-    request: KeptRequest | None
+    request: SavedRequest | None
 
 
 def keep_failed_start(database: Database, start: FailedStart) -> None:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
-from ods_engine.settings import Settings
+from ods_engine.config.settings import Settings
 from ods_engine.store.tables import events, node_sets, origins, results, runs, snapshots
 
 JOURNALS_KEPT = 50

@@ -9,20 +9,20 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import RootModel
 
-from ods_engine.digests import digest
-from ods_engine.planning.records import NodeRecord, Stored
+from ods_engine.models.records import NodeRecord, StoredModel
 from ods_engine.results.base import RunOrigin, Savings, Target
 from ods_engine.results.events import RunEvent
 from ods_engine.results.history import OriginOutcome
 from ods_engine.results.run import Outcome, Totals
 from ods_engine.store.database import Database
-from ods_engine.store.requests import KeptRequest
+from ods_engine.store.requests import SavedRequest
 from ods_engine.store.tables import events, node_sets, origins, results, runs, snapshots
+from ods_engine.utils.digests import digest
 
 _IDLE = ("nothing_to_build", "nothing_to_test")
 
 
-class RunRow(Stored):
+class RunRow(StoredModel):
     run_id: str
     project: str
     scope: str
@@ -37,7 +37,7 @@ class RunRow(Stored):
     invocation_id: str | None = None
     live: bool = False
     origin: RunOrigin | None = None
-    request: KeptRequest | None = None
+    request: SavedRequest | None = None
     finished_at: datetime | None = None
     outcome: Outcome | None = None
     #: Its process died, and another closed it.

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
-from ods_engine.drift.shapes import Space, Tracked, Version
+from ods_engine.models.table_schemas import SchemaVersionRecord, SourceGroup, TrackedSource
 from ods_engine.store import tables
 from ods_engine.store.database import Database
 
@@ -20,11 +20,13 @@ class Sources:
         self._database = database
         self._connection = connection
 
-    def spaces(self, project: str) -> list[Space]:
+    def spaces(self, project: str) -> list[SourceGroup]:
         query = sa.select(_spaces.c.doc).where(_spaces.c.project == project)
-        return [self._database.decode(Space, row.doc) for row in self._connection.execute(query)]
+        return [
+            self._database.decode(SourceGroup, row.doc) for row in self._connection.execute(query)
+        ]
 
-    def load(self, space: str) -> tuple[Space | None, dict[str, Tracked]]:
+    def load(self, space: str) -> tuple[SourceGroup | None, dict[str, TrackedSource]]:
         """In one query, since every run makes it."""
         query = sa.union_all(
             sa.select(sa.literal("").label("id"), _spaces.c.doc).where(_spaces.c.id == space),
@@ -32,28 +34,28 @@ class Sources:
         )
         docs = {str(key): str(doc) for key, doc in self._connection.execute(query)}
         own, decode = docs.pop("", None), self._database.decode
-        tracked = {key: decode(Tracked, docs[key]) for key in sorted(docs)}
-        return decode(Space, own) if own else None, tracked
+        tracked = {key: decode(TrackedSource, docs[key]) for key in sorted(docs)}
+        return decode(SourceGroup, own) if own else None, tracked
 
-    def versions(self, space: str) -> dict[str, list[Version]]:
+    def versions(self, space: str) -> dict[str, list[SchemaVersionRecord]]:
         """By source, oldest first."""
         query = sa.select(_versions.c.id, _versions.c.doc).where(_versions.c.space == space)
         found = defaultdict(list)
         for key, doc in self._connection.execute(query.order_by(_versions.c.number)):
-            found[str(key)].append(self._database.decode(Version, str(doc)))
+            found[str(key)].append(self._database.decode(SchemaVersionRecord, str(doc)))
         return dict(found)
 
-    def put_space(self, space: Space) -> None:
+    def put_space(self, space: SourceGroup) -> None:
         self._connection.execute(_spaces.delete().where(_spaces.c.id == space.id))
         row = {"id": space.id, "project": space.project, "doc": _dumped(space)}
         self._connection.execute(_spaces.insert(), row)
 
-    def put(self, space: str, sources: Sequence[Tracked]) -> None:
+    def put(self, space: str, sources: Sequence[TrackedSource]) -> None:
         self.remove(space, [each.id for each in sources])
         if rows := [{"space": space, "id": each.id, "doc": _dumped(each)} for each in sources]:
             self._connection.execute(_sources.insert(), rows)
 
-    def put_versions(self, space: str, versions: Sequence[tuple[str, Version]]) -> None:
+    def put_versions(self, space: str, versions: Sequence[tuple[str, SchemaVersionRecord]]) -> None:
         """Replaces a version of the same number, as when its constraints have been read since."""
         keys = [{"space": space, "id": key, "number": each.number} for key, each in versions]
         if not keys:
@@ -71,5 +73,5 @@ class Sources:
             self._connection.execute(_sources.delete().where(_sources.c.space == space, among))
 
 
-def _dumped(document: Space | Tracked | Version) -> str:
+def _dumped(document: SourceGroup | TrackedSource | SchemaVersionRecord) -> str:
     return document.model_dump_json(exclude_defaults=True)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from ods_engine.models.usage import Coverage, Cursor, Tallies, Tally
 from ods_engine.store import tables
 from ods_engine.store.database import Database
-from ods_engine.usage.model import Coverage, Cursor, Tallies, Tally
 
 _reads, _coverage, _cursors = tables.usage_reads, tables.usage_coverage, tables.usage_cursors
 _KEYS_PER_QUERY = 5000

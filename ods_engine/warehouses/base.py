@@ -7,8 +7,8 @@ from typing import Literal
 
 from sqlglot import exp
 
-from ods_engine.planning.fittings import Kind
-from ods_engine.planning.observations import Function, Session
+from ods_engine.models.observations import Function, WarehouseSession
+from ods_engine.planning.relation_properties import PropertyKind
 from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads, query_reads
 from ods_engine.warehouses.probes import Row
@@ -43,7 +43,7 @@ class CatalogEntry:
     sql: str | None = None
     comment: str | None = None
     #: Each grant, index and the like, with a text that moves when it does.
-    fittings: tuple[tuple[Kind, str], ...] = ()
+    relation_properties: tuple[tuple[PropertyKind, str], ...] = ()
 
 
 class Warehouse(ABC):
@@ -62,13 +62,13 @@ class Warehouse(ABC):
     functions_probe: str | None = None
 
     @abstractmethod
-    def read_session(self, rows: Sequence[Row]) -> Session: ...
+    def read_session(self, rows: Sequence[Row]) -> WarehouseSession: ...
 
     def read_functions(self, rows: Sequence[Row]) -> Iterable[tuple[str, Function]]:
         """Each overload, with its lower-case name. A cast calls its type, so types count too."""
         return ()
 
-    def reaches(self, name: TableName, session: Session) -> bool:
+    def reaches(self, name: TableName, session: WarehouseSession) -> bool:
         """False if the catalog never shows `name`, so that dbt has to describe it."""
         return True
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ods_engine.digests import digest
-from ods_engine.planning.observations import Session
+from ods_engine.models.observations import WarehouseSession
 from ods_engine.sql.names import TableName
+from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
 from ods_engine.warehouses.probes import Row
@@ -44,9 +44,9 @@ class BigQuery(Warehouse):
         "cast(unix_seconds(current_timestamp()) as string) as epoch_seconds"
     )
 
-    def read_session(self, rows: Sequence[Row]) -> Session:
+    def read_session(self, rows: Sequence[Row]) -> WarehouseSession:
         date, timezone, project, principal, epoch = rows[0]
-        return Session(
+        return WarehouseSession(
             date=date,
             timezone=timezone,
             epoch=int(epoch) if epoch else None,
@@ -55,7 +55,7 @@ class BigQuery(Warehouse):
             database=project,
         )
 
-    def reaches(self, name: TableName, session: Session) -> bool:
+    def reaches(self, name: TableName, session: WarehouseSession) -> bool:
         return not _NOT_ONE_TABLE.search(name[-1])
 
     def place(self, name: TableName) -> TableName:

@@ -6,14 +6,14 @@ The catalog's `last_altered` follows a table's definition, not its rows.
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-from ods_engine.digests import digest
-from ods_engine.planning.observations import Function, Session
+from ods_engine.models.observations import Function, WarehouseSession
 from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads
+from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
-from ods_engine.warehouses.listings import (
-    Listing,
+from ods_engine.warehouses.flat_catalog import (
+    RelationRows,
     doubt_short_names,
     is_among,
     read_listings,
@@ -51,11 +51,11 @@ class Databricks(Warehouse):
         probes.fetch(_ROUTINES, when=f"(target.database or '{_HIVE}') | lower != '{_HIVE}'")
     )
 
-    def read_session(self, rows: Sequence[Row]) -> Session:
+    def read_session(self, rows: Sequence[Row]) -> WarehouseSession:
         date, timezone, catalog, schema, principal, epoch = (cell or "" for cell in rows[0])
         settings = {str(row[0]): row[1] for row in rows[1:] if _SETTINGS.search(str(row[0]))}
         catalog = catalog.lower().replace("spark_catalog", _HIVE)
-        return Session(
+        return WarehouseSession(
             date=date,
             timezone=timezone,
             epoch=int(epoch) if epoch else None,
@@ -69,7 +69,7 @@ class Databricks(Warehouse):
     def read_functions(self, rows: Sequence[Row]) -> Iterable[tuple[str, Function]]:
         return read_sql_functions(rows, self.dialect)
 
-    def reaches(self, name: TableName, session: Session) -> bool:
+    def reaches(self, name: TableName, session: WarehouseSession) -> bool:
         return len(name) == 3 and name[0] != _HIVE
 
     def place(self, name: TableName) -> TableName:
@@ -126,7 +126,7 @@ class Databricks(Warehouse):
         return f"cast(xxhash64(to_json(struct({values}), {_EXACT_TIMES})) as decimal(20, 0))"
 
 
-def _entry(listing: Listing) -> CatalogEntry:
+def _entry(listing: RelationRows) -> CatalogEntry:
     kind, file_format, created, altered = listing.parts["table"]
     if kind == "VIEW":
         sql = listing.parts.get("view", [None])[0] or None

@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from ods_engine.digests import digest
-from ods_engine.planning.fittings import Kind
-from ods_engine.planning.observations import Function, Session
+from ods_engine.models.observations import Function, WarehouseSession
+from ods_engine.planning.relation_properties import PropertyKind
 from ods_engine.sql.calls import OVERRIDES
 from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads, query_reads
+from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
 from ods_engine.warehouses.probes import Row
@@ -62,13 +62,13 @@ class DuckDB(Warehouse):
             from duckdb_types() where not internal
         ) as types""")
 
-    def read_session(self, rows: Sequence[Row]) -> Session:
+    def read_session(self, rows: Sequence[Row]) -> WarehouseSession:
         cells = (cell or "" for cell in rows[0])
         date, timezone, database, schema, path, settings, attached, epoch, _ = cells
         database = database.lower()
         entries = [schema, "main", *filter(None, path.replace('"', "").split(","))]
         places = [(database, *entry.strip().lower().split("."))[-2:] for entry in entries]
-        return Session(
+        return WarehouseSession(
             date=date,
             timezone=timezone,
             epoch=int(epoch),
@@ -130,12 +130,12 @@ class DuckDB(Warehouse):
 
     def _entry(self, row: Row) -> CatalogEntry:
         *name, kind, columns, size, sql, comment, constraints, notes, indexes = row
-        fittings: list[tuple[Kind, str | None]] = [
+        relation_properties: list[tuple[PropertyKind, str | None]] = [
             ("constraint", constraints),
             ("comment", _MARK.sub("", comment or "")),
             ("comment", notes),
         ]
-        fittings += [("index", index) for index in json.loads(indexes or "[]")]
+        relation_properties += [("index", index) for index in json.loads(indexes or "[]")]
         mark = _MARK.search(comment or "")
         described = tuple((column, type_) for column, type_ in json.loads(columns or "[]"))
         is_view = kind == "view"
@@ -154,7 +154,9 @@ class DuckDB(Warehouse):
             definition=digest(sql) if is_view else None,
             sql=sql if is_view else None,
             comment=comment,
-            fittings=tuple((sort, detail) for sort, detail in fittings if detail),
+            relation_properties=tuple(
+                (sort, detail) for sort, detail in relation_properties if detail
+            ),
         )
 
     def values_hash(self, entry: CatalogEntry, columns: Columns) -> str | None:

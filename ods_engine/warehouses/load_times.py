@@ -3,24 +3,24 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from ods_engine.digests import digest
 from ods_engine.project.artifacts import parse_time
 from ods_engine.sql.names import TableName, relation_key
+from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.inquiry import Inquiry
+from ods_engine.warehouses.probe_context import ProbeContext
 from ods_engine.warehouses.probes import Answer
 
 
 class LoadTimes:
     """One round of probes, which the caller asks."""
 
-    def __init__(self, inquiry: Inquiry, names: Iterable[TableName]) -> None:
-        self._inquiry = inquiry
-        sources = inquiry.world.project.sources_by_key
+    def __init__(self, probing: ProbeContext, names: Iterable[TableName]) -> None:
+        self._probing = probing
+        sources = probing.warehouse_state.project.sources_by_key
         self._sources = {
             name: source
             for name in names
-            if (source := sources.get(relation_key(name))) and inquiry.seen(name).exists
+            if (source := sources.get(relation_key(name))) and probing.seen(name).exists
         }
         self._asked = self._probes(self._sources, filtered=True)
         self.probes = list(self._asked.values())
@@ -31,9 +31,9 @@ class LoadTimes:
         unfiltered = {
             name: probe
             for name, probe in self._probes(blank, filtered=False).items()
-            if probe != self._asked[name] and not self._inquiry.seen(name).signal
+            if probe != self._asked[name] and not self._probing.seen(name).signal
         }
-        self._read(unfiltered, self._inquiry.connection.ask([*unfiltered.values()]))
+        self._read(unfiltered, self._probing.connection.ask([*unfiltered.values()]))
 
     def _probes(self, names: Iterable[TableName], *, filtered: bool) -> dict[TableName, str]:
         made = {
@@ -46,20 +46,20 @@ class LoadTimes:
 
     def _counts(self, name: TableName) -> bool:
         """Whether its version may rest on its load time."""
-        return self._inquiry.world.declared.is_append_only(self._sources[name])
+        return self._probing.warehouse_state.declared.is_append_only(self._sources[name])
 
     def _read(self, names: Iterable[TableName], answers: Sequence[Answer]) -> list[TableName]:
         """Returns the sources that gave no load time, though they may hold rows."""
-        inquiry, blank = self._inquiry, []
+        probing, blank = self._probing, []
         for name, answer in zip(names, answers, strict=True):
-            label = inquiry.world.project.label(self._sources[name])
-            if rows := inquiry.rows(answer, f"read when {label} was loaded"):
+            label = probing.warehouse_state.project.label(self._sources[name])
+            if rows := probing.rows(answer, f"read when {label} was loaded"):
                 count = rows.pop()[0] if self._counts(name) else None
                 newest = rows[0][0] if rows else None
                 if newest is None and count != "0":
                     blank.append(name)
                 else:
-                    inquiry.update(name, loaded_at=_stamp(newest), loaded_rows=count)
+                    probing.update(name, loaded_at=_stamp(newest), loaded_rows=count)
         return blank
 
 

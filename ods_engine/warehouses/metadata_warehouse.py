@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ods_engine.dbt.profiles import output_of, profile_in
-from ods_engine.warehouses.probes import Answer, Connection, Failure
+from ods_engine.warehouses.probes import Answer, Connection, ProbeFailure
 
 _WHERE_IS_THE_PROFILE = """
     {{ tojson([[invocation_args_dict.get("profiles_dir") | string,
@@ -36,7 +36,7 @@ class OnMetadataWarehouse:
     def _switch(self) -> str:
         """dbt drops keys that it doesn't know from `target`, so the file has to be read."""
         [answer] = self._connection.ask([_WHERE_IS_THE_PROFILE])
-        if isinstance(answer, Failure):
+        if isinstance(answer, ProbeFailure):
             return ""
         folder, profile, target = map(str, answer[0])
         output = output_of(profile_in(Path(folder, "profiles.yml"), profile), target)

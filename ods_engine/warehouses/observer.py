@@ -5,28 +5,28 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 
-from ods_engine.digests import keyed_digest
-from ods_engine.hidden_names import HiddenNames
-from ods_engine.planning.world import FUNCTION, World
+from ods_engine.planning.warehouse_state import FUNCTION, WarehouseState
 from ods_engine.project.graph import Node
+from ods_engine.redaction.column_names import HiddenNames
 from ods_engine.sql.names import TableName, relation_key
+from ods_engine.utils.digests import keyed_digest
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.base import Warehouse
 from ods_engine.warehouses.bigquery import BigQuery
-from ods_engine.warehouses.catalogs import Lookup
+from ods_engine.warehouses.catalog_lookup import CatalogLookup
 from ods_engine.warehouses.databricks import Databricks
 from ods_engine.warehouses.duckdb import DuckDB
-from ods_engine.warehouses.inquiry import Inquiry
 from ods_engine.warehouses.load_times import LoadTimes
 from ods_engine.warehouses.lock_waits import without_lock_waits
 from ods_engine.warehouses.metadata_warehouse import OnMetadataWarehouse
 from ods_engine.warehouses.one_row_queries import OneRowQueries
 from ods_engine.warehouses.postgres import Postgres
-from ods_engine.warehouses.probes import Answer, Connection, Failure
+from ods_engine.warehouses.probe_context import ProbeContext
+from ods_engine.warehouses.probes import Answer, Connection, ProbeFailure
 from ods_engine.warehouses.redshift import Redshift
 from ods_engine.warehouses.sessions import read_session, session_probes
 from ods_engine.warehouses.snowflake import Snowflake
-from ods_engine.warehouses.tables import Tables
+from ods_engine.warehouses.table_signals import TableSignals
 
 WAREHOUSES: dict[str, Warehouse] = {
     "bigquery": BigQuery(),
@@ -42,7 +42,7 @@ DEFAULT_SCAN_BUDGET_ROWS = 10_000_000
 class Observer:
     def __init__(
         self,
-        world: World,
+        warehouse_state: WarehouseState,
         connection: Connection,
         key: bytes,
         budget: int,
@@ -51,18 +51,18 @@ class Observer:
         hidden: HiddenNames | None = None,
     ) -> None:
         """`hashes_contents` None hashes built tables only where a scan is not billed."""
-        self._world = world
-        warehouse = WAREHOUSES.get(world.project.adapter)
-        connection = without_lock_waits(connection, world.project.adapter)
+        self._warehouse_state = warehouse_state
+        warehouse = WAREHOUSES.get(warehouse_state.project.adapter)
+        connection = without_lock_waits(connection, warehouse_state.project.adapter)
         if isinstance(warehouse, Snowflake):
             connection = OnMetadataWarehouse(connection)
-        self._inquiry = Inquiry(
-            world, connection, warehouse, partial(keyed_digest, key), warn, hidden
+        self._probing = ProbeContext(
+            warehouse_state, connection, warehouse, partial(keyed_digest, key), warn, hidden
         )
         self._tables = (
-            Tables(self._inquiry, warehouse, budget, hashes_contents) if warehouse else None
+            TableSignals(self._probing, warehouse, budget, hashes_contents) if warehouse else None
         )
-        world.lists_grants = warehouse is not None and warehouse.lists_grants
+        warehouse_state.lists_grants = warehouse is not None and warehouse.lists_grants
         #: True once nodes are building, when the SQL of the project's own views isn't worth a lock.
         self.is_busy = False
         self._doubts_functions = False
@@ -71,14 +71,14 @@ class Observer:
         self, names: Collection[TableName], env_names: Collection[str]
     ) -> dict[str, str] | None:
         """Forgets everything, then reads the session and `names`. Returns `env_names` as MD5s."""
-        inquiry = self._inquiry
-        self._world.observations.clear()
-        first = [probes.environment(env_names), *session_probes(inquiry.warehouse)]
-        lookup = Lookup(inquiry, names, is_busy=self.is_busy)
-        answers = inquiry.connection.ask([*first, *lookup.probes])
-        self._world.session = read_session(inquiry, answers[1 : len(first)])
+        probing = self._probing
+        self._warehouse_state.observations.clear()
+        first = [probes.environment(env_names), *session_probes(probing.warehouse)]
+        lookup = CatalogLookup(probing, names, is_busy=self.is_busy)
+        answers = probing.connection.ask([*first, *lookup.probes])
+        self._warehouse_state.session = read_session(probing, answers[1 : len(first)])
         self._measure(lookup.finish(answers[len(first) :]))
-        env = inquiry.rows(answers[0], "read dbt's environment")
+        env = probing.rows(answers[0], "read dbt's environment")
         return None if env is None else {str(name): str(value) for name, value in env}
 
     def probe(self, names: Collection[TableName]) -> None:
@@ -86,129 +86,131 @@ class Observer:
 
     def forget(self, keys: Collection[str]) -> None:
         for key in keys:
-            self._world.observations.pop(key, None)
+            self._warehouse_state.observations.pop(key, None)
 
-    def doubt_all(self) -> None:
+    def invalidate_all(self) -> None:
         """After a node that may have changed anything. Only what is needed is looked at again."""
-        self._world.all_doubted_at = datetime.now(UTC)
+        self._warehouse_state.all_invalidated_at = datetime.now(UTC)
         self._doubts_functions = True
 
     def recheck_functions(self, inputs: Collection[str]) -> bool:
         """Lists the functions again, if these inputs have one that is in doubt. True if it did."""
         if not (self._doubts_functions and any(key.startswith(FUNCTION) for key in inputs)):
             return False
-        inquiry, self._doubts_functions = self._inquiry, False
-        now = read_session(inquiry, inquiry.connection.ask(session_probes(inquiry.warehouse)))
-        self._world.session = self._world.session.model_copy(update={"functions": now.functions})
+        probing, self._doubts_functions = self._probing, False
+        now = read_session(probing, probing.connection.ask(session_probes(probing.warehouse)))
+        self._warehouse_state.session = self._warehouse_state.session.model_copy(
+            update={"functions": now.functions}
+        )
         return True
 
     def recheck_session(self) -> None:
         """After a node that changed a setting for all."""
-        inquiry = self._inquiry
-        now = read_session(inquiry, inquiry.connection.ask(session_probes(inquiry.warehouse)))
-        self._world.session = now
+        probing = self._probing
+        now = read_session(probing, probing.connection.ask(session_probes(probing.warehouse)))
+        self._warehouse_state.session = now
 
     def ask(self, probes: Sequence[str]) -> list[Answer]:
-        return self._inquiry.connection.ask(probes)
+        return self._probing.connection.ask(probes)
 
     def leave_out_stamps(self, name: TableName, columns: Collection[str]) -> None:
         """From now on, a hash of that table's contents shows only where these columns are null."""
         if self._tables is not None:
             self._tables.stamps[name] = columns
 
-    def fittings(self, names: Collection[TableName]) -> dict[TableName, tuple[str, ...]]:
+    def relation_properties(self, names: Collection[TableName]) -> dict[TableName, tuple[str, ...]]:
         """The grants, indexes and the like that relations have now."""
-        observations = self._world.observations
+        observations = self._warehouse_state.observations
         before = dict(observations)
         self._look_up(names)
-        now = {name: self._inquiry.seen(name) for name in names}
+        now = {name: self._probing.seen(name) for name in names}
         observations.update(before)
-        return {name: seen.fittings for name, seen in now.items() if seen.exists}
+        return {name: seen.relation_properties for name, seen in now.items() if seen.exists}
 
     def written_once(self, rows: Mapping[TableName, int | None]) -> set[TableName]:
         """The tables that are proved to hold just the rows that they were created with."""
-        inquiry = self._inquiry
+        probing = self._probing
         queries = {
             name: sql
             for name in rows
-            if inquiry.warehouse
-            and (entry := inquiry.entries.get(name))
-            and (sql := inquiry.warehouse.writes_sql(entry))
+            if probing.warehouse
+            and (entry := probing.entries.get(name))
+            and (sql := probing.warehouse.writes_sql(entry))
         }
-        answers = OneRowQueries(inquiry.connection, queries).ask()
+        answers = OneRowQueries(probing.connection, queries).ask()
         return {
             name
             for name, row in answers.items()
-            if not isinstance(row, Failure) and list(row) == [str(rows[name]), "true"]
+            if not isinstance(row, ProbeFailure) and list(row) == [str(rows[name]), "true"]
         }
 
     def rescan(self, keys: Collection[str]) -> dict[str, str | None]:
         """The present signal of tables that had one."""
-        self.probe([name for name in self._inquiry.entries if relation_key(name) in keys])
-        observations = self._world.observations
+        self.probe([name for name in self._probing.entries if relation_key(name) in keys])
+        observations = self._warehouse_state.observations
         return {key: seen.signal if (seen := observations.get(key)) else None for key in keys}
 
     def after_build(self, nodes: Collection[Node], also: Collection[Node] = ()) -> None:
         """Looks at relations that were just built, and marks those it couldn't tell apart."""
-        inquiry = self._inquiry
-        if self._world.session.binds_views:
-            self._world.views_doubted_at = datetime.now(UTC)
+        probing = self._probing
+        if self._warehouse_state.session.binds_views:
+            self._warehouse_state.views_invalidated_at = datetime.now(UTC)
         names = {node.relation for node in nodes if node.relation and not node.is_test}
         others = {node.relation for node in also if node.relation}
         self._measure(self._look_up(names | others), just_built=names)
         marks = {
             name: probes.statement(sql)
             for name in names
-            if inquiry.warehouse
-            and (entry := inquiry.entries.get(name))
-            and (seen := inquiry.seen(name)).kind == "table"
+            if probing.warehouse
+            and (entry := probing.entries.get(name))
+            and (seen := probing.seen(name)).kind == "table"
             and seen.identity is None
-            and self._world.is_left_to_ods(name)
-            and (sql := inquiry.warehouse.mark_sql(entry, uuid.uuid4().hex))
+            and self._warehouse_state.is_left_to_ods(name)
+            and (sql := probing.warehouse.mark_sql(entry, uuid.uuid4().hex))
         }
         if marks:
-            inquiry.connection.ask(list(marks.values()))
+            probing.connection.ask(list(marks.values()))
             self.probe(marks)
 
     def hash_columns(self, name: TableName, columns: Sequence[str]) -> str | None:
         """Like `Observation.contents`, over some columns of a table that has been observed."""
-        seen = self._world.observations.get(relation_key(name))
-        entry = self._inquiry.entries.get(name)
+        seen = self._warehouse_state.observations.get(relation_key(name))
+        entry = self._probing.entries.get(name)
         if self._tables is None or entry is None or seen is None or seen.kind != "table":
             return None
         return self._tables.hash_columns(entry, columns)
 
     def listed_rows(self, name: TableName) -> int | None:
         """A table's row count, where the catalog's is exact."""
-        entry = self._inquiry.entries.get(name)
-        is_exact = isinstance(self._inquiry.warehouse, Snowflake | BigQuery)
+        entry = self._probing.entries.get(name)
+        is_exact = isinstance(self._probing.warehouse, Snowflake | BigQuery)
         return entry.estimated_rows if entry and entry.is_versioned and is_exact else None
 
     def _look_up(self, names: Collection[TableName]) -> set[TableName]:
-        lookup = Lookup(self._inquiry, names, is_busy=self.is_busy)
-        return lookup.finish(self._inquiry.connection.ask(lookup.probes))
+        lookup = CatalogLookup(self._probing, names, is_busy=self.is_busy)
+        return lookup.finish(self._probing.connection.ask(lookup.probes))
 
     def _measure(
         self, names: Collection[TableName], just_built: Collection[TableName] = ()
     ) -> None:
         """Takes the best evidence of each relation's rows: metadata, a scan or a load time."""
-        inquiry, tables = self._inquiry, self._tables
+        probing, tables = self._probing, self._tables
         names = sorted(filter(self._may_measure, names))
         if tables is None:
-            load_times = LoadTimes(inquiry, names)
-            load_times.finish(inquiry.connection.ask(load_times.probes))
+            load_times = LoadTimes(probing, names)
+            load_times.finish(probing.connection.ask(load_times.probes))
             return
-        entries = [e for name in names if (e := inquiry.entries.get(name)) and e.kind == "table"]
+        entries = [e for name in names if (e := probing.entries.get(name)) and e.kind == "table"]
         tables.read_versions(entries)
         # A load time is a billed query, which a version from metadata makes needless.
-        load_times = LoadTimes(inquiry, [name for name in names if not inquiry.seen(name).signal])
+        load_times = LoadTimes(probing, [name for name in names if not probing.seen(name).signal])
         scans = tables.plan_scans(entries, just_built)
         queries = tables.queries(scans)
-        answers = inquiry.connection.ask([*queries.probes, *load_times.probes])
+        answers = probing.connection.ask([*queries.probes, *load_times.probes])
         tables.read_scans(scans, queries.finish(answers[: len(queries.probes)]))
         load_times.finish(answers[len(queries.probes) :])
         tables.recognise_the_rest(entries)
 
     def _may_measure(self, name: TableName) -> bool:
-        owner = self._world.project.by_key.get(relation_key(name))
-        return self._world.measures_sources or owner is None or owner.kind != "source"
+        owner = self._warehouse_state.project.by_key.get(relation_key(name))
+        return self._warehouse_state.measures_sources or owner is None or owner.kind != "source"

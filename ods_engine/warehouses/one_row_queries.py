@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ods_engine.sql.names import TableName
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.probes import Answer, Connection, Failure, Row
+from ods_engine.warehouses.probes import Answer, Connection, ProbeFailure, Row
 
 _QUERIES_PER_STATEMENT = 100
 #: Without the worker, a probe must fit in one argument of dbt's command line.
@@ -31,22 +31,24 @@ class OneRowQueries:
             room -= size
         self.probes = list(map(self._probe, self._batches))
 
-    def ask(self) -> dict[TableName, Row | Failure]:
+    def ask(self) -> dict[TableName, Row | ProbeFailure]:
         return self.finish(self._connection.ask(self.probes))
 
-    def finish(self, answers: Sequence[Answer]) -> dict[TableName, Row | Failure]:
+    def finish(self, answers: Sequence[Answer]) -> dict[TableName, Row | ProbeFailure]:
         """Takes the answers to `probes`."""
-        found: dict[TableName, Row | Failure] = dict.fromkeys(
-            self._too_long, Failure("its columns don't fit on dbt's command line")
+        found: dict[TableName, Row | ProbeFailure] = dict.fromkeys(
+            self._too_long, ProbeFailure("its columns don't fit on dbt's command line")
         )
         for batch, answer in zip(self._batches, answers, strict=True):
             found |= self._read(batch, answer)
         return found
 
-    def _read(self, names: Sequence[TableName], answer: Answer) -> dict[TableName, Row | Failure]:
-        if not isinstance(answer, Failure):
+    def _read(
+        self, names: Sequence[TableName], answer: Answer
+    ) -> dict[TableName, Row | ProbeFailure]:
+        if not isinstance(answer, ProbeFailure):
             rows = {names[int(str(row[0]))]: row[1:] for row in answer}
-            return {name: rows.get(name, Failure("no row came back")) for name in names}
+            return {name: rows.get(name, ProbeFailure("no row came back")) for name in names}
         if len(names) == 1 or not self._connection.is_cheap:
             return dict.fromkeys(names, answer)
         # One table that can't be read must not cost the others their answers.

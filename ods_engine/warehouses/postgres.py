@@ -4,9 +4,9 @@ import json
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
-from ods_engine.digests import digest
-from ods_engine.planning.observations import Function, Session
+from ods_engine.models.observations import Function, WarehouseSession
 from ods_engine.sql.names import TableName
+from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
 from ods_engine.warehouses.postgres_objects import (
@@ -119,9 +119,9 @@ class Postgres(Warehouse):
             ), floor(extract(epoch from clock_timestamp()))::bigint::text, ({_TRIGGERED})""")
     functions_probe = PROBE
 
-    def read_session(self, rows: Sequence[Row]) -> Session:
+    def read_session(self, rows: Sequence[Row]) -> WarehouseSession:
         date, timezone, database, schemas, settings, epoch, triggered = (c or "" for c in rows[0])
-        return Session(
+        return WarehouseSession(
             date=date,
             timezone=timezone,
             epoch=int(epoch),
@@ -175,7 +175,19 @@ class Postgres(Warehouse):
         return map(self._entry, rows)
 
     def _entry(self, row: Row) -> CatalogEntry:
-        *name, kind, columns, layout, oid, inserted, deleted, size, definition, sql, fittings = row
+        (
+            *name,
+            kind,
+            columns,
+            layout,
+            oid,
+            inserted,
+            deleted,
+            size,
+            definition,
+            sql,
+            relation_properties,
+        ) = row
         described = json.loads(columns or "[]")
         # A user's type can change beneath a column, which rewrites no row.
         rules = tuple((column, rule) for column, _, rule in described if rule)
@@ -192,7 +204,7 @@ class Postgres(Warehouse):
             estimated_rows=int(size or 0),
             definition=definition if kind == "v" else None,
             sql=sql,
-            fittings=tuple(map(tuple, json.loads(fittings or "[]"))),
+            relation_properties=tuple(map(tuple, json.loads(relation_properties or "[]"))),
         )
 
     def writes_sql(self, entry: CatalogEntry) -> str:

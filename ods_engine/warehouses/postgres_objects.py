@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ods_engine.planning.observations import Function
+from ods_engine.models.observations import Function
 from ods_engine.sql import calls
 from ods_engine.sql.clock import Clock
 from ods_engine.sql.function_names import is_chance, reads_outside_state, reads_time

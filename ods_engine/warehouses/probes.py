@@ -16,12 +16,12 @@ _BEFORE_PARSE = {"adapter", "env_var", "invocation_args_dict", "local_md5", "tar
 
 
 @dataclass(frozen=True)
-class Failure:
+class ProbeFailure:
     #: Already redacted.
     message: str
 
 
-Answer = list[Row] | Failure
+Answer = list[Row] | ProbeFailure
 
 
 class Connection(Protocol):

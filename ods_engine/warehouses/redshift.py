@@ -8,12 +8,17 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from ods_engine.digests import digest
-from ods_engine.planning.observations import Function, Session
+from ods_engine.models.observations import Function, WarehouseSession
 from ods_engine.sql.names import TableName
+from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
-from ods_engine.warehouses.listings import Listing, is_among, read_listings, read_sql_functions
+from ods_engine.warehouses.flat_catalog import (
+    RelationRows,
+    is_among,
+    read_listings,
+    read_sql_functions,
+)
 from ods_engine.warehouses.probes import Row
 
 _MATERIALIZED = re.compile(r"\bcreate\s+materialized\s+view\b", re.IGNORECASE)
@@ -40,10 +45,10 @@ class Redshift(Warehouse):
         join pg_language l on l.oid = p.prolang
         where n.nspname not in ('pg_catalog', 'information_schema')""")
 
-    def read_session(self, rows: Sequence[Row]) -> Session:
+    def read_session(self, rows: Sequence[Row]) -> WarehouseSession:
         date, timezone, database, schemas, settings, epoch = (cell or "" for cell in rows[0])
         database = database.lower()
-        return Session(
+        return WarehouseSession(
             date=date,
             timezone=timezone,
             epoch=int(epoch) if epoch else None,
@@ -58,7 +63,7 @@ class Redshift(Warehouse):
         plain = [(row[0], re.sub(r"\$\d+", "null", row[1] or ""), *row[2:]) for row in rows]
         return read_sql_functions(plain, self.dialect)
 
-    def reaches(self, name: TableName, session: Session) -> bool:
+    def reaches(self, name: TableName, session: WarehouseSession) -> bool:
         return len(name) != 3 or session.database in (None, name[0])
 
     def catalog_probe(self, names: Collection[TableName], with_sql: Collection[TableName]) -> str:
@@ -127,7 +132,7 @@ class Redshift(Warehouse):
         return f"strtol(left(md5({' || '.join(parts)}), 15), 16)::decimal(38, 0)"
 
 
-def _entry(listing: Listing) -> CatalogEntry:
+def _entry(listing: RelationRows) -> CatalogEntry:
     kind, oid, size, sql = listing.parts.get("relation", [None] * 4)
     if kind == "r":
         why = "Redshift keeps no reliable version of a table"

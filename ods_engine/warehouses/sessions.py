@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ods_engine.planning.observations import Function, Session
+from ods_engine.models.observations import Function, WarehouseSession
 from ods_engine.sql.reads import merge_reads
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.base import Warehouse
-from ods_engine.warehouses.inquiry import Inquiry
+from ods_engine.warehouses.probe_context import ProbeContext
 from ods_engine.warehouses.probes import Answer
 
 
@@ -17,21 +17,21 @@ def session_probes(warehouse: Warehouse | None) -> list[str]:
     return [probe for probe in (warehouse.session_probe, warehouse.functions_probe) if probe]
 
 
-def read_session(inquiry: Inquiry, answers: Sequence[Answer]) -> Session:
-    warehouse = inquiry.warehouse
-    rows = inquiry.rows(answers[0], "read the warehouse's date")
+def read_session(probing: ProbeContext, answers: Sequence[Answer]) -> WarehouseSession:
+    warehouse = probing.warehouse
+    rows = probing.rows(answers[0], "read the warehouse's date")
     if warehouse is None:
-        return Session(date=rows[0][0] if rows else None)
+        return WarehouseSession(date=rows[0][0] if rows else None)
     can_list = warehouse.functions_probe is not None
-    session = warehouse.read_session(rows) if rows else Session(has_catalog=can_list)
-    functions = _functions(inquiry, warehouse, answers[1]) if session.has_catalog else None
+    session = warehouse.read_session(rows) if rows else WarehouseSession(has_catalog=can_list)
+    functions = _functions(probing, warehouse, answers[1]) if session.has_catalog else None
     return session.model_copy(update={"functions": functions, "binds_views": warehouse.binds_views})
 
 
 def _functions(
-    inquiry: Inquiry, warehouse: Warehouse, answer: Answer
+    probing: ProbeContext, warehouse: Warehouse, answer: Answer
 ) -> dict[str, Function] | None:
-    rows = inquiry.rows(answer, "list the warehouse's functions")
+    rows = probing.rows(answer, "list the warehouse's functions")
     if rows is None:
         return None
     overloads: defaultdict[str, list[Function]] = defaultdict(list)
@@ -39,7 +39,7 @@ def _functions(
         overloads[name].append(function)
     return {
         name: Function(
-            definition=inquiry.digest(sorted(each.definition for each in group)),
+            definition=probing.digest(sorted(each.definition for each in group)),
             reads=merge_reads(each.reads for each in group),
         )
         for name, group in overloads.items()

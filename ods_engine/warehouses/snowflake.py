@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from ods_engine.digests import digest
-from ods_engine.planning.observations import Function, Session
+from ods_engine.models.observations import Function, WarehouseSession
 from ods_engine.sql.names import TableName, parse_table_name
 from ods_engine.sql.reads import Reads
+from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
-from ods_engine.warehouses.listings import (
-    Listing,
+from ods_engine.warehouses.flat_catalog import (
+    RelationRows,
     doubt_calls,
     is_among,
     read_listings,
@@ -80,7 +80,7 @@ class Snowflake(Warehouse):
     )
     functions_probe = probes.collecting(_FUNCTIONS)
 
-    def read_session(self, rows: Sequence[Row]) -> Session:
+    def read_session(self, rows: Sequence[Row]) -> WarehouseSession:
         date, database, schema, role, epoch = rows[0]
         parameters = {str(row[0]): row[1] for row in rows[1:]}
         places = {"$current": (schema or "PUBLIC",), "$public": ("PUBLIC",)}
@@ -89,7 +89,7 @@ class Snowflake(Warehouse):
             places.get(entry.strip().lower()) or parse_table_name(entry.strip(), self.dialect)
             for entry in entries
         )
-        return Session(
+        return WarehouseSession(
             date=date,
             timezone=parameters.get("TIMEZONE"),
             epoch=int(epoch) if epoch else None,
@@ -177,7 +177,7 @@ class Snowflake(Warehouse):
         return f"hash({', '.join(parts)})::number(20, 0)"
 
 
-def _table(listing: Listing, cells: Row, is_own: bool) -> CatalogEntry:
+def _table(listing: RelationRows, cells: Row, is_own: bool) -> CatalogEntry:
     created, altered, kind, count, _ = cells
     why = f"Snowflake keeps no reliable version for its kind, {str(kind).lower()}"
     if not is_own:

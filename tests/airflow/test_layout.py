@@ -9,9 +9,9 @@ import sys
 import networkx as nx
 import pytest
 
-from airflow_ods.drawing import draw
-from airflow_ods.layout import Request, load_layout
+from airflow_ods.layout import LayoutOptions, load_layout
 from airflow_ods.relations import asset_uri
+from airflow_ods.task_graph import draw
 from ods_engine import ErrorCode, OdsError
 from ods_engine.project.manifest import project_from_manifest
 from ods_engine.results.base import Target
@@ -45,7 +45,7 @@ def manifest(*nodes):
 
 
 def steps(*nodes, **request):
-    return draw(project_from_manifest(manifest(*nodes)), Request(**request)).steps
+    return draw(project_from_manifest(manifest(*nodes)), LayoutOptions(**request)).steps
 
 
 def parents(*nodes, **request):
@@ -131,7 +131,7 @@ def test_any_layout_runs_each_node_once_and_in_dbts_order(seed, by):
     reads = ([id_ for id_, _ in dice.sample(nodes, dice.randint(0, 3))] for _ in range(8))
     tests = [node(f"t{n}", *read, kind="test") for n, read in enumerate(reads)]
     project = project_from_manifest(manifest(*nodes, *tests))
-    drawn = draw(project, Request(split_by=by)).steps
+    drawn = draw(project, LayoutOptions(split_by=by)).steps
 
     order = nx.DiGraph({step.name: step.parents for step in drawn}).reverse()
     assert nx.is_directed_acyclic_graph(order)
@@ -155,7 +155,7 @@ def manifest_file(tmp_path, monkeypatch):
 
 
 def test_a_second_parse_loads_nothing_heavy_and_follows_the_manifest(manifest_file):
-    first = load_layout(manifest_file, Request())
+    first = load_layout(manifest_file, LayoutOptions())
     script = f"""if True:
         import pathlib, sys
         from airflow_ods.layout import Request, load_layout
@@ -165,21 +165,21 @@ def test_a_second_parse_loads_nothing_heavy_and_follows_the_manifest(manifest_fi
     assert printed.splitlines() == [str(first), "set()"]
 
     manifest_file.write_text(json.dumps(manifest(node("only"))))
-    assert [step.name for step in load_layout(manifest_file, Request()).steps] == ["only"]
+    assert [step.name for step in load_layout(manifest_file, LayoutOptions()).steps] == ["only"]
 
 
 def test_a_damaged_cache_is_drawn_again(manifest_file, tmp_path):
-    first = load_layout(manifest_file, Request())
+    first = load_layout(manifest_file, LayoutOptions())
     [cached] = (tmp_path / "ods" / "cache").iterdir()
     cached.write_text("[")
-    assert load_layout(manifest_file, Request()) == first
+    assert load_layout(manifest_file, LayoutOptions()) == first
 
 
 @pytest.mark.parametrize("content", [None, "", "[]", '{"metadata": {}}'])
 def test_a_missing_or_broken_manifest_is_a_coded_error(manifest_file, content):
     manifest_file.unlink() if content is None else manifest_file.write_text(content)
     with pytest.raises(OdsError, match="dbt parse") as caught:
-        load_layout(manifest_file, Request())
+        load_layout(manifest_file, LayoutOptions())
     assert caught.value.code is ErrorCode.ARTIFACTS
 
 

@@ -266,7 +266,7 @@ def test_a_setting_turns_the_listeners_off(played):
         from unittest.mock import patch
         from airflow_ods import listeners
 
-        with patch("airflow_ods.errands.dag_run_ended") as work:
+        with patch("airflow_ods.scheduler_hooks.dag_run_ended") as work:
             with patch.dict(os.environ, AIRFLOW__ODS__LISTENERS="False"):
                 listeners.on_dag_run_failed("off")
             listeners.on_dag_run_failed("on")
@@ -315,7 +315,11 @@ def test_the_schedulers_child_needs_neither_airflow_nor_the_project(played, tmp_
     }
     (tmp_path / "request.json").write_text(json.dumps(request))
     done = run(
-        "sh", "-c", '"$0" -m airflow_ods.settling <request.json', sys.executable, cwd=tmp_path
+        "sh",
+        "-c",
+        '"$0" -m airflow_ods.close_dead_runs <request.json',
+        sys.executable,
+        cwd=tmp_path,
     )
     assert json.loads(done.stdout) == {"closed": [], "problem": None, "try_again": False}
     (copied,) = Engine(tmp_path, state_db="copy.db").find_runs(adopted.origin)

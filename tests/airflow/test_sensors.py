@@ -35,7 +35,7 @@ WATCH = """
     from airflow.sdk import Asset
     from airflow.sdk.execution_time.context import AssetStateStoreAccessor, AssetStateStoreAccessors
     from airflow_ods import triggers
-    from airflow_ods.looking import Look
+    from airflow_ods.source_probe import Look
     from ods_engine import SourceVersion
 
     kept, failing_saves = {}, [OSError()] * failed_saves

@@ -11,24 +11,24 @@ from datetime import UTC, datetime
 import pytest
 
 from ods_engine import Engine, OdsError
-from ods_engine.alerts import after_run, sending, webhooks
-from ods_engine.alerts.incidents import Occasion, firing, update_incidents
-from ods_engine.alerts.signals import Signal
 from ods_engine.config import load_config
-from ods_engine.planning.records import NodeRecord
+from ods_engine.config.settings import resolve_settings
+from ods_engine.features.health.alerts import after_run, delivery, webhooks
+from ods_engine.features.health.alerts.incidents import AlertContext, firing, update_incidents
+from ods_engine.features.health.alerts.signals import AlertSignal
+from ods_engine.models.records import NodeRecord
 from ods_engine.project.manifest import load_project
-from ods_engine.settings import resolve_settings
 from ods_engine.store import alerts
 from ods_engine.store.database import Address, Database
 from ods_engine.store.records import Records
 from tests.alerts.webhook import ROUTES, TOKEN, receiving
 from tests.health.conftest import MANIFEST
 
-OCCASION = Occasion("demo/prod", "here")
+OCCASION = AlertContext("demo/prod", "here")
 
 
 def signal(state, name="orders"):
-    return Signal("build", state, f"{name} is {state}", name, None, f"model.demo.{name}", name)
+    return AlertSignal("build", state, f"{name} is {state}", name, None, f"model.demo.{name}", name)
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def announce(tmp_path, receiver, database):
             (tmp_path / "ods.toml").write_text(config)
         env = receiver.env | variables
         settings = resolve_settings({}, tmp_path, load_config(tmp_path, env), env)
-        return sending.announce(settings, store, occasion, signals)
+        return delivery.announce(settings, store, occasion, signals)
 
     return announce
 
@@ -104,10 +104,10 @@ def test_a_passing_fault_is_tried_again_at_once(announce, receiver):
 
 
 def test_webhooks_that_hang_are_given_up_and_tried_again(announce, receiver, monkeypatch):
-    assert sending.WAIT_SECS < 5
+    assert delivery.WAIT_SECS < 5
     receiver.behaviour = "hang"
     with monkeypatch.context() as patch:
-        patch.setattr(sending, "_REQUEST_SECS", 0.3)
+        patch.setattr(delivery, "_REQUEST_SECS", 0.3)
         warnings = announce(signal("error"), signal("warning", "b"))
     assert ["didn't answer in time" in warning for warning in warnings] == [True, True]
     receiver.behaviour = 200
@@ -116,9 +116,9 @@ def test_webhooks_that_hang_are_given_up_and_tried_again(announce, receiver, mon
 
 
 def test_a_run_stops_waiting_for_a_sender_that_no_timeout_ends(receiver, monkeypatch):
-    monkeypatch.setattr(sending, "WAIT_SECS", 0.05)
-    route = sending._Route(None, "errors", ("error",))
-    problems = sending._side_by_side([route], lambda *_: receiver.closing.wait())
+    monkeypatch.setattr(delivery, "WAIT_SECS", 0.05)
+    route = delivery._Route(None, "errors", ("error",))
+    problems = delivery._side_by_side([route], lambda *_: receiver.closing.wait())
     assert problems == [(route, "it didn't answer in time")]
 
 
@@ -196,7 +196,7 @@ def test_an_incident_ends_when_its_node_gets_another_alias(announce, receiver, t
         manifest["nodes"]["model.demo.orders"] |= {"relation_name": relation, "config": config}
         (tmp_path / "manifest.json").write_text(json.dumps(manifest))
         project = load_project(tmp_path / "manifest.json")
-        announce(*signals, occasion=Occasion("demo/prod", "here", project))
+        announce(*signals, occasion=AlertContext("demo/prod", "here", project))
         return [alert["status"] for alert in receiver.take().pages]
 
     assert heard(signal("error")._replace(key="db.main.orders"), relation="db.main.orders")
@@ -219,7 +219,7 @@ def test_the_queue_is_bounded_and_says_so(announce, receiver, monkeypatch):
 
 
 def test_a_result_that_a_later_run_has_replaced_opens_nothing(announce, receiver):
-    late = Occasion("demo/prod", "here", superseded=lambda keys: {"orders"})
+    late = AlertContext("demo/prod", "here", superseded=lambda keys: {"orders"})
     announce(signal("error"), signal("error", "b"), occasion=late)
     assert receiver.take().paged == [("firing", "build", "b")]
 

@@ -9,7 +9,7 @@ import pytest
 
 from ods_cli import main
 from ods_cli.frame import Command, Line, ManyValues, Output, Raw, Styled
-from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.version import __version__
 from tests.support.commands import run
 from tests.support.environment import ODS, skip_outside_ci
@@ -290,7 +290,7 @@ def test_quick_commands_import_no_heavy_library(tmp_path, line):
 
 
 def test_a_run_loads_no_graph_library(tmp_path):
-    code = "import sys, ods_engine.runs.gated, ods_engine.runs.stream; print(*sys.modules)"
+    code = "import sys, ods_engine.runs.worker_driver, ods_engine.runs.run; print(*sys.modules)"
     assert "networkx" not in run(sys.executable, "-c", code, cwd=tmp_path).stdout.split()
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ods_engine.config import SecretRef
-from ods_engine.errors import OdsError
+from ods_engine.utils.errors import OdsError
 
 CASES = tomllib.loads(Path(__file__).with_name("refused.toml").read_text())
 UNREADABLE = {

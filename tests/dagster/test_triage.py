@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from dagster_ods.triage import Situation, Triage
-from ods_engine.digests import digest
+from dagster_ods.sensor_selection import SensorSelection, SensorState
 from ods_engine.project.code_versions import CodeVersions
 from ods_engine.project.manifest import project_from_manifest
 from ods_engine.results.plan import Evidence, Plan, PlanEntry, Reason
+from ods_engine.utils.digests import digest
 
 RAW_ORDERS = "source.demo.raw.orders"
 FAILED, BELOW = "last_build_failed", "upstream_code_changed"
@@ -30,7 +30,7 @@ class Sensor:
         nodes = [node for node in project.nodes.values() if node.is_buildable or node.is_test]
         entries = [self._entry(project, n, reasons.get(n.name), n.name in failing) for n in nodes]
         plan = Plan(based_on=None, created_at=datetime.now(UTC), checked=True, entries=entries)
-        situation = Situation(
+        situation = SensorState(
             project,
             plan,
             CodeVersions(project),
@@ -39,7 +39,7 @@ class Sensor:
             reported_inputs=self.reported_inputs,
             last_run_failed=last_run_failed,
         )
-        triage = Triage(situation, self.requests)
+        triage = SensorSelection(situation, self.requests)
         requested = triage.runnable if triage.due else set()
         self.requests = triage.remember(requested)
         return {project.nodes[node_id].name for node_id in requested}

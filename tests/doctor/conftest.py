@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from ods_engine.dbt.process import find_interpreter
-from ods_engine.doctor import tools
+from ods_engine.features.doctor import installed_dbt
 from tests.cli.conftest import ods  # noqa: F401
 from tests.support.environment import DBT
 
@@ -11,7 +11,7 @@ from tests.support.environment import DBT
 @pytest.fixture(scope="module")
 def quick_doctor(quick_start, warm_dbt):
     """The warm dbt runs only scripts, so the installed one is asked for their versions, once."""
-    find_dbt, answers = tools.find_dbt, []
+    find_dbt, answers = installed_dbt.find_dbt, []
 
     def find_warm(settings):
         if settings.program != "dbt":
@@ -22,5 +22,5 @@ def quick_doctor(quick_start, warm_dbt):
         return replace(answers[0], program=warm_dbt.program, interpreter=interpreter)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tools, "find_dbt", find_warm)
+        patch.setattr(installed_dbt, "find_dbt", find_warm)
         yield

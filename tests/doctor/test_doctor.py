@@ -13,14 +13,14 @@ from pathlib import Path
 import pytest
 
 from ods_engine import Engine, checkup
-from ods_engine.doctor import capabilities, tools
-from ods_engine.doctor.target import gate, relations, table_versions
-from ods_engine.doctor.visit import Visit
-from ods_engine.offline.desk import Desk, artifact_project
+from ods_engine.context.project_context import ProjectContext, artifact_project
+from ods_engine.features.doctor import capabilities, installed_dbt
+from ods_engine.features.doctor.dbt_session import DoctorSession
+from ods_engine.features.doctor.target import gate, relations, table_versions
 from ods_engine.planning.declarations import Declarations
-from ods_engine.planning.world import World
+from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.store.database import Database
-from ods_engine.store.outbox import Letter, Outbox
+from ods_engine.store.outbox import Outbox, OutboxEvent
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB, Postgres
 
@@ -113,7 +113,7 @@ def edited(root, old, new):
 def test_what_the_warehouse_cant_tell_and_a_file_that_is_busy(root):
     settings = Engine(root)._settings
     with ExitStack() as stack:
-        visit = Visit(settings, tools.find_dbt(settings), None, stack)
+        visit = DoctorSession(settings, installed_dbt.find_dbt(settings), None, stack)
         no_scans = Engine(root, env={"ODS__STATE__SCAN_BUDGET_ROWS": "0"})._settings
         assert table_versions(no_scans, artifact_project(settings), visit).code == "ODS-U0607"
 
@@ -144,7 +144,9 @@ def test_models_that_ods_has_never_seen_compiled_leave_reuse_unknown(root):
         {"target/manifest.json": json.dumps(manifest | {"nodes": {"model.demo.steady": steady}})},
     )
     settings = Engine(root)._settings
-    verdict = capabilities.reuse(Desk(settings, artifact_project(settings), None, {}, None))
+    verdict = capabilities.reuse(
+        ProjectContext(settings, artifact_project(settings), None, {}, None)
+    )
     assert (verdict.code, verdict.evidence[0].value) == ("ODS-U0609", "steady")
 
 
@@ -236,13 +238,13 @@ def test_versions_adapters_and_what_an_adapter_offers(built):
     text = (
         "Core:\n  - installed: 2.0.1\n  - latest: 2.0.2\n\nPlugins:\n  - trino: 1.9.0 - Up to date!"
     )
-    other = tools.InstalledDbt(built, None, *tools.read_version(text))
+    other = installed_dbt.InstalledDbt(built, None, *installed_dbt.read_version(text))
     assert (other.version, other.adapters) == ("2.0.1", {"trino": "1.9.0"})
-    assert tools.dbt(settings, other).code == "ODS-W0504"
-    assert tools.adapter(project, other).code == "ODS-E0506"
-    assert tools.adapter(replace(project, adapter=""), other).code == "ODS-U0507"
-    assert tools.adapter(project, replace(other, adapters={})).code == "ODS-U0508"
-    trino = World(replace(project, adapter="trino"), {}, checked=False)
+    assert installed_dbt.dbt(settings, other).code == "ODS-W0504"
+    assert installed_dbt.adapter(project, other).code == "ODS-E0506"
+    assert installed_dbt.adapter(replace(project, adapter=""), other).code == "ODS-U0507"
+    assert installed_dbt.adapter(project, replace(other, adapters={})).code == "ODS-U0508"
+    trino = WarehouseState(replace(project, adapter="trino"), {}, checked=False)
     existence, versions = (
         capabilities.relation_existence(trino),
         capabilities.relation_versions(trino),
@@ -258,7 +260,9 @@ def test_versions_adapters_and_what_an_adapter_offers(built):
 def test_a_wrapper_script_has_no_gate(root, driver, code):
     settings = Engine(root, env={"ODS__STATE__DRIVER": driver})._settings
     with ExitStack() as stack:
-        visit = Visit(settings, tools.InstalledDbt(root / "wrapper", None, "1.11", {}), None, stack)
+        visit = DoctorSession(
+            settings, installed_dbt.InstalledDbt(root / "wrapper", None, "1.11", {}), None, stack
+        )
         assert gate(settings, visit).code == code
 
 
@@ -287,6 +291,6 @@ def test_openlineage_is_checked_but_never_fails_the_doctor(root):
         deaf.bind(("127.0.0.1", 0))
         assert codes(f"http://127.0.0.1:{deaf.getsockname()[1]}") == ["ok", "ODS-W0612"]
         with closing(Database.open(Engine(root)._settings.store)) as store:
-            Outbox(store, "another backend").add("run", [Letter("run", "{}")])
+            Outbox(store, "another backend").add("run", [OutboxEvent("run", "{}")])
         assert codes(f"http://127.0.0.1:{deaf.getsockname()[1]}")[0] == "ODS-W0611"
     assert codes("marquez") == ["ODS-W0610", "skipped"]

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 import sqlglot
 
-from ods_engine.drift import tracking
-from ods_engine.drift.catalog import Survey
-from ods_engine.drift.comparing import compare, summary
-from ods_engine.drift.shapes import Shape, Space, Tracked
+from ods_engine.features.drift import versions
+from ods_engine.features.drift.catalog import CatalogReader
+from ods_engine.features.drift.schema_diff import compare, summary
+from ods_engine.models.table_schemas import SourceGroup, TableSchema, TrackedSource
 from ods_engine.store.database import Address, Database
 from ods_engine.store.sources import Sources
 from ods_engine.warehouses.observer import WAREHOUSES
@@ -32,8 +32,8 @@ TABLES = """
 
 def look(adapter, run, relations):
     watch = Watch(adapter, run, sources=relations)
-    project, connection = watch.world.project, SqlConnection(run)
-    survey = Survey(connection, project, watch.name(relations[0])[0])
+    project, connection = watch.warehouse_state.project, SqlConnection(run)
+    survey = CatalogReader(connection, project, watch.name(relations[0])[0])
     found = {each.subject.relation: each for each in survey.look(project.of_kind("source"))}
     return (
         [found[project.nodes[f"source.demo.s{i}"].key] for i in range(len(relations))],
@@ -134,7 +134,9 @@ def test_bigquerys_catalog_and_its_api_give_one_shape():
     lines = {"name": "lines", "type": "RECORD", "mode": "REPEATED", "fields": members}
     table = {"type": "TABLE", "schema": {"fields": [{"name": "id", "type": "FLOAT"}, lines]}}
     [entry] = WAREHOUSES["bigquery"].read_catalog([("p", "d", "t", json.dumps(table))])
-    assert tracking.outline(entry.columns, watch.world.project).columns == seen.shape.columns
+    assert (
+        versions.outline(entry.columns, watch.warehouse_state.project).columns == seen.shape.columns
+    )
     assert list(map(str, seen.shape.constraints)) == ["not null (id)", "primary key (id)"]
     assert len(connection.statements) == 3
 
@@ -185,7 +187,7 @@ def test_snowflake_gives_keys_and_the_fields_of_structured_types():
     ],
 )
 def test_nested_types_are_compared_by_path(before, after, expected):
-    shapes = (Shape(columns=(("c", each),), case_blind=True) for each in (before, after))
+    shapes = (TableSchema(columns=(("c", each),), case_blind=True) for each in (before, after))
     assert summary(compare(*shapes)) == expected
 
 
@@ -195,19 +197,19 @@ def store(request, tmp_path):
         "db" if request.param == "sqlite" else request.getfixturevalue("postgres_database")().url
     )
     database, start = Database.open(Address.parse(address, tmp_path)), datetime.now(UTC)
-    space = Space(id="s", project="demo", kind="duckdb", name="dev", recorded_at=start)
+    space = SourceGroup(id="s", project="demo", kind="duckdb", name="dev", recorded_at=start)
 
     def see(minute, *columns):
         names = dict.fromkeys(("id", "connection", "table", "relation"), "t")
-        subject = Tracked(**names, seen_at=start + timedelta(minutes=minute))
-        shape = Shape(columns=tuple((name, "int") for name in columns))
-        return tracking.record(database, space, [tracking.Sighting(subject, shape)], {"t"}).tracked[
-            "t"
-        ]
+        subject = TrackedSource(**names, seen_at=start + timedelta(minutes=minute))
+        shape = TableSchema(columns=tuple((name, "int") for name in columns))
+        return versions.record(
+            database, space, [versions.ObservedSchema(subject, shape)], {"t"}
+        ).tracked["t"]
 
     def pending():
         with database.reading() as connection:
-            return tracking.drift_of(Sources(database, connection).load("s")[1]["t"]).summary
+            return versions.drift_of(Sources(database, connection).load("s")[1]["t"]).summary
 
     yield SimpleNamespace(see=see, pending=pending, database=database)
     database.close()
@@ -224,5 +226,5 @@ def test_a_change_that_lands_during_a_propagation_stays_pending(store):
     store.see(0, "a")
     planned = store.see(1, "a", "b")
     store.see(2, "a", "b", "c")
-    tracking.incorporate(store.database, "s", [planned])
+    versions.incorporate(store.database, "s", [planned])
     assert store.pending() == "+1 column (c)"

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from ods_engine.drift.file_shapes import SAMPLE_BYTES, UnreadableFileError, read_shape
+from ods_engine.features.drift.file_schemas import SAMPLE_BYTES, UnreadableFileError, read_shape
 from tests.drift.using import summaries
 from tests.support.projects import write_project
 from tests.support.warehouses import DuckDB

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from ods_engine.drift.comparing import compare
-from ods_engine.drift.impact import Built, judge, stages
-from ods_engine.drift.shapes import Shape
-from ods_engine.lineage.building import GraphBuilder
+from ods_engine.features.drift.impact import BuiltModel, judge, stages
+from ods_engine.features.drift.schema_diff import compare
+from ods_engine.lineage.graph_builder import GraphBuilder
+from ods_engine.models.table_schemas import TableSchema
 from ods_engine.project.manifest import project_from_manifest
 from ods_engine.sql.columns.analysis import analyse
 from tests.planning.bench import manifest
@@ -19,7 +19,7 @@ SOURCE = "source.demo.src"
 
 
 def table(columns, **facts):
-    return Built(dict.fromkeys(columns.split(), "INTEGER"), **facts)
+    return BuiltModel(dict.fromkeys(columns.split(), "INTEGER"), **facts)
 
 
 def plan(after, is_built=False, tables=(), **models):
@@ -36,9 +36,9 @@ def plan(after, is_built=False, tables=(), **models):
     source = BEFORE | (after or {})
     warehouse = SimpleNamespace(of=lambda key, _: source if key == "source.demo.src" else None)
     graph = GraphBuilder(project, "duckdb", sql, warehouse, [], analyse).build()
-    shapes = [each and Shape(columns=tuple(each.items())) for each in (BEFORE, after)]
+    shapes = [each and TableSchema(columns=tuple(each.items())) for each in (BEFORE, after)]
     built = {
-        f"model.demo.{name}": Built(BEFORE)
+        f"model.demo.{name}": BuiltModel(BEFORE)
         for name, spec in models.items()
         if "select *" in spec[1] and is_built
     }

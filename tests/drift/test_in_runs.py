@@ -8,12 +8,12 @@ import pytest
 import sqlalchemy as sa
 
 from ods_engine.config import Config
-from ods_engine.drift.in_runs import note_drift
-from ods_engine.drift.knowledge import pending_drift
-from ods_engine.planning.observations import Observation
-from ods_engine.planning.world import World
+from ods_engine.config.settings import resolve_settings
+from ods_engine.features.drift.listener import note_drift
+from ods_engine.features.drift.source_history import pending_drift
+from ods_engine.models.observations import Observation
+from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.manifest import project_from_manifest
-from ods_engine.settings import resolve_settings
 from ods_engine.store.database import Database
 from tests.planning.bench import manifest
 
@@ -29,12 +29,14 @@ def runs(lake):
 
         def run(target="dev", **observed):
             """Returns its drift, and how many statements it sent to the store."""
-            world = World(PROJECT, {}, checked=True)
+            warehouse_state = WarehouseState(PROJECT, {}, checked=True)
             for source in PROJECT.of_kind("source"):
                 fields = {"kind": "table", "columns": [("id", "int")]} | observed.get(
                     source.name, {}
                 )
-                world.observations[source.key] = Observation(seen_at=datetime.now(UTC), **fields)
+                warehouse_state.observations[source.key] = Observation(
+                    seen_at=datetime.now(UTC), **fields
+                )
             invocation = SimpleNamespace(is_dry=False)
             context = SimpleNamespace(
                 database=database, settings=settings, invocation=invocation, warn=warnings.append
@@ -42,7 +44,9 @@ def runs(lake):
             place = SimpleNamespace(target=SimpleNamespace(name=target, location_digest="here"))
             statements.clear()
             drift = note_drift(
-                SimpleNamespace(context=context, project=PROJECT, world=world, target=place)
+                SimpleNamespace(
+                    context=context, project=PROJECT, warehouse_state=warehouse_state, target=place
+                )
             )
             assert warnings == []
             return [each.summary for each in drift], len(statements)

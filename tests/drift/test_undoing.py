@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from ods_engine.drift import tracking
-from ods_engine.drift.shapes import Shape, Space, Tracked
+from ods_engine.features.drift import versions
+from ods_engine.models.table_schemas import SourceGroup, TableSchema, TrackedSource
 from ods_engine.store.database import Address, Database
 from tests.drift.using import names
 from tests.support.projects import write_project
@@ -70,7 +70,9 @@ def test_the_next_propagation_takes_back_the_edits_and_the_columns(lake, quick_s
     ],
 )
 def test_what_is_pending_covers_every_version_that_was_acted_on(tmp_path, history, pending):
-    space = Space(id="s", project="demo", kind="duckdb", name="dev", recorded_at=datetime.now(UTC))
+    space = SourceGroup(
+        id="s", project="demo", kind="duckdb", name="dev", recorded_at=datetime.now(UTC)
+    )
     labels = dict.fromkeys(("id", "connection", "table", "relation"), "t")
     source = planned = None
     with closing(Database.open(Address.parse("state.db", tmp_path))) as database:
@@ -80,13 +82,13 @@ def test_what_is_pending_covers_every_version_that_was_acted_on(tmp_path, histor
                 planned = source
             elif step == "begin":
                 planned = planned if "plan" in history else source
-                tracking.begin(database, space.id, [planned])
+                versions.begin(database, space.id, [planned])
             elif step == "finish":
-                tracking.incorporate(database, space.id, [planned])
+                versions.incorporate(database, space.id, [planned])
             else:
                 columns = tuple(tuple(f"{each}:int".split(":")[:2]) for each in step.split())
-                subject = Tracked(**labels, seen_at=datetime.now(UTC))
-                sightings = [tracking.Sighting(subject, Shape(columns=columns))]
-            source = tracking.record(database, space, sightings, ["t"]).tracked["t"]
-    assert tracking.drift_of(source).summary == pending
+                subject = TrackedSource(**labels, seen_at=datetime.now(UTC))
+                sightings = [versions.ObservedSchema(subject, TableSchema(columns=columns))]
+            source = versions.record(database, space, sightings, ["t"]).tracked["t"]
+    assert versions.drift_of(source).summary == pending
     assert (source.base is None) == (pending == "no change")

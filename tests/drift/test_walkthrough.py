@@ -150,10 +150,10 @@ def kill(project, warehouse):
     command = [ODS, "metadata", "propagate", "--yes", "--dbt", DBT]
     env = os.environ | {"HOOK": "select pg_advisory_xact_lock(7)"}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with warehouse.connect() as holder:
-        holder.execute("select pg_advisory_lock(7)")
+    with warehouse.connect() as lease_manager:
+        lease_manager.execute("select pg_advisory_lock(7)")
         with subprocess.Popen(command, cwd=project.root, env=env, **quiet) as process:
-            while process.poll() is None and not holder.execute(waiting).fetchall():
+            while process.poll() is None and not lease_manager.execute(waiting).fetchall():
                 time.sleep(0.1)
             process.kill()
     return "failed" if process.returncode == -signal.SIGKILL else "it ended by itself"

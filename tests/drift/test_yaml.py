@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from ods_engine import OdsError
-from ods_engine.drift.declarations import Declarations, wanted_edit
-from ods_engine.drift.knowledge import Known
-from ods_engine.drift.shapes import Shape, Tracked, Version
-from ods_engine.drift.yaml_editing import ColumnsEdit, edited
+from ods_engine.features.drift.source_history import KnownSource
+from ods_engine.features.drift.source_yaml import SourceYaml, wanted_edit
+from ods_engine.features.drift.yaml_editing import ColumnsEdit, edited
+from ods_engine.models.table_schemas import SchemaVersionRecord, TableSchema, TrackedSource
 
 CASES = yaml.safe_load(Path(__file__).with_name("yaml_edits.yml").read_text(encoding="utf-8"))
 SAVED = {
@@ -51,15 +51,17 @@ def test_an_edit_follows_the_lists_own_spelling_and_leaves_other_columns_out():
         {"ID": "NUMBER(38,0)", "SECRET": "TEXT", "NEW": "DATE", "Mixed": "DATE"},
     ]
     versions = [
-        Version(number=n, detected_at=now, shape=Shape(columns=tuple(columns.items())))
+        SchemaVersionRecord(
+            number=n, detected_at=now, shape=TableSchema(columns=tuple(columns.items()))
+        )
         for n, columns in enumerate(shapes, start=1)
     ]
     names = dict.fromkeys(("id", "connection", "table", "relation"), "t")
-    source = Tracked(
+    source = TrackedSource(
         **names, seen_at=now, base=versions[0], begun=versions[1:2], latest=versions[2]
     )
     declared = {"id": {"data_type": "number(9,0)"}, "brief": {}, "metadata$row": {}}
-    assert wanted_edit(Known(None, source), declared, "snowflake") == ColumnsEdit(
+    assert wanted_edit(KnownSource(None, source), declared, "snowflake") == ColumnsEdit(
         add=[
             {"name": "new", "data_type": "date"},
             {"name": "Mixed", "data_type": "date", "quote": True},
@@ -73,5 +75,5 @@ def test_a_file_that_was_edited_after_the_plan_is_left_alone(tmp_path):
     path = tmp_path / "sources.yml"
     path.write_text("newer")
     with pytest.raises(OdsError, match="edited after the plan"):
-        Declarations(files={path: (b"older", b"planned")}).write(SimpleNamespace(show=str))
+        SourceYaml(files={path: (b"older", b"planned")}).write(SimpleNamespace(show=str))
     assert [file.read_text() for file in tmp_path.iterdir()] == ["newer"]

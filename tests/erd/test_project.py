@@ -6,9 +6,9 @@ import pytest
 import yaml
 
 from ods_engine import Engine
-from ods_engine.erd.keys import known_keys
-from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.features.erd.keys import known_keys
 from ods_engine.project.manifest import load_project
+from ods_engine.utils.errors import ErrorCode, OdsError
 from tests.erd.conftest import PROJECT
 from tests.support.commands import run, run_dbt, run_ods
 from tests.support.environment import ODS, dbt_of_version

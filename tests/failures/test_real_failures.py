@@ -369,7 +369,7 @@ def test_a_command_that_failed_to_parse_is_the_one_to_retry(duck):
 
 
 def test_a_fault_in_an_explanation_costs_only_that_explanation(postgres, monkeypatch):
-    monkeypatch.setattr("ods_engine.failures.explaining.explain_run", lambda *_: 1 / 0)
+    monkeypatch.setattr("ods_engine.features.failures.explain.explain_run", lambda *_: 1 / 0)
     with pytest.raises(OdsError, match="was not found") as raised:
         Engine(postgres.root, dbt="no-such-dbt").run().result()
     assert type(raised.value) is OdsError

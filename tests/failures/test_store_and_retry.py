@@ -10,10 +10,10 @@ import pytest
 
 from ods_engine import Engine, OdsError, RunOptions, RunOrigin
 from ods_engine.dbt.invocation import Invocation
-from ods_engine.failures import requests
-from ods_engine.failures.requests import kept_request
 from ods_engine.results.events import RunFinished
 from ods_engine.results.run import Totals
+from ods_engine.runs import saved_request
+from ods_engine.runs.saved_request import kept_request
 from ods_engine.store.database import Database
 from ods_engine.store.runs import RunRow, Runs
 from tests.planning.bench import manifest
@@ -83,7 +83,7 @@ def test_what_was_typed_is_kept_but_no_value_that_may_be_secret(root, monkeypatc
 
 
 def test_each_option_of_a_run_is_either_kept_or_left_out_on_purpose():
-    placed = {*requests._FLAGS, *requests._NOT_KEPT, "nodes", "force"}
+    placed = {*saved_request._FLAGS, *saved_request._NOT_KEPT, "nodes", "force"}
     assert placed == {field.name for field in fields(RunOptions)}
 
 

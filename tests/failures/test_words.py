@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ods_engine.dbt.redaction import Redactor
-from ods_engine.failures.catalogue import catalogue
-from ods_engine.failures.findings import did_you_mean
+from ods_engine.features.failures.error_patterns import catalogue
+from ods_engine.features.failures.evidence import did_you_mean
+from ods_engine.redaction.redactor import Redactor
 from tests.support.projects import write_files
 
 MESSAGES = yaml.safe_load(Path(__file__).with_name("messages.yml").read_text())

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pkgutil import resolve_name
 from unittest.mock import patch
 
-from ods_engine.planning.observations import Function
+from ods_engine.models.observations import Function
+from ods_engine.models.records import ColumnLogic
 from ods_engine.planning.policies import uses_dbt_state
-from ods_engine.planning.records import Step
 from ods_engine.sql.reads import Reads
 
 
@@ -26,20 +26,24 @@ def _with_parts(consumed, **blanks):
     return replace(consumed, parts=parts)
 
 
-def _ignore_row_logic(derive, offers, flow, salt=None):
-    return derive(offers, flow.model_copy(update={"rows": Step("", (), flow.rows.repeats)}), salt)
+def _ignore_row_logic(derive, input_versions, flow, salt=None):
+    return derive(
+        input_versions,
+        flow.model_copy(update={"rows": ColumnLogic("", (), flow.rows.repeats)}),
+        salt,
+    )
 
 
-def _ignore_indirect_columns(consume, offers, names, flow):
+def _ignore_indirect_columns(consume, input_versions, names, flow):
     if flow is None:
-        return consume(offers, names, flow)
+        return consume(input_versions, names, flow)
     inputs = [each for step in flow.columns.values() for each in step.inputs]
     selected = {(place, column) for place, column, is_direct in inputs if is_direct}
     uses = {
         key: replace(use, columns=[c for c in use.columns if (place, c) in selected])
         for place, (key, use) in enumerate(flow.uses.items())
     }
-    return consume(offers, names, flow.model_copy(update={"uses": uses}))
+    return consume(input_versions, names, flow.model_copy(update={"uses": uses}))
 
 
 def _ignore_column_list(consume, offer, use):
@@ -99,16 +103,19 @@ def _keep_every_name(_, hidden_names, name):
 
 #: By name: the function under `ods_engine`, and what takes its place.
 FAULTS = {
-    "column-versions": ("planning.offers._consume", _ignore_column_versions),
-    "indirect-columns": ("planning.offers.Offers.consume", _ignore_indirect_columns),
-    "column-list": ("planning.offers._consume", _ignore_column_list),
-    "row-set": ("planning.offers._consume", _ignore_row_set),
-    "row-logic": ("planning.offers.Offers.derive", _ignore_row_logic),
-    "source-versions": ("planning.world._Walk._outside_version", _ignore_source_versions),
-    "relations": ("planning.world.World.relation_state", _trust_relations),
+    "column-versions": ("planning.input_versions._consume", _ignore_column_versions),
+    "indirect-columns": ("planning.input_versions.InputVersions.consume", _ignore_indirect_columns),
+    "column-list": ("planning.input_versions._consume", _ignore_column_list),
+    "row-set": ("planning.input_versions._consume", _ignore_row_set),
+    "row-logic": ("planning.input_versions.InputVersions.derive", _ignore_row_logic),
+    "source-versions": ("planning.warehouse_state._Walk._outside_version", _ignore_source_versions),
+    "relations": ("planning.warehouse_state.WarehouseState.relation_state", _trust_relations),
     "clone-inputs": ("planning.cloning._read_the_same", _clone_without_comparing),
-    "statements": ("planning.sent.SentReader.statements", _ignore_sent_statements),
-    "fixed-points": ("planning.recorder.Recorder._second_run", _assume_a_fixed_point),
+    "statements": (
+        "planning.sent_statements.SentStatementReader.statements",
+        _ignore_sent_statements,
+    ),
+    "fixed-points": ("planning.record_builder.RecordBuilder._second_run", _assume_a_fixed_point),
     "clock": ("sql.clock.stamp_columns", _take_any_time_for_a_stamp),
     "used-stamps": ("planning.stamp_readers.StampReaders.use_of", _ignore_readers_of_stamps),
     "tolerance": ("planning.planner.Planner._facts", _spread_the_tolerance),
@@ -118,7 +125,7 @@ FAULTS = {
         _assume_a_declaration,
     ),
     "postgres-objects": ("warehouses.postgres.Postgres.read_functions", _list_only_plain_functions),
-    "column-names": ("hidden_names.HiddenNames.name", _keep_every_name),
+    "column-names": ("redaction.column_names.HiddenNames.name", _keep_every_name),
 }
 #: Hashing what a build left makes up for these, so they are planted without early cutoff.
 HIDDEN_BY_HASHES = ("row-logic",)

@@ -8,9 +8,9 @@ from datetime import timedelta
 
 import pytest
 
-from ods_engine.planning.observations import Observation
-from ods_engine.planning.records import CheckResult
-from ods_engine.runs.sighting import FILE_NAME, Sighting
+from ods_engine.context.observation_cache import FILE_NAME, ObservationCache
+from ods_engine.models.observations import Observation
+from ods_engine.models.records import CheckResult
 from ods_engine.store import health_records
 from tests.health.conftest import MANIFEST
 
@@ -122,7 +122,7 @@ def test_a_relation_that_was_seen_to_be_gone_is_not_healthy(demo):
     demo.record("model.demo.stg", "built", identity="ours")
     assert demo.findings("built")["stg"].status == "pass"
     gone = Observation(kind="missing", seen_at=demo.now + timedelta(seconds=1))
-    sighting = Sighting(observations={"db.main.stg": gone})
+    sighting = ObservationCache(observations={"db.main.stg": gone})
     (demo.root / "target" / FILE_NAME).write_text(sighting.model_dump_json())
     assert demo.findings("built")["stg"].status == "unknown"
 

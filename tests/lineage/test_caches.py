@@ -187,9 +187,9 @@ def test_a_write_that_is_still_in_the_stores_log_counts(reused):
 @pytest.mark.parametrize(
     "name",
     [
-        "ods_engine.lineage.saved_columns.__version__",
-        "ods_engine.lineage.saved_columns.ANALYSIS_VERSION",
-        "ods_engine.lineage.saved_columns._sqlglot_version",
+        "ods_engine.lineage.columns_cache.__version__",
+        "ods_engine.lineage.columns_cache.ANALYSIS_VERSION",
+        "ods_engine.lineage.columns_cache._sqlglot_version",
         "ods_engine.lineage.cache.__version__",
         "ods_engine.lineage.cache.ANALYZER",
     ],

@@ -4,28 +4,28 @@ import re
 
 import pytest
 
-from ods_engine.guide.queries import write_query
-from ods_engine.guide.routes import is_doubtful, route, shortcuts
-from ods_engine.guide.tables import Key, Step, Table, connect
+from ods_engine.features.agent.join_paths import is_doubtful, route, shortcuts
+from ods_engine.features.agent.query_writer import write_query
+from ods_engine.features.agent.tables import JoinableTable, JoinKey, JoinStep, connect
 from ods_engine.lineage.graph import Dataset
 
 
 def linked(links, key_basis="tested"):
     """Each table is a letter with the key `id`. A link is `from.column>to:basis`."""
     tables = {
-        name: Table(
+        name: JoinableTable(
             Dataset(name, name, "model", (name,)),
             "table",
             None,
             name,
             {},
-            [Key(("id",), key_basis)],
+            [JoinKey(("id",), key_basis)],
         )
         for name in "abcd"
     }
     for link in links.split():
         ours, column, theirs, basis = re.split(r"[.>:]", link)
-        connect(Step(tables[ours], tables[theirs], ((column, "id"),), basis, (), True))
+        connect(JoinStep(tables[ours], tables[theirs], ((column, "id"),), basis, (), True))
     return tables
 
 
@@ -55,7 +55,7 @@ def test_the_most_trusted_way_wins(links, expected):
 def test_a_whole_key_by_name_is_guessed_before_a_detour_on_no_keys():
     tables = linked("a.x>c:joined b.y>c:joined")
     a, b, c, _ = tables.values()
-    b.keys, c.keys = [Key(("person", "source"), "tested")], []
+    b.keys, c.keys = [JoinKey(("person", "source"), "tested")], []
     assert is_doubtful([a, b], route([a, b], tables.values()))
     a.columns = dict.fromkeys(["person"])
     assert shortcuts([a, b]) == []

@@ -44,7 +44,7 @@ def validate():
         holders = [event["run"]["facets"], event["job"]["facets"]]
         for dataset in (*event["inputs"], *event["outputs"]):
             holders += [dataset.get(key, {}) for key in ("facets", "inputFacets", "outputFacets")]
-        for key, facet in (item for holder in holders for item in holder.items()):
+        for key, facet in (item for lease_manager in holders for item in lease_manager.items()):
             if key == "tags":  # The client's own, and three schemas share the key.
                 continue
             if key != "ods_run":

@@ -3,12 +3,12 @@
 import uuid
 from datetime import UTC, datetime, timedelta
 
-from ods_engine.openlineage.events import RunIdentity, Translator
-from ods_engine.openlineage.masking import Masker
-from ods_engine.openlineage.sightings import sight
-from ods_engine.planning.observations import Observation, Session
-from ods_engine.planning.world import World
+from ods_engine.features.openlineage.events import RunIdentity, Translator
+from ods_engine.features.openlineage.node_snapshots import sight
+from ods_engine.models.observations import Observation, WarehouseSession
+from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.manifest import project_from_manifest
+from ods_engine.redaction.sql_values import Masker
 from ods_engine.results.events import CheckFinished, NodeFinished, NodeStarted
 from ods_engine.results.plan import PlanEntry, Reason
 from ods_engine.results.run import CheckRun, NodeStats
@@ -34,8 +34,8 @@ class Script:
     def __init__(self, *nodes, target=POSTGRES, cli_vars=None, env=None, **identity):
         metadata = {"project_name": "p", "adapter_type": target["type"], "dbt_version": "1.11.0"}
         self.project = project_from_manifest({"metadata": metadata, "nodes": dict(nodes)})
-        session = Session(database="db", search_path=(("db", "main"),))
-        self.world = World(self.project, {}, checked=True, session=session)
+        session = WarehouseSession(database="db", search_path=(("db", "main"),))
+        self.warehouse_state = WarehouseState(self.project, {}, checked=True, session=session)
         self.now = datetime(2026, 3, 1, tzinfo=UTC)
         self.run_id = str(uuid.uuid4())
         run = RunIdentity(self.run_id, "build", self.now, **identity)
@@ -46,7 +46,9 @@ class Script:
     def table(self, key, *columns):
         """Has the warehouse describe a relation."""
         typed = tuple((column, "text") for column in columns)
-        self.world.observations[key] = Observation(kind="table", seen_at=self.now, columns=typed)
+        self.warehouse_state.observations[key] = Observation(
+            kind="table", seen_at=self.now, columns=typed
+        )
 
     def start(self, node_id, sql=None):
         event = self._event(NodeStarted, node=node_id, name=node_id)
@@ -86,7 +88,9 @@ class Script:
 
     def _sight(self, node_id, sql):
         tables = query_reads(sql, self.project.dialect).tables if sql else ()
-        return sight(self.world, self.project.nodes[node_id], tables, sql, decision(node_id))
+        return sight(
+            self.warehouse_state, self.project.nodes[node_id], tables, sql, decision(node_id)
+        )
 
     def _event(self, kind, **fields):
         return kind(run_id=self.run_id, scope="p/dev", at=self._tick(), **fields)

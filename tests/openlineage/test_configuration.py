@@ -11,10 +11,10 @@ import pytest
 import yaml
 
 from ods_engine import OdsError, ParentRun
-from ods_engine.openlineage.client import Client
-from ods_engine.openlineage.configuration import find_backend
-from ods_engine.openlineage.namespaces import acceptable, dataset_namespace
-from ods_engine.openlineage.parents import find_parent
+from ods_engine.features.openlineage.client import Client
+from ods_engine.features.openlineage.configuration import find_backend
+from ods_engine.features.openlineage.namespaces import acceptable, dataset_namespace
+from ods_engine.features.openlineage.parents import find_parent
 from tests.openlineage.script import plain_run
 from tests.support.commands import run
 from tests.support.projects import write_files

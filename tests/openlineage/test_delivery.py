@@ -13,12 +13,12 @@ import pytest
 import sqlalchemy as sa
 
 from ods_engine import Engine, NodeStarted, Notice, OdsError, RunOptions
-from ods_engine.openlineage import emitter as emitting
-from ods_engine.openlineage.client import Client
-from ods_engine.openlineage.configuration import find_backend
-from ods_engine.openlineage.events import Translator
-from ods_engine.openlineage.post import Post
-from ods_engine.openlineage.sightings import NodeSighting
+from ods_engine.features.openlineage import emitter as emitting
+from ods_engine.features.openlineage.client import Client
+from ods_engine.features.openlineage.configuration import find_backend
+from ods_engine.features.openlineage.events import Translator
+from ods_engine.features.openlineage.node_snapshots import NodeSnapshot
+from ods_engine.features.openlineage.outbox_writer import OutboxWriter
 from ods_engine.store.database import Database
 from ods_engine.store.tables import outbox
 from tests.openlineage.marquez import HANG, refusing, serving
@@ -43,11 +43,11 @@ class Site:
 
     def post(self, run_id):
         backend = find_backend(self.env, self.settings.working_dir)
-        return Post(self.settings, backend, Client(backend), run_id, has_store=True)
+        return OutboxWriter(self.settings, backend, Client(backend), run_id, has_store=True)
 
     def send(self, script, sql=None):
         post = self.post(script.run_id)
-        post.courier.sql = sql or {}
+        post.sender.sql = sql or {}
         post.store(script.events)
         return post.close(patiently)
 
@@ -102,7 +102,7 @@ def test_a_hanging_backend_loses_nothing_and_no_sql_or_key_is_stored(tmp_path, m
     site, script = Site(tmp_path, marquez.url), plain_run("a")
     marquez.answer = answering(HANG)
     post = site.post(script.run_id)
-    post.courier.sql[script.translator.node_run_id("model.p.a")] = "select 'hunter2'"
+    post.sender.sql[script.translator.node_run_id("model.p.a")] = "select 'hunter2'"
     post.store(script.events[:1])
     assert marquez.is_hanging.wait(LONG_ENOUGH)
     post.store(script.events[1:])
@@ -308,7 +308,7 @@ def test_analysis_that_outlasts_the_run_is_dropped_and_its_events_are_not(
         while emitter.sql_to_trace(translator, "model.p.a", "select 1"):
             time.sleep(0.01)
         event = NodeStarted(run_id="", scope="", at=now, node="model.p.a", name="a")
-        yield from translator.node_started(event, NodeSighting())
+        yield from translator.node_started(event, NodeSnapshot())
 
     emitter.submit(late)
     (warning,) = emitter.finish("failed", "it broke off")

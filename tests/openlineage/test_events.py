@@ -6,8 +6,8 @@ import uuid
 import pytest
 
 from ods_engine import ParentRun
-from ods_engine.openlineage.events import RunIdentity, Translator, standby_for
-from ods_engine.openlineage.masking import Masker
+from ods_engine.features.openlineage.events import RunIdentity, Translator, standby_for
+from ods_engine.redaction.sql_values import Masker
 from ods_engine.results.run import ErrorSummary
 from tests.openlineage.marquez import Marquez
 from tests.openlineage.script import Script, node, plain_run

@@ -3,18 +3,18 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from ods_engine.planning.assessment import record_key
+from ods_engine.models.observations import Observation, WarehouseSession
+from ods_engine.models.records import CheckResult
 from ods_engine.planning.fingerprints import CompileContext, Fingerprinter
 from ods_engine.planning.fixed_points import claim_for
 from ods_engine.planning.forecast import forecast
-from ods_engine.planning.observations import Observation, Session
-from ods_engine.planning.planner import Planner, Request
+from ods_engine.planning.node_plan import record_key
+from ods_engine.planning.planner import Planner, PlanOptions
 from ods_engine.planning.pruning import out_of_reach
-from ods_engine.planning.records import CheckResult
 from ods_engine.planning.renderings import Rendering
-from ods_engine.planning.world import World
+from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.manifest import project_from_manifest
-from ods_engine.project.settings import ProjectSettings
+from ods_engine.project.project_files import ProjectSettings
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 #: What the warehouse shows after a build, rather than config: column names, and a hash of rows.
@@ -93,21 +93,21 @@ class Bench:
         """Returns the forecast's and the gate's reasons, each by node name."""
         self.runs += 1
         project = project_from_manifest(manifest(self.nodes))
-        session = Session(
+        session = WarehouseSession(
             date=self.date,
             timezone="UTC",
             epoch=int(self.now.timestamp()),
             database="db",
             search_path=(("db", "main"), ("db", "other")),
         )
-        world = World(project, self.records, True, session, self.seen)
-        world.lists_grants = step.get("lists_grants", True)
-        request = Request(
+        warehouse_state = WarehouseState(project, self.records, True, session, self.seen)
+        warehouse_state.lists_grants = step.get("lists_grants", True)
+        request = PlanOptions(
             full_refresh=step.get("full_refresh", False),
             by_column=step.get("precision") != "model",
         )
         planner = Planner(
-            world,
+            warehouse_state,
             fingerprinter(project, start_time="logic" if step.get("time_is_logic") else "stamp"),
             request,
             self._probe,
@@ -131,15 +131,15 @@ class Bench:
             rendering = Rendering(
                 node.code, branch, node.code if node.has_branches else None, tuple(node.hooks)
             )
-            decided[node.name] = assessment = planner.assess(node, rendering)
-            if assessment.builds:
-                self._build(planner, assessment, node.name in step.get("killed", []))
-            elif refreshed := planner.recorder.refreshed(assessment):
+            decided[node.name] = node_plan = planner.assess(node, rendering)
+            if node_plan.builds:
+                self._build(planner, node_plan, node.name in step.get("killed", []))
+            elif refreshed := planner.recorder.refreshed(node_plan):
                 self.records[record_key(project, node)] = refreshed
         return predicted, decided
 
-    def _build(self, planner, assessment, is_killed):
-        node, run_id = assessment.node, f"run-{self.runs}"
+    def _build(self, planner, node_plan, is_killed):
+        node, run_id = node_plan.node, f"run-{self.runs}"
         seen = None
         if not node.is_test:
             spec = self.nodes[node.name]
@@ -150,10 +150,10 @@ class Bench:
                 )
             self.seen[node.key] = seen
         check = CheckResult(status="pass") if node.is_test else None
-        if claim := claim_for(planner, assessment):
-            assessment = replace(assessment, proof=claim.proof)
-        record = planner.recorder.built(assessment, run_id, seen, check=check)
-        pending = planner.recorder.pending(assessment, run_id)
+        if claim := claim_for(planner, node_plan):
+            node_plan = replace(node_plan, proof=claim.proof)
+        record = planner.recorder.built(node_plan, run_id, seen, check=check)
+        pending = planner.recorder.pending(node_plan, run_id)
         self.records[record_key(planner.project, node)] = pending if is_killed else record
 
     def _table(self, signal, names=None, contents=None):

@@ -19,14 +19,14 @@ MACROS = {
 }
 
 
-def basis(sql, macros=None, **context):
+def compile_inputs_hash(sql, macros=None, **context):
     nodes = {"inlined": {"materialized": "ephemeral", "sql": context.pop("inlined", "select 1")}}
     nodes["a"] = {"sql": sql, "parents": ["inlined"]}
     document = manifest(nodes, MACROS | (macros or {}))
     document["nodes"]["model.demo.a"] |= context.pop("raw", {})
     document["metadata"]["dbt_version"] = context.pop("dbt_version", "1.11.0")
     project = project_from_manifest(document)
-    return fingerprinter(project, **context).body_basis(project.nodes["model.demo.a"])
+    return fingerprinter(project, **context).body_inputs_hash(project.nodes["model.demo.a"])
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def basis(sql, macros=None, **context):
     ],
 )
 def test_the_basis_moves_with_what_the_compile_reads(sql, change, moves):
-    before, after = basis(sql), basis(sql, **change)
+    before, after = compile_inputs_hash(sql), compile_inputs_hash(sql, **change)
     assert before and after and (before != after) == moves
 
 
@@ -90,7 +90,7 @@ def test_the_basis_moves_with_what_the_compile_reads(sql, change, moves):
     ],
 )
 def test_code_that_reads_run_time_values_has_no_basis(sql):
-    assert basis(sql, variables={"stamp": "{{ run_started_at }}"}) is None
+    assert compile_inputs_hash(sql, variables={"stamp": "{{ run_started_at }}"}) is None
 
 
 @pytest.mark.parametrize(
@@ -116,12 +116,12 @@ def test_a_recorded_analysis_serves_only_the_code_that_it_was_made_from(edit, co
 def test_the_order_of_a_vars_keys_counts():
     sql = "{% for name in var('tiers') %}{{ name }}{% endfor %}"
     first, second = ({"tiers": dict.fromkeys(keys, 1)} for keys in ("ab", "ba"))
-    assert basis(sql, variables=first) != basis(sql, variables=second)
+    assert compile_inputs_hash(sql, variables=first) != compile_inputs_hash(sql, variables=second)
 
 
 def test_line_endings_count_only_where_jinja_does_not_translate_them():
-    assert basis("{{ 1 }}\r\n'a'") == basis("{{ 1 }}\n'a'")
-    assert basis("'a\r\nb'") != basis("'a\nb'")
+    assert compile_inputs_hash("{{ 1 }}\r\n'a'") == compile_inputs_hash("{{ 1 }}\n'a'")
+    assert compile_inputs_hash("'a\r\nb'") != compile_inputs_hash("'a\nb'")
 
 
 @pytest.mark.parametrize(

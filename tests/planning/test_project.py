@@ -5,8 +5,8 @@ import pytest
 from ods_engine import OdsError
 from ods_engine.project.graph import Node
 from ods_engine.project.manifest import load_project, project_from_manifest
+from ods_engine.project.project_files import load_settings, seed_digest
 from ods_engine.project.selection import likely_typos, select_offline
-from ods_engine.project.settings import load_settings, seed_digest
 from tests.planning.bench import manifest
 from tests.support.projects import write_files
 

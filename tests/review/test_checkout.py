@@ -5,7 +5,7 @@ import os
 import pytest
 
 from ods_engine import OdsError
-from ods_engine.review.checkout import check_out
+from ods_engine.features.ci.checkout import check_out
 from tests.review.cases import commit, contents, git
 from tests.support.projects import write_files
 

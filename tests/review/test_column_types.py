@@ -1,6 +1,6 @@
 import pytest
 
-from ods_engine.review.column_types import type_change
+from ods_engine.features.ci.column_types import type_change
 
 CHANGES = """
 postgres   | varchar(3)         | character varying(3)     | same

@@ -3,7 +3,7 @@
 import pytest
 import sqlglot
 
-from ods_engine.review.data_diff import TablePair
+from ods_engine.features.ci.data_diff import TablePair
 from tests.support.warehouses import DuckDB
 
 ODD = 'a "b"; --'

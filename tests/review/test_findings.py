@@ -13,8 +13,8 @@ from types import SimpleNamespace
 import pytest
 
 from ods_engine import Engine
+from ods_engine.features.ci.rules import Rule
 from ods_engine.results.review import ReviewReport
-from ods_engine.review.rules import Rule
 from tests.review.cases import CASES, commit, contents, files_of, git
 from tests.support.commands import run_dbt, run_ods
 from tests.support.environment import REPO_ROOT

@@ -10,10 +10,10 @@ import pytest
 
 from ods_cli.state.views.export import export_view
 from ods_engine import Engine, ExportReport, OdsError, RunOptions
-from ods_engine.export.folder import LOCK, write_folder
-from ods_engine.export.pointers import Builds, Found, verified
-from ods_engine.export.upstream import load_upstream
-from ods_engine.planning.records import Component, Fingerprint, NodeRecord, Place
+from ods_engine.features.state.export.folder import LOCK, write_folder
+from ods_engine.features.state.export.pointers import Builds, Found, verified
+from ods_engine.features.state.export.upstream import load_upstream
+from ods_engine.models.records import BuildLocation, Component, Fingerprint, NodeRecord
 from ods_engine.project.manifest import load_project
 from tests.support.commands import run_dbt, run_ods
 from tests.support.projects import write_files, write_project
@@ -131,7 +131,7 @@ def test_a_build_of_another_or_an_unknown_target_is_not_vouched_for(story):
     project = load_project(story.root / "target/manifest.json")
     node = project.nodes["model.demo.parent"]
     code = Fingerprint(algorithm=1, components={"sql": Component(rendered="a")})
-    place = dict.fromkeys(Place.__slots__, "dev")
+    place = dict.fromkeys(BuildLocation.__slots__, "dev")
     facts = {"node": node.id, "kind": "model", "status": "built", "run_id": "1", "at": 0}
     record = NodeRecord(**facts, fingerprint=code, place=place)
     builds = Builds(project, {node.key: record}, None, lambda *_: code)

@@ -7,7 +7,7 @@ import pytest
 
 from ods_engine import Engine, NodeFinished, RunOptions
 from ods_engine.dbt.profiles import allows_clones
-from ods_engine.runs.copies import Copies
+from ods_engine.runs.cloner import Cloner
 from tests.support.commands import run_dbt
 from tests.support.projects import PROJECT_NAME, write_files, write_project
 from tests.support.warehouses import DuckDB
@@ -193,14 +193,14 @@ def test_a_copy_of_a_table_that_changed_meanwhile_fails_and_is_then_built(
     warehouse = postgres_database()
     two_targets(tmp_path, warehouse, {"models/one.sql": "select 1 as n"})
     Engine(tmp_path, target="prod").run().result()
-    source = Copies.source
+    source = Cloner.source
 
-    def change_it_before_the_copy(copies, assessment):
+    def change_it_before_the_copy(copies, node_plan):
         warehouse.execute("update prod.one set n = 2")
-        return source(copies, assessment)
+        return source(copies, node_plan)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Copies, "source", change_it_before_the_copy)
+        patch.setattr(Cloner, "source", change_it_before_the_copy)
         (node,) = Engine(tmp_path, target="dev").run().result().run_stats.nodes
     assert "another target changed during the copy; run again" in node.stats.error.message
     assert actions(Engine(tmp_path, target="dev").run().result()) == {"one": "build"}

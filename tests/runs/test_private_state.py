@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from ods_engine import Engine, NodeFinished, RunOptions
-from ods_engine.hidden_names import HiddenNames
+from ods_engine.redaction.column_names import HiddenNames
 from ods_engine.store import tables
 from ods_engine.store.database import Address, Database
 from tests.support.projects import write_files, write_project

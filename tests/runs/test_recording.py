@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from ods_engine import Engine, OdsError, ParentRun, RunOrigin
-from ods_engine.planning.records import NodeRecord
+from ods_engine.models.records import NodeRecord
 from ods_engine.sql.names import relation_key
 from ods_engine.store.database import Address, Database
-from ods_engine.store.leases import Holder
+from ods_engine.store.leases import LeaseManager
 from ods_engine.store.records import Records
 from tests.openlineage.marquez import serving
 from tests.support.commands import run_dbt
@@ -138,7 +138,7 @@ def test_a_live_run_is_in_the_way_only_of_the_nodes_that_it_is_building(built, r
     )
     with (
         closing(Database.open(Address.parse("state.db", tmp_path))) as database,
-        closing(Holder(database, "live")),
+        closing(LeaseManager(database, "live")),
     ):
         with database.writing() as connection:
             Records(database, "").put(connection, "demo/default", relation_key(A), pending)

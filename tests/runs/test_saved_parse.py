@@ -7,7 +7,7 @@ import pytest
 
 from ods_engine import Engine, Notice, RunOptions
 from ods_engine.dbt.worker.files import Files
-from ods_engine.project.parses import FILE_NAME
+from ods_engine.project.parse_cache import FILE_NAME
 from ods_engine.runs.context import RunContext
 from ods_engine.warehouses import probes
 from tests.support.commands import run_dbt

@@ -10,9 +10,9 @@ import pytest
 from ods_cli.frame.plain import render_plain
 from ods_cli.state.views.history import history_view, run_history_view
 from ods_engine import Engine, NodeStarted, OdsError, RunOrigin
-from ods_engine.planning.records import NodeRecord
+from ods_engine.models.records import NodeRecord
 from ods_engine.store.database import Address, Database
-from ods_engine.store.leases import Holder
+from ods_engine.store.leases import LeaseManager
 from ods_engine.store.records import Records
 from ods_engine.store.runs import RunRow, Runs
 from tests.support.projects import write_project
@@ -93,8 +93,8 @@ def test_a_run_is_closed_only_once_its_dbt_is_gone_and_its_node_stays_unsettled(
     with store.database.writing() as connection:
         Records(store.database, "here").put(connection, SCOPE, "a", pending)
     with (
-        closing(Holder(store.database, "dead")) as holder,
-        closing(Holder(store.database, "next")) as rival,
+        closing(LeaseManager(store.database, "dead")) as holder,
+        closing(LeaseManager(store.database, "next")) as rival,
     ):
         holder.acquire("a", "space", writes=["a"], reads=[])
         with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as dbt:
@@ -113,7 +113,7 @@ def test_a_run_is_closed_only_once_its_dbt_is_gone_and_its_node_stays_unsettled(
 
 def test_a_run_on_another_host_is_closed_only_once_its_lease_has_lapsed(store):
     store.begin("far")
-    with closing(Holder(store.database, "far")):
+    with closing(LeaseManager(store.database, "far")):
         store.execute("update ods_holders set host = 'elsewhere'")
         assert store.engine.close_dead_runs(NIGHTLY) == []
         store.execute("update ods_holders set expires_at = 0")

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from ods_engine.planning.records import NodeRecord
+from ods_engine.models.records import NodeRecord
 from ods_engine.results.events import RunFinished
-from ods_engine.store import tables, upkeep
+from ods_engine.store import maintenance, tables
 from ods_engine.store.database import Address, Database
 from ods_engine.store.records import Records
 from ods_engine.store.retention import IDLE_JOURNALS_KEPT, JOURNALS_KEPT, Retention
@@ -75,7 +75,7 @@ def test_the_store_stops_growing_and_kept_snapshots_stay_whole(database):
     }
     assert runs.records_at(runs.snapshots("demo/prod")[0]).keys() == {"a"}
     assert Records(database, SCOPE).load(["a", "b"]) == {"a", "b"}
-    assert upkeep.doctor(database.address).problems == []
+    assert maintenance.doctor(database.address).problems == []
 
 
 def test_a_summary_outlives_its_snapshot_for_the_days_that_are_set(database):

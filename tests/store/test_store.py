@@ -13,10 +13,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from ods_engine import Engine, OdsError
-from ods_engine.planning.records import NodeRecord
+from ods_engine.models.records import NodeRecord
 from ods_engine.store import tables
 from ods_engine.store.database import Address, Database
-from ods_engine.store.leases import Holder
+from ods_engine.store.leases import LeaseManager
 from ods_engine.store.records import Records
 from ods_engine.store.runs import RunRow, Runs
 from tests.support.projects import write_project
@@ -106,7 +106,10 @@ def test_a_cache_of_records_sees_what_another_run_wrote(database):
 
 
 def test_readers_share_a_relation_and_a_writer_has_it_alone(database):
-    with closing(Holder(database, "one")) as one, closing(Holder(database, "two")) as two:
+    with (
+        closing(LeaseManager(database, "one")) as one,
+        closing(LeaseManager(database, "two")) as two,
+    ):
         assert one.acquire("a", "w", writes=["a"], reads=["raw"]) is None
         assert two.acquire("b", "w", writes=["b"], reads=["raw"]) is None
         assert two.acquire("a", "other", writes=["a"], reads=[]) is None
@@ -118,7 +121,10 @@ def test_readers_share_a_relation_and_a_writer_has_it_alone(database):
 
 
 def test_a_silent_run_on_another_host_is_fenced_off_once_its_lease_expires(database):
-    with closing(Holder(database, "silent")) as silent, closing(Holder(database, "new")) as new:
+    with (
+        closing(LeaseManager(database, "silent")) as silent,
+        closing(LeaseManager(database, "new")) as new,
+    ):
         silent.acquire("a", "w", ["a"], [])
         execute(database, "update ods_holders set host = 'far' where run_id = 'silent'")
         assert new.acquire("a", "w", ["a"], []) == "silent"
@@ -129,7 +135,10 @@ def test_a_silent_run_on_another_host_is_fenced_off_once_its_lease_expires(datab
 
 
 def test_a_dead_run_on_this_host_holds_on_until_its_dbt_has_gone(database):
-    with closing(Holder(database, "dead")) as dead, closing(Holder(database, "new")) as new:
+    with (
+        closing(LeaseManager(database, "dead")) as dead,
+        closing(LeaseManager(database, "new")) as new,
+    ):
         dead.acquire("a", "w", ["a"], [])
         with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as dbt:
             dead._processes = [None]
@@ -160,7 +169,7 @@ def test_a_newer_or_damaged_store_is_refused_and_can_be_set_aside(
 
 
 def test_reset_refuses_while_a_run_is_alive(database, engine):
-    with closing(Holder(database, "one")), pytest.raises(OdsError, match="ODS-E0402"):
+    with closing(LeaseManager(database, "one")), pytest.raises(OdsError, match="ODS-E0402"):
         engine.reset()
 
 

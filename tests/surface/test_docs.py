@@ -5,8 +5,8 @@ import re
 import pytest
 
 import ods_engine
-from ods_engine.errors import ErrorCode
-from ods_engine.review.rules import Rule
+from ods_engine.features.ci.rules import Rule
+from ods_engine.utils.errors import ErrorCode
 from tests.support.environment import REPO_ROOT
 from tests.surface import describing
 

@@ -9,7 +9,7 @@ from itertools import permutations
 import pytest
 
 from ods_engine import Engine, ErrorCode, OdsError
-from ods_engine.store import upkeep
+from ods_engine.store import maintenance
 from ods_engine.store.database import Address
 from tests.support.commands import run
 from tests.support.environment import ODS
@@ -361,11 +361,11 @@ def test_a_shared_store_holds_the_same(shop, rows, tmp_path, postgres_database):
 
 def test_the_doctor_reads_usage_and_sources(usage, rows, tmp_path, store):
     usage.import_files(saved(tmp_path, rows))
-    assert not upkeep.doctor(Address("state.db", store)).problems
+    assert not maintenance.doctor(Address("state.db", store)).problems
     with closing(sqlite3.connect(store)) as database, database:
         database.execute("update ods_usage_coverage set doc = '{'")
         database.execute("insert into ods_sources values ('a', 'b', '{')")
-    messages = [each.message for each in upkeep.doctor(Address("state.db", store)).problems]
+    messages = [each.message for each in maintenance.doctor(Address("state.db", store)).problems]
     assert [text.split()[5] for text in messages] == ["ods_sources", "ods_usage_coverage"]
 
 

@@ -6,11 +6,11 @@ import pytest
 import sqlglot
 
 from ods_engine import ErrorCode, OdsError
+from ods_engine.features.usage import history
+from ods_engine.features.usage.importer import opened_intake
+from ods_engine.features.usage.postgres import sync_postgres
+from ods_engine.features.usage.relations import Relations
 from ods_engine.project.manifest import load_project
-from ods_engine.usage import history
-from ods_engine.usage.intake import opened_intake
-from ods_engine.usage.postgres import sync_postgres
-from ods_engine.usage.relations import Relations
 from tests.usage.exports import ago, readers, unused
 
 

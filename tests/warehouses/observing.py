@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import jinja2.sandbox
 
 from ods_engine.planning.declarations import Declarations
-from ods_engine.planning.world import World
+from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.manifest import project_from_manifest
 from ods_engine.sql.names import parse_table_name
 from ods_engine.warehouses.observer import Observer
-from ods_engine.warehouses.probes import Failure
+from ods_engine.warehouses.probes import ProbeFailure
 from tests.planning.bench import manifest
 
 JINJA = jinja2.sandbox.SandboxedEnvironment(extensions=["jinja2.ext.do"])
@@ -39,7 +39,7 @@ class SqlConnection:
         try:
             return json.loads(template.render(self.context))
         except Exception as error:
-            return Failure(str(error))
+            return ProbeFailure(str(error))
 
     def _execute(self, sql, fetch=False):
         self.statements.append(sql)
@@ -59,30 +59,32 @@ class Watch:
             raw["relation_name"] = name
         project = project_from_manifest(document)
         self.models = [project.nodes[node_id] for node_id in document["nodes"]]
-        self.world = World(project, {}, checked=True, declared=Declarations(["*"], ["*"]))
+        self.warehouse_state = WarehouseState(
+            project, {}, checked=True, declared=Declarations(["*"], ["*"])
+        )
         self.connection = SqlConnection(run)
         self.warnings = []
         self.observer = Observer(
-            self.world, self.connection, b"key", budget, self.warnings.append, **options
+            self.warehouse_state, self.connection, b"key", budget, self.warnings.append, **options
         )
 
     def name(self, text):
-        return parse_table_name(text, self.world.project.dialect)
+        return parse_table_name(text, self.warehouse_state.project.dialect)
 
     def open(self, *names):
         self.observer.open({self.name(text) for text in names}, [])
         return self
 
     def seen(self, text):
-        return self.world.observe(self.name(text))
+        return self.warehouse_state.observe(self.name(text))
 
     def version(self, text):
         """What a reader of the relation would record, or None if that is unknown."""
-        return self.world.contents_version(self.name(text)).data
+        return self.warehouse_state.contents_version(self.name(text)).data
 
     def built(self):
         self.observer.after_build(self.models)
-        return [self.world.observations[node.key] for node in self.models]
+        return [self.warehouse_state.observations[node.key] for node in self.models]
 
 
 class Database:

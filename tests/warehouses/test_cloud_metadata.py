@@ -46,7 +46,7 @@ def watching(adapter, case=None, **options):
 def versions(adapter, case=None):
     names = CASES[adapter]["relations"]
     watch = watching(adapter, case).open(*names)
-    return {name: watch.world.contents_version(watch.name(name)) for name in names}
+    return {name: watch.warehouse_state.contents_version(watch.name(name)) for name in names}
 
 
 def scans(watch):
@@ -76,7 +76,7 @@ def test_a_change_moves_just_the_versions_that_rest_on_it(adapter, change):
 def test_the_session_functions_and_columns_are_read(adapter):
     case = CASES[adapter]
     watch = watching(adapter).open(case["table"])
-    session = watch.world.session
+    session = watch.warehouse_state.session
     assert session.model_dump(mode="json", include=set(case["session"])) == case["session"]
     functions = session.functions and {
         name: "unknown" if each.reads.unknown else list(map(list, each.reads.tables))
@@ -91,7 +91,10 @@ def test_the_session_functions_and_columns_are_read(adapter):
 def test_the_role_and_what_changes_results_are_settings(adapter):
     text = json.dumps(CASES[adapter], default=str)
     texts = [text, *(text.replace(old, new) for old, new in CASES[adapter]["settings"])]
-    found = {watching(adapter, json.loads(each)).open().world.session.settings for each in texts}
+    found = {
+        watching(adapter, json.loads(each)).open().warehouse_state.session.settings
+        for each in texts
+    }
     assert len(found - {None}) == len(texts)
 
 

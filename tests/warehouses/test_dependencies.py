@@ -6,7 +6,7 @@ import duckdb
 import pytest
 import yaml
 
-from ods_engine.planning.world import FUNCTION, TIME
+from ods_engine.planning.warehouse_state import FUNCTION, TIME
 from ods_engine.sql.reads import query_reads
 from tests.warehouses.observing import Database, Watch
 
@@ -16,11 +16,14 @@ CASES = yaml.safe_load(Path(__file__).with_name("dependencies.yml").read_text())
 def inputs(database, sql):
     """The version of each input of the query."""
     watch = Watch(database.kind, database.run).open()
-    world, reads = watch.world, query_reads(sql, database.kind)
-    world.versions([], reads, strict_clock=True)
-    watch.observer.probe(world.wanted)
+    warehouse_state, reads = watch.warehouse_state, query_reads(sql, database.kind)
+    warehouse_state.versions([], reads, strict_clock=True)
+    watch.observer.probe(warehouse_state.wanted)
     assert watch.warnings == []
-    return {key: each.data for key, each in world.versions([], reads, strict_clock=True).items()}
+    return {
+        key: each.data
+        for key, each in warehouse_state.versions([], reads, strict_clock=True).items()
+    }
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -53,7 +56,9 @@ def test_no_literal_or_column_name_is_kept(postgres_database):
         create function keyed() returns text language plpgsql immutable
         as $$ begin return 'hunter2('; end $$""")
     with database.connect() as connection:
-        session = Watch("postgres", Database("postgres", connection).run).open().world.session
+        session = (
+            Watch("postgres", Database("postgres", connection).run).open().warehouse_state.session
+        )
     reads = query_reads("select t.hunter2, to_tsvector('hunter2', $$hunter2$$) from t", "postgres")
     assert (reads.unknown, session.functions["keyed"].reads.unknown) == (None, None)
     assert "hunter2" not in reads.model_dump_json() + session.model_dump_json()

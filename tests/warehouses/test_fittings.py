@@ -3,7 +3,7 @@
 import duckdb
 import pytest
 
-from ods_engine.planning.fittings import changed_kinds
+from ods_engine.planning.relation_properties import changed_kinds
 from ods_engine.project.manifest import project_from_manifest
 from tests.planning.bench import manifest
 from tests.warehouses.observing import Watch
@@ -43,4 +43,4 @@ def test_a_table_that_dbt_keeps_has_only_its_declared_kinds_followed(config, kin
         watch.models[0].raw["config"].update(config)
         vars(watch.models[0]).pop("materialized", None)
         [seen] = watch.built()
-    assert [each.partition(":")[0] for each in seen.fittings] == kinds
+    assert [each.partition(":")[0] for each in seen.relation_properties] == kinds

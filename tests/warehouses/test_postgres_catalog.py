@@ -32,7 +32,11 @@ def test_the_session_has_the_clock(database):
     with duckdb.connect() as connection:
         for each in (database, Database("duckdb", connection)):
             start = int(time.time())
-            assert start <= Watch(each.kind, each.run).open().world.session.epoch <= time.time()
+            assert (
+                start
+                <= Watch(each.kind, each.run).open().warehouse_state.session.epoch
+                <= time.time()
+            )
 
 
 def test_tables_with_triggers_rules_or_cascades_are_listed(database):
@@ -45,7 +49,7 @@ def test_tables_with_triggers_rules_or_cascades_are_listed(database):
         alter table paused disable trigger a;
         create table parent (n int primary key);
         create table child (n int references parent on delete cascade, m int references paused)""")
-    session = Watch("postgres", database.run).open().world.session
+    session = Watch("postgres", database.run).open().warehouse_state.session
     assert set(session.triggered_tables) == {"t", "part", "ruled", "parent"}
 
 
@@ -84,8 +88,8 @@ def test_rows_written_after_the_creation_are_told_apart(database, later, answer)
 
 def test_default_privileges_count_as_a_grant_where_they_apply(database):
     database.run("create table one.t (n int)")
-    first = set(entry(database).fittings)
+    first = set(entry(database).relation_properties)
     database.run("alter default privileges in schema two grant select on tables to public")
-    assert set(entry(database).fittings) == first
+    assert set(entry(database).relation_properties) == first
     database.run("alter default privileges in schema one grant select on tables to public")
-    assert [kind for kind, _ in first - set(entry(database).fittings)] == ["grant"]
+    assert [kind for kind, _ in first - set(entry(database).relation_properties)] == ["grant"]

@@ -54,7 +54,7 @@ def test_the_catalog_gives_identity_and_columns_but_no_version(database):
     assert seen["raw.orders"].columns[:2] == (("n", "integer"), ("note", "character varying(9)"))
     assert seen["raw.late"].columns == (("n", "integer"),)
     assert seen["raw.late"].reads.tables == (("raw", "orders"),)
-    assert watch.world.session.functions["f_double"].reads.unknown is None
+    assert watch.warehouse_state.session.functions["f_double"].reads.unknown is None
     assert not any("count(*)" in sql for sql in watch.connection.statements)
 
     database.execute("drop table raw.orders cascade; create table raw.orders (n int)")

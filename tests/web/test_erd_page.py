@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ods_engine.dashboard import erd_page
+from ods_engine.features.dashboard import erd_page
 from ods_web.erd_drawing import draw
 from tests.web.history import MARKUP, MARKUP_COLUMN
 from tests.web.serving import client_of

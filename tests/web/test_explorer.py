@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import pytest
 
-from ods_engine.dashboard import layout
-from ods_engine.dashboard.layout import arrange
+from ods_engine.features.dashboard import graph_layout
+from ods_engine.features.dashboard.graph_layout import arrange
 from ods_web.guard import Access
 from tests.web.graphs import altered
 from tests.web.history import MARKUP_COLUMN, SECRET
@@ -56,15 +56,15 @@ def test_loops_and_lone_nodes_are_placed(caplog):
     "program", ["import os; os._exit(134)", "input()\nwhile True: pass", "print"]
 )
 def test_a_layout_process_that_dies_or_hangs_leaves_a_plain_layout(monkeypatch, caplog, program):
-    monkeypatch.setattr(layout, "_PROGRAM", program)
-    monkeypatch.setattr(layout, "PATIENCE_SECS", 0.2)
+    monkeypatch.setattr(graph_layout, "_PROGRAM", program)
+    monkeypatch.setattr(graph_layout, "PATIENCE_SECS", 0.2)
     nodes, edges = tangle(3)
     assert_arranged(arrange(nodes, edges), nodes, edges)
     assert "plain layout" in caplog.text
 
 
 def test_a_long_chain_past_the_size_limit_is_laid_out_plainly(monkeypatch, caplog):
-    monkeypatch.setattr(layout, "_EFFORTS", layout._EFFORTS[:1])
+    monkeypatch.setattr(graph_layout, "_EFFORTS", graph_layout._EFFORTS[:1])
     nodes = [f"{number:04}" for number in range(2000)]
     assert arrange(nodes, pairwise(nodes))[nodes[-1]] == (0, 1999, 0)
     assert caplog.messages == []
@@ -74,7 +74,9 @@ def test_the_graph_is_the_commands_with_a_place_for_each_node(client, history):
     answer = client.get("/api/graph")
     graph, document = answer.json(), history.engine().lineage().document().model_dump(mode="json")
     assert {key: graph[key] for key in document} == document
-    spots = {key: layout.Spot(*each["spot"]) for key, each in graph["details"].items()}
+    spots = {
+        key: graph_layout.NodePosition(*each["spot"]) for key, each in graph["details"].items()
+    }
     edges = [(edge["from"], edge["to"]) for edge in graph["node_edges"]]
     assert_arranged(spots, [n["id"] for n in graph["nodes"]], [(a, b) for a, b in edges if a != b])
     assert graph["details"]["source.shop.webshop.orders"]["selector"] == "source:webshop.orders"

@@ -13,14 +13,14 @@ import pytest
 from playwright.sync_api import expect
 
 from ods_engine import Engine, RunOptions
-from ods_engine.dashboard import journal, live, runs
+from ods_engine.features.dashboard import journal, live, runs
 from ods_engine.results.base import RunOrigin
 from ods_engine.results.events import NodeStarted, RunStarted
 from ods_engine.store import tables
 from ods_engine.store.database import Address, Database
 from ods_engine.store.run_queries import RunQueries
 from ods_engine.store.runs import RunRow, Runs
-from ods_web import sharing
+from ods_web import shared_refreshes
 from ods_web.routes.live import MAX_STREAMS
 from tests.support.commands import run_dbt
 from tests.support.projects import write_files, write_project
@@ -229,8 +229,8 @@ def test_another_environments_clones_are_a_link_away(site, watched):
 
 
 def test_refreshing_pages_share_one_copy(client, monkeypatch):
-    monkeypatch.setattr(sharing, "_LEAST_SECS", PATIENCE_SECS)
-    monkeypatch.setattr(sharing, "_MOST_SECS", PATIENCE_SECS)
+    monkeypatch.setattr(shared_refreshes, "_LEAST_SECS", PATIENCE_SECS)
+    monkeypatch.setattr(shared_refreshes, "_MOST_SECS", PATIENCE_SECS)
     refresh = {"X-ODS-Refresh": "1"}
     first = client.get("/state/runs", headers=refresh).text
     monkeypatch.setattr(runs, "PAGE_SIZE", 1)

@@ -13,7 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from ods_engine.dashboard.layout import arrange
+from ods_engine.features.dashboard.graph_layout import arrange
 from ods_engine.results.dashboard.explorer import ExplorerGraph
 from ods_web.offline import offline_page
 from tests.cli.conftest import ods  # noqa: F401

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from markupsafe import escape
 
-from ods_engine.dashboard import plans
+from ods_engine.features.dashboard import plans
 from tests.web.history import SECRET
 from tests.web.serving import client_of
 

@@ -10,11 +10,11 @@ import pytest
 import sqlalchemy as sa
 
 from ods_engine import NodeStarted
-from ods_engine.dashboard import service
-from ods_engine.dashboard import view as views
+from ods_engine.features.dashboard import service
+from ods_engine.features.dashboard import view as views
 from ods_engine.store import tables
 from ods_engine.store.database import Address, Database
-from ods_engine.store.leases import Holder
+from ods_engine.store.leases import LeaseManager
 from ods_engine.store.runs import Runs
 from ods_web.guard import Access
 from tests.web.serving import client_of
@@ -143,7 +143,7 @@ def test_another_environments_run_neither_causes_nor_delays_a_reload(project, mo
         (last,) = runs.find(project.runs["fixed"])
         with database.writing() as connection:
             runs.begin(connection, last.model_copy(update={"run_id": "far", "scope": "shop/qa"}))
-        with closing(Holder(database, "far")):
+        with closing(LeaseManager(database, "far")):
             assert look_twice(dashboard) is first
             project.edit("target/manifest.json", "One row per order.", "Each order once.")
             for position in range(2):

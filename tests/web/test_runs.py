@@ -5,7 +5,7 @@ from itertools import combinations
 import pytest
 from markupsafe import escape
 
-from ods_engine.dashboard.disclosure import shown_failure
+from ods_engine.features.dashboard.redacted_text import shown_failure
 from ods_engine.results.failures import Suggestion
 from ods_web.guard import Access
 from ods_web.timeline import ticks

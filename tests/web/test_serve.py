@@ -14,7 +14,7 @@ import pytest
 
 from ods_cli.main import main
 from ods_engine.store.database import Address, Database
-from ods_engine.store.leases import Holder
+from ods_engine.store.leases import LeaseManager
 from ods_engine.store.runs import Runs
 from ods_web import server
 from tests.support.environment import ODS
@@ -49,7 +49,7 @@ def run_going_on(project):
         with database.writing() as connection:
             unfinished = {"run_id": "going-on", "finished_at": None, "outcome": None}
             runs.begin(connection, last.model_copy(update=unfinished))
-        with closing(Holder(database, "going-on")):
+        with closing(LeaseManager(database, "going-on")):
             yield "going-on"
 
 

@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
+from ods_engine.models.usage import DAY, Coverage, Tally, UsageWatch
 from ods_engine.store.database import Database
 from ods_engine.store.usage import DayOfReads, ReadKey, UsageStore
-from ods_engine.usage.model import DAY, Coverage, Tally, Watch
 from tests.web.graphs import altered
 from tests.web.history import MARKUP, MARKUP_COLUMN, SECRET
 from tests.web.serving import client_of
@@ -110,7 +110,7 @@ def test_recent_readers_of_the_column_are_named(history, tmp_path):
                 for reader, read in reads.items()
             }
         )
-        watch = Watch(nodes=(orders,), days=(today,))
+        watch = UsageWatch(nodes=(orders,), days=(today,))
         store.put_coverage("postgres", Coverage(first_at=now, last_at=now, watches=(watch,)))
     query = "column=orders.net_amount&change=drop"
     with client_of(engine.dashboard()) as client:

@@ -7,8 +7,8 @@ import re
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from ods_engine.digests import digest
-from ods_engine.review.rules import Rule
+from ods_engine.features.ci.rules import Rule
+from ods_engine.utils.digests import digest
 from ods_engine.version import __version__
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from ods_cli.frame.blocks import printable
 from ods_cli.frame.logs import LEVELS, configure_logging
 from ods_cli.frame.streams import write_stderr
 from ods_engine.config import Config, Flag, load_config
-from ods_engine.errors import ErrorCode, OdsError
+from ods_engine.utils.errors import ErrorCode, OdsError
 
 if TYPE_CHECKING:
     from ods_engine import Engine

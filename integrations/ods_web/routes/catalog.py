@@ -5,10 +5,10 @@ from typing import Annotated, Literal, get_args
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from ods_engine.dashboard.catalog import catalog_page
-from ods_engine.dashboard.freshness import freshness_page
-from ods_engine.dashboard.node_page import node_page
-from ods_engine.dashboard.source_drift import drift_page
+from ods_engine.features.dashboard.catalog import catalog_page
+from ods_engine.features.dashboard.freshness import freshness_page
+from ods_engine.features.dashboard.node_page import node_page
+from ods_engine.features.dashboard.source_drift import drift_page
 from ods_engine.results.dashboard.catalog import CatalogPage, CatalogQuery, CatalogSort, NodePage
 from ods_engine.results.dashboard.inputs import DriftPage, FreshnessPage
 from ods_web.frame import CurrentView, render, url

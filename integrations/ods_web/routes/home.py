@@ -3,11 +3,11 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from ods_engine.dashboard.home import home_page
+from ods_engine.features.dashboard.home import home_page
 from ods_engine.results.dashboard.home import HomePage
 from ods_web.charts import time_axis
 from ods_web.frame import CurrentView, render
-from ods_web.sharing import SharedRefreshes
+from ods_web.shared_refreshes import SharedRefreshes
 
 router = APIRouter(route_class=SharedRefreshes)
 

@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
-from ods_engine.dashboard import simulator
-from ods_engine.dashboard.explorer import explorer_graph, graph_json, requested
-from ods_engine.dashboard.live import open_journal
-from ods_engine.dashboard.overlay import overlay
+from ods_engine.features.dashboard import simulator
+from ods_engine.features.dashboard.explorer import explorer_graph, graph_json, requested
+from ods_engine.features.dashboard.live import open_journal
+from ods_engine.features.dashboard.plan_overlay import overlay
 from ods_engine.lineage.search import look_up, search
 from ods_engine.results.dashboard.explorer import ChangeImpact, ExplorerGraph, Overlay
 from ods_engine.results.dashboard.simulator import SimulatorPage

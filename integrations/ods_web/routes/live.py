@@ -12,11 +12,11 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
-from ods_engine.dashboard import live
-from ods_engine.dashboard.journal import Journal
-from ods_engine.dashboard.service import Dashboard
-from ods_engine.errors import OdsError
+from ods_engine.features.dashboard import live
+from ods_engine.features.dashboard.journal import Journal
+from ods_engine.features.dashboard.service import Dashboard
 from ods_engine.results.dashboard.live import LiveRuns, Message
+from ods_engine.utils.errors import OdsError
 from ods_web.frame import CurrentDashboard, CurrentView
 
 MAX_STREAMS = 64

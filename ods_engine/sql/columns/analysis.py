@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from ods_engine.sql.columns.context import Context
 from ods_engine.sql.columns.dialects import rules_for
-from ods_engine.sql.columns.dropped import dropped_tokens
+from ods_engine.sql.columns.dropped_tokens import dropped_tokens
 from ods_engine.sql.columns.model import (
     DIRECT_KINDS,
     UNNAMED,
@@ -36,7 +36,7 @@ from ods_engine.sql.columns.values import (
     Value,
     digest_of,
 )
-from ods_engine.sql.columns.wording import Wording
+from ods_engine.sql.columns.verbatim_text import VerbatimText
 from ods_engine.sql.normal_form import normal_form
 from ods_engine.sql.parsing import UnreadableSqlError, parse_shared
 
@@ -86,7 +86,7 @@ def _analyse(
     rules = rules_for(dialect)
     leaves = names_and_literals(trees[0])
     dropped = dropped_tokens(leaves, tokens, rules)
-    wording = Wording(sql, tokens, leaves)
+    wording = VerbatimText(sql, tokens, leaves)
     context = Context(rules, find_table, boundaries, dropped, wording, evaluate_query, casts_copy)
     try:
         return _result(trees[0], context)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from ods_engine.sql.columns.dialects import Rules
-from ods_engine.sql.columns.dropped import DroppedToken
+from ods_engine.sql.columns.dropped_tokens import DroppedToken
 from ods_engine.sql.columns.model import (
     Certainty,
     Input,
@@ -20,7 +20,7 @@ from ods_engine.sql.columns.model import (
     TableLookup,
 )
 from ods_engine.sql.columns.values import Field, Relation, UnsupportedSqlError, Value, derived
-from ods_engine.sql.columns.wording import Wording
+from ods_engine.sql.columns.verbatim_text import VerbatimText
 from ods_engine.sql.names import TableName
 from ods_engine.sql.parsing import UnreadableSqlError, parse
 
@@ -39,7 +39,7 @@ class Context:
         find_table: TableLookup,
         boundaries: Collection[str],
         dropped: dict[int, list[DroppedToken]],
-        wording: Wording,
+        wording: VerbatimText,
         evaluate_query: Callable[[exp.Expr, "Scope"], Relation],
         casts_copy: bool = False,
     ) -> None:

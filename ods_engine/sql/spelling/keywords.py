@@ -6,7 +6,7 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
 from ods_engine.sql.columns.dialects import DATE_PARTS
-from ods_engine.sql.spelling.draft import Draft
+from ods_engine.sql.spelling.edits import Draft
 
 _WORDS = re.compile(r"[A-Za-z_][A-Za-z0-9_\s]*")
 #: Keywords that sqlglot's tokenizer takes for names.

@@ -8,7 +8,7 @@ from sqlglot.tokenizer_core import TokenType
 
 from ods_engine.sql.columns.functions import is_self_contained
 from ods_engine.sql.function_names import function_name, is_known_scalar
-from ods_engine.sql.spelling.draft import MADE_UP, Draft
+from ods_engine.sql.spelling.edits import MADE_UP, Draft
 from ods_engine.sql.spelling.keywords import is_surely_alias
 from ods_engine.sql.spelling.qualifiers import needless_qualifiers
 from ods_engine.sql.spelling.references import References, Source

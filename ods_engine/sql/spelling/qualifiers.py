@@ -4,7 +4,7 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import TokenType
 
 from ods_engine.sql.columns.dialects import DATE_PARTS, SESSION_WORDS
-from ods_engine.sql.spelling.draft import Draft
+from ods_engine.sql.spelling.edits import Draft
 from ods_engine.sql.spelling.references import Source
 
 _NAMES = (TokenType.VAR, TokenType.IDENTIFIER, TokenType.DATE)

@@ -76,7 +76,10 @@ class References:
 
     def _clauses(self, select: exp.Select, place: _Place) -> Iterator[tuple[exp.Expr, _Place]]:
         holders = [*filter(None, [select.args.get("from_")]), *(select.args.get("joins") or ())]
-        items = [*(holder.this for holder in holders), *(select.args.get("laterals") or ())]
+        items = [
+            *(lease_manager.this for lease_manager in holders),
+            *(select.args.get("laterals") or ()),
+        ]
         is_alone = len(items) == 1 and not items[0].args.get("joins")
         is_alone = is_alone and not any(_can_lend(frame) for frame in place.frames)
         named: dict[str, list[tuple[int, Source]]] = {}
@@ -92,9 +95,9 @@ class References:
 
         for position, item in enumerate(items):
             yield item, seeing(0 if isinstance(item, exp.Subquery) else position, position)
-        for position, holder in enumerate(holders):
-            for part in holder.iter_expressions():
-                if part is not holder.this:
+        for position, lease_manager in enumerate(holders):
+            for part in lease_manager.iter_expressions():
+                if part is not lease_manager.this:
                     yield part, seeing(position + 1)
         inside = seeing(len(items))
         for child in select.iter_expressions():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ods_engine.drift.shapes import Constraint, FieldPath
+from ods_engine.models.table_schemas import FieldPath, TableConstraint
 from ods_engine.warehouses.base import Columns, Warehouse
 from ods_engine.warehouses.probes import Row
 
@@ -24,7 +24,7 @@ class Contents:
     names: dict[str, str] = field(default_factory=dict)
     #: Of at least the tables that were asked for.
     columns: dict[str, Columns] = field(default_factory=dict)
-    constraints: defaultdict[str, list[Constraint]] = field(
+    constraints: defaultdict[str, list[TableConstraint]] = field(
         default_factory=lambda: defaultdict(list)
     )
     #: The nested fields that their column's type doesn't spell out.
@@ -37,7 +37,7 @@ class Contents:
     details_problem: str | None = None
 
 
-class Step(NamedTuple):
+class SchemaProbe(NamedTuple):
     probe: str
     read: Callable[[Contents, Sequence[Row]], None]
     is_detail: bool = False
@@ -48,7 +48,7 @@ class SchemaReader(ABC):
         self.warehouse = warehouse
 
     @abstractmethod
-    def steps(self, database: str, schema: str, tables: Collection[str]) -> list[Step]:
+    def steps(self, database: str, schema: str, tables: Collection[str]) -> list[SchemaProbe]:
         """They list the schema and describe `tables`. Their number hardly grows with those."""
 
     def among(self, expression: str, tables: Collection[str]) -> str:

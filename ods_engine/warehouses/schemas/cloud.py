@@ -8,11 +8,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
-from ods_engine.drift.nesting import MAX_DEPTH
-from ods_engine.drift.shapes import Constraint, FieldPath
+from ods_engine.features.drift.nested_types import MAX_DEPTH
+from ods_engine.models.table_schemas import FieldPath, TableConstraint
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.probes import Row
-from ods_engine.warehouses.schemas.base import Contents, SchemaReader, Step
+from ods_engine.warehouses.schemas.base import Contents, SchemaProbe, SchemaReader
 
 _KEY_DEFINITION = re.compile(r"([A-Z ]+?) \((.*?)\)(?: (.*))?", re.DOTALL)
 #: SHOW's columns vary with Snowflake's release, so they are taken by name.
@@ -34,10 +34,14 @@ _SHOW_KEYS = """
 class _LikeARun(SchemaReader):
     """Takes the columns from the probe that a run uses."""
 
-    def column_steps(self, database: str, schema: str, tables: Collection[str]) -> Iterator[Step]:
+    def column_steps(
+        self, database: str, schema: str, tables: Collection[str]
+    ) -> Iterator[SchemaProbe]:
         names, size = [(database, schema, table) for table in sorted(tables)], 1000
         for at in range(0, len(names), size):
-            yield Step(self.warehouse.catalog_probe(names[at : at + size], ()), self._read_columns)
+            yield SchemaProbe(
+                self.warehouse.catalog_probe(names[at : at + size], ()), self._read_columns
+            )
 
     def _read_columns(self, contents: Contents, rows: Sequence[Row]) -> None:
         for entry in self.warehouse.read_catalog(rows):
@@ -45,7 +49,7 @@ class _LikeARun(SchemaReader):
 
 
 class SnowflakeSchemas(_LikeARun):
-    def steps(self, database: str, schema: str, tables: Collection[str]) -> list[Step]:
+    def steps(self, database: str, schema: str, tables: Collection[str]) -> list[SchemaProbe]:
         quoted, name = self.warehouse.identifier, self.warehouse.text(schema)
         views = f"{quoted(database)}.information_schema"
         listing = _listing(f"{views}.tables where table_schema = {name}")
@@ -76,13 +80,13 @@ class SnowflakeSchemas(_LikeARun):
         return [
             listing,
             *self.column_steps(database, schema, tables),
-            Step(keys, _read_keys, is_detail=True),
-            Step(fields, _read_structured_types, is_detail=True),
+            SchemaProbe(keys, _read_keys, is_detail=True),
+            SchemaProbe(fields, _read_structured_types, is_detail=True),
         ]
 
 
 class DatabricksSchemas(_LikeARun):
-    def steps(self, database: str, schema: str, tables: Collection[str]) -> list[Step]:
+    def steps(self, database: str, schema: str, tables: Collection[str]) -> list[SchemaProbe]:
         views = f"{self.warehouse.identifier(database)}.information_schema"
         here = f"table_schema = {self.warehouse.text(schema)}"
         listing = _listing(f"{views}.tables where {here}")
@@ -92,11 +96,11 @@ class DatabricksSchemas(_LikeARun):
             _keys_sql(f"{views}.{{}}".format, f"c.{here}"), _not_null_sql(f"{views}.columns", here)
         )
         columns = self.column_steps(database, schema, tables)
-        return [listing, *columns, Step(keys, _read_keys, is_detail=True)]
+        return [listing, *columns, SchemaProbe(keys, _read_keys, is_detail=True)]
 
 
 class RedshiftSchemas(_LikeARun):
-    def steps(self, database: str, schema: str, tables: Collection[str]) -> list[Step]:
+    def steps(self, database: str, schema: str, tables: Collection[str]) -> list[SchemaProbe]:
         name = self.warehouse.text(schema)
         listing = _listing(f"svv_tables where lower(table_schema) = {name}", "lower(table_name)")
         if not tables:
@@ -111,13 +115,13 @@ class RedshiftSchemas(_LikeARun):
             from {relations} join pg_attribute a on a.attrelid = c.oid
             where lower(n.nspname) = {name} and a.attnum > 0 and a.attnotnull""")
         columns = self.column_steps(database, schema, tables)
-        return [listing, *columns, Step(rules, _read_definitions, is_detail=True)]
+        return [listing, *columns, SchemaProbe(rules, _read_definitions, is_detail=True)]
 
 
 class BigQuerySchemas(SchemaReader):
     """A run calls the API once for each table. Here one query covers a dataset."""
 
-    def steps(self, database: str, schema: str, tables: Collection[str]) -> list[Step]:
+    def steps(self, database: str, schema: str, tables: Collection[str]) -> list[SchemaProbe]:
         dataset = ".".join(map(self.warehouse.identifier, (database, schema)))
 
         def view(name: str) -> str:
@@ -131,16 +135,18 @@ class BigQuerySchemas(SchemaReader):
             order by table_name, ordinal_position"""
         return [
             _listing(view("tables")),
-            Step(probes.query(columns), _read_bigquery_columns),
-            Step(probes.query(_keys_sql(view, "true")), _read_keys, is_detail=True),
+            SchemaProbe(probes.query(columns), _read_bigquery_columns),
+            SchemaProbe(probes.query(_keys_sql(view, "true")), _read_keys, is_detail=True),
         ]
 
 
-def _listing(source: str, key: str = "table_name") -> Step:
+def _listing(source: str, key: str = "table_name") -> SchemaProbe:
     def read(contents: Contents, rows: Sequence[Row]) -> None:
         contents.names |= {str(name): str(spelling) for name, spelling in rows}
 
-    return Step(probes.query(f"select {key} as name, table_name as spelling from {source}"), read)
+    return SchemaProbe(
+        probes.query(f"select {key} as name, table_name as spelling from {source}"), read
+    )
 
 
 def _not_null_sql(columns: str, condition: str) -> str:
@@ -171,14 +177,14 @@ def _read_keys(contents: Contents, rows: Sequence[Row]) -> None:
     for (table, kind, _, parent), columns in keys.items():
         detail = f"REFERENCES {parent}" if kind == "foreign key" else ""
         names = tuple(column for _, column in sorted(columns))
-        contents.constraints[table].append(Constraint(kind, names, detail))
+        contents.constraints[table].append(TableConstraint(kind, names, detail))
 
 
 def _read_definitions(contents: Contents, rows: Sequence[Row]) -> None:
     for table, definition in rows:
         if match := _KEY_DEFINITION.fullmatch(str(definition)):
             columns = tuple(name.strip('"') for name in match[2].split(", "))
-            constraint = Constraint(match[1].lower(), columns, match[3] or "")
+            constraint = TableConstraint(match[1].lower(), columns, match[3] or "")
             contents.constraints[str(table)].append(constraint)
 
 
@@ -186,7 +192,7 @@ def _read_bigquery_columns(contents: Contents, rows: Sequence[Row]) -> None:
     for table, column, type_, is_nullable in (map(str, row) for row in rows):
         contents.columns[table] = (*contents.columns.get(table, ()), (column, type_))
         if is_nullable == "NO" and not type_.startswith("ARRAY"):
-            contents.constraints[table].append(Constraint("not null", (column,)))
+            contents.constraints[table].append(TableConstraint("not null", (column,)))
 
 
 def _read_structured_types(contents: Contents, rows: Sequence[Row]) -> None:

@@ -7,14 +7,14 @@ see each other as drift.
 import json
 from collections.abc import Collection, Sequence
 
-from ods_engine.drift.shapes import Constraint
+from ods_engine.models.table_schemas import TableConstraint
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.probes import Row
-from ods_engine.warehouses.schemas.base import Contents, SchemaReader, Step
+from ods_engine.warehouses.schemas.base import Contents, SchemaProbe, SchemaReader
 
 
 class PostgresSchemas(SchemaReader):
-    def steps(self, database: str, schema: str, tables: Collection[str]) -> list[Step]:
+    def steps(self, database: str, schema: str, tables: Collection[str]) -> list[SchemaProbe]:
         text = self.warehouse.text
         sql = f"""
             with recursive relations as (
@@ -66,11 +66,11 @@ class PostgresSchemas(SchemaReader):
             union all
             select null, null, null, null where current_database() = {text(database)}"""
         # Its estimates are wild, and compiling the query would take longer than running it.
-        return [Step(probes.query(f"set local jit = off; {sql}"), _read)]
+        return [SchemaProbe(probes.query(f"set local jit = off; {sql}"), _read)]
 
 
 class DuckDBSchemas(SchemaReader):
-    def steps(self, database: str, schema: str, tables: Collection[str]) -> list[Step]:
+    def steps(self, database: str, schema: str, tables: Collection[str]) -> list[SchemaProbe]:
         text = self.warehouse.text
         here = f"lower(database_name) = {text(database)} and lower(schema_name) = {text(schema)}"
         wanted = f"{here} and {self.among('lower(table_name)', tables)}"
@@ -99,7 +99,7 @@ class DuckDBSchemas(SchemaReader):
             union all
             select null, null, null, null from duckdb_databases()
             where lower(database_name) = {text(database)}"""
-        return [Step(probes.query(sql), _read)]
+        return [SchemaProbe(probes.query(sql), _read)]
 
 
 def _read(contents: Contents, rows: Sequence[Row]) -> None:
@@ -115,6 +115,13 @@ def _read(contents: Contents, rows: Sequence[Row]) -> None:
         contents.columns[name] = tuple((path[0], kind) for path, kind, _ in members if not path[1:])
         contents.fields[name] = [(tuple(path), kind) for path, kind, _ in members if path[1:]]
         contents.constraints[name] = [
-            *(Constraint("not null", tuple(path)) for path, _, required in members if required),
-            *(Constraint(kind, tuple(on), text) for kind, on, text in json.loads(rules or "[]")),
+            *(
+                TableConstraint("not null", tuple(path))
+                for path, _, required in members
+                if required
+            ),
+            *(
+                TableConstraint(kind, tuple(on), text)
+                for kind, on, text in json.loads(rules or "[]")
+            ),
         ]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from ods_engine.warehouses.base import Warehouse
 from ods_engine.warehouses.metadata_warehouse import OnMetadataWarehouse
 from ods_engine.warehouses.observer import WAREHOUSES
-from ods_engine.warehouses.probes import Connection, Failure
+from ods_engine.warehouses.probes import Connection, ProbeFailure
 from ods_engine.warehouses.schemas import cloud, one_query
 from ods_engine.warehouses.schemas.base import Contents, SchemaReader
 
@@ -34,7 +34,7 @@ def read_schemas(
         connection = OnMetadataWarehouse(connection)
     answers = connection.ask([step.probe for _, step in steps])
     for (contents, step), answer in zip(steps, answers, strict=True):
-        if not isinstance(answer, Failure):
+        if not isinstance(answer, ProbeFailure):
             step.read(contents, answer)
         elif step.is_detail:
             contents.details_problem = answer.message

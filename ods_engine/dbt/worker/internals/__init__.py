@@ -3,6 +3,6 @@
 If an import or a lookup here fails, the engine falls back to dbt's command line.
 """
 
-from .wrapping import install, invoke
+from .patches import install, invoke
 
 __all__ = ["install", "invoke"]

@@ -15,7 +15,7 @@ from dbt.context.providers import generate_runtime_model_context
 from dbt.task import run as run_task
 from dbt.task.base import RunResult
 
-from .. import copying
+from .. import cloning
 from .writes import WRITES_WHILE_COMPILING, GuardedAdapter, compiling
 
 try:
@@ -89,7 +89,7 @@ class Node:
 
     def run_hooks(self, compiled: Any) -> None:
         context = generate_runtime_model_context(compiled, self._runner.config, self._manifest)
-        copying.run_hooks_alone(self._runner.adapter, context)
+        cloning.run_hooks_alone(self._runner.adapter, context)
 
     def _copy(self, node: Any, source: dict[str, Any], with_hooks: bool) -> str | None:
         runner, adapter = self._runner, self._runner.adapter
@@ -101,7 +101,7 @@ class Node:
                 runner.config.project_name, "table", adapter.type()
             )
             materialize = MacroGenerator(table, context, stack=context["context_macro_stack"])
-            copying.copy_table(adapter, context, materialize, source, with_hooks)
+            cloning.copy_table(adapter, context, materialize, source, with_hooks)
         except Exception as error:
             with suppress(Exception):
                 adapter.connections.rollback_if_open()

@@ -14,7 +14,7 @@ from dbt.plugins import get_plugin_manager
 from dbt.utils import args_to_dict
 
 from ..files import Files, file_digest
-from .probing import Probing
+from .probes import Probing
 
 _SELECTION_FLAGS = (
     *("WHICH", "SELECT", "EXCLUDE", "SELECTOR", "INDIRECT_SELECTION"),

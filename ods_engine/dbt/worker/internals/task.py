@@ -12,7 +12,7 @@ from dbt.parser.manifest import write_manifest
 
 from .. import offline
 from .node import Node
-from .probing import Probing
+from .probes import Probing
 from .statements import watch_adapter
 from .writes import WRITES_WHILE_COMPILING, compiling, only_reads
 

@@ -1,0 +1,23 @@
+"""Keeps a listener's trouble out of Airflow."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def harmless(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        _log.warning("ODS couldn't %s: %s", doing, describe(error))
+        _log.debug("it came from here", exc_info=True)
+
+
+def describe(error: Exception) -> str:
+    from ods_engine.utils.errors import OdsError
+
+    # An unforeseen message can quote a password or SQL, so only its type is shown.
+    return str(error) if isinstance(error, OdsError) else f"internal error ({type(error).__name__})"

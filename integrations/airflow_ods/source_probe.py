@@ -1,0 +1,61 @@
+"""One look at the warehouse, for sensors and watchers. As a program, it is a trigger's child."""
+
+import pickle
+import signal
+import sys
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from ods_engine.config.run_options import Command, RunOptions
+from ods_engine.utils.errors import ErrorCode, OdsError
+
+if TYPE_CHECKING:
+    from ods_engine import Engine, RunReport, SourceVersion
+
+#: What DuckDB says when a process outside ODS, such as a loader, has its file.
+_FILE_IS_LOCKED = "Could not set lock on file"
+_NODES_NAMED = 20
+
+
+@dataclass(frozen=True)
+class SourceProbe:
+    #: The name of each node or test that the command would run, with its main reason.
+    stale: list[tuple[str, str]] = field(default_factory=list)
+    sources: list["SourceVersion"] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def summary(self) -> dict[str, Any]:
+        """Small enough for an XCom."""
+        return {"stale": len(self.stale), "reasons": dict(self.stale[:_NODES_NAMED])}
+
+
+def look(engine: "Engine", command: Command, options: RunOptions) -> SourceProbe | None:
+    """None when the warehouse is a DuckDB file that something else is using."""
+    engine.ensure_store()
+    try:
+        with engine.run(command, replace(options, dry_run=True, wait_secs=0)) as run:
+            report = run.result()
+    except OdsError as error:
+        if error.code is ErrorCode.STATE_CONFLICT or _FILE_IS_LOCKED in error.message:
+            return None
+        raise
+    if any(_FILE_IS_LOCKED in text for text in (*report.warnings, report.problem or "")):
+        return None
+    return SourceProbe(_stale(report), report.sources, report.warnings)
+
+
+def _stale(report: "RunReport") -> list[tuple[str, str]]:
+    entries = (*report.plan.entries, *report.plan.checks)
+    return [(each.name, each.reasons[0].message) for each in entries if each.action != "reuse"]
+
+
+def main() -> None:
+    """Both ends of the pipes are ODS's own, so they speak pickle."""
+    # Leaving the run's `with` block stops dbt and gives up the lease.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    answer: SourceProbe | OdsError | None
+    try:
+        answer = look(*pickle.load(sys.stdin.buffer))
+    except OdsError as error:
+        answer = error
+    pickle.dump(answer, sys.stdout.buffer)

@@ -1,0 +1,83 @@
+"""What the listeners do inside a task's own process. The engine loads only if there is work."""
+
+import logging
+import os
+from typing import TYPE_CHECKING, Any
+
+from airflow_ods.listener_errors import harmless
+
+if TYPE_CHECKING:
+    from airflow_ods.project import ProjectSpec
+    from ods_engine import Engine, RunOrigin
+
+#: A task that is not ODS's own opts in with this param.
+PROJECT_PARAM = "ods_project"
+#: The XCom that tells the scheduler, which sees no operator, where a task keeps its state.
+STORE_XCOM = "ods_store"
+STORE_FIELDS = ("project_dir", "state_db", "state_conn_id")
+_ORIGIN_VARIABLE = "ODS_ORIGIN"
+_log = logging.getLogger(__name__)
+
+
+def task_began(task_instance: Any) -> None:
+    """It is called again when a deferred or rescheduled task goes on."""
+    from airflow_ods.project import origin_of
+
+    origin = origin_of(task_instance)
+    # Whatever run this task starts, in Python or in a shell, takes its origin from here.
+    os.environ[_ORIGIN_VARIABLE] = origin.model_dump_json()
+    own = _own_project(task_instance.task)
+    project = own or _opted_in_project(task_instance)
+    if project is None:
+        return
+    task_instance.xcom_push(STORE_XCOM, {name: getattr(project, name) for name in STORE_FIELDS})
+    if own is None or task_instance.try_number > 1:
+        with project.engine(own_target=False) as engine:
+            if own is None:
+                # A DAG run can end before its last task is adopted, and its outcome needs a place.
+                engine.ensure_store()
+            _close_dead_runs(engine, origin.model_copy(update={"attempt": None}))
+
+
+def task_ended(task_instance: Any) -> None:
+    from airflow_ods.project import origin_of
+
+    if _own_project(task_instance.task) or not (project := _opted_in_project(task_instance)):
+        return
+    origin = origin_of(task_instance)
+    with harmless("adopt this task's dbt run"), project.engine(own_target=False) as engine:
+        if engine.find_runs(origin):
+            _close_dead_runs(engine, origin)
+        else:
+            from airflow_ods.record_plain_dbt import adopt
+
+            adopt(engine, task_instance, origin)
+
+
+def process_ends() -> None:
+    """Under `dag.test()` the process goes on, and its later runs are not this task's."""
+    os.environ.pop(_ORIGIN_VARIABLE, None)
+
+
+def _close_dead_runs(engine: "Engine", origin: "RunOrigin") -> None:
+    for run in engine.close_dead_runs(origin):
+        _log.warning("ODS closed run %s, whose process had died", run.run_id)
+
+
+def _own_project(task: Any) -> "ProjectSpec | None":
+    from airflow_ods.project import ProjectSpec
+
+    # Other providers' operators have a `project` too.
+    if not any(kind.__module__.startswith("airflow_ods.") for kind in type(task).__mro__):
+        return None
+    project = getattr(task, "project", None)
+    return project if isinstance(project, ProjectSpec) else None
+
+
+def _opted_in_project(task_instance: Any) -> "ProjectSpec | None":
+    task = task_instance.task
+    if PROJECT_PARAM not in (task.params or ()) or not (given := task.params[PROJECT_PARAM]):
+        return None
+    from airflow_ods.record_plain_dbt import read_project
+
+    return read_project(given, task_instance)

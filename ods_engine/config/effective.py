@@ -1,0 +1,115 @@
+"""The effective configuration, and where each of its values came from."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+KeyPath = tuple[str, ...]
+FileKind = Literal["user", "project", "local"]
+
+
+def dotted(path: KeyPath) -> str:
+    """The key as TOML spells it."""
+    return ".".join(part if re.fullmatch(r"[\w-]+", part) else json.dumps(part) for part in path)
+
+
+class Flag(NamedTuple):
+    """A command-line flag that sets a key. The caller has already checked its value."""
+
+    name: str
+    key: str
+    value: str | int
+
+
+class ConfigFile(NamedTuple):
+    kind: FileKind
+    path: Path
+    loaded: bool
+
+
+class Profile(NamedTuple):
+    name: str
+    selected_by: str
+
+
+class Source(NamedTuple):
+    layer: Literal["file", "profile", "env", "flag"]
+    #: The profile, variable or flag.
+    name: str = ""
+    file: ConfigFile | None = None
+
+    def __str__(self) -> str:
+        if self.file is None:
+            return f"{'flag' if self.layer == 'flag' else 'environment variable'} {self.name}"
+        place = f"{self.file.kind} file {self.file.path}"
+        return f"profile `{self.name}` in {place}" if self.layer == "profile" else place
+
+
+@dataclass(frozen=True)
+class Setting:
+    path: KeyPath
+    #: A TOML value other than a table, or a `SecretRef`.
+    value: Any
+    source: Source
+    #: What lower layers set at, above or under this key, highest first.
+    overridden: tuple["Setting", ...] = ()
+
+    @property
+    def key(self) -> str:
+        return dotted(self.path)
+
+    @property
+    def origin(self) -> str:
+        """A short label, such as `project config`, `profile ci` or `ODS__STATE__DB`."""
+        if self.source.file is None:
+            return self.source.name
+        if self.source.layer == "profile":
+            return f"profile {self.source.name}"
+        return f"{self.source.file.kind} config"
+
+    @property
+    def base_dir(self) -> Path | None:
+        """The folder that a relative path is read against; None for variables and flags."""
+        return self.source.file.path.parent if self.source.file else None
+
+
+@dataclass(frozen=True)
+class Config:
+    """`Config()` is the empty configuration."""
+
+    settings: Mapping[KeyPath, Setting] = field(default_factory=dict)
+    files: tuple[ConfigFile, ...] = ()
+    profile: Profile | None = None
+
+    @property
+    def project_dir(self) -> Path | None:
+        """The folder of the `ods.toml` that was found."""
+        return next((file.path.parent for file in self.files if file.kind == "project"), None)
+
+    def get(self, key: str) -> Setting | None:
+        return self.settings.get(tuple(key.split(".")))
+
+    def under(self, key: str | None = None) -> list[Setting]:
+        """The settings at or under a dotted key, in key order."""
+        return [
+            setting
+            for _, setting in sorted(self.settings.items())
+            if not key or f"{setting.key}.".startswith(f"{key}.")
+        ]
+
+    def dbt_providers(self) -> list[str]:
+        return [
+            setting.path[1]
+            for setting in self.under("providers")
+            if setting.path[2:] == ("kind",) and setting.value == "dbt"
+        ]
+
+    def dbt_setting(self, name: str) -> Setting | None:
+        """A setting of the one provider whose kind is `dbt`."""
+        providers = self.dbt_providers()
+        if not providers:
+            return None
+        return self.settings.get(("providers", providers[0], "settings", name))

@@ -1,0 +1,1 @@
+"""Loads a project with its state, and opens dbt outside a run."""

@@ -1,0 +1,48 @@
+"""The last look at the warehouse, kept in dbt's target folder for the offline commands."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from ods_engine.models.observations import Observation, WarehouseSession
+from ods_engine.models.records import StoredModel
+from ods_engine.planning.warehouse_state import WarehouseState
+from ods_engine.project.parse_cache import save_cache
+from ods_engine.redaction.column_names import HiddenNames
+
+FILE_NAME = "ods-sighting.json"
+
+
+class ObservationCache(StoredModel):
+    """Only a cache: no run that builds ever reads it."""
+
+    location: str = ""
+    session: WarehouseSession = WarehouseSession()
+    #: By relation key.
+    observations: dict[str, Observation] = {}
+
+
+def load_observation_cache(target_dir: Path) -> ObservationCache:
+    try:
+        return ObservationCache.model_validate_json((target_dir / FILE_NAME).read_bytes())
+    except (OSError, ValueError):
+        return ObservationCache()
+
+
+def recall_stand_ins(target_dir: Path, names: HiddenNames) -> None:
+    """Keeps hidden what the last look hid."""
+    with suppress(OSError):
+        names.remember((target_dir / FILE_NAME).read_text("utf-8", "replace"))
+
+
+def save_observation_cache(
+    target_dir: Path, location: str, warehouse_state: WarehouseState
+) -> None:
+    earlier = load_observation_cache(target_dir)
+    kept = earlier.observations if earlier.location == location else {}
+    answered = {
+        key: seen for key, seen in warehouse_state.observations.items() if seen.kind != "failed"
+    }
+    sighting = ObservationCache(
+        location=location, session=warehouse_state.session, observations=kept | answered
+    )
+    save_cache(target_dir / FILE_NAME, sighting.model_dump_json(exclude_defaults=True).encode())

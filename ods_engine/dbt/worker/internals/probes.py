@@ -1,0 +1,36 @@
+"""Probes, through dbt's own connection."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dbt.adapters.factory import get_adapter
+from dbt.clients.jinja import get_rendered
+
+from .. import offline
+from .bad_refs import note_bad_refs
+
+
+class Probing:
+    def __init__(self, config: Any) -> None:
+        self._adapter = get_adapter(config)
+        self._probe_context: dict[str, Any] = {}
+
+    def probe(self, template: str) -> str:
+        # A connection of its own: closing it ends the transaction that a failure may have spoilt.
+        with self._adapter.connection_named("ods_probe"):
+            return str(get_rendered(template, self._probe_context))
+
+    def query(self, statements: list[str]) -> list[list[str | None]]:
+        """A probe without the cost of compiling Jinja."""
+        with self._adapter.connection_named("ods_probe"):
+            tables = [self._adapter.execute(sql, fetch=True)[1] for sql in statements]
+        rows = (row for table in tables for row in table.rows)
+        return [[None if cell is None else str(cell) for cell in row] for row in rows]
+
+    def disconnect(self) -> None:
+        type(self._adapter.connections).open = offline.refuse_connection
+        note_bad_refs(offline.bad_refs)
+
+    def close(self) -> None:
+        self._adapter.cleanup_connections()

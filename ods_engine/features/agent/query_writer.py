@@ -1,0 +1,113 @@
+"""Writes a query over some joins."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import count
+
+from sqlglot import exp
+
+from ods_engine.features.agent.join_warnings import alternatives, doubts, rows_repeat
+from ods_engine.features.agent.tables import JoinableTable, JoinStep
+from ods_engine.results.guide import QueryJoin, QueryPlan, QueryTable
+from ods_engine.sql.columns.dialects import rules_for
+
+#: PostgreSQL cuts a name at 63 bytes, which could make two the same.
+_MAX_NAME_CHARS = 56
+
+Selected = tuple[JoinableTable, str]
+
+
+class QueryWriter:
+    """Quotes every name, since any can be a keyword somewhere."""
+
+    def __init__(self, dialect: str) -> None:
+        self._dialect = dialect
+
+    def quoted(self, name: str) -> str:
+        return exp.to_identifier(name, quoted=True).sql(self._dialect or None)
+
+    def new_name(self, wish: str, taken: set[str]) -> str:
+        """In the warehouse's own case, so that it can also be written without quotes."""
+        plain = re.sub(r"\W", "_", wish, flags=re.ASCII)[:_MAX_NAME_CHARS].lower()
+        names = (plain if n == 1 else f"{plain}_{n}" for n in count(1))
+        name = next(name for name in names if name not in taken)
+        taken.add(name)
+        return self.quoted(rules_for(self._dialect).fold(name, quoted=False))
+
+    def aliases(self, tables: Sequence[JoinableTable]) -> list[str]:
+        taken: set[str] = set()
+        return [self.new_name(table.name, taken) for table in tables]
+
+    def conditions(self, step: JoinStep, start: str, end: str) -> list[str]:
+        return [f"{end}.{self.quoted(b)} = {start}.{self.quoted(a)}" for a, b in step.pairs]
+
+
+def write_query(
+    wanted: Sequence[JoinableTable],
+    steps: Sequence[JoinStep],
+    columns: Sequence[Selected],
+    dialect: str,
+) -> QueryPlan:
+    speller, base = QueryWriter(dialect), wanted[0]
+    tables = [base, *(step.end for step in steps)]
+    aliases = dict(zip(tables, speller.aliases(tables), strict=True))
+
+    def conditions(step: JoinStep) -> list[str]:
+        return speller.conditions(step, aliases[step.start], aliases[step.end])
+
+    joins = [
+        QueryJoin(
+            **step.about(),
+            alias=aliases[step.end],
+            relation=str(step.end.relation),
+            other=step.start.dataset.name,
+            with_alias=aliases[step.start],
+            on=conditions(step),
+            alternatives=[conditions(other) for other in alternatives(step, steps)],
+        )
+        for step in steps
+    ]
+    selected = _select_list(columns or _default_columns(wanted), aliases, speller)
+    lines = ["select", ",\n".join(f"    {item}" for item in selected or [f"{aliases[base]}.*"])]
+    lines.append(f"from {base.relation} as {aliases[base]}")
+    for join in joins:
+        lines.append(f"left join {join.relation} as {join.alias}")
+        lines.append("    on " + "\n    and ".join(join.on))
+    return QueryPlan(
+        base=base.name,
+        grain=base.grain,
+        tables=[
+            QueryTable(
+                entity=table.dataset.name,
+                alias=aliases[table],
+                relation=str(table.relation),
+                requested=table in wanted,
+                rows_repeat=rows_repeat(table, steps),
+            )
+            for table in tables
+        ],
+        joins=joins,
+        warnings=list(dict.fromkeys(doubts(wanted, steps))),
+        sql="\n".join(lines),
+    )
+
+
+def _default_columns(wanted: Sequence[JoinableTable]) -> list[Selected]:
+    """Each table's key, or all the columns of one that has none."""
+    return [(table, name) for table in wanted for name in table.grain.columns or table.columns]
+
+
+def _select_list(
+    columns: Sequence[Selected], aliases: dict[JoinableTable, str], speller: QueryWriter
+) -> list[str]:
+    chosen = list(dict.fromkeys(columns))
+    uses = Counter(name.lower() for _, name in chosen)
+    taken = set(uses)
+    items = []
+    for table, name in chosen:
+        item = f"{aliases[table]}.{speller.quoted(name)}"
+        if uses[name.lower()] > 1:
+            item += f" as {speller.new_name(f'{table.name}_{name}', taken)}"
+        items.append(item)
+    return items

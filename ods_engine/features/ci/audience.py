@@ -1,0 +1,97 @@
+"""Whom to tell: exposures, owners, and those who recently read what changes."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+from ods_engine.features.ci.comparison import ProjectComparison
+from ods_engine.features.ci.rules import Rule, RuleViolation
+from ods_engine.planning.jinja_reach import strings_in
+from ods_engine.results.review import Owner, ReviewExposure
+from ods_engine.results.usage import NodeReader
+from ods_engine.utils.wording import listed
+
+_NAMES_SHOWN = 6
+
+
+def exposures(comparison: ProjectComparison) -> list[ReviewExposure]:
+    base, datasets = comparison.base.project.nodes, comparison.after.datasets
+    found = []
+    for node in comparison.head.project.of_kind("exposure"):
+        # A new parent, as when the latest version moves, changes what it shows too.
+        old = base.get(node.id, node)
+        keys = [k for k in node.parents if k in comparison.reached or k not in old.parents]
+        if reads := [datasets[key].name for key in keys if key in datasets]:
+            found.append(
+                ReviewExposure(
+                    node=node.id,
+                    name=node.name,
+                    type=node.raw.get("type"),
+                    url=node.raw.get("url"),
+                    owner=_contact(node.raw.get("owner")),
+                    reads=sorted(reads),
+                )
+            )
+    return found
+
+
+def owners(comparison: ProjectComparison, reached: Iterable[ReviewExposure]) -> list[Owner]:
+    owned = defaultdict(list)
+    for exposure in reached:
+        owned[exposure.owner].append(exposure.name)
+    groups = {**comparison.base.groups, **comparison.head.groups}
+    for node in (*comparison.head.project.in_order(comparison.reached), *comparison.removed):
+        group = groups.get(str(node.raw.get("group"))) or {}
+        meta = {**(node.config.get("meta") or {}), **(node.raw.get("meta") or {})}
+        for owner in () if node.is_test else (group.get("owner"), meta.get("owner")):
+            owned[_contact(owner)].append(comparison.name(node))
+    names = sorted(name for name in owned if name)
+    return [Owner(name=name, owns=sorted(set(owned[name]))) for name in names]
+
+
+def changed_reads(comparison: ProjectComparison) -> dict[str, Collection[str] | None]:
+    """By the base's node id, the columns whose readers will notice. None stands for all."""
+    wanted: dict[str, Collection[str] | None] = {}
+    for key, node in comparison.successors.items():
+        change = comparison.state.get(node.id)
+        if change and (change.rows or change.unknown_list):
+            wanted[key] = None
+        elif change and (names := [c for c, kind in change.columns.items() if kind != "added"]):
+            wanted[key] = names
+    return wanted | dict.fromkeys([*(n.id for n in comparison.abandoned), *comparison.takeovers])
+
+
+def usage_flaws(
+    comparison: ProjectComparison, readers: Iterable[NodeReader]
+) -> Iterator[RuleViolation]:
+    by_node = defaultdict(list)
+    for each in readers:
+        by_node[each.node].append(each)
+    for key, theirs in by_node.items():
+        old = comparison.base.project.nodes[key]
+        node = comparison.takeovers.get(key) or comparison.successors.get(key, old)
+        name = comparison.name(old)
+        if old in comparison.abandoned:
+            message = f"the table of {name} is no longer built, and {_who(theirs)} recently read it"
+            yield RuleViolation(Rule.REMOVED_TABLE_QUERIED, message, node)
+            continue
+        for column in _named(comparison.lost(node.id, key), theirs):
+            naming = [r for r in theirs if column.lower() in map(str.lower, r.columns)]
+            message = f"{name}.{column} is removed, and {_who(naming)} recently read it"
+            yield RuleViolation(Rule.REMOVED_COLUMN_QUERIED, message, node, column)
+
+
+def _named(columns: list[str], readers: list[NodeReader]) -> list[str]:
+    named = {name.lower() for each in readers for name in each.columns}
+    return [name for name in columns if name.lower() in named]
+
+
+def _who(readers: list[NodeReader]) -> str:
+    return listed([each.reader for each in readers], _NAMES_SHOWN)
+
+
+def _contact(owner: Any) -> str | None:
+    if not isinstance(owner, Mapping):
+        return ", ".join(strings_in(owner)) or None
+    name, email = (", ".join(strings_in(owner.get(key))) for key in ("name", "email"))
+    return f"{name} ({email})" if name and email else name or email or None

@@ -1,0 +1,247 @@
+"""Builds and tests what a change affects, beside the base, and compares the two."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ods_engine.config.run_options import RunOptions
+from ods_engine.config.settings import Settings
+from ods_engine.context.dbt_session import DbtSession, dbt_session
+from ods_engine.dbt.invocation import Invocation, usage_error
+from ods_engine.features.ci.comparison import ProjectComparison
+from ods_engine.features.ci.data_diff import TablePair
+from ods_engine.features.ci.diff_keys import key_candidates
+from ods_engine.features.ci.interfaces import quoted
+from ods_engine.features.ci.rules import Rule, RuleViolation
+from ods_engine.features.drift.catalog import CatalogReader
+from ods_engine.project.graph import Node, Project
+from ods_engine.results.events import RunEvent
+from ods_engine.results.review import DataDiff, ReviewBuild
+from ods_engine.results.run import RunReport
+from ods_engine.runs.deferral import defer_target_of
+from ods_engine.runs.run import Run
+from ods_engine.sql.names import TableName
+from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.utils.wording import listed
+from ods_engine.warehouses import probes
+from ods_engine.warehouses.probes import ProbeFailure
+
+_NAMES_SHOWN = 6
+_OWN_SCHEMA = "give --target a target with a schema of its own; nothing was built"
+
+
+@dataclass(frozen=True)
+class CiBuild:
+    settings: Settings
+    vars: Mapping[str, Any]
+    on_event: Callable[[RunEvent], None]
+    on_flaw: Callable[[RuleViolation], None]
+    comparison: ProjectComparison
+    #: The base as it is in the target of that name.
+    base_in: Callable[[str], Project]
+
+    def run(self) -> ReviewBuild:
+        keys = key_candidates(self.settings, self.comparison)
+        wanted = self._wanted()
+        with dbt_session(self.settings, self.vars, self.on_event) as dbt:
+            target, other = dbt.target.name, defer_target_of(self.settings, dbt.target)
+            if other is None:
+                raise usage_error(f"--build would write to `{target}`, the base", _OWN_SCHEMA)
+            base = self.base_in(other) if wanted else dbt.project
+            theirs = _schemas(base)
+            wanted -= self._leave_out_snapshots(dbt.project, wanted, base)
+            if not wanted:
+                return ReviewBuild(target=target, run=None)
+            _refuse_overlap(dbt.project, wanted, theirs)
+            present = _present(dbt, wanted, theirs)
+        options = RunOptions(
+            nodes=sorted({*wanted, *present}),
+            # Rows that an earlier push left would be taken for this one's.
+            full_refresh=any(node.has_branches for node in dbt.project.in_order(present)),
+            vars=self.vars or None,
+        )
+        with Run(Invocation(self.settings, "build", options)) as run:
+            for event in run:
+                self.on_event(event)
+            report = run.result()
+        return ReviewBuild(target=target, run=report, diffs=self._diffs(report, wanted, base, keys))
+
+    def _leave_out_snapshots(self, project: Project, wanted: set[str], base: Project) -> set[str]:
+        """A `target_schema` is the same in every target. Readers get the base's, if it has one."""
+        left: set[str] = set()
+        for node in project.in_order(wanted):
+            if node.kind == "snapshot" and _is_pinned(node, project, base):
+                below = project.in_order(project.descendants([node.id]))
+                tests = [each for each in below if each.is_test and node.id in each.parents]
+                lost = tests if node.key in base.by_key else below
+                left.update(each.id for each in (node, *lost))
+                message = (
+                    f"{project.label(node)} wasn't built, "
+                    "since its target_schema isn't this target's own"
+                )
+                self.on_flaw(RuleViolation(Rule.NOT_COMPARED, message, node))
+        return left
+
+    def _wanted(self) -> set[str]:
+        comparison, project = self.comparison, self.comparison.head.project
+        wanted = {d.id for d in comparison.to_rebuild if d.id in comparison.reached}
+        wanted.update(n.id for n in project.buildable if n.id in comparison.edits.to_run)
+        for test in comparison.tests:
+            parents = {each.id for each in project.real_parents(test) if each.is_buildable}
+            if test.kind == "unit_test":
+                parents &= set(test.parents[:1])
+            # What a test is about is tested here, and never in the base.
+            wanted |= {test.id, *(parents if wanted.isdisjoint(parents) else ())}
+        return wanted
+
+    def _diffs(
+        self,
+        report: RunReport,
+        wanted: Collection[str],
+        base: Project,
+        keys: Mapping[str, Sequence[Sequence[str]]],
+    ) -> list[DataDiff]:
+        comparison = self.comparison
+        ran = report.run_stats.nodes if report.run_stats else []
+        unbuilt = {each.node for each in ran if each.stats.status not in ("success", "reused")}
+        earlier = {
+            node.id: old
+            for key, node in comparison.successors.items()
+            if node.id in comparison.reached and node.id in wanted and node.id not in unbuilt
+            if node.is_buildable and node.relation and (old := base.nodes.get(key)) and old.relation
+        }
+        if not earlier or (report.problem and not ran):
+            return []
+        # Only after a parse do queries carry dbt's comment, which keeps them out of usage.
+        with dbt_session(self.settings, self.vars, self.on_event, will_compile=True) as dbt:
+            dbt.context.notice(f"comparing {len(earlier)} table(s) with the base's")
+            nodes = dbt.project.in_order(earlier)
+            were, are = _columns(dbt, [earlier[node.id] for node in nodes]), _columns(dbt, nodes)
+            return [
+                _diff(dbt, earlier[node.id], node, was, now, keys.get(node.id, ()))
+                for node, was, now in zip(nodes, were, are, strict=True)
+            ]
+
+
+def trial_flaws(comparison: ProjectComparison, build: ReviewBuild) -> Iterator[RuleViolation]:
+    nodes = {node.public_id: node for node in comparison.head.project.nodes.values()}
+    stats = build.run.run_stats if build.run else None
+    failed = [each for each in (stats.nodes if stats else ()) if each.stats.status == "error"]
+    for each in failed:
+        why = f": {each.stats.error.message}" if each.stats.error else ""
+        yield RuleViolation(
+            Rule.BUILD_FAILED, f"{each.name} fails to build{why}", nodes.get(each.node)
+        )
+    checks = [c for c in (stats.checks if stats else ()) if c.status not in ("pass", "skipped")]
+    for check in checks:
+        rule, verb = (
+            (Rule.TEST_WARNED, "warns") if check.status == "warn" else (Rule.TEST_FAILED, "fails")
+        )
+        rows = f" on {check.failures:,} row(s)" if check.failures else ""
+        why = f": {check.error.message}" if check.error and not rows else ""
+        yield RuleViolation(
+            rule, f"the test {check.name} {verb}{rows}{why}", nodes.get(check.check)
+        )
+    if build.run and build.run.problem and not failed and all(c.status == "warn" for c in checks):
+        yield RuleViolation(Rule.BUILD_FAILED, f"the build failed: {build.run.problem}")
+    for diff in build.diffs:
+        node = nodes.get(diff.node)
+        if diff.problem:
+            yield RuleViolation(
+                Rule.NOT_COMPARED, f"{diff.name} wasn't compared: {diff.problem}", node
+            )
+        if (diff.duplicate_rows or 0) > (diff.base_duplicate_rows or 0):
+            message = (
+                f"{diff.duplicate_rows:,} rows of {diff.name} share their {quoted(diff.key)}, "
+                f"against {diff.base_duplicate_rows:,} in the base"
+            )
+            yield RuleViolation(Rule.KEY_DUPLICATED, message, node)
+        if differences := list(_in_words(diff)):
+            message = f"{diff.name} differs from the base's: {'; '.join(differences)}"
+            yield RuleViolation(Rule.DATA_CHANGED, message, node)
+
+
+def _in_words(diff: DataDiff) -> Iterator[str]:
+    counts = {"added": diff.added_rows, "removed": diff.removed_rows, "changed": diff.changed_rows}
+    yield from (f"{count:,} row(s) {word}" for word, count in counts.items() if count)
+    reshaped = defaultdict(list)
+    for each in (each for each in diff.columns if each.base_type != each.type):
+        word = "removed" if each.type is None else "retyped" if each.base_type else "added"
+        reshaped[word].append(each.name)
+    yield from (f"{quoted(names)} {word}" for word, names in reshaped.items())
+
+
+def _schemas(project: Project) -> set[TableName]:
+    return {n.relation[:-1] for n in project.nodes.values() if n.relation and n.kind != "source"}
+
+
+def _is_in(node: Node, schemas: Collection[TableName]) -> bool:
+    return node.relation is not None and node.relation[:-1] in schemas
+
+
+def _is_pinned(snapshot: Node, project: Project, base: Project) -> bool:
+    """Whether the base has it in this very schema, or may once it is merged."""
+    if not snapshot.config.get("target_schema"):
+        return False
+    if _is_in(snapshot, _schemas(base)):
+        return True
+    # Beside this target's models, its `target_schema` must follow the target.
+    own = {node.relation[:-1] for node in project.of_kind("model") if node.relation}
+    return snapshot.id not in base.nodes and not _is_in(snapshot, own)
+
+
+def _refuse_overlap(
+    project: Project, wanted: Collection[str], theirs: Collection[TableName]
+) -> None:
+    if shared := [project.label(n) for n in project.in_order(wanted) if _is_in(n, theirs)]:
+        message = f"--build would write to the base's own schemas: {listed(shared, _NAMES_SHOWN)}"
+        raise OdsError(ErrorCode.REVIEW_BASE, message, _OWN_SCHEMA)
+
+
+def _present(dbt: DbtSession, wanted: Collection[str], theirs: Collection[TableName]) -> set[str]:
+    """Those of `wanted` that exist here, and the ancestors that would be read here however old."""
+    project = dbt.project
+    survey = CatalogReader(dbt.connection, project, dbt.target.database)
+    present: set[str] = set()
+    seen, nodes = set(wanted), project.in_order(wanted)
+    while nodes:
+        own = [n for n in nodes if n.is_buildable and n.relation and not _is_in(n, theirs)]
+        present.update(n.id for n, s in zip(own, survey.look(own), strict=True) if not s.is_gone)
+        read = (node for node in nodes if node.id in present or node.id in wanted)
+        parents = {parent.id for node in read for parent in project.real_parents(node)} - seen
+        seen |= parents
+        nodes = project.in_order(parents)
+    return present
+
+
+def _columns(dbt: DbtSession, nodes: Sequence[Node]) -> list[Mapping[str, str] | ProbeFailure]:
+    return [
+        dict(each.shape.columns) if each.shape else ProbeFailure(each.problem or "it doesn't exist")
+        for each in CatalogReader(dbt.connection, dbt.project, dbt.target.database).look(nodes)
+    ]
+
+
+def _diff(
+    dbt: DbtSession,
+    old: Node,
+    new: Node,
+    were: Mapping[str, str] | ProbeFailure,
+    are: Mapping[str, str] | ProbeFailure,
+    keys: Sequence[Sequence[str]],
+) -> DataDiff:
+    name = dbt.project.label(new)
+    if isinstance(were, ProbeFailure):
+        return DataDiff(node=new.id, name=name, problem=f"in the base, {were.message}")
+    if isinstance(are, ProbeFailure):
+        return DataDiff(node=new.id, name=name, problem=are.message)
+    shared = [column for column in are if column in were]
+    spelled = {column.lower(): column for column in shared} | {column: column for column in shared}
+    found = ([spelled.get(c) or spelled.get(c.lower(), "") for c in key] for key in keys)
+    key = next((each for each in found if all(each)), [])
+    relations = (str(each.raw["relation_name"]) for each in (old, new))
+    pair = TablePair(next(relations), next(relations), were, are, key, dbt.project.dialect)
+    (answer,) = dbt.connection.ask([probes.query(pair.query())])
+    if isinstance(answer, ProbeFailure):
+        return pair.read(new.id, name, None).model_copy(update={"problem": answer.message})
+    return pair.read(new.id, name, answer[0])

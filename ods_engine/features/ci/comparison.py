@@ -1,0 +1,221 @@
+"""The base and the head side by side: what differs, and how far that reaches. No I/O."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+from ods_engine.features.ci.contracts import broken_promises
+from ods_engine.features.ci.edits import find_edits
+from ods_engine.features.ci.project_version import ProjectVersion
+from ods_engine.features.drift.impact import below
+from ods_engine.lineage.changes import Difference
+from ods_engine.lineage.graph import Dataset, LineageGraph
+from ods_engine.lineage.impact import bound_views as bound_views
+from ods_engine.lineage.propagation import propagate
+from ods_engine.project.graph import Node
+from ods_engine.results.review import ChangedNode
+from ods_engine.sql.columns.model import UNNAMED
+
+
+class ProjectComparison:
+    def __init__(
+        self, base: ProjectVersion, head: ProjectVersion, before: LineageGraph, after: LineageGraph
+    ) -> None:
+        self.base, self.head, self.before, self.after = base, head, before, after
+        self.edits = find_edits(base, head, before, after)
+        self.state, self.effects = propagate(after, self.edits.differences)
+        #: The datasets that are edited, or whose contents may change.
+        self.reached = {
+            key
+            for key in after.datasets
+            if self.state[key]
+            or key in self.edits.to_run
+            or (key in self.effects and self.effects[key].causes)
+        }
+
+    def name(self, node: Node) -> str:
+        side = self.head if node.id in self.head.project.nodes else self.base
+        return side.project.label(node)
+
+    @cached_property
+    def successors(self) -> dict[str, Node]:
+        """By base id. A model that gains or loses its versions has a new id, and is still there."""
+        nodes = self.head.project.nodes
+        found = {key: nodes[key] for key in self.base.project.nodes if key in nodes}
+        new = [n for n in self.head.project.of_kind("model") if n.id not in self.base.project.nodes]
+        for old in self.base.project.of_kind("model"):
+            is_versioned = old.raw.get("version") is not None
+            heirs = [
+                node
+                for node in (new if old.id not in found else ())
+                if family(node) == family(old)
+                if (node.raw.get("version") is not None) != is_versioned
+            ]
+            if heirs and (not is_versioned or is_latest(old)):
+                found[old.id] = max(heirs, key=partial(self._likeness, old))
+        return found
+
+    @cached_property
+    def latest_before(self) -> dict[object, str]:
+        """By family, the id that an unpinned `ref` meant in the base."""
+        return {family(n): n.id for n in self.base.project.of_kind("model") if is_latest(n)}
+
+    @cached_property
+    def takeovers(self) -> dict[str, Node]:
+        """By base id, another node that builds its table now, as when an alias moves."""
+        builders = {self._table(n): n for n in self.head.project.buildable if n.relation}
+        found = {}
+        for old in (node for node in self.base.project.buildable if node.relation):
+            new, heir = builders.get(self._table(old)), self.successors.get(old.id)
+            if new and not (heir and self._table(heir) == self._table(old)):
+                found[old.id] = new
+        return found
+
+    @cached_property
+    def removed(self) -> list[Node]:
+        """The base's nodes that are deleted, disabled or renamed."""
+        return [node for key, node in self.base.project.nodes.items() if key not in self.successors]
+
+    @cached_property
+    def abandoned(self) -> list[Node]:
+        """The base's nodes whose relation nothing builds any more."""
+        tables = {self._table(node) for node in self.head.project.buildable}
+        return [n for n in self.base.project.buildable if n.relation and self._is_left(n, tables)]
+
+    @cached_property
+    def to_rebuild(self) -> list[Dataset]:
+        """Parents first."""
+        built = [d for d in self._buildable if d.id in self.reached]
+        keys = {dataset.id for dataset in (*built, *bound_views(self.after, built))}
+        return [dataset for dataset in self._buildable if dataset.id in keys]
+
+    @cached_property
+    def spared(self) -> list[Dataset]:
+        keys = below(self.after, self.reached) - {dataset.id for dataset in self.to_rebuild}
+        return [dataset for dataset in self._buildable if dataset.id in keys]
+
+    @cached_property
+    def tests(self) -> list[Node]:
+        return [
+            node
+            for node in self.head.project.of_kind("test", "unit_test")
+            if node.id in self.edits.to_run or self.reached.intersection(node.parents)
+        ]
+
+    def lost(self, key: str, since: str | None = None) -> list[str]:
+        """The columns that a dataset, or `since`, had in the base, and it is known to lack now."""
+        was = self.before.datasets.get(since) if since else self._earlier(key)
+        now = self.after.datasets.get(key)
+        if was is None or now is None or now.columns is None or now.is_opaque:
+            return []
+        return [name for name in was.columns or () if name not in now.columns]
+
+    def has_lost(self, key: str, column: str) -> bool:
+        """For a name that was already in use, which is evidence where the base lists none."""
+        was, now = self._earlier(key), self.after.datasets.get(key)
+        if was is None or now is None or was.columns is not None:
+            return column in self.lost(key)
+        return key in self.reached and key in self.certain and column not in (now.columns or ())
+
+    @cached_property
+    def certain(self) -> set[str]:
+        """The head's datasets whose columns follow from the files, and from no old listing."""
+        found: set[str] = set()
+        for key, dataset in self.after.datasets.items():
+            names = dataset.columns
+            if not names or dataset.is_opaque or any(name.startswith(UNNAMED) for name in names):
+                continue
+            if dataset.kind == "seed" or dataset.mirrors in found:
+                found.add(key)
+            elif dataset.is_query and dataset.analysis is not None:
+                starred = {t for each in dataset.analysis.columns for t, _ in each.starred_from}
+                found.update([key] if starred <= found else [])
+        return found
+
+    def changes(self) -> Iterator[ChangedNode]:
+        edits, old_nodes = self.edits, self.base.project.nodes
+        earlier = {node.id: old_nodes[key] for key, node in self.successors.items()}
+        renamed = self._renames(earlier)
+        for key, node in self.head.project.nodes.items():
+            if key in edits.doubtful or not (key in edits.to_run or key in edits.notes):
+                continue
+            details = [*edits.to_run.get(key, ()), *edits.notes.get(key, ())]
+            old = earlier.get(key) or renamed.get(key)
+            if old is not None and old.id != key:
+                details.insert(0, f"it was {self.name(old)}")
+            columns = edits.differences.get(key, Difference()).columns
+            yield ChangedNode(
+                node=node.public_id,
+                name=self.name(node),
+                kind=node.kind,
+                change="added" if old is None else "renamed" if key in renamed else "modified",
+                details=details,
+                columns_added=sorted(c for c in columns if columns[c] == "added"),
+                columns_removed=sorted(self.lost(key)),
+                columns_modified=sorted(c for c in columns if columns[c] == "modified"),
+            )
+        gone = {node.id for node in self.removed}
+        for node in self.removed:
+            if node not in renamed.values() and not (node.is_test and gone & {*node.parents}):
+                yield ChangedNode(
+                    node=node.public_id,
+                    name=self.name(node),
+                    kind=node.kind,
+                    change="disabled" if node.id in self.head.disabled else "removed",
+                )
+
+    @cached_property
+    def _buildable(self) -> list[Dataset]:
+        return [d for d in self.after.datasets.values() if d.node and d.node.is_buildable]
+
+    @cached_property
+    def _predecessors(self) -> dict[str, str]:
+        return {node.id: key for key, node in self.successors.items()}
+
+    def _earlier(self, key: str) -> Dataset | None:
+        return self.before.datasets.get(self._predecessors.get(key, key))
+
+    def _likeness(self, old: Node, new: Node) -> tuple[bool, ...]:
+        """The version that keeps a model's promises is that model, whichever is the latest."""
+        return (
+            not any(broken_promises(old, new, "", self.after.dialect)),
+            not self.lost(new.id, old.id),
+            self._table(new) == self._table(old),
+            is_latest(new),
+        )
+
+    def _renames(self, earlier: dict[str, Node]) -> dict[str, Node]:
+        """By head id, a removed node with the very same file."""
+
+        def content(node: Node) -> object:
+            return node.kind, (node.raw.get("checksum") or {}).get("checksum")
+
+        def can_be_renamed(node: Node) -> bool:
+            return node.is_buildable and node.raw.get("version") is None
+
+        gone = {content(node): node for node in self.removed if can_be_renamed(node)}
+        new = (n for n in self.head.project.buildable if n.id not in earlier and can_be_renamed(n))
+        return {node.id: old for node in new if (old := gone.pop(content(node), None))}
+
+    def _is_left(self, old: Node, tables: set[object]) -> bool:
+        new = self.successors.get(old.id)
+        if new is not None and new.relation and not (self.base.files and self.head.files):
+            # Each target fills in a place in its own way, so only the project's words compare.
+            written = [each.raw.get("unrendered_config") or {} for each in (old, new)]
+            if all(written[0].get(k) == written[1].get(k) for k in ("schema", "database", "alias")):
+                return old.id != new.id and self._table(old) not in tables
+        return self._table(old) not in tables
+
+    def _table(self, node: Node) -> object:
+        if self.base.files and self.head.files:
+            return node.relation
+        written = node.raw.get("unrendered_config") or {}
+        return str(written.get("database")), str(written.get("schema")), (node.relation or ())[-1:]
+
+
+def family(node: Node) -> tuple[object, str]:
+    """What the versions of one model share."""
+    return node.raw.get("package_name"), node.name
+
+
+def is_latest(node: Node) -> bool:
+    return str(node.raw.get("version")) == str(node.raw.get("latest_version"))

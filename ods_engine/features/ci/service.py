@@ -1,0 +1,365 @@
+"""What merging a change would do."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, get_args
+
+from ods_engine.config.settings import Settings
+from ods_engine.context.project_context import existing_store
+from ods_engine.dbt.invocation import usage_error
+from ods_engine.features.ci import audience, timings
+from ods_engine.features.ci.checkout import check_out
+from ods_engine.features.ci.column_clashes import clash_flaws
+from ods_engine.features.ci.column_mentions import mention_flaws
+from ods_engine.features.ci.comparison import ProjectComparison
+from ods_engine.features.ci.contract_types import type_flaws
+from ods_engine.features.ci.file_locations import Locator
+from ods_engine.features.ci.interfaces import interface_flaws
+from ods_engine.features.ci.lost_refs import lost_ref_flaws
+from ods_engine.features.ci.offline_compile import OfflineDbt
+from ods_engine.features.ci.project_folder import broken_yaml
+from ods_engine.features.ci.project_version import (
+    ProjectVersion,
+    graphs,
+    read_side,
+    with_artifact_sql,
+)
+from ods_engine.features.ci.removed_columns import compile_flaws, reader_flaws
+from ods_engine.features.ci.rules import Rule, RuleViolation, severities
+from ods_engine.features.ci.staleness import staleness
+from ods_engine.features.ci.unchecked import doubt_flaws
+from ods_engine.features.usage.readers import DEFAULT_DAYS, recent_readers
+from ods_engine.lineage.graph import QUERY_KINDS, Dataset
+from ods_engine.models.records import NodeRecord
+from ods_engine.project.graph import Project
+from ods_engine.results.events import Notice, RunEvent
+from ods_engine.results.review import (
+    RebuiltNode,
+    ReviewBase,
+    ReviewBuild,
+    ReviewFinding,
+    ReviewOutcome,
+    ReviewReport,
+    Severity,
+    SparedNode,
+)
+from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.utils.paths import typed_path
+from ods_engine.warehouses.probes import ProbeFailure
+
+_DOUBTS = (
+    *(Rule.UNKNOWN, Rule.PACKAGES_CHANGED, Rule.STALE_ARTIFACTS),
+    *(Rule.MISSING_COLUMN, Rule.NOT_COMPARED),
+)
+_BREAKS = (
+    *(Rule.REMOVED_COLUMN_READ, Rule.REMOVED_COLUMN_DECLARED, Rule.COLUMNS_CLASH),
+    *(Rule.REMOVED_TABLE_READ, Rule.LATEST_VERSION_BREAKS_READER),
+    *(Rule.PROJECT_INVALID, Rule.DOES_NOT_COMPILE),
+)
+
+
+class Review:
+    """Compares the project with a base. Findings are in the report; they never raise."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        vars: Mapping[str, Any] | None = None,
+        on_event: Callable[[RunEvent], None] | None = None,
+    ) -> None:
+        self._settings = settings
+        self._vars = vars or {}
+        self._on_event = on_event or (lambda event: None)
+
+    def against(
+        self,
+        base: str | Path | None = None,
+        *,
+        base_ref: str | None = None,
+        compile: bool = False,
+        build: bool = False,
+    ) -> ReviewReport:
+        """`base` is a folder of dbt's artifacts. With it alone, nothing is started or written.
+
+        `compile` has dbt compile the project, without the warehouse, unless its artifacts are
+        complete and current; `base_ref` and `build` always do. `build` also builds and tests what
+        is affected, in the current target, and compares its data with the base's.
+        """
+        if (base is None) == (base_ref is None):
+            raise usage_error("a review needs one base", "give --base DIR or --base-ref REF")
+        pass_ = _Pass(self._settings, self._vars, self._on_event, build)
+        if base_ref is None:
+            return pass_.against_artifacts(str(base), compile or build)
+        with tempfile.TemporaryDirectory(prefix="ods-") as folder:
+            return pass_.against_ref(base_ref, Path(folder))
+
+
+class _Pass:
+    """One review."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        vars: Mapping[str, Any],
+        on_event: Callable[[RunEvent], None],
+        build: bool,
+    ) -> None:
+        self._settings, self._vars, self._on_event, self._build = settings, vars, on_event, build
+        self._levels = severities(settings.config)
+        self._stopping = threading.Event()
+        self._dbt = OfflineDbt(settings, vars, self._stopping.is_set)
+        self._flaws: list[RuleViolation] = []
+        self._warnings: list[str] = []
+        beside, found = settings.project_dir / "ods.toml", settings.config.project_dir
+        if beside.is_file() and (found is None or found.resolve() != beside.parent.resolve()):
+            self._warnings.append(
+                f"`{settings.show(beside)}` wasn't read, so its severities and keys don't apply: "
+                "run this in its folder"
+            )
+
+    def against_artifacts(self, name: str, may_compile: bool) -> ReviewReport:
+        settings = self._settings
+        path = typed_path(settings.working_dir, name)
+        folder = path.parent if path.name == "manifest.json" else path
+        try:
+            base = read_side(folder / "manifest.json", folder.parent)
+        except OdsError as error:
+            hint = "name the target folder of the base's last `dbt build` or `dbt compile`"
+            message = f"the base can't be used: {error.message}"
+            raise OdsError(ErrorCode.REVIEW_BASE, message, hint) from error
+        builds = self._last_builds(base.project)
+        # The store finds the SQL of reused models by the target that built them.
+        names = {node.raw.get("relation_name") for node in base.project.buildable}
+        places = (record.place for record in builds.values() if record.place)
+        target = next((p.target for p in places if p.relation_name in names), settings.target)
+        theirs = replace(settings, target_dir=folder, target=target, environment=None)
+        base = with_artifact_sql(base, theirs, self._vars)
+        head = self._head(may_compile)
+        return self._report(ReviewBase(name=name), base, head, folder, builds, None)
+
+    def against_ref(self, ref: str, folder: Path) -> ReviewReport:
+        settings = self._settings
+        checkout = check_out(settings.project_dir, ref, folder, settings.env)
+        self._say(f"compiling the project and {checkout.commit[:12]}, without the warehouse")
+        with ThreadPoolExecutor(1) as pool:
+            waiting = pool.submit(self._dbt.compile, checkout.project_dir)
+            try:
+                head, base = self._dbt.compile(settings.project_dir), waiting.result()
+            except BaseException:
+                self._stopping.set()
+                raise
+        if isinstance(head, ProbeFailure):
+            self._dbt.require_profile()
+        base = _parsed_base(base, f"at `{ref}`")
+        base = replace(base, borrowed_packages=checkout.changed_packages)
+        for path in checkout.missing_submodules:
+            message = f"the submodule `{path}` moved from a commit that this clone lacks"
+            self._flaws.append(RuleViolation(Rule.PACKAGES_CHANGED, message))
+        if checkout.had_other_packages:
+            message = "the packages changed, and both sides were compiled with the installed ones"
+            self._flaws.append(RuleViolation(Rule.PACKAGES_CHANGED, message))
+        about = ReviewBase(name=ref, commit=checkout.commit)
+        builds = self._last_builds(base.project)
+        return self._report(about, base, head, settings.target_dir, builds, checkout.project_dir)
+
+    def _head(self, may_compile: bool) -> ProjectVersion | ProbeFailure:
+        settings = self._settings
+        manifest = settings.target_dir / "manifest.json"
+        may_compile &= self._build or (settings.project_dir / "dbt_project.yml").is_file()
+        found = stale = None
+        if manifest.exists() or not may_compile:
+            side = read_side(manifest, settings.project_dir)
+            found = with_artifact_sql(side, settings, self._vars)
+            stale = staleness(settings, found)
+        is_whole = found is not None and all(
+            node.id in found.sql or node.is_python for node in found.project.of_kind(*QUERY_KINDS)
+        )
+        if found and not (may_compile and (stale or not is_whole or self._vars or self._build)):
+            if stale:
+                message = f"{stale}, so this review may miss that edit"
+                self._flaws.append(RuleViolation(Rule.STALE_ARTIFACTS, message))
+            return found
+        self._say("compiling the project, without the warehouse")
+        head = self._dbt.compile(settings.project_dir)
+        if not found or stale or self._vars or (self._build and isinstance(head, ProbeFailure)):
+            if isinstance(head, ProbeFailure):
+                self._dbt.require_profile()
+            return head
+        if isinstance(head, ProbeFailure):
+            # These very files were parsed before, so what is missing is a profile or a variable.
+            self._warnings.append(f"the artifacts are used as they are: {head.message}")
+            return found
+        if head.project.by_key.keys() != found.project.by_key.keys():
+            return head
+        # What dbt compiled in the warehouse is still current, and for this target.
+        introspective = head.introspective.difference(found.sql)
+        return replace(head, sql={**found.sql, **head.sql}, introspective=introspective)
+
+    def _report(
+        self,
+        about: ReviewBase,
+        base: ProjectVersion,
+        head: ProjectVersion | ProbeFailure,
+        artifacts: Path,
+        builds: Mapping[str, NodeRecord],
+        checkout: Path | None,
+    ) -> ReviewReport:
+        settings, flaws = self._settings, self._flaws
+        if isinstance(head, ProbeFailure):
+            is_syntax = "Syntax error" in head.message
+            place = broken_yaml(settings.project_dir.resolve()) if is_syntax else None
+            message = f"dbt can't parse the project: {head.message}"
+            flaws.append(RuleViolation(Rule.PROJECT_INVALID, message, place=place))
+            flaws += lost_ref_flaws(base.project, settings.project_dir, datetime.now(UTC))
+            return self._judged(ReviewReport(base=about, outcome="unknown"), base.project.name)
+        self._check_likeness(base.project, head.project)
+        listings = list(dict.fromkeys([artifacts, settings.target_dir]))
+        comparison = ProjectComparison(base, head, *graphs(base, head, listings))
+        flaws += compile_flaws(comparison)
+        flaws += reader_flaws(comparison)
+        flaws += clash_flaws(comparison)
+        flaws += mention_flaws(comparison)
+        broken = {flaw.node.id for flaw in flaws if flaw.node and flaw.rule in _BREAKS}
+        misspelt = {f.node.id for f in flaws if f.node and f.rule is Rule.MISSING_COLUMN}
+        flaws += interface_flaws(comparison, datetime.now(UTC))
+        flaws += type_flaws(comparison)
+        flaws += doubt_flaws(comparison, broken | misspelt)
+        days = settings.option("ci.reader_days", DEFAULT_DAYS)
+        wanted = audience.changed_reads(comparison)
+        usage = recent_readers(settings, days, wanted, project=head.project.name)
+        flaws += audience.usage_flaws(comparison, usage.readers)
+        times = timings.last_times(builds, artifacts)
+        exposures = audience.exposures(comparison)
+        rebuilt, spared = comparison.to_rebuild, comparison.spared
+        changes = list(comparison.changes())
+        report = ReviewReport(
+            base=about,
+            outcome="passed" if changes or rebuilt else "unchanged",
+            changes=changes,
+            rebuild=[_rebuilt(comparison, each, broken, times.get(each.id)) for each in rebuilt],
+            spared=[SparedNode(node=d.id, name=d.name, last_ms=times.get(d.id)) for d in spared],
+            tests=sorted(map(comparison.name, comparison.tests)),
+            rebuild_time=timings.estimate(
+                times, [*(each.id for each in rebuilt), *(each.id for each in comparison.tests)]
+            ),
+            spared_time=timings.estimate(times, (each.id for each in spared)),
+            exposures=exposures,
+            owners=audience.owners(comparison, exposures),
+            readers=usage.readers,
+            reader_evidence=usage.evidence,
+            build=self._try_out(comparison, checkout) if self._build and not head.invalid else None,
+        )
+        return self._judged(report, head.project.name)
+
+    def _try_out(self, comparison: ProjectComparison, checkout: Path | None) -> ReviewBuild:
+        from ods_engine.features.ci.build import (  # Only a build pays for these.
+            CiBuild,
+            trial_flaws,
+        )
+
+        def base_in(target: str) -> Project:
+            if checkout is None:
+                return comparison.base.project
+            self._say(f"dbt parse: where the base is in {target}")
+            return _parsed_base(self._dbt.parse(checkout, target), f"in `{target}`").project
+
+        build = CiBuild(
+            self._settings, self._vars, self._on_event, self._flaws.append, comparison, base_in
+        ).run()
+        self._flaws += trial_flaws(comparison, build)
+        self._warnings += build.run.warnings if build.run else ()
+        return build
+
+    def _judged(self, report: ReviewReport, project: str) -> ReviewReport:
+        locator = Locator(self._settings.project_dir, project)
+        findings = list(self._findings(dict.fromkeys(self._flaws), locator))
+        findings.sort(key=lambda each: (get_args(Severity).index(each.severity), each.code))
+        outcome: ReviewOutcome = report.outcome
+        if any(each.severity == "error" for each in findings):
+            outcome = "blocked"
+        elif any(flaw.rule in _DOUBTS for flaw in self._flaws):
+            outcome = "unknown"
+        update = {"outcome": outcome, "findings": findings, "warnings": self._warnings}
+        return report.model_copy(update=update)
+
+    def _findings(
+        self, flaws: Iterable[RuleViolation], locator: Locator
+    ) -> Iterable[ReviewFinding]:
+        for flaw in flaws:
+            if (severity := self._levels[flaw.rule]) != "off":
+                file, line = locator.place(flaw)
+                yield ReviewFinding(
+                    code=flaw.rule.code,
+                    name=flaw.rule.label,
+                    severity=severity,
+                    message=flaw.message,
+                    fix=flaw.rule.fix,
+                    node=flaw.node.public_id if flaw.node else None,
+                    column=flaw.column,
+                    file=file,
+                    line=line,
+                )
+
+    def _last_builds(self, project: Project) -> dict[str, NodeRecord]:
+        target = self._settings.option("state.defer_to_target", "prod")
+        try:
+            with existing_store(self._settings) as database:
+                return timings.last_builds(database, project, target) if database else {}
+        except OdsError as error:
+            self._warnings.append(f"no timings were read from the store: {error.message}")
+            return {}
+
+    def _check_likeness(self, base: Project, head: Project) -> None:
+        if base.adapter != head.adapter:
+            raise OdsError(
+                ErrorCode.REVIEW_BASE,
+                f"the base was compiled for {base.adapter}, and the project for {head.adapter}",
+                "compile both for one kind of warehouse, as --base-ref does",
+            )
+        if base.name != head.name:
+            self._warnings.append(
+                f"the base is the project `{base.name}`, so no node of `{head.name}` matches it"
+            )
+
+    def _say(self, message: str) -> None:
+        now = datetime.now(UTC)
+        self._on_event(Notice(run_id="", scope="", at=now, level="step", message=message))
+
+
+def _parsed_base(base: ProjectVersion | ProbeFailure, where: str) -> ProjectVersion:
+    if isinstance(base, ProbeFailure):
+        raise OdsError(
+            ErrorCode.REVIEW_BASE,
+            f"dbt can't parse the base {where}: {base.message}",
+            "it uses your profile, variables and installed packages; if those no longer suit it, "
+            "name its artifacts with --base",
+        )
+    return base
+
+
+def _rebuilt(
+    comparison: ProjectComparison, dataset: Dataset, broken: set[str], last_ms: int | None
+) -> RebuiltNode:
+    key, effect = dataset.id, comparison.effects.get(dataset.id)
+    reasons = [
+        *(comparison.edits.to_run.get(key) or ()),
+        *(["it is new"] if key not in comparison.before.datasets else []),
+        *(each.message for each in (effect.reasons if effect else ())),
+        "its parent's columns change"
+        if key in comparison.reached
+        else "the warehouse drops this view along with its parent",
+    ]
+    verdict = effect.verdict if effect else "affected"
+    if key in broken:
+        verdict = "breaks"
+    elif dataset.is_opaque and key in comparison.reached:
+        verdict = "unknown"
+    return RebuiltNode(
+        node=key, name=dataset.name, verdict=verdict, why=reasons[0], last_ms=last_ms
+    )

@@ -1,0 +1,109 @@
+"""The graph that the explorer draws, in the dashboard or from files."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ods_engine.features.dashboard.errors import NotFoundError
+from ods_engine.features.dashboard.graph_layout import NodePosition, arrange
+from ods_engine.lineage.graph import Dataset, LineageGraph
+from ods_engine.lineage.loaded import LoadedLineage
+from ods_engine.results.dashboard.explorer import ExplorerGraph, ExplorerReport, NodeDetails
+from ods_engine.results.lineage import LineageDocument
+from ods_engine.sql.columns.model import Certainty
+from ods_engine.utils.errors import ErrorCode, OdsError
+
+
+def explorer_graph(
+    graph: LineageGraph, document: LineageDocument, warnings: Sequence[str] = ()
+) -> ExplorerGraph:
+    """`document` can be a part of `graph`."""
+    edges = ((edge.source, edge.to) for edge in document.node_edges)
+    spots = arrange((node.id for node in document.nodes), edges)
+    exposures = defaultdict(list)
+    for exposure in graph.project.of_kind("exposure"):
+        for parent in exposure.parents:
+            exposures[parent].append(exposure.name)
+    return ExplorerGraph(
+        **dict(document),
+        project=graph.project.name,
+        warnings=list(warnings),
+        details={
+            node.id: _details(graph.datasets[node.id], node.columns, spots[node.id], exposures)
+            for node in document.nodes
+        },
+    )
+
+
+def requested(graph: LineageGraph, name: str) -> Dataset:
+    try:
+        return graph.find(name)
+    except OdsError as error:
+        raise NotFoundError(f"{error.message} ({error.hint})") from error
+
+
+def graph_json(drawn: ExplorerGraph) -> str:
+    """Not indented, since a large project's has megabytes of edges."""
+    try:
+        return drawn.model_dump_json()
+    except ValueError:  # Half of a surrogate pair.
+        return json.dumps(drawn.model_dump(mode="json"))
+
+
+def write_explorer(
+    lineage: LoadedLineage,
+    render: Callable[[ExplorerGraph, str | None], str],
+    destination: str | Path,
+    *,
+    as_site: bool = False,
+    focus: Sequence[str] = (),
+    upstream: int | None = None,
+    downstream: int | None = None,
+) -> tuple[ExplorerReport, Path]:
+    """Also gives the page's path. `render` gets the file that has the graph, or None to hold it."""
+    graph = lineage.whole
+    drawn = explorer_graph(graph, lineage.document(focus, upstream, downstream))
+    page = Path(destination, "index.html") if as_site else destination
+    if as_site:
+        _make_folder(lineage.path(destination), str(destination))
+        lineage.write(Path(destination, "graph.json"), [graph_json(drawn)])
+    lineage.write(page, [render(drawn, "graph.json" if as_site else None)])
+    report = ExplorerReport(
+        summary=lineage.summary,
+        warnings=list(graph.warnings),
+        format="site" if as_site else "html",
+        output_file=str(page),
+        nodes=len(drawn.nodes),
+        node_edges=len(drawn.node_edges),
+        column_edges=len(drawn.column_edges),
+    )
+    return report, lineage.path(page)
+
+
+def _make_folder(path: Path, shown: str) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        message = f"can't make the folder `{shown}`: {error.strerror}"
+        raise OdsError(ErrorCode.ARTIFACTS, message, "give --site a folder") from error
+
+
+def _details(
+    dataset: Dataset, columns: Sequence[str], spot: NodePosition, exposures: dict[str, list[str]]
+) -> NodeDetails:
+    node, types = dataset.node, dataset.columns or {}
+    outputs = dataset.analysis.columns if dataset.analysis else ()
+    return NodeDetails(
+        spot=spot,
+        materialized=node.materialized if node else None,
+        description=(node.raw.get("description") or None) if node else None,
+        selector=node and (f"source:{dataset.name}" if node.kind == "source" else dataset.name),
+        types={name: kind for name in columns if (kind := types.get(name))},
+        untraced_columns=[
+            each.name
+            for each in outputs
+            if each.derivation.certainty is Certainty.UNKNOWN and each.name in columns
+        ],
+        exposures=sorted(exposures.get(dataset.id, ())),
+    )

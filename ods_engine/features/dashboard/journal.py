@@ -1,0 +1,135 @@
+"""One run's journal, read as it grows. All its readers share one look at the store."""
+
+import re
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from ods_engine.features.dashboard.errors import NotFoundError, UnavailableError
+from ods_engine.features.dashboard.memo import Memo
+from ods_engine.features.dashboard.view import View
+from ods_engine.results.events import RunEvent, RunFinished
+from ods_engine.store.run_queries import RunQueries
+from ods_engine.store.runs import JournalEntry, RunRow, Runs
+
+LOOK_EVERY_SECS = 0.3
+SHORT_ID_CHARS = 8
+RUN_NAME = re.compile(r"[A-Za-z0-9._-]{1,200}")
+RUN_NAME_RULE = "a run's id has only letters, digits, `-`, `_` and `.`"
+_JOURNALS_IN_MEMORY = 24
+
+
+@dataclass(slots=True)
+class JournalLine:
+    #: From 1. There is a gap where the run couldn't write.
+    number: int
+    #: None when it can't be decoded.
+    event: RunEvent | None
+    #: The name and JSON of its message, once a client has asked for it.
+    encoded: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class JournalRead:
+    """A run and its journal at one moment."""
+
+    run: RunRow
+    entries: tuple[JournalLine, ...] = ()
+    is_alive: bool = False
+    #: The store was reset or replaced, and no longer has the run.
+    is_gone: bool = False
+    #: `cached(key, make)`, for whatever is derived from this reading.
+    cached: Memo = field(default_factory=Memo, compare=False)
+
+    @property
+    def events(self) -> list[RunEvent]:
+        return [entry.event for entry in self.entries if entry.event is not None]
+
+    @property
+    def is_complete(self) -> bool:
+        """A run's row is closed before its last events are written."""
+        return bool(self.entries) and isinstance(self.entries[-1].event, RunFinished)
+
+    @property
+    def is_running(self) -> bool:
+        return self.is_alive and self.run.finished_at is None
+
+
+class Journal:
+    def __init__(self, run_id: str) -> None:
+        self._run_id = run_id
+        self._lock = threading.Lock()
+        self._looked_at = self._claimed_at = -LOOK_EVERY_SECS
+        self.last: JournalRead | None = None
+
+    def claim(self) -> bool:
+        """True for one asker when it is time to `read`. It never waits."""
+        now = time.monotonic()
+        if now - self._claimed_at < LOOK_EVERY_SECS or self._lock.locked() or not self._is_old():
+            return False
+        self._claimed_at = now
+        return True
+
+    def read(self, view: View) -> JournalRead:
+        with self._lock:
+            if self.last is None or self._is_old():
+                try:
+                    self.last = self._look(view)
+                finally:
+                    self._looked_at = time.monotonic()
+            return self.last
+
+    def _is_old(self) -> bool:
+        is_final = self.last is not None and self.last.is_complete
+        return not is_final and time.monotonic() - self._looked_at >= LOOK_EVERY_SECS
+
+    def _look(self, view: View) -> JournalRead:
+        last, database = self.last, view.database
+        if last is not None and view.store_error:
+            return last
+        queries = RunQueries(database) if database else None
+        is_alive = queries is not None and self._run_id in queries.alive()
+        entries = last.entries if last else ()
+        lines = queries.lines(self._run_id, entries[-1].number if entries else 0) if queries else []
+        # The row comes last, so that it is closed whenever the journal says the run has ended.
+        run = Runs(database).by_id([self._run_id]).get(self._run_id) if database else None
+        if run is None:
+            if last is None:
+                raise NotFoundError(f"no run has the id `{self._run_id}`")
+            return replace(last, is_alive=False, is_gone=True)
+        if last and not lines and (run, is_alive) == (last.run, last.is_alive):
+            return last
+        entries += tuple(JournalLine(position + 1, _decoded(text)) for position, text in lines)
+        return JournalRead(run, entries, is_alive)
+
+
+def journal_of(view: View, run_id: str) -> Journal:
+    """`run_id` is a whole one."""
+    journals: Callable[[str], Journal]
+    journals = view.cached("journals", lambda: lru_cache(_JOURNALS_IN_MEMORY)(Journal))
+    return journals(run_id)
+
+
+def find_journal(view: View, name: str) -> Journal:
+    """Of the project's run with this id, this start of an id, or this invocation id of dbt's."""
+    if not RUN_NAME.fullmatch(name):
+        raise NotFoundError(RUN_NAME_RULE)
+    if view.store_error:
+        raise UnavailableError(view.store_error)
+    found = view.runs.find(name) if view.runs and len(name) >= SHORT_ID_CHARS else []
+    found = [run for run in found if run.project == view.project.name]
+    if len(found) > 1:
+        raise NotFoundError(f"several runs start with `{name}`; give more of the id")
+    if not found:
+        hint = f"; give at least {SHORT_ID_CHARS} characters" if len(name) < SHORT_ID_CHARS else ""
+        raise NotFoundError(f"no run has the id `{name}`{hint}")
+    return journal_of(view, found[0].run_id)
+
+
+def _decoded(text: str) -> RunEvent | None:
+    try:
+        return JournalEntry.model_validate_json(text).root
+    except ValueError:
+        return None

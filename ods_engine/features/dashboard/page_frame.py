@@ -1,0 +1,40 @@
+"""What is around every page."""
+
+from ods_engine.features.dashboard.view import View
+from ods_engine.results.dashboard.shell import (
+    ServingReport,
+    Shell,
+    ShellSection,
+    ShellSnapshot,
+    ShellTarget,
+    Version,
+)
+
+
+def version(view: View, reload_error: str | None) -> Version:
+    return Version(
+        generation=view.generation,
+        stamp=view.stamp,
+        source=view.local(view.settings.show(view.settings.target_dir)),
+        last_error=reload_error,
+    )
+
+
+def shell(view: View, sections: list[ShellSection]) -> Shell:
+    snapshots = view.runs.snapshots(view.scope, 1) if view.runs else []
+    heads = (ShellSnapshot(id=each.id, recorded_at=each.created_at) for each in snapshots)
+    newest = view.runs.in_scope(view.scope, 1) if view.runs else []
+    target = newest[0].target if newest else None
+    name = target.name if target else view.scope.rpartition("/")[2]
+    return Shell(
+        project=view.project.name,
+        target=ShellTarget(name=name, kind=view.project.adapter, recorded=target is not None),
+        snapshot=next(heads, None),
+        sections=sections,
+        mode="remote" if view.remote else "local",
+    )
+
+
+def serving_report(view: View, url: str, exposed: bool, watching: bool) -> ServingReport:
+    summary = view.analysis.lineage.summary
+    return ServingReport(summary=summary, url=url, exposed=exposed, watching=watching)

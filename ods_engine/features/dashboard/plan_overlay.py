@@ -1,0 +1,118 @@
+"""What the next run does with each node, for the explorer."""
+
+from collections import Counter
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from ods_engine.features.dashboard.node_status import snapshot_ids
+from ods_engine.features.dashboard.view import DashboardPlan, View
+from ods_engine.lineage.graph import Dataset
+from ods_engine.planning.node_plan import NodePlan
+from ods_engine.results.dashboard.explorer import (
+    Component,
+    LastBuilt,
+    NextRun,
+    Overlay,
+    OverlayNode,
+    OverlayReason,
+)
+from ods_engine.results.plan import Action, PlanEntry, ReasonCode
+from ods_engine.results.reasons import MISSING_EVIDENCE, reason_label
+
+_ON_TRUST = (
+    "this plan hasn't asked the warehouse, so each reuse is taken on trust; "
+    "`ods state build --dry-run` checks"
+)
+
+
+def overlay(view: View) -> Overlay:
+    planned = view.planned
+    return planned.cached("overlay", lambda: _overlay(view, planned))
+
+
+def next_run(entry: PlanEntry) -> NextRun:
+    if entry.action is not Action.BUILD:
+        return "reuse" if entry.action is Action.REUSE else "clone"
+    if entry.reasons[0].code is ReasonCode.NEVER_BUILT:
+        return "never_built"
+    return "unknown" if entry.reasons[0].code in MISSING_EVIDENCE else "build"
+
+
+def _overlay(view: View, planned: DashboardPlan) -> Overlay:
+    report = planned.report
+    snapshots = snapshot_ids(view) if report else {}
+    nodes = {
+        key: _node(view, planned, dataset, snapshots)
+        for key, dataset in view.graph.datasets.items()
+        if dataset.node and dataset.node.is_buildable
+    }
+    counts = Counter(node.decision for node in nodes.values())
+    warnings = view.local(report.warnings) if report else None
+    return Overlay(
+        state="error" if report is None else "recorded" if view.database else "no_store",
+        based_on=report.based_on if report else None,
+        planned_at=report.plan.created_at if report else None,
+        error=planned.error,
+        warnings=[*(warnings or ()), *([_ON_TRUST] if counts["reuse"] else [])],
+        counts=dict(sorted(counts.items())),
+        nodes=nodes,
+    )
+
+
+def _node(
+    view: View, planned: DashboardPlan, dataset: Dataset, snapshots: Mapping[str, int]
+) -> OverlayNode:
+    notes = dataset.analysis.notes if dataset.analysis else ()
+    opaque = ("; ".join(notes) or "its SQL can't be analysed") if dataset.is_opaque else None
+    address = quote(dataset.id, safe="")
+    unplanned = OverlayNode(
+        decision="unknown",
+        summary="the plan couldn't be made",
+        opaque=opaque,
+        model_href=f"catalog/{address}",
+    )
+    entry = planned.entries.get(dataset.id)
+    if entry is None or planned.project_context is None:
+        return unplanned
+    node_plan = planned.project_context.node_plans[dataset.id]
+    reasons = [
+        OverlayReason(code=each.code, label=reason_label(each.code), message=each.message)
+        for each in entry.reasons
+    ]
+    return OverlayNode(
+        decision=next_run(entry),
+        summary=reasons[0].label,
+        reasons=reasons,
+        changed_components=entry.changed_components,
+        components=_components(node_plan),
+        relation="not checked" if entry.action is Action.REUSE else None,
+        last_built=_last_built(node_plan, snapshots),
+        opaque=opaque,
+        model_href=unplanned.model_href,
+        why_href=f"state/plan?node={address}" if view.database else None,
+    )
+
+
+def _components(node_plan: NodePlan) -> list[Component]:
+    record, now = node_plan.facts.record, node_plan.facts.code.fingerprint
+    if record is None or record.fingerprint is None:
+        return []
+    changed, undecided = now.compare(record.fingerprint)
+    comparable = now.components if now.algorithm == record.fingerprint.algorithm else ()
+    return [
+        Component(name=name, changed=None if name in undecided else name in changed)
+        for name in sorted({*comparable, *changed, *undecided})
+    ]
+
+
+def _last_built(node_plan: NodePlan, snapshots: Mapping[str, int]) -> LastBuilt | None:
+    record = node_plan.facts.record
+    if record is None or record.status != "built":
+        return None
+    return LastBuilt(
+        snapshot=snapshots.get(record.run_id),
+        run=record.run_id[:8],
+        run_id=record.run_id,
+        at=record.at,
+        target=record.place.target if record.place else None,
+    )

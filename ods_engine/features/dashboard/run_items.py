@@ -1,0 +1,150 @@
+"""A run in one row: how it ended, and what it did."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from ods_engine.features.dashboard.journal import SHORT_ID_CHARS, journal_of
+from ods_engine.features.dashboard.live import NO_JOURNAL, STOPPED
+from ods_engine.features.dashboard.progress import progress
+from ods_engine.features.dashboard.redacted_text import run_command, shown_failure
+from ods_engine.features.dashboard.view import View
+from ods_engine.results.dashboard.runs import RunItem, RunOutcome, RunTarget, RunTotals
+from ods_engine.results.events import FailureExplained
+from ods_engine.store import tables
+from ods_engine.store.database import Database
+from ods_engine.store.journals import readable_events
+from ods_engine.store.run_queries import RunQueries
+from ods_engine.store.runs import RunRow, Runs
+
+IDLE = ("nothing_to_build", "nothing_to_test")
+_LABELS = {"unfinished": "running", "unknown": "stopped"}
+_NOTES = {
+    "unknown": STOPPED,
+    "cancelled": "It was asked to stop. What had finished is recorded.",
+    "partial": "What succeeded is recorded, and won't be built again.",
+}
+
+
+def outcome_of(run: RunRow, alive: Collection[str]) -> RunOutcome:
+    if run.outcome is None:
+        return "unfinished" if run.run_id in alive else "unknown"
+    if run.outcome in ("failed", "incomplete"):
+        return "partial" if run.totals and run.totals.by_status.get("success") else "failed"
+    return "cancelled" if run.outcome == "cancelled" else "succeeded"
+
+
+def last_ended(newest_first: Iterable[RunRow], alive: Collection[str]) -> RunRow | None:
+    return next((run for run in newest_first if outcome_of(run, alive) != "unfinished"), None)
+
+
+def run_items(view: View, rows: Sequence[RunRow], alive: Collection[str]) -> list[RunItem]:
+    """`rows` are of one scope."""
+    if view.database is None or not rows:
+        return []
+    queries, ids = RunQueries(view.database), [run.run_id for run in rows]
+    snapshots, journalled = queries.snapshots_of(ids), queries.with_journal(ids)
+    endings = Runs(view.database).origin_outcomes(rows)
+    last = last_ended(Runs(view.database).in_scope(rows[0].scope, len(alive) + 1), alive)
+    bare = [r for r in rows if r.run_id not in snapshots and outcome_of(r, alive) != "unfinished"]
+    kept_states = _snapshots_before(view.database, bare)
+
+    def item(run: RunRow) -> RunItem:
+        outcome, snapshot = outcome_of(run, alive), snapshots.get(run.run_id)
+        has_journal = run.run_id in journalled or outcome == "unfinished"
+        counts = _counts(view, run, has_journal)
+        ended_at = datetime.now(UTC) if outcome == "unfinished" else run.finished_at
+        is_bad = outcome in ("failed", "partial")
+        return RunItem(
+            run_id=run.run_id,
+            short_run_id=run.run_id[:SHORT_ID_CHARS],
+            scope=run.scope,
+            snapshot=snapshot.id if snapshot else None,
+            replaces=snapshot.parent if snapshot else None,
+            kept_state=kept_states.get(run.run_id),
+            from_last_run=last is not None and last.run_id == run.run_id,
+            at=run.started_at,
+            recorded_at=run.finished_at,
+            mode=run.command,
+            command=run_command(view, run),
+            target=RunTarget(name=run.target.name, kind=run.target.kind) if run.target else None,
+            outcome=outcome,
+            label="nothing to do" if run.outcome in IDLE else _LABELS.get(outcome, outcome),
+            outcome_note=STOPPED if run.abandoned else _NOTES.get(outcome),
+            outcome_inferred=outcome == "unknown",
+            built=None if counts is None else counts["built"],
+            cloned=None if counts is None else counts["cloned"],
+            kept=None if counts is None else counts["reused"],
+            failed=None if counts is None else counts["failed"] + counts["no result"],
+            skipped=None if counts is None else counts["skipped"],
+            duration_ms=offset_ms(run, ended_at) if ended_at else None,
+            stats=_totals(run),
+            savings=run.savings,
+            problem=_problem(view, run, run.run_id in alive) if is_bad and has_journal else None,
+            no_journal=None if has_journal else NO_JOURNAL,
+            origin=run.origin,
+            origin_outcome=endings.get(run.run_id),
+        )
+
+    return list(map(item, rows))
+
+
+def offset_ms(run: RunRow, at: datetime) -> int:
+    """Never below 0, though the run's machine has a clock of its own."""
+    return max(0, round((at - run.started_at).total_seconds() * 1000))
+
+
+def _snapshots_before(database: Database, rows: Sequence[RunRow]) -> dict[str, int | None]:
+    snapshot = tables.snapshots.c
+
+    def newest(run: RunRow) -> sa.Select[int]:
+        started_at = run.started_at.astimezone(UTC).isoformat()
+        is_earlier = snapshot.scope == run.scope, snapshot.created_at <= started_at
+        return sa.select(snapshot.id).where(*is_earlier).order_by(snapshot.id.desc()).limit(1)
+
+    if not rows:
+        return {}
+    with database.reading() as connection:
+        return {run.run_id: connection.scalar(newest(run)) for run in rows}
+
+
+def _totals(run: RunRow) -> RunTotals | None:
+    if run.totals is None:
+        return None
+    return RunTotals(
+        **dict(run.totals),
+        live=run.live,
+        started_at=run.started_at,
+        finished_at=run.finished_at,
+        nodes=sum(run.totals.by_status.values()),
+    )
+
+
+def _counts(view: View, run: RunRow, has_journal: bool) -> Counter[str] | None:
+    if run.totals is None:
+        if not has_journal:
+            return None
+        so_far = progress(journal_of(view, run.run_id).read(view))
+        return Counter(map(so_far.label, so_far.states))
+    statuses = Counter(run.totals.by_status)
+    cloned, reused = (run.savings.cloned, run.savings.reused) if run.savings else (0, 0)
+    return Counter(
+        built=max(0, statuses["success"] - cloned),
+        cloned=cloned,
+        reused=reused,
+        failed=statuses["error"] + statuses["unknown"],
+        skipped=statuses["skipped"],
+    )
+
+
+def _problem(view: View, run: RunRow, is_alive: bool) -> str | None:
+    def first_failure() -> str | None:
+        assert view.database is not None
+        found, _ = readable_events(view.database, [run.run_id], '"kind":"failure_explained"')
+        failures = [each.failure for each in found if isinstance(each, FailureExplained)]
+        more = f" And {len(failures) - 1} more." if failures[1:] else ""
+        return shown_failure(failures[0], run, view.remote).summary + more if failures else None
+
+    return first_failure() if is_alive else view.cached(("problem", run.run_id), first_failure)

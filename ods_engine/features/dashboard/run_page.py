@@ -1,0 +1,189 @@
+"""The page of one run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import sqlalchemy as sa
+
+from ods_engine.features.dashboard import run_timeline
+from ods_engine.features.dashboard.journal import SHORT_ID_CHARS, JournalRead, find_journal
+from ods_engine.features.dashboard.last_run import last_run
+from ods_engine.features.dashboard.listing import Filter, filtered, paged
+from ods_engine.features.dashboard.progress import progress
+from ods_engine.features.dashboard.run_failures import next_commands, run_failures
+from ods_engine.features.dashboard.run_items import offset_ms, run_items
+from ods_engine.features.dashboard.run_nodes import build_reasons, count_tests, run_nodes, run_tests
+from ods_engine.features.dashboard.view import View
+from ods_engine.features.drift.schema_diff import summary
+from ods_engine.results.dashboard.runs import (
+    BuiltNode,
+    DriftSeen,
+    NodeOrder,
+    NodeState,
+    RunItem,
+    RunNode,
+    RunPage,
+    RunSnapshot,
+    RunTest,
+    Tab,
+)
+from ods_engine.results.lineage import Linked
+from ods_engine.store import tables
+from ods_engine.store.database import Database
+from ods_engine.store.run_queries import RunQueries
+from ods_engine.store.runs import RunRow
+from ods_engine.store.sources import Sources
+from ods_engine.utils.digests import digest
+
+PAGE_SIZE = 100
+_EARLIER_RUNS = 5
+_SLOWEST = 8
+_NODE_RESULTS = ("failed", "no result", "running", "skipped", "built", "cloned", "queued", "reused")
+_TEST_RESULTS = ("failed", "warned", "skipped", "passed", "reused")
+_ORDERS: dict[NodeOrder, Callable[[RunNode], Any]] = {
+    "status": lambda node: (get_args(NodeState).index(node.status), node.start_offset_ms or 0),
+    "name": lambda node: node.name.casefold(),
+    "start": lambda node: (node.start_offset_ms is None, node.start_offset_ms or 0),
+    "took": lambda node: (node.took_ms is None, -(node.took_ms or 0)),
+    "rows": lambda node: (node.rows_affected is None, -(node.rows_affected or 0)),
+}
+
+
+@dataclass(frozen=True)
+class RunQuery:
+    tab: Tab = "overview"
+    status: str | None = None
+    #: A part of a name.
+    q: str | None = None
+    sort: NodeOrder = "status"
+    page: int = 1
+
+
+def run_page(view: View, name: str, query: RunQuery) -> RunPage:
+    reading = find_journal(view, name).read(view)
+    assert view.database is not None
+    run, so_far, queries = reading.run, progress(reading), RunQueries(view.database)
+    alive = queries.alive() | ({run.run_id} if reading.is_alive else set())
+    item, *earlier = run_items(view, [run, *queries.before(run, _EARLIER_RUNS)], alive)
+    nodes = reading.cached("nodes", lambda: run_nodes(view, reading, so_far.states))
+    ends = (node.end_offset_ms or 0 for node in nodes)
+    span_ms = max(1, item.duration_ms or offset_ms(run, so_far.updated_at), *ends)
+    timeline = run_timeline.bars(nodes, span_ms)
+    by_length = sorted(timeline, key=lambda bar: bar.start_offset_ms - bar.end_offset_ms)
+    is_about_tests = query.tab == "tests"
+    failures = run_failures(view, reading)
+    return RunPage(
+        scope=run.scope,
+        run=item,
+        compared_with=_replaced(view.database, item),
+        state_rule=_state_rule(item),
+        started_at=run.started_at,
+        tab=query.tab,
+        span_ms=span_ms,
+        timeline=timeline,
+        testing=run_timeline.testing(reading, span_ms),
+        slowest=by_length[:_SLOWEST],
+        reasons=build_reasons(reading),
+        built=_built(nodes),
+        clones=[node for node in nodes if node.status_label == "cloned"],
+        failures=failures,
+        failed_tests=[
+            each for each in failures if each.check and not so_far.states.keys() & each.check.covers
+        ],
+        drift=_drift(view.database, run),
+        test_counts=count_tests(each.result for each in so_far.checks),
+        unreadable_lines=sum(entry.event is None for entry in reading.entries),
+        last_run=last_run(view, reading, item) if item.from_last_run else None,
+        next=next_commands(view, reading),
+        earlier=earlier,
+        **_node_list(nodes, RunQuery() if is_about_tests else query),
+        **_test_list(view, reading, query if is_about_tests else RunQuery()),
+    )
+
+
+def _replaced(database: Database, run: RunItem) -> RunSnapshot | None:
+    query = sa.select(tables.snapshots.c.run_id).where(tables.snapshots.c.id == run.replaces)
+    with database.reading() as connection:
+        run_id = connection.scalar(query)
+    if run_id is None or run.replaces is None:
+        return None
+    return RunSnapshot(snapshot=run.replaces, run_id=run_id, short_run_id=run_id[:SHORT_ID_CHARS])
+
+
+def _state_rule(run: RunItem) -> str:
+    if run.outcome == "unfinished":
+        return "Each node is recorded as it finishes."
+    ending = f"It ended in snapshot {run.snapshot}." if run.snapshot else "It has no snapshot."
+    if run.outcome == "succeeded":
+        return ending
+    return f"{ending} What succeeded is recorded, and what failed or was cut short builds again."
+
+
+def _built(nodes: list[RunNode]) -> list[BuiltNode]:
+    return [
+        BuiltNode(
+            node=node.node,
+            name=node.name,
+            why="; ".join(reason.message for reason in node.reasons) or None,
+        )
+        for node in sorted(nodes, key=_ORDERS["start"])
+        if node.status == "success"
+    ]
+
+
+def _node_list(nodes: list[RunNode], query: RunQuery) -> dict[str, Any]:
+    text = (query.q or "").strip().casefold()
+    nodes = [node for node in nodes if text in node.name.casefold()]
+    labels = {word: word.capitalize() for word in _NODE_RESULTS}
+    status = Filter[RunNode]("status", "Result", labels, lambda n: [n.status_label], query.status)
+    nodes, (facet,) = filtered(sorted(nodes, key=_ORDERS[query.sort]), status)
+    shown, paging = paged(nodes, query.page, PAGE_SIZE)
+    return {
+        "nodes": shown,
+        "relation_links": {node.node: Linked(**dict(node)) for node in shown},
+        "node_paging": paging,
+        "node_facet": facet,
+        "sort": query.sort,
+    }
+
+
+def _test_list(view: View, reading: JournalRead, query: RunQuery) -> dict[str, Any]:
+    def results(test: RunTest) -> list[str]:
+        return [test.status, "reused"] if test.reused else [test.status]
+
+    text = (query.q or "").strip().casefold()
+    tests = reading.cached("tests", lambda: run_tests(view, reading))
+    tests = [test for test in tests if text in test.name.casefold()]
+    labels = {word: word.capitalize() for word in _TEST_RESULTS}
+    tests, (facet,) = filtered(tests, Filter("status", "Result", labels, results, query.status))
+    shown, paging = paged(tests, query.page, PAGE_SIZE)
+    return {"tests": shown, "test_paging": paging, "test_facet": facet}
+
+
+def _drift(database: Database, run: RunRow) -> list[DriftSeen]:
+    """A version of a source's shape is dated by the look that found it."""
+    if run.finished_at is None:
+        return []
+    with database.reading() as connection:
+        store = Sources(database, connection)
+        spaces = [
+            space.id
+            for space in store.spaces(run.project)
+            if run.scope in space.scopes
+            if space.id == digest(run.project, space.name, run.location)
+        ]
+        known = [(store.load(space)[1], store.versions(space)) for space in spaces]
+    return [
+        DriftSeen(
+            source=source.id,
+            name=source.name,
+            summary=summary(version.changes),
+            changes=list(version.changes),
+            pending=source.base is not None and source.base.number < version.number,
+        )
+        for sources, versions in known
+        for source in sources.values()
+        for version in versions.get(source.id, ())
+        if version.changes and run.started_at <= version.detected_at <= run.finished_at
+    ]

@@ -1,0 +1,194 @@
+"""One load of the project and its state. Every page is made from a `View`."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ods_engine.config.settings import Settings
+from ods_engine.context.project_context import ProjectContext
+from ods_engine.features.dashboard.memo import Memo, Value
+from ods_engine.features.state import plans
+from ods_engine.lineage.graph import LineageGraph
+from ods_engine.lineage.links import Link
+from ods_engine.lineage.loaded import LoadedLineage
+from ods_engine.project.graph import Project
+from ods_engine.results.lineage import LineageDocument
+from ods_engine.results.plan import PlanEntry, PlanReport
+from ods_engine.runs.scope import find_freshness
+from ods_engine.store.database import Database
+from ods_engine.store.runs import Runs
+from ods_engine.utils.errors import OdsError
+
+log = logging.getLogger(__name__)
+
+#: Lag tolerances run out while no file changes.
+PLAN_LIFE_SECS = 30.0
+#: An older plan is never shown.
+PLAN_GRACE_SECS = 600.0
+#: A plan that is slow to make lives longer: at least so many times its CPU time.
+_LIFE_PER_COST = 10
+HIDDEN_ERROR = "the details are in the server's log"
+
+
+@dataclass(frozen=True)
+class DashboardAnalysis:
+    """What comes from the artifacts. It outlives views that differ only in their state."""
+
+    lineage: LoadedLineage
+    graph: LineageGraph
+    #: It was made without the store, which vouches for the SQL of reused models.
+    lacks_store: bool
+    memo: Memo = field(default_factory=Memo)
+
+
+@dataclass(frozen=True)
+class DashboardPlan:
+    """One offline forecast. With `error`, there is no desk or report."""
+
+    project_context: ProjectContext | None = None
+    report: PlanReport | None = None
+    #: Fit to show, also beyond loopback.
+    error: str | None = None
+    #: `cached(key, make)`, for whatever is derived from this plan.
+    cached: Memo = field(default_factory=Memo)
+    made_at: float = field(default_factory=time.monotonic)
+
+    @cached_property
+    def entries(self) -> Mapping[str, PlanEntry]:
+        """By node id, and by handle for tests."""
+        plan = self.report.plan if self.report else None
+        return {entry.node: entry for entry in (*plan.entries, *plan.checks)} if plan else {}
+
+
+@dataclass
+class _Planning:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    last: DashboardPlan | None = None
+    cost_secs: float = 0.0
+
+
+@dataclass(frozen=True)
+class View:
+    settings: Settings
+    analysis: DashboardAnalysis
+    #: Read-only. None when nothing has been stored, or with `store_error`.
+    database: Database | None
+    #: Fit to show, also beyond loopback.
+    store_error: str | None
+    #: Counts this process's loads, from 1.
+    generation: int
+    #: Equal in every process that has loaded the same files and state.
+    stamp: str
+    #: Served beyond loopback: no local path or error text may be shown.
+    remote: bool
+    sources: str | Path | None
+    vars: Mapping[str, Any] = field(repr=False)
+    #: Whether a run is going on now.
+    is_busy: Callable[[], bool] = field(repr=False)
+    #: Derives from a new plan what most pages will want, before any page gets it.
+    prepare: Callable[["View", DashboardPlan], object] = field(repr=False)
+    loaded_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    _memo: Memo = field(default_factory=Memo, init=False)
+    _planning: _Planning = field(default_factory=_Planning, init=False)
+
+    @property
+    def graph(self) -> LineageGraph:
+        return self.analysis.graph
+
+    @property
+    def project(self) -> Project:
+        return self.graph.project
+
+    @property
+    def document(self) -> LineageDocument:
+        return self.cached_for_project("document", self.analysis.lineage.document)
+
+    @property
+    def scope(self) -> str:
+        return self.settings.scope(self.project.name)
+
+    @property
+    def runs(self) -> Runs | None:
+        """Reads the store as it is now, which can be later than the view."""
+        return Runs(self.database) if self.database else None
+
+    @property
+    def plan(self) -> PlanReport | None:
+        """For a page that needs more than the report, read `planned` once instead."""
+        return self.planned.report
+
+    @property
+    def planned(self) -> DashboardPlan:
+        """An old plan is given while another is made, and during a run. A very old one is not."""
+        planning = self._planning
+        last = planning.last
+        if last is not None:
+            age = time.monotonic() - last.made_at
+            if self.is_busy():
+                return last
+            if age < PLAN_GRACE_SECS:
+                life = max(PLAN_LIFE_SECS, planning.cost_secs * _LIFE_PER_COST)
+                if age >= life and not planning.lock.locked():
+                    threading.Thread(target=self._replace_plan, args=(last,), daemon=True).start()
+                return last
+        return self._replace_plan(last)
+
+    def keep_planned(self) -> None:
+        """So that the first reader after a quiet night doesn't wait for a plan."""
+        last = self._planning.last
+        is_due = last is None or time.monotonic() - last.made_at > PLAN_GRACE_SECS * 0.8
+        if is_due and not self.is_busy():
+            self._replace_plan(last)
+
+    def cached(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Until the artifacts or the state are reloaded."""
+        return self._memo(key, make)
+
+    def cached_for_project(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Until the artifacts are reloaded. `make` must read neither the store nor the plan."""
+        return self.analysis.memo(key, make)
+
+    def link(self, node_id: str) -> Link:
+        """To a model's, seed's, snapshot's or source's relation in the warehouse's own UI."""
+        dataset = self.graph.datasets.get(node_id)
+        return self.analysis.lineage.link(dataset) if dataset else Link()
+
+    def local(self, value: Value) -> Value | None:
+        """For a path or an error's text: None beyond loopback."""
+        return None if self.remote else value
+
+    def _replace_plan(self, old: DashboardPlan | None) -> DashboardPlan:
+        with self._planning.lock:
+            planned = self._planning.last
+            if planned is None or planned is old:
+                started = time.thread_time()
+                planned = self._make_plan()
+                with suppress(OdsError):  # The page that needs it will meet this again, and say so.
+                    self.prepare(self, planned)
+                self._planning.cost_secs = time.thread_time() - started
+                self._planning.last = planned
+            return planned
+
+    def _make_plan(self) -> DashboardPlan:
+        if self.store_error:
+            return DashboardPlan(error=self.store_error)
+        try:
+            freshness = find_freshness(self.settings, self.sources, use_default=True)
+            project_context = ProjectContext(
+                self.settings, self.project, self.database, self.vars, freshness
+            )
+            return DashboardPlan(project_context, plans.plan(project_context, ()))
+        except OdsError as error:
+            log.warning("couldn't make the plan: %s", error)
+            return DashboardPlan(error=shown_error(error, self.remote))
+
+
+def shown_error(error: OdsError, remote: bool) -> str:
+    return f"{error.code}: {HIDDEN_ERROR}" if remote else str(error)

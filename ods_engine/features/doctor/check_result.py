@@ -1,0 +1,43 @@
+"""What one check found."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ods_engine.results.doctor import CheckupEvidence, CheckupStatus
+from ods_engine.utils.errors import OdsError
+from ods_engine.utils.wording import listed
+
+_NAMES_SHOWN = 8
+_STATUSES: dict[str, CheckupStatus] = {"E": "error", "W": "warning", "U": "unknown"}
+
+
+@dataclass(frozen=True)
+class CheckOutcome:
+    status: CheckupStatus
+    message: str
+    evidence: Sequence[CheckupEvidence] = ()
+    code: str | None = None
+    hint: str | None = None
+
+
+def fact(key: str, value: object, source: str | None = None) -> CheckupEvidence:
+    return CheckupEvidence(key=key, value=str(value), source=source)
+
+
+def ok(message: str, *evidence: CheckupEvidence) -> CheckOutcome:
+    return CheckOutcome("ok", message, evidence)
+
+
+def finding(code: str, message: str, hint: str | None, *evidence: CheckupEvidence) -> CheckOutcome:
+    """The letter in a code, as in `ODS-W0206`, is its status."""
+    return CheckOutcome(_STATUSES[code[4]], message, evidence, str(code), hint)
+
+
+def from_error(
+    error: OdsError, *evidence: CheckupEvidence, code: str | None = None
+) -> CheckOutcome:
+    return finding(code or error.code, error.message, error.hint, *evidence)
+
+
+def some(names: Iterable[str]) -> str:
+    return listed(list(names), _NAMES_SHOWN)

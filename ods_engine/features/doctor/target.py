@@ -1,0 +1,112 @@
+"""Checks that start dbt: its target, the gate, and with `--connect`, the warehouse."""
+
+from ods_engine.config.settings import Settings
+from ods_engine.features.doctor.check_result import CheckOutcome, fact, finding, ok, some
+from ods_engine.features.doctor.configuration import environment, place
+from ods_engine.features.doctor.dbt_session import DoctorSession
+from ods_engine.features.failures.error_patterns import catalogue
+from ods_engine.project.graph import Project
+from ods_engine.results.run import ErrorSummary
+from ods_engine.sql.names import relation_key
+from ods_engine.warehouses.observer import DEFAULT_SCAN_BUDGET_ROWS
+from ods_engine.warehouses.probes import ProbeFailure
+
+_LOAD_TIME = (
+    "their readers build on every run; where rows are only added, give the source a "
+    "loaded_at_field and list it in state.append_only_sources"
+)
+
+
+def identity(settings: Settings, visit: DoctorSession) -> CheckOutcome:
+    facts = visit.target()
+    if isinstance(facts, ProbeFailure):
+        hint = "check profiles.yml, --profiles-dir, --target and the variables that they read"
+        known = catalogue().recognise(ErrorSummary(kind=None, message=facts.message))
+        if known and known.pattern.symptom.category != "configuration":
+            hint = "dbt parses the project first; `ods state compile` explains this error"
+        evidence = [place(settings, name) for name in ("profiles_dir", "profile", "target")]
+        message = f"dbt can't say which target it builds in: {facts.message}"
+        return finding("ODS-E0509", message, hint, *evidence)
+    target = facts.target
+    return ok(
+        f"dbt builds in target `{target.name}`",
+        fact("target", target.name, place(settings, "target").source),
+        fact("profile", target.profile),
+        fact("kind", target.kind),
+        fact("location", target.location),
+        *([fact("database", target.database)] if target.database else []),
+        environment(settings),
+    )
+
+
+def gate(settings: Settings, visit: DoctorSession) -> CheckOutcome:
+    driver = settings.option("state.driver", "auto")
+    evidence = fact("state.driver", driver)
+    if driver == "cli":
+        return CheckOutcome("skipped", "the configuration asks for plain dbt commands", [evidence])
+    if visit.gate_problem is None:
+        return ok("ODS runs inside this dbt, and decides on each node as it comes", evidence)
+    problem = f"ODS can't run inside this dbt: {visit.gate_problem}"
+    hint = "name the script of dbt-core 1.7 or a later 1.x with --dbt"
+    if driver == "worker":
+        return finding("ODS-E0512", problem, f'{hint}, or set state.driver = "auto"', evidence)
+    message = f"{problem}; it runs plain dbt commands, which is as safe but slower, and builds more"
+    return finding("ODS-W0511", message, hint, evidence)
+
+
+def relations(project: Project, visit: DoctorSession) -> CheckOutcome:
+    nodes = [node for node in project.buildable if node.relation]
+    warehouse_state, problems = visit.observe(
+        project, [n.relation for n in nodes if n.relation], budget=0
+    )
+    seen = {project.label(node): warehouse_state.observations.get(str(node.key)) for node in nodes}
+    untold = [name for name, each in seen.items() if each is None or each.kind == "failed"]
+    if problems and len(untold) == len(seen):
+        hint = "check that the profile's credentials reach the warehouse: `dbt debug`"
+        return finding("ODS-E0603", _cause(problems[0]), hint)
+    if untold:
+        message = f"can't tell whether {len(untold)} of {len(seen)} relations exist, so they build"
+        hint = "check the user's privileges on their schemas"
+        return finding("ODS-U0605", message, hint, fact("nodes", some(untold)))
+    present = sum(each.exists for each in seen.values() if each)
+    return ok(f"{present} of the project's {len(seen)} relations are in the warehouse")
+
+
+def table_versions(settings: Settings, project: Project, visit: DoctorSession) -> CheckOutcome:
+    sources = {project.label(s): s.relation for s in project.of_kind("source") if s.relation}
+    if not sources:
+        return CheckOutcome("skipped", "the project has no sources")
+    budget = settings.option("state.scan_budget_rows", DEFAULT_SCAN_BUDGET_ROWS)
+    warehouse_state, problems = visit.observe(project, list(sources.values()), budget)
+    versions = {
+        name: warehouse_state.contents_version(relation) for name, relation in sources.items()
+    }
+    if warehouse_state.wanted:
+        # A source that is a view has the version of the tables beneath it.
+        warehouse_state, problems = visit.observe(
+            project, [*sources.values(), *warehouse_state.wanted], budget
+        )
+        versions = {
+            name: warehouse_state.contents_version(relation) for name, relation in sources.items()
+        }
+    lacking = {name: each.why for name, each in versions.items() if each.data is None}
+    evidence = [fact("without_version", name, why) for name, why in list(lacking.items())[:20]]
+    if problems:
+        hint = "check that the profile's user may read these tables and their metadata"
+        return finding("ODS-E0604", _cause(problems[0]), hint, *evidence)
+    seen = (
+        warehouse_state.observations.get(relation_key(relation)) for relation in sources.values()
+    )
+    absent = [name for name, each in zip(sources, seen, strict=True) if each and not each.exists]
+    hint = f"load {some(absent)}, which the warehouse lacks" if absent else _LOAD_TIME
+    if len(lacking) == len(sources):
+        return finding("ODS-U0607", "no source has a data version", hint, *evidence)
+    if lacking:
+        message = f"{len(lacking)} of {len(sources)} sources have no data version"
+        return finding("ODS-W0606", message, hint, *evidence)
+    return ok(f"every source has a data version ({len(sources)} checked)")
+
+
+def _cause(warning: str) -> str:
+    """A run's warning, without what it would mean for that run."""
+    return warning.replace(", so what depends on it is built", "")

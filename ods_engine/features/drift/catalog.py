@@ -1,0 +1,104 @@
+"""Looks at a project's relations in the warehouse."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
+
+from ods_engine.features.drift.versions import ObservedSchema, outline, source_subject
+from ods_engine.models.observations import WarehouseSession
+from ods_engine.models.table_schemas import TableSchema
+from ods_engine.project.graph import Node, Project
+from ods_engine.sql.names import relation_key
+from ods_engine.warehouses import probes
+from ods_engine.warehouses.observer import WAREHOUSES
+from ods_engine.warehouses.probes import Connection, ProbeFailure
+from ods_engine.warehouses.schemas.base import Contents
+from ods_engine.warehouses.schemas.reading import Place, read_schemas
+
+LEFTOVER = re.compile(r"__dbt_(tmp|backup)\w*$", re.IGNORECASE)
+
+
+class CatalogReader:
+    def __init__(self, connection: Connection, project: Project, database: str | None) -> None:
+        self._connection = connection
+        self._project = project
+        self._session = WarehouseSession(database=database and database.lower())
+        self.schemas: dict[Place, Contents] = {}
+
+    def look(
+        self, nodes: Collection[Node], also_list: Collection[Node] = ()
+    ) -> list[ObservedSchema]:
+        """A sighting for each of `nodes`. The schemas of `also_list` are only listed."""
+        seen_at = datetime.now(UTC)
+        wanted = defaultdict[Place, set[str]](set)
+        wanted |= {place: set() for node in also_list if (place := self._place(node))}
+        described = {}
+        for node in nodes:
+            if node.relation and (place := self._place(node)):
+                wanted[place].add(node.relation[-1])
+            elif node.relation and "*" not in node.relation[-1]:
+                described[node.id] = probes.description(node)
+        self.schemas = read_schemas(self._connection, self._project.adapter, wanted)
+        answers = dict(zip(described, self._connection.ask([*described.values()]), strict=True))
+        sightings = []
+        for node in nodes:
+            subject = source_subject(node, seen_at)
+            if node.relation and (place := self._place(node)):
+                contents, table = self.schemas[place], node.relation[-1]
+                problem, shape = contents.problem, shape_of(contents, table, self._project)
+                is_there = table in contents.names
+            elif node.id in answers:
+                answer = answers[node.id]
+                problem = answer.message if isinstance(answer, ProbeFailure) else None
+                rows = [] if isinstance(answer, ProbeFailure) else answer
+                columns = [(str(name), str(type_)) for name, type_ in rows[1:]]
+                shape, is_there = outline(columns, self._project) if columns else None, bool(rows)
+            else:
+                sightings.append(ObservedSchema(subject))
+                continue
+            if is_there and shape is None:
+                problem = problem or "the catalog shows none of its columns"
+            if problem:
+                sightings.append(ObservedSchema(subject, problem=problem))
+            else:
+                sightings.append(ObservedSchema(subject, shape, is_gone=shape is None))
+        return sightings
+
+    @property
+    def leftovers(self) -> Mapping[str, tuple[str, ...]]:
+        """By each schema that could be listed."""
+        return {
+            relation_key(place): tuple(
+                relation_key((*place, name)) for name in sorted(each.names) if LEFTOVER.search(name)
+            )
+            for place, each in self.schemas.items()
+            if not each.problem
+        }
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"constraints and nested fields in {relation_key(place)} were not inspected: {problem}"
+            for place, each in self.schemas.items()
+            if (problem := each.details_problem) and not each.problem
+        ]
+
+    def _place(self, node: Node) -> Place | None:
+        """None where the catalog can't show it, so that dbt has to describe it."""
+        name, warehouse = node.relation or (), WAREHOUSES.get(self._project.adapter)
+        is_reached = len(name) == 3 and warehouse and warehouse.reaches(name, self._session)
+        return (name[0], name[1]) if is_reached else None
+
+
+def shape_of(contents: Contents, table: str, project: Project) -> TableSchema | None:
+    if not contents.columns.get(table):
+        return None
+    shape = outline(contents.columns[table], project)
+    if contents.details_problem:
+        return shape
+    details = {
+        "fields": tuple(contents.fields[table]),
+        "constraints": tuple(sorted(set(contents.constraints[table]))),
+    }
+    return shape.model_copy(update=details | {"unread": ()})

@@ -1,0 +1,58 @@
+"""Records the shapes that a run read anyway. It asks the warehouse nothing."""
+
+import logging
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ods_engine.features.drift import versions
+from ods_engine.features.drift.versions import ObservedSchema
+from ods_engine.planning.warehouse_state import WarehouseState
+from ods_engine.results.drift import SourceDrift
+from ods_engine.store.sources import Sources
+from ods_engine.utils.errors import OdsError
+
+if TYPE_CHECKING:
+    from ods_engine.runs.scope import RunScope
+
+_log = logging.getLogger(__name__)
+
+
+def note_drift(run_scope: "RunScope") -> list[SourceDrift]:
+    """The pending drift of the sources that the run looked at. A dry run records nothing."""
+    try:
+        return _note(run_scope)
+    except Exception as error:  # A side channel never fails a build.
+        _log.debug("drift was not checked", exc_info=error)
+        why = error.message if isinstance(error, OdsError) else type(error).__name__
+        run_scope.context.warn(f"couldn't check the sources for drift: {why}")
+        return []
+
+
+def _note(run_scope: "RunScope") -> list[SourceDrift]:
+    context, project = run_scope.context, run_scope.project
+    database, sightings = context.database, list(_sightings(run_scope.warehouse_state))
+    if database is None:
+        return []
+    space = versions.target_space(context.settings, project, run_scope.target.target)
+    declared = {source.id for source in project.of_kind("source")}
+    with database.reading() as connection:
+        earlier, stored = Sources(database, connection).load(space.id)
+    update = versions.updated(stored, sightings, declared)
+    is_new_scope = earlier is not None and space.scopes[0] not in earlier.scopes
+    if (update.changed or is_new_scope) and not context.invocation.is_dry:
+        update = versions.record(database, space, sightings, declared)
+    seen = (update.tracked[sighting.subject.id] for sighting in sightings)
+    return [versions.drift_of(source) for source in seen if source.base]
+
+
+def _sightings(warehouse_state: WarehouseState) -> Iterator[ObservedSchema]:
+    for source in warehouse_state.project.of_kind("source"):
+        if (seen := warehouse_state.observations.get(source.key or "")) is None:
+            continue
+        subject = versions.source_subject(source, seen.seen_at)
+        if seen.kind == "failed":
+            yield ObservedSchema(subject, problem="a run couldn't read the catalog")
+        elif seen.kind == "missing":
+            yield ObservedSchema(subject, is_gone=True)
+        elif seen.columns:
+            yield ObservedSchema(subject, versions.outline(seen.columns, warehouse_state.project))

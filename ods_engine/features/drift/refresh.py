@@ -1,0 +1,102 @@
+"""One refresh of some connections. It writes to the store, and to nothing of the project."""
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from ods_engine.config.settings import Settings
+from ods_engine.features.drift.catalog import CatalogReader
+from ods_engine.features.drift.locations import Location, UnlistableError, format_of, look_at
+from ods_engine.features.drift.versions import (
+    ObservedSchema,
+    SchemaUpdate,
+    drift_of,
+    record,
+    with_stand_ins,
+)
+from ods_engine.project.graph import Node
+from ods_engine.results.metadata import ConnectionRefresh, TableNote
+from ods_engine.store.database import Database
+from ods_engine.store.sources import Sources
+
+if TYPE_CHECKING:
+    from ods_engine.context.dbt_session import DbtSession
+
+
+def refresh_sources(
+    dbt: "DbtSession", database: Database, sources: Collection[Node]
+) -> list[ConnectionRefresh]:
+    project = dbt.project
+    dbt.context.notice("reading the warehouse's catalog")
+    survey = CatalogReader(dbt.connection, project, dbt.target.database)
+    seen = survey.look(sources, also_list=project.buildable)
+    sightings = [with_stand_ins(each, dbt.context.hidden_names) for each in seen]
+    for warning in survey.warnings:
+        dbt.context.warn(warning)
+    space = dbt.space.model_copy(update={"leftovers": dict(survey.leftovers)})
+    update = record(database, space, sightings, {each.id for each in project.of_kind("source")})
+    return [
+        _report(
+            name, project.adapter, [s for s in sightings if s.subject.connection == name], update
+        )
+        for name in sorted({sighting.subject.connection for sighting in sightings})
+    ]
+
+
+def refresh_location(
+    settings: Settings, database: Database, project: str, location: Location, budget: int
+) -> ConnectionRefresh:
+    space = location.space(project)
+    with database.reading() as connection:
+        known = Sources(database, connection).load(space.id)[1]
+    try:
+        sightings = look_at(location, known, budget, settings.env)
+    except UnlistableError as error:
+        record(database, space.model_copy(update={"problem": str(error)}), [], known)
+        return ConnectionRefresh(
+            name=location.name, kind=location.kind, tables=0, inspected=0, problem=str(error)
+        )
+    update = record(database, space, sightings, {each.subject.id for each in sightings})
+    return _report(location.name, location.kind, sightings, update, budget)
+
+
+def _report(
+    name: str,
+    kind: str,
+    sightings: Sequence[ObservedSchema],
+    update: SchemaUpdate,
+    budget: int | None = None,
+) -> ConnectionRefresh:
+    tracked = [update.tracked[each.subject.id] for each in sightings]
+    advanced = [
+        (each, each.latest) for each in tracked if each.latest and each.id in update.advanced
+    ]
+    return ConnectionRefresh(
+        name=name,
+        kind=kind,
+        tables=sum(not each.is_gone for each in sightings),
+        inspected=sum(each.shape is not None for each in sightings),
+        budget=budget,
+        first_captures=[each.name for each, version in advanced if version.number == 1],
+        new_versions=[drift_of(each, v.changes) for each, v in advanced if v.number > 1],
+        missing=[
+            each.name
+            for each, sighting in zip(tracked, sightings, strict=True)
+            if sighting.is_gone and each.latest is None
+        ],
+        not_inspected=[
+            TableNote(name=s.subject.name, why=s.problem) for s in sightings if s.problem
+        ],
+        not_opened=[
+            TableNote(name=each.subject.name, why=_why_unopened(each))
+            for each in sightings
+            if not (each.shape or each.is_gone or each.problem)
+        ],
+    )
+
+
+def _why_unopened(sighting: ObservedSchema) -> str:
+    if not sighting.subject.is_file:
+        return "not one table of the warehouse"
+    return (
+        "beyond the budget" if format_of(sighting.subject.table) else "not a format that ODS reads"
+    )

@@ -1,0 +1,69 @@
+"""Each table's keys, as far as its tests, constraints and config give them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from ods_engine.features.erd.declared_keys import DeclaredKey, DeclaredKeys
+from ods_engine.project.graph import Project
+from ods_engine.results.erd import Key
+
+
+def known_keys(project: Project) -> dict[str, list[Key]]:
+    """By node id, best first, from the manifest alone. A node with no key is left out."""
+    keys = {
+        node: TableKeys(claims).all for node, claims in by_node(DeclaredKeys(project).all).items()
+    }
+    return {node: found for node, found in keys.items() if found}
+
+
+def by_node(claims: Iterable[DeclaredKey]) -> defaultdict[str, list[DeclaredKey]]:
+    grouped: defaultdict[str, list[DeclaredKey]] = defaultdict(list)
+    for claim in claims:
+        grouped[claim.node].append(claim)
+    return grouped
+
+
+class TableKeys:
+    def __init__(self, claims: Sequence[DeclaredKey]) -> None:
+        proofs = [claim for claim in claims if claim.is_proof]
+        self._null_checks = [claim for claim in proofs if claim.kind == "not_null"]
+        constrained = [c for c in proofs if c.kind == "primary_key" and not c.is_config]
+        self.not_null = {name for c in (*self._null_checks, *constrained) for name in c.columns}
+        groups: defaultdict[frozenset[str], list[DeclaredKey]] = defaultdict(list)
+        for claim in proofs:
+            if claim.kind in ("primary_key", "unique"):
+                groups[frozenset(claim.columns)].append(claim)
+        ranked = sorted(groups.values(), key=self._rank)
+        self.all = [self._key(group) for group in ranked]
+        # One column that may be null doesn't identify every row.
+        has_primary = ranked and self._rank(ranked[0])[0] != _NULLABLE_COLUMN
+        self.primary = self.all[0] if has_primary else None
+
+    def covered_by(self, columns: Iterable[str]) -> bool:
+        """Whether no two rows agree in all these columns."""
+        given = set(columns)
+        return any(given.issuperset(key.columns) for key in self.all)
+
+    def _rank(self, group: list[DeclaredKey]) -> tuple[int, int, tuple[str, ...]]:
+        columns = group[0].columns
+        if declared := [claim.is_config for claim in group if claim.kind == "primary_key"]:
+            strength = _CONFIG if all(declared) else _CONSTRAINT
+        elif self.not_null.issuperset(columns):
+            strength = _NEVER_NULL
+        else:
+            strength = _COMBINATION if len(columns) > 1 else _NULLABLE_COLUMN
+        return strength, len(columns), columns
+
+    def _key(self, group: list[DeclaredKey]) -> Key:
+        columns = list(dict.fromkeys(group[0].columns))
+        never_null = self.not_null.issuperset(columns)
+        checks = [c for c in self._null_checks if never_null and set(c.columns) & set(columns)]
+        return Key(
+            columns=columns,
+            basis="declared" if any(claim.basis == "declared" for claim in group) else "tested",
+            evidence=sorted({claim.evidence for claim in (*group, *checks)}),
+            never_null=never_null,
+        )
+
+
+_CONSTRAINT, _CONFIG, _NEVER_NULL, _COMBINATION, _NULLABLE_COLUMN = range(5)

@@ -1,0 +1,114 @@
+"""The questions about keys and relationships that a surface can ask."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, get_args
+
+from ods_engine.config.settings import Settings
+from ods_engine.features.erd.entity_graph import EntityGraph
+from ods_engine.features.erd.formats import render
+from ods_engine.lineage.graph import LineageGraph
+from ods_engine.lineage.loaded import LoadedLineage
+from ods_engine.results.erd import DiagramReport, EntityReport, ErdFormat, ValidationReport
+from ods_engine.utils.errors import ErrorCode, ExitStatus, OdsError
+
+
+class Erd:
+    """Keys and relationships from dbt's artifacts. It runs no dbt and reaches no warehouse.
+
+    It keeps what it has read. Make a new one to see a later build.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        dialect: str | None = None,
+        infer: bool = False,
+        vars: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._lineage = LoadedLineage(settings, dialect=dialect, vars=vars)
+        self._target_dir = settings.show(settings.target_dir)
+        self._infer = infer
+
+    def generate(
+        self,
+        format: ErdFormat = "mermaid",
+        *,
+        select: Sequence[str] = (),
+        depth: int = 1,
+        all: bool = False,
+        output_file: str | Path | None = None,
+    ) -> DiagramReport:
+        """What is within `depth` relationships of `select`. `all` keeps unrelated entities."""
+        if format not in get_args(ErdFormat):
+            hint = f"use one of {', '.join(get_args(ErdFormat))}"
+            message = f"`{format}` is not a diagram format"
+            raise OdsError(ErrorCode.UNKNOWN_NAME, message, hint, ExitStatus.USAGE)
+        diagram = self._survey.scoped(select, depth, all)
+        text = render(diagram, format)
+        if output_file is not None:
+            self._lineage.write(output_file, [text.removesuffix("\n")])
+        bases = Counter(relationship.basis for relationship in diagram.relationships)
+        return DiagramReport(
+            target_dir=self._target_dir,
+            warnings=list(self._graph.warnings),
+            format=format,
+            entities=len(diagram.entities),
+            relationships=len(diagram.relationships),
+            declared=bases["declared"],
+            tested=bases["tested"],
+            joined=bases["joined"],
+            inferred=bases["inferred"],
+            output_file=None if output_file is None else str(output_file),
+            rendered=text,
+            erd=diagram,
+        )
+
+    def inspect(self, model: str) -> EntityReport:
+        """One model, seed, snapshot or source, with all that is known or missing about it."""
+        survey = self._survey
+        entity = survey.find(model)
+        references = [r for r in survey.diagram.relationships if r.source == entity.id]
+        referenced_by = [r for r in survey.diagram.relationships if r.to == entity.id]
+        others = [*(r.to for r in references), *(r.source for r in referenced_by)]
+        return EntityReport(
+            target_dir=self._target_dir,
+            warnings=list(self._graph.warnings),
+            entity=entity,
+            references=references,
+            referenced_by=referenced_by,
+            contradictions=[each for each in survey.contradictions if each.entity == entity.id],
+            gaps=[gap for gap in survey.gaps if gap.entity == entity.id],
+            names=self._names([entity.id, *others]),
+        )
+
+    def validate(self) -> ValidationReport:
+        """It raises nothing for a contradiction; the report's `error` is set."""
+        survey = self._survey
+        found = [*(each.entity for each in survey.contradictions), *(g.entity for g in survey.gaps)]
+        found += (gap.relationship.to for gap in survey.gaps if gap.relationship)
+        return ValidationReport(
+            target_dir=self._target_dir,
+            warnings=list(self._graph.warnings),
+            entities=len(survey.diagram.entities),
+            relationships=len(survey.diagram.relationships),
+            contradictions=survey.contradictions,
+            gaps=survey.gaps,
+            diagnostics=survey.diagram.diagnostics,
+            names=self._names(found),
+        )
+
+    @cached_property
+    def _graph(self) -> LineageGraph:
+        return self._lineage.whole
+
+    @cached_property
+    def _survey(self) -> EntityGraph:
+        return EntityGraph(self._graph, self._infer)
+
+    def _names(self, ids: Iterable[str]) -> dict[str, str]:
+        wanted = set(ids)
+        return {each.id: each.name for each in self._survey.diagram.entities if each.id in wanted}

@@ -1,0 +1,272 @@
+"""Joins an error, the pattern that recognises it and ODS's evidence into one explanation."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from ods_engine.features.failures import names
+from ods_engine.features.failures.columns import missing_column
+from ods_engine.features.failures.commands import (
+    adding_again,
+    rerun_step,
+    retry_step,
+    state_command,
+    with_places,
+)
+from ods_engine.features.failures.error_patterns import Recognised, catalogue
+from ods_engine.features.failures.evidence import Diagnosis
+from ods_engine.features.failures.failure_context import FailureContext
+from ods_engine.features.failures.related_facts import around_check, around_node
+from ods_engine.project.graph import Node
+from ods_engine.results.events import NodeFinished
+from ods_engine.results.failures import (
+    Category,
+    EngineMessage,
+    FailedCheck,
+    FailureEvidence,
+    FailureExplanation,
+    FailureLocation,
+    MatchedPattern,
+    Suggestion,
+)
+from ods_engine.results.run import CheckRun, ErrorSummary
+
+DBT_DIED = ErrorSummary(kind=None, message="dbt ended without finishing")
+_FILE = re.compile(r" \(([^()]+\.(?:sql|py|ya?ml|csv))\)(?:$| depends on)")
+_INQUIRIES: dict[str, Callable[[FailureContext, Node | None, str | None], Diagnosis]] = {
+    "missing_column": lambda failure_context, node, name: (
+        missing_column(failure_context, node, name) if node else Diagnosis()
+    ),
+    "missing_relation": names.missing_relation,
+    "unknown_macro": names.unknown_macro,
+    "missing_ref": names.missing_ref,
+    "missing_source": names.missing_source,
+    "missing_profile": names.profile_trouble,
+    "missing_target": names.missing_target,
+    "missing_credentials": names.profile_trouble,
+    "not_utf8": names.files_not_in_utf8,
+    "invalid_selection": lambda *_: Diagnosis(is_in_the_command=True),
+    "missing_comparison": lambda *_: Diagnosis(is_in_the_command=True),
+}
+#: What dbt's heading alone says of an error that no pattern knows.
+_UNRECOGNISED: dict[str | None, tuple[Category, str]] = {
+    "Database Error": ("database", "The warehouse rejected the query"),
+    "Compilation Error": ("compilation", "dbt couldn't compile it"),
+    "Parsing Error": ("compilation", "dbt couldn't parse the project"),
+    "Dependency Error": ("dependency", "dbt couldn't resolve a dependency"),
+}
+
+
+def failed_nodes(failure_context: FailureContext) -> list[NodeFinished]:
+    """A node that a stop cut short didn't fail."""
+    was_stopped = failure_context.run is not None and failure_context.run.outcome == "cancelled"
+    statuses = ("error",) if was_stopped else ("error", "unknown")
+    return [event for event in failure_context.finished.values() if event.stats.status in statuses]
+
+
+def failed_checks(failure_context: FailureContext) -> list[CheckRun]:
+    return [check for check in failure_context.checks if check.status in ("fail", "error")]
+
+
+def explain_node(failure_context: FailureContext, event: NodeFinished) -> FailureExplanation:
+    error, node = event.stats.error or DBT_DIED, failure_context.nodes.get(event.node)
+    explanation = _explain_error(
+        failure_context, error, node, around_node(failure_context, event), only_failed=True
+    )
+    location = explanation.location
+    if location and node and event.stats.execute_ms is not None and node.kind == "model":
+        target_dir = failure_context.settings.target_dir
+        compiled = target_dir / "compiled" / str(node.raw.get("package_name")) / node.file
+        # An orchestrator's folder goes with its task.
+        if failure_context.is_its_code and failure_context.request and compiled.is_file():
+            location = location.model_copy(
+                update={"compiled_file": failure_context.settings.show(compiled)}
+            )
+    update = {"node": event.node, "name": event.name, "location": location}
+    return explanation.model_copy(update=update | {"impact": failure_context.impact([event.node])})
+
+
+def explain_run(failure_context: FailureContext, error: ErrorSummary) -> FailureExplanation:
+    """For an error that stopped dbt, or came from a run hook or a dry run's compile."""
+    file = _FILE.search(error.message)
+    owners = [node for node in failure_context.nodes.values() if file and node.file == file[1]]
+    node = owners[0] if len(owners) == 1 and owners[0].is_buildable else None
+    return _explain_error(failure_context, error, node, (), only_failed=False)
+
+
+def explain_check(failure_context: FailureContext, check: CheckRun) -> FailureExplanation:
+    test = failure_context.nodes.get(check.check)
+    target, title = _what_it_tests(failure_context, check, test)
+    is_unit_test = test is not None and test.kind == "unit_test"
+    context = around_check(failure_context, check)
+    if check.error is not None:
+        explanation = _explain_error(failure_context, check.error, test, context, only_failed=True)
+        update = {
+            "headline": f"{title} couldn't run",
+            "detail": explanation.detail or f"{explanation.headline}.",
+        }
+        explanation = explanation.model_copy(update=update)
+    elif is_unit_test:
+        explanation = _test_failure(failure_context, test, f"{title} failed", [*context])
+        steps = [Suggestion(text="Compare the expected rows with the actual ones in dbt's log.")]
+        update = {"detail": "The model's rows are not those that it expects."}
+        explanation = explanation.model_copy(
+            update=update | {"suggestions": steps + retry_step(failure_context, only_failed=True)}
+        )
+    else:
+        explanation = _failing_rows(failure_context, check, test, title, target, context)
+    impact = failure_context.impact(check.tested, inclusive=is_unit_test)
+    return explanation.model_copy(
+        update={"node": check.check, "name": check.name, "check": target, "impact": impact}
+    )
+
+
+def _explain_error(
+    failure_context: FailureContext,
+    error: ErrorSummary,
+    node: Node | None,
+    context: Iterable[FailureEvidence],
+    *,
+    only_failed: bool,
+) -> FailureExplanation:
+    known = catalogue().recognise(error)
+    symptom = known.pattern.symptom if known else None
+    probing = _INQUIRIES.get(symptom.id) if symptom else None
+    finding = probing(failure_context, node, known.name) if probing and known else Diagnosis()
+    category, headline = (symptom.category, symptom.headline) if symptom else _unrecognised(error)
+    steps = list(finding.suggestions)
+    if symptom is None:
+        steps.append(Suggestion(text=f"Read the full message in {error.details_at}."))
+    elif not finding.replaces_advice:
+        commands = [with_places(failure_context, command) for command in symptom.commands]
+        steps.append(Suggestion(text=symptom.advice, commands=commands))
+    retry = retry_step(
+        failure_context, only_failed=only_failed, may_change_parent=finding.may_change_parent
+    )
+    if not finding.is_in_the_command:
+        steps += rerun_step(failure_context) if finding.starts_a_run else retry
+    named = _FILE.search(error.message)
+    file = node.file if node else named[1] if named else None
+    is_confirmed = any(each.confirms for each in finding.evidence)
+    return FailureExplanation(
+        node=node.public_id if node else None,
+        name=failure_context.label(node.public_id) if node else "The run",
+        category=category,
+        symptom=symptom.id if symptom else None,
+        confidence="not_recognised"
+        if known is None
+        else "known_pattern_with_evidence"
+        if is_confirmed
+        else "known_pattern",
+        pattern=_matched(known),
+        headline=finding.headline or headline,
+        detail=finding.detail,
+        evidence=[*finding.evidence, *context],
+        location=FailureLocation(file=file, line=finding.line, reported_line=error.line)
+        if file or error.line
+        else None,
+        suggestions=steps,
+        engine_message=EngineMessage(
+            kind=error.kind,
+            message=error.message.removesuffix(f" ({file})"),
+            details_at=error.details_at,
+        ),
+    )
+
+
+def _unrecognised(error: ErrorSummary) -> tuple[Category, str]:
+    heading = error.outer_kind or error.kind
+    # dbt-duckdb reports the database's errors, each with a kind of its own, as its own.
+    if heading == "Runtime Error" and error.outer_kind and " " in (error.kind or ""):
+        heading = "Database Error"
+    return _UNRECOGNISED.get(heading, ("internal", "dbt reported an error"))
+
+
+def _matched(known: Recognised | None) -> MatchedPattern | None:
+    if known is None:
+        return None
+    return MatchedPattern(catalogue="dbt", version=catalogue().version, id=known.pattern.id)
+
+
+def _what_it_tests(
+    failure_context: FailureContext, check: CheckRun, test: Node | None
+) -> tuple[FailedCheck, str]:
+    """From its label, which never holds its arguments."""
+    kind, is_generic, place = check.name.partition(" on ")
+    if not is_generic:
+        noun = "unit test" if test and test.kind == "unit_test" else "test"
+        return FailedCheck(covers=check.tested), f"The {noun} `{check.name}`"
+    owner = next(
+        (name for name in map(failure_context.label, check.tested) if place.startswith(f"{name}.")),
+        "",
+    )
+    column = place.removeprefix(f"{owner}.") if owner else None
+    where = f"`{column}` of `{owner}`" if column else f"`{place}`"
+    return FailedCheck(
+        covers=check.tested, test=kind, column=column
+    ), f"The `{kind}` test on {where}"
+
+
+def _failing_rows(
+    failure_context: FailureContext,
+    check: CheckRun,
+    test: Node | None,
+    title: str,
+    target: FailedCheck,
+    context: Iterable[FailureEvidence],
+) -> FailureExplanation:
+    evidence = []
+    headline = f"{title} failed; dbt didn't say on how many rows"
+    if count := check.failures:
+        rows = f"{count:,} row{'s' * (count != 1)}"
+        headline = f"""{title} failed: {rows} {"doesn't" if count == 1 else "don't"} pass"""
+        evidence.append(
+            FailureEvidence(
+                source="run_stats",
+                text=f"The test's query returned {rows}.",
+                confirms=True,
+                data={"kind": "failing_rows", "rows": count},
+            )
+        )
+    if test and target.test:
+        data = {"kind": "test_target", "test": target.test, "column": target.column}
+        data["node"] = test.raw.get("attached_node") or next(iter(check.tested), None)
+        text = f"The project declares this `{target.test}` test in `{test.file}`."
+        evidence.append(FailureEvidence(source="project", text=text, data=data))
+    selector = _selector(failure_context, check, target)
+    show = state_command(failure_context, "test", "--select", selector, for_dbt="--store-failures")
+    again = adding_again(failure_context)
+    steps = [
+        Suggestion(text=f"Keep the failing rows in a warehouse table{again}:", commands=[show]),
+        Suggestion(text="Fix the data, the model or the test."),
+        *rerun_step(failure_context),
+    ]
+    explanation = _test_failure(failure_context, test, headline, [*evidence, *context])
+    return explanation.model_copy(update={"suggestions": steps})
+
+
+def _selector(failure_context: FailureContext, check: CheckRun, target: FailedCheck) -> str:
+    """A generic test's own name would show its arguments."""
+    if target.test is None or not check.tested:
+        return check.name
+    node = check.tested[0]
+    return f"{'source:' * node.startswith('source.')}{failure_context.label(node)},test_name:{target.test}"
+
+
+def _test_failure(
+    failure_context: FailureContext,
+    test: Node | None,
+    headline: str,
+    evidence: list[FailureEvidence],
+) -> FailureExplanation:
+    is_counted = any(each.confirms for each in evidence)
+    return FailureExplanation(
+        node=None,
+        name="",
+        category="test_failure",
+        symptom="test_failed",
+        confidence="known_pattern_with_evidence" if is_counted else "known_pattern",
+        pattern=MatchedPattern(catalogue="dbt", version=catalogue().version, id="dbt-test-failed"),
+        headline=headline,
+        evidence=evidence,
+        location=FailureLocation(file=test.file) if test else None,
+    )

@@ -1,0 +1,160 @@
+"""Errors about a name: of a macro, a ref, a source, a table, a profile, a target or a file."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from ods_engine.dbt.profiles import profiles_file, target_names
+from ods_engine.features.doctor import configuration
+from ods_engine.features.failures.commands import adding_again, state_command
+from ods_engine.features.failures.evidence import Diagnosis, did_you_mean, listed
+from ods_engine.features.failures.failure_context import FailureContext
+from ods_engine.project.graph import Node
+from ods_engine.redaction.project_text import project_files
+from ods_engine.results.failures import FailureEvidence, Suggestion
+
+_FILES_SHOWN = 5
+
+
+def unknown_macro(
+    failure_context: FailureContext, node: Node | None, name: str | None
+) -> Diagnosis:
+    if failure_context.project is None or name is None:
+        return Diagnosis()
+    macros = {macro.name for macro in failure_context.project.macros.values()}
+    finding = Diagnosis(suggestions=did_you_mean(name, macros))
+    call = re.search(rf"\b{re.escape(name)}\s*\(", node.code) if node else None
+    if node is None or call is None or name in macros:
+        return finding
+    # A snapshot's or a test's code is only part of its file.
+    if failure_context.is_its_code and node.kind == "model":
+        finding.line = _line_of(failure_context, node, call[0])
+    finding.headline = "It calls a macro that isn't defined"
+    finding.evidence.append(
+        FailureEvidence(
+            source="project",
+            text=f"It calls `{name}`, and no macro of the project or its packages has that name.",
+            confirms=failure_context.is_its_code,
+            data={"kind": "undefined_macros", "macros": [name]},
+        )
+    )
+    return finding
+
+
+def _line_of(failure_context: FailureContext, node: Node, text: str) -> int | None:
+    """From the file: the manifest's copy has lost its leading blank lines."""
+    try:
+        lines = (
+            (failure_context.settings.project_dir / node.file)
+            .read_text("utf-8", "replace")
+            .split("\n")
+        )
+    except OSError:
+        return None
+    return next((number for number, line in enumerate(lines, 1) if text in line), None)
+
+
+def _guessing(*kinds: str) -> Callable[[FailureContext, Node | None, str | None], Diagnosis]:
+    def guess(failure_context: FailureContext, node: Node | None, name: str | None) -> Diagnosis:
+        nodes = failure_context.project.of_kind(*kinds) if failure_context.project else []
+        names = (
+            failure_context.label(each.id) if each.kind == "source" else each.name for each in nodes
+        )
+        return Diagnosis(suggestions=did_you_mean(name, names))
+
+    return guess
+
+
+missing_ref = _guessing("model", "seed", "snapshot")
+missing_source = _guessing("source")
+
+
+def missing_relation(
+    failure_context: FailureContext, node: Node | None, name: str | None
+) -> Diagnosis:
+    if failure_context.project is None or node is None:
+        return Diagnosis()
+    table = name.rpartition(".")[2].lower() if name else None
+    absent = [
+        parent
+        for parent in failure_context.project.real_parents(node)
+        if (seen := failure_context.observations.get(parent.key or "")) and seen.kind == "missing"
+        if parent.relation and table in (None, parent.relation[-1].lower())
+    ]
+    if len(absent) != 1:
+        return Diagnosis(suggestions=did_you_mean(table, failure_context.project.table_names))
+    (parent,) = absent
+    label = failure_context.label(parent.id)
+    fix = Suggestion(
+        text=f"Load `{label}`, or correct its schema or identifier in `{parent.file}`."
+    )
+    if parent.is_buildable:
+        command = state_command(failure_context, "build", "--select", f"+{label}")
+        fix = Suggestion(
+            text=f"Build `{label}`{adding_again(failure_context)}:", commands=[command]
+        )
+    text = f"ODS looked for `{parent.key}` in the warehouse, and didn't find it."
+    return Diagnosis(
+        detail=f"The {parent.kind} `{label}` is not in the warehouse.",
+        evidence=[FailureEvidence(source="plan", text=text, confirms=True)],
+        suggestions=[fix],
+        replaces_advice=True,
+        starts_a_run=parent.is_buildable,
+    )
+
+
+def profile_trouble(
+    failure_context: FailureContext, node: Node | None, name: str | None
+) -> Diagnosis:
+    """The doctor's local checks. Later they would be about another configuration."""
+    if failure_context.run is not None:
+        return Diagnosis()
+    found = configuration.resolution(failure_context.settings)
+    shown = (each for each in found.evidence if each.key in ("profiles_dir", "profile", "target"))
+    settings = ", ".join(f"{each.key} `{each.value}` ({each.source})" for each in shown)
+    loaded = configuration.load(failure_context.settings.config)
+    texts = {
+        "config.load": (loaded, f"ODS's configuration: {loaded.message}."),
+        "config.resolution": (found, f"ODS gives dbt {settings}."),
+    }
+    evidence = [
+        FailureEvidence(
+            source="doctor",
+            text=f"{text} But {verdict.message}." if verdict.code else text,
+            confirms=verdict.code == configuration.NO_PROFILES_FILE,
+            data={"check": check, "status": verdict.status},
+        )
+        for check, (verdict, text) in texts.items()
+    ]
+    return Diagnosis(evidence=evidence)
+
+
+def missing_target(
+    failure_context: FailureContext, node: Node | None, name: str | None
+) -> Diagnosis:
+    finding = profile_trouble(failure_context, node, name)
+    if failure_context.run is None and (targets := target_names(failure_context.settings)):
+        finding.detail = f"It has {listed(targets)}."
+        finding.suggestions = did_you_mean(name, targets)
+    return finding
+
+
+def files_not_in_utf8(
+    failure_context: FailureContext, node: Node | None, name: str | None
+) -> Diagnosis:
+    """dbt doesn't say which file it was reading."""
+    settings = failure_context.settings
+    paths = {*project_files(settings.project_dir), *filter(None, [profiles_file(settings)])}
+    # dbt reads a seed only to load it, and then names it.
+    odd = sorted(settings.show(p) for p in paths if p.suffix != ".csv" and _is_not_utf8(p))
+    if node or not odd:
+        return Diagnosis()
+    return Diagnosis(detail=f"It can't read {listed(odd[:_FILES_SHOWN])}.")
+
+
+def _is_not_utf8(path: Path) -> bool:
+    try:
+        path.read_text("utf-8")
+    except (OSError, UnicodeError) as error:
+        return isinstance(error, UnicodeError)
+    return False

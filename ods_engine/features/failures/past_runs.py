@@ -1,0 +1,171 @@
+"""The failures of an earlier run: as it explained them, or failing that, from its journal."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ods_engine.config.settings import Settings
+from ods_engine.context.project_context import artifact_project, existing_store, project_name
+from ods_engine.dbt.invocation import usage_error
+from ods_engine.features.failures import explain
+from ods_engine.features.failures.commands import RETRY
+from ods_engine.features.failures.failure_context import FailureContext
+from ods_engine.features.failures.retry import last_run
+from ods_engine.results.events import FailureExplained, NodeStarted, RunEvent
+from ods_engine.results.failures import FailureExplanation, FailureReport, NodeOutcome
+from ods_engine.store import tables
+from ods_engine.store.database import Database
+from ods_engine.store.journals import has_journal, readable_events
+from ods_engine.store.retention import JOURNALS_KEPT
+from ods_engine.store.runs import RunRow, Runs
+from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.utils.wording import near_matches
+
+_OUTCOMES: dict[str, NodeOutcome] = {
+    "success": "succeeded",
+    "pass": "succeeded",
+    "reused": "reused",
+    "error": "failed",
+    "fail": "failed",
+    "warn": "warned",
+    "skipped": "skipped",
+    "unknown": "not_finished",
+}
+
+
+def failures_of(
+    settings: Settings, run: RunRow, events: Sequence[RunEvent]
+) -> list[FailureExplanation]:
+    if run.outcome in ("succeeded", "passed", "nothing_to_build", "nothing_to_test"):
+        return []
+    with existing_store(settings) as database:
+        assert database is not None
+        return explained(_failure_context(settings, database, run, events))
+
+
+def explain_failure(settings: Settings, name: str, run_id: str | None) -> FailureReport:
+    with existing_store(settings) as database:
+        run = _find_run(settings, database, run_id)
+        assert database is not None
+        events, unreadable = readable_events(database, [run.run_id])
+        failure_context = _failure_context(settings, database, run, events)
+        failures = explained(failure_context)
+    outcomes = _outcomes(failure_context)
+    node = _find_node(failure_context, outcomes, name)
+    outcome = outcomes.get(node, "not_in_run")
+    if unreadable and outcome in ("not_in_run", "not_finished"):
+        outcome = "unknown"
+    own = [f for f in failures if f.node == node or (f.check and node in f.check.covers)]
+    blockers = [each.node for each in failures if each.node and node in each.impact.blocked]
+    if outcome == "skipped" and not blockers:
+        # Nothing above it failed, so it is the run that did.
+        own += [each for each in failures if each.node is None]
+    check = next((each for each in failure_context.checks if each.check == node), None)
+    return FailureReport(
+        state_db=settings.store.display,
+        journal=settings.store.display,
+        run_id=run.run_id,
+        scope=run.scope,
+        node=node,
+        name=check.name if check else failure_context.label(node),
+        test=node.startswith("check-"),
+        outcome=outcome,
+        blocked_by=blockers,
+        unreadable_lines=unreadable,
+        failures=own,
+    )
+
+
+def _failure_context(
+    settings: Settings, database: Database, run: RunRow, events: Sequence[RunEvent]
+) -> FailureContext:
+    last = last_run(database)
+    is_last = last is not None and last.row is not None and last.row.run_id == run.run_id
+    failure_context = FailureContext(
+        settings, run, run.request if is_last else None, run.origin, events, database
+    )
+    with suppress(OdsError):
+        project = artifact_project(settings)
+        if project.name == run.project:
+            failure_context.project = project
+            failure_context.is_its_code = project.invocation_id == run.invocation_id
+    return failure_context
+
+
+def explained(failure_context: FailureContext) -> list[FailureExplanation]:
+    """A killed or a recorded run explained nothing, and a newer ODS may know more errors."""
+    told = {
+        e.failure.node: e.failure for e in failure_context.events if isinstance(e, FailureExplained)
+    }
+
+    def renew(node: str, explanation: FailureExplanation) -> None:
+        if node not in told or explanation.pattern is not None:
+            told[node] = explanation
+
+    for event in explain.failed_nodes(failure_context):
+        if event.node not in told or told[event.node].pattern is None:
+            renew(event.node, explain.explain_node(failure_context, event))
+    for check in explain.failed_checks(failure_context):
+        if check.check not in told or told[check.check].pattern is None:
+            renew(check.check, explain.explain_check(failure_context, check))
+    return [each if failure_context.request else _without_retry(each) for each in told.values()]
+
+
+def _without_retry(failure: FailureExplanation) -> FailureExplanation:
+    """`retry` would take another run by now."""
+    steps = [s for s in failure.suggestions if not any(c.startswith(RETRY) for c in s.commands)]
+    return failure.model_copy(update={"suggestions": steps})
+
+
+def _find_run(settings: Settings, database: Database | None, run_id: str | None) -> RunRow:
+    found: list[RunRow] = []
+    if run_id is None:
+        scope = settings.scope(project_name(settings))
+        problem = f"no run of {scope} has a journal yet"
+        if database is not None:
+            found = Runs(database).newest(tables.runs.c.scope == scope, has_journal(), limit=1)
+    else:
+        found = Runs(database).find(run_id) if database and run_id else []
+        problem = f"{'several runs start with' if found else 'no run has the id'} `{run_id}`"
+        if database and len(found) == 1:
+            problem = f"there is no journal for run `{run_id}`"
+            is_it = tables.runs.c.run_id == found[0].run_id
+            found = Runs(database).newest(is_it, has_journal(), limit=1)
+    if len(found) == 1:
+        return found[0]
+    hint = f"`ods state history` lists runs; the newest {JOURNALS_KEPT} that did work have journals"
+    raise OdsError(ErrorCode.STATE_INPUT, problem, hint)
+
+
+def _outcomes(failure_context: FailureContext) -> dict[str, NodeOutcome]:
+    outcomes: dict[str, NodeOutcome] = {}
+    for event in failure_context.events:
+        if isinstance(event, NodeStarted):
+            outcomes[event.node] = "not_finished"
+        elif event.kind == "run_started":
+            outcomes |= dict.fromkeys(event.nodes, "not_finished")
+    outcomes |= {
+        node: _OUTCOMES[event.stats.status] for node, event in failure_context.finished.items()
+    }
+    return outcomes | {check.check: _OUTCOMES[check.status] for check in failure_context.checks}
+
+
+def _find_node(failure_context: FailureContext, outcomes: dict[str, NodeOutcome], name: str) -> str:
+    """Its id or handle. The run's own nodes come before the project's, and sources last."""
+    labels = {node: failure_context.label(node) for node in (*outcomes, *failure_context.nodes)}
+    labels |= {check.check: check.name for check in failure_context.checks}
+
+    def is_named(node: str) -> bool:
+        known = failure_context.nodes.get(node)
+        return name in (node, labels[node], *((known.id, known.name) if known else ()))
+
+    matches = list(filter(is_named, outcomes)) or list(filter(is_named, failure_context.nodes))
+    matches = [node for node in matches if not node.startswith("source.")] or matches
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise usage_error(f"`{name}` names several nodes: {', '.join(matches)}", "use one of those")
+    close = near_matches(name, labels.values())
+    hint = (
+        f"did you mean {', '.join(close)}?" if close else "`ods state history --run ID` lists them"
+    )
+    raise usage_error(f"neither the run nor the project has a node `{name}`", hint)

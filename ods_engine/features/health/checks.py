@@ -1,0 +1,116 @@
+"""What a check is, what it may look at, and what it answers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from ods_engine.config.schema import Health
+from ods_engine.config.settings import Settings
+from ods_engine.features.drift.source_history import pending_drift
+from ods_engine.features.health.baseline import DEFAULT_MIN_DAYS
+from ods_engine.models.records import NodeRecord
+from ods_engine.planning.node_plan import record_key
+from ods_engine.project.artifacts import Freshness
+from ods_engine.project.graph import Node, Project
+from ods_engine.results.drift import SourceDrift
+from ods_engine.results.health import FindingStatus, Severity
+from ods_engine.store.database import Database
+from ods_engine.store.measurements import Measurements, Point, Watch
+from ods_engine.store.runs import RunRow, Runs
+
+if TYPE_CHECKING:
+    from ods_engine.context.project_context import ProjectContext
+
+BUILT_KINDS = ("model", "seed", "snapshot")
+ALL_KINDS = (*BUILT_KINDS, "source")
+
+
+class HealthOutcome(NamedTuple):
+    status: FindingStatus
+    reason: str
+    #: Values become text; one that is None is left out.
+    evidence: Mapping[str, object] = {}
+    #: It counts as a warning at most.
+    is_mild: bool = False
+    #: For want of history. Unless the check's severity is configured, it changes no badge.
+    is_learning: bool = False
+
+
+@dataclass
+class HealthContext:
+    """The nodes to judge, and what is known of them. Each part is read when first wanted."""
+
+    settings: Settings
+    health: Health
+    project: Project
+    nodes: Sequence[Node]
+    database: Database | None
+    scope: str
+    location: str
+    #: By record key.
+    records: Mapping[str, NodeRecord]
+    freshness: Freshness | None = None
+    #: Only in `ods health check`: a run doesn't pay for a second look at the project.
+    project_context: "ProjectContext | None" = None
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def min_days(self) -> int:
+        days = self.health.min_history_days
+        return DEFAULT_MIN_DAYS if days is None else days
+
+    @cached_property
+    def last_run(self) -> RunRow | None:
+        if self.project_context is not None:
+            return self.project_context.last_run  # The one whose warehouse `records` belong to.
+        runs = Runs(self.database).in_scope(self.scope, 1) if self.database else []
+        return runs[0] if runs else None
+
+    @cached_property
+    def watch(self) -> Watch:
+        return self._measurements.watch() if self._measurements else Watch()
+
+    @cached_property
+    def drift(self) -> Mapping[str, SourceDrift]:
+        return pending_drift(self.settings) if self.database else {}
+
+    def key(self, node: Node) -> str:
+        return record_key(self.project, node)
+
+    def record(self, node: Node) -> NodeRecord | None:
+        return self.records.get(self.key(node))
+
+    def points(self, node: Node) -> list[Point]:
+        return self._series.get(self.key(node), [])
+
+    def tests(self, node: Node) -> list[Node]:
+        children = (self.project.nodes[each] for each in self.project.children[node.id])
+        return [child for child in children if child.is_test]
+
+    @cached_property
+    def _measurements(self) -> Measurements | None:
+        return Measurements(self.database, self.location) if self.database else None
+
+    @cached_property
+    def _series(self) -> dict[str, list[Point]]:
+        keys = [self.key(node) for node in self.nodes]
+        return self._measurements.series(keys) if self._measurements else {}
+
+
+@dataclass(frozen=True)
+class HealthCheckDefinition:
+    id: str
+    severity: Severity
+    about: str
+    #: None when the check says nothing about such a node.
+    judge: Callable[[HealthContext, Node], HealthOutcome | None]
+    #: The nodes that it is asked about, unless `select` names others.
+    kinds: Sequence[str] = BUILT_KINDS
+    #: Whether its failures are alerts. With `[alerts]`, it is then also made after each run.
+    alerts: bool = True
+
+
+def moment(at: datetime) -> str:
+    return at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

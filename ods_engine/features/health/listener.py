@@ -1,0 +1,148 @@
+"""Where a run meets the health checks and alerts. Nothing here raises."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from ods_engine.features.health import probes
+from ods_engine.features.health.measurements import (
+    FinishedRun,
+    HealthProbes,
+    NullCount,
+    conclude,
+    harmless,
+)
+from ods_engine.results.events import NodeFinished, RunEvent
+from ods_engine.results.run import RunReport
+from ods_engine.store.measurements import Measurements, Watch
+from ods_engine.store.runs import RunRow
+from ods_engine.warehouses.probes import Connection
+
+if TYPE_CHECKING:
+    from ods_engine.context.project_context import ProjectContext
+    from ods_engine.runs.context import RunContext
+    from ods_engine.runs.scope import RunScope
+
+
+class HealthListener:
+    def __init__(self, context: "RunContext") -> None:
+        #: By id, the nodes and tests that must not run because a source is stale, with why.
+        self.held: Mapping[str, str] = {}
+        self._context = context
+        self._has_alerts = bool(context.settings.config.under("alerts"))
+        self.counts_nulls = bool(context.settings.config.under("health.null_rates"))
+        self._seen: tuple[RunScope, Connection, Watch] | None = None
+        self._looks: dict[str, HealthProbes] = {}
+        self._null_rates: Mapping[str, NullCount] = {}
+
+    def look(self, run_scope: "RunScope", connection: Connection) -> None:
+        """After the sources have been measured, and before anything is built."""
+        context = self._context
+        holds = context.settings.option("health.hold_stale_sources", False)
+        if context.invocation.is_dry and not holds:
+            return
+        self._seen = (run_scope, connection, Watch())
+        # Without the earlier looks, a source that has a load time is still asked for it.
+        with harmless() as warnings:
+            if context.database is not None and run_scope.project.sources_by_key:
+                self._seen = (run_scope, connection, self._measurements(run_scope).watch())
+        self._warn(warnings)
+        loss = "no stale source holds back its readers" if holds else "no source's age was read"
+        with harmless(loss) as warnings:
+            self._looks = probes.look_at_sources(
+                *self._seen, is_wanted_now=holds or self._has_alerts
+            )
+            if holds:
+                self.held = probes.held_back(run_scope, self._seen[2], self._looks)
+        self._warn(warnings)
+
+    def count_nulls(self) -> None:
+        """After the last node, while dbt can still be asked."""
+        context = self._context
+        if not self.counts_nulls or self._seen is None or context.is_cancelled():
+            return
+        run_scope, connection, _ = self._seen
+        with harmless() as warnings:
+            versions = {each.source: each.version for each in run_scope.source_versions} | {
+                event.node: event.data_version
+                for event in context.journal
+                if isinstance(event, NodeFinished) and event.stats.status in ("success", "reused")
+            }
+            watch = self._measurements(run_scope).watch()
+            self._null_rates = probes.count_nulls(run_scope, connection, watch, versions)
+        self._warn(warnings)
+
+    def finish(self, ending: RunReport | BaseException | None) -> list[str]:
+        """After the leases are given up. Returns warnings."""
+        context = self._context
+        if context.invocation.is_dry:
+            return []
+        with harmless() as warnings:
+            if isinstance(ending, RunReport) and self._seen is not None:
+                warnings += self._conclude(self._seen[0], ending)
+            elif self._has_alerts and not context.is_cancelled():
+                from ods_engine.features.health.alerts.after_run import (
+                    alert_unplanned,  # Most runs never need it.
+                )
+
+                origin = context.invocation.options.origin
+                warnings += alert_unplanned(context.settings, ending, context.run_id, origin)
+        return warnings
+
+    def _conclude(self, run_scope: "RunScope", report: RunReport) -> list[str]:
+        context = self._context
+        assert context.database and run_scope.records
+        built = run_scope.project.in_order(report.record.advanced if report.record else ())
+        counts = {str(node.key): probes.row_count(run_scope, node) for node in built}
+        run = RunRow(
+            run_id=context.run_id,
+            project=run_scope.project.name,
+            scope=context.scope,
+            command=context.invocation.command,
+            started_at=context.started_at,
+            location=run_scope.target.target.location_digest,
+            origin=context.invocation.options.origin,
+            outcome=report.outcome,
+        )
+        # The run has closed its database, which only dropped the connections.
+        with closing(context.database) as database:
+            ended = FinishedRun(
+                context.settings,
+                database,
+                run_scope.project,
+                run_scope.records,
+                run,
+                context.journal,
+                self._looks,
+                {key: count for key, count in counts.items() if count is not None},
+                self._null_rates,
+                self.held,
+            )
+            return conclude(ended, report.problem)
+
+    def _measurements(self, run_scope: "RunScope") -> Measurements:
+        assert self._context.database is not None
+        location = run_scope.target.target.location_digest
+        return Measurements(self._context.database, location)
+
+    def _warn(self, warnings: list[str]) -> None:
+        for warning in warnings:
+            self._context.warn(warning)
+
+
+def conclude_recorded(
+    project_context: "ProjectContext", run: RunRow, events: Sequence[RunEvent]
+) -> list[str]:
+    """For a run of plain dbt that has just been recorded. Returns warnings."""
+    assert project_context.database and project_context.records
+    with harmless() as warnings:
+        ended = FinishedRun(
+            project_context.settings,
+            project_context.database,
+            project_context.project,
+            project_context.records,
+            run,
+            events,
+        )
+        warnings += conclude(ended, "dbt reported a failure" if run.outcome == "failed" else None)
+    return warnings

@@ -1,0 +1,160 @@
+"""Checks that other packages register. One that misbehaves gives unknown, never a pass."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import psutil
+from pydantic import BaseModel, Field
+
+from ods_engine.config.schema import Health, RegisteredCheck
+from ods_engine.features.health.builtins import BUILT_IN
+from ods_engine.features.health.checks import HealthCheckDefinition, HealthContext, HealthOutcome
+from ods_engine.features.health.findings import Configured
+from ods_engine.features.health.settings import check_ids
+from ods_engine.project.graph import Node
+
+ENTRY_POINT_GROUP = "ods.health_checks"
+DEFAULT_TIMEOUT_SECS = 60
+MAX_REPLY_BYTES = 20_000_000
+_SCRIPT = Path(__file__).with_name("plugin_process.py")
+
+
+class _Answer(BaseModel):
+    node: str
+    status: Literal["pass", "fail", "unknown", "skipped"]
+    reason: Annotated[str, Field(max_length=2000)] = "it gave no reason"
+    evidence: dict[str, str | int | float | bool | None] = {}
+
+
+class _Reply(BaseModel):
+    about: str = ""
+    answers: list[_Answer] = []
+    error: str | None = None
+
+
+class _NoAnswerError(Exception):
+    pass
+
+
+def find_registered(health: Health) -> dict[str, list[EntryPoint]]:
+    """The enabled ones, by id. Nothing is imported."""
+    found: dict[str, list[EntryPoint]] = {}
+    for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):
+        is_taken = any(check.id == point.name for check in BUILT_IN)
+        found.setdefault(f"plugin_{point.name}" if is_taken else point.name, []).append(point)
+    tables = health.registered or {}
+    check_ids("registered", tables, found)
+    is_off = {name for name, table in tables.items() if table.severity == "off"}
+    return {name: points for name, points in found.items() if name not in is_off}
+
+
+def run_registered(subjects: HealthContext, found: dict[str, list[EntryPoint]]) -> list[Configured]:
+    """Runs them side by side. What comes back only looks its verdicts up."""
+    with ThreadPoolExecutor(max_workers=8) as pool:
+        return list(pool.map(lambda name: _run(subjects, name, found[name]), found))
+
+
+def _run(subjects: HealthContext, name: str, points: list[EntryPoint]) -> Configured:
+    table = (subjects.health.registered or {}).get(name, RegisteredCheck())
+    verdicts: dict[str, HealthOutcome] = {}
+    package = points[0].dist.name if points[0].dist else "another package"
+    check = HealthCheckDefinition(
+        name, "warn", f"From {package}.", lambda _, node: verdicts[node.id]
+    )
+    configured = Configured(check, table, "plugin")
+    asked = [node for node in subjects.nodes if configured.covers(subjects.project, node)]
+    try:
+        if subjects.settings.traceless:
+            raise _NoAnswerError("is another package's code, which only `ods health check` runs")
+        if len(points) > 1:
+            raise _NoAnswerError("is registered by more than one package")
+        nodes = [_describe(subjects, node) for node in asked]
+        reply = _ask(subjects, points[0], nodes, table.timeout_secs or DEFAULT_TIMEOUT_SECS)
+        check = replace(check, about=reply.about or check.about)
+        verdicts |= _verdicts(name, reply, asked)
+    except _NoAnswerError as error:
+        verdicts |= {
+            node.id: HealthOutcome("unknown", f"the check {name} {error}") for node in asked
+        }
+    return replace(configured, check=check)
+
+
+def _describe(subjects: HealthContext, node: Node) -> dict[str, Any]:
+    record = subjects.record(node)
+    return {
+        "id": node.id,
+        "name": subjects.project.label(node),
+        "resource_type": node.kind,
+        "materialized": node.materialized,
+        "path": node.file,
+        "relation": node.raw.get("relation_name"),
+        "description": node.raw.get("description") or "",
+        "tags": node.raw.get("tags") or [],
+        "meta": node.config.get("meta") or node.raw.get("meta") or {},
+        "depends_on": node.parents,
+        "tests": len(subjects.tests(node)),
+        "built_at": record.at.isoformat() if record and record.status == "built" else None,
+    }
+
+
+def _ask(
+    subjects: HealthContext, point: EntryPoint, nodes: list[dict[str, Any]], timeout_secs: int
+) -> _Reply:
+    request = {"sys_path": sys.path, "entry_point": point.value, "nodes": nodes}
+    with tempfile.TemporaryDirectory(prefix="ods-") as folder:
+        request_file, reply_file = Path(folder, "request.json"), Path(folder, "reply.json")
+        request_file.write_text(json.dumps(request, default=str), encoding="utf-8")
+        process = psutil.Popen(
+            # -P keeps the script's folder, with its `selectors.py`, off the path.
+            [sys.executable, "-P", str(_SCRIPT), str(request_file), str(reply_file)],
+            cwd=subjects.settings.working_dir,
+            env=subjects.settings.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        try:
+            process.wait(timeout_secs)
+        except psutil.TimeoutExpired:
+            _kill(process)
+            raise _NoAnswerError(f"took longer than {timeout_secs}s") from None
+        try:
+            if reply_file.stat().st_size > MAX_REPLY_BYTES:
+                raise _NoAnswerError("answered with more than 20 MB")
+            return _Reply.model_validate_json(reply_file.read_bytes())
+        except OSError:
+            raise _NoAnswerError("ended without answering") from None
+        except ValueError:
+            raise _NoAnswerError("gave an answer that ODS can't read") from None
+
+
+def _kill(process: psutil.Popen) -> None:
+    with suppress(psutil.Error):
+        for each in (*process.children(recursive=True), process):
+            with suppress(psutil.Error):
+                each.kill()
+        process.wait()
+
+
+def _verdicts(name: str, reply: _Reply, asked: Sequence[Node]) -> dict[str, HealthOutcome]:
+    if reply.error:
+        raise _NoAnswerError(f"raised {reply.error}")
+    counts = Counter(answer.node for answer in reply.answers)
+    if counts.keys() - {node.id for node in asked}:
+        raise _NoAnswerError("answered about a node that it wasn't asked about")
+    verdicts = {a.node: HealthOutcome(a.status, a.reason, a.evidence) for a in reply.answers}
+    for node in asked:
+        if counts[node.id] != 1:
+            fault = "answered twice about it" if counts[node.id] else "didn't answer about it"
+            verdicts[node.id] = HealthOutcome("unknown", f"the check {name} {fault}")
+    return verdicts

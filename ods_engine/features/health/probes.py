@@ -1,0 +1,177 @@
+"""What a run asks the warehouse for the health checks, beyond what planning has seen."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from ods_engine.features.health.freshness import (
+    NEVER,
+    is_credible,
+    last_load,
+    passed_threshold,
+    span,
+    thresholds,
+)
+from ods_engine.features.health.measurements import HealthProbes, NullCount, next_state
+from ods_engine.project.artifacts import parse_time
+from ods_engine.project.graph import Node, loaded_at
+from ods_engine.store.measurements import SourceState, Watch
+from ods_engine.utils.digests import digest
+from ods_engine.warehouses import probes
+from ods_engine.warehouses.probes import Connection, ProbeFailure
+
+if TYPE_CHECKING:
+    from ods_engine.runs.scope import RunScope
+
+
+def look_at_sources(
+    run_scope: "RunScope", connection: Connection, watch: Watch, *, is_wanted_now: bool
+) -> dict[str, HealthProbes]:
+    """By record key. `is_wanted_now` says that an alert or a hold will rest on the answer."""
+    project, looks = run_scope.project, {}
+    to_ask: dict[str, Node] = {}
+    warehouse_state = run_scope.warehouse_state
+    versions = {each.source: each.version for each in run_scope.source_versions}
+    for source in project.of_kind("source") if warehouse_state.measures_sources else ():
+        seen = warehouse_state.observations.get(key := source.key or "")
+        if seen is None or not seen.exists or source.relation is None:
+            continue
+        if source.id not in versions:  # It is read through a view that was not selected.
+            versions[source.id] = warehouse_state.contents_version(source.relation).data
+        # A loaded_at_query can read another table, which moves by itself.
+        is_own = (loaded_at(source) or ("field",))[0] == "field"
+        look = HealthProbes(
+            seen.seen_at, versions[source.id], row_count(run_scope, source), None, is_own
+        )
+        if seen.loaded_at is not None:
+            look = replace(look, loaded_at=_load_time(seen.loaded_at))
+        elif _needs_load_time(source, watch.sources.get(key), look, is_wanted_now):
+            to_ask[key] = source
+        looks[key] = look
+    asked = {key: probe for key, source in to_ask.items() if (probe := probes.newest_row(source))}
+    answers = connection.ask([*asked.values()]) if asked else []
+    for key, answer in zip(asked, answers, strict=True):
+        if isinstance(answer, ProbeFailure):
+            label = project.label(to_ask[key])
+            run_scope.context.warn(f"couldn't read how fresh {label} is: {answer.message}")
+        elif answer:
+            looks[key] = replace(looks[key], loaded_at=_load_time(answer[0][0] or "none"))
+    for key, look in looks.items():
+        if look.loaded_at and not is_credible(look.loaded_at, look.at):
+            label = project.label(project.sources_by_key[key])
+            run_scope.context.warn(f"{label} has a load time in the future, which is ignored")
+    return {key: look for key, look in looks.items() if look.version or look.loaded_at}
+
+
+def row_count(run_scope: "RunScope", node: Node) -> int | None:
+    seen = run_scope.warehouse_state.observations.get(node.key or "")
+    if seen is None or node.relation is None:
+        return None
+    if seen.rows is not None:
+        return seen.rows
+    if seen.loaded_rows is not None and seen.loaded_rows.isdecimal():
+        return int(seen.loaded_rows)
+    return run_scope.observer.listed_rows(node.relation)
+
+
+def held_back(
+    run_scope: "RunScope", watch: Watch, looks: dict[str, HealthProbes]
+) -> dict[str, str]:
+    """By id, the selected nodes and tests downstream of a source past `error_after`, with why."""
+    project = run_scope.project
+    held: dict[str, str] = {}
+    for source, why in _stale_sources(run_scope, watch, looks):
+        below = project.descendants([source.id])
+        # The source's own tests still run: they may say what is wrong with it.
+        readers = [
+            node.id
+            for node in run_scope.nodes
+            if node.id in below and (not node.is_test or below.intersection(node.parents))
+        ]
+        if readers:
+            run_scope.context.warn(f"{why}, so nothing that reads it is built")
+        held |= dict.fromkeys(readers, why)
+    return held
+
+
+def count_nulls(
+    run_scope: "RunScope", connection: Connection, watch: Watch, versions: dict[str, str | None]
+) -> dict[str, NullCount]:
+    """`versions` has, by id, the data version of each node that the run has left current."""
+    from ods_engine.features.health.anomalies import (  # Seldom needed.
+        named_columns,
+        watched_patterns,
+    )
+    from ods_engine.features.health.settings import health_settings
+    from ods_engine.warehouses.null_rates import null_rates_probe, read_null_rates
+    from ods_engine.warehouses.observer import DEFAULT_SCAN_BUDGET_ROWS
+
+    project, context = run_scope.project, run_scope.context
+    health = health_settings(context.settings.config)
+    budget = context.settings.option("state.scan_budget_rows", DEFAULT_SCAN_BUDGET_ROWS)
+    wanted: list[tuple[Node, list[str], str]] = []
+    found = {}
+    for node in project.in_order(versions):
+        patterns = watched_patterns(health, project, node)
+        seen = run_scope.warehouse_state.observations.get(node.key or "") if patterns else None
+        columns = named_columns(dict(seen.columns), patterns) if seen else []
+        counted = digest(versions[node.id] or context.run_id, columns)
+        mark = watch.counted.get(node.key or "")
+        if columns and (mark is None or mark.note != counted):
+            wanted.append((node, columns, counted))
+        elif seen and not columns:
+            found[str(node.key)] = NullCount(None, {}, "none of the watched columns was found")
+    real_name = context.hidden_names.real_name
+    asked = [
+        null_rates_probe(
+            node.raw["relation_name"], [*map(real_name, columns)], project.dialect, budget + 1
+        )
+        for node, columns, _ in wanted
+    ]
+    answers = connection.ask(asked) if asked else []
+    for (node, watched, counted), answer in zip(wanted, answers, strict=True):
+        if isinstance(answer, ProbeFailure):
+            count = NullCount(None, {}, answer.message)
+        else:
+            rows, rates = read_null_rates(answer[0], watched)
+            count = NullCount(counted, rates, None if rows else "it has no rows")
+            if rows > budget:  # The rows that were read are likely to be its oldest.
+                count = NullCount(counted, {}, "it has more rows than state.scan_budget_rows")
+        if count.problem:
+            context.warn(f"couldn't count the nulls of {project.label(node)}: {count.problem}")
+        found[str(node.key)] = count
+    return found
+
+
+def _needs_load_time(
+    source: Node, state: SourceState | None, look: HealthProbes, is_wanted_now: bool
+) -> bool:
+    """A source that hasn't moved still has the load time that was read before."""
+    if loaded_at(source) is None or not thresholds(source):
+        return False
+    if state is None or look.version is None or look.version != state.version:
+        return True
+    return state.loaded_at is None or (is_wanted_now and not look.confirms_load_time)
+
+
+def _load_time(text: str) -> datetime | None:
+    if text == "none":
+        return NEVER
+    with suppress(ValueError, OverflowError):
+        return parse_time(text)
+    return None
+
+
+def _stale_sources(
+    run_scope: "RunScope", watch: Watch, looks: dict[str, HealthProbes]
+) -> Iterator[tuple[Node, str]]:
+    """Only on what this run saw or was given. A source of unknown age holds nothing back."""
+    for source in run_scope.project.of_kind("source"):
+        look = looks.get(source.key or "")
+        state = next_state(watch.sources.get(source.key or ""), look) if look else None
+        load = last_load(source, state, run_scope.warehouse_state.freshness)
+        if load is not None and passed_threshold(source, load) == "error_after":
+            limit = span(thresholds(source)["error_after"])
+            yield source, f"{run_scope.project.label(source)} {load.in_words} (error_after {limit})"

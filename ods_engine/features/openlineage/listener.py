@@ -1,0 +1,123 @@
+"""Where a run meets OpenLineage. On the run's thread it only copies, and it never raises."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from ods_engine.dbt.invocation import Invocation
+from ods_engine.features.openlineage.configuration import find_backend
+from ods_engine.features.openlineage.emitter import Emitter, RunDescription, fault
+from ods_engine.features.openlineage.node_snapshots import NodeSnapshot, sight
+from ods_engine.planning.plan_entries import plan_entry
+from ods_engine.results.events import CheckFinished, NodeFinished, NodeStarted, RunEvent, RunStarted
+from ods_engine.results.run import RunReport
+from ods_engine.utils.digests import has_stand_in
+from ods_engine.utils.errors import ErrorCode, OdsError
+
+if TYPE_CHECKING:
+    from ods_engine.features.openlineage.events import Translator
+    from ods_engine.runs.recorder import RunRecorder
+
+_STORE_FAILURES = (ErrorCode.STORE_UNAVAILABLE, ErrorCode.STORE_DAMAGED)
+_log = logging.getLogger(__name__)
+
+
+class OpenLineageListener:
+    """Does nothing at all unless a backend is configured."""
+
+    def __init__(self, is_cancelled: Callable[[], bool]) -> None:
+        #: Set before the run's first event.
+        self.run_recorder: RunRecorder | None = None
+        self._is_cancelled = is_cancelled
+        self._emitter: Emitter | None = None
+        self._sql: dict[str, str] = {}
+        self._warnings: list[str] = []
+
+    def start(self, invocation: Invocation, run_id: str, started_at: datetime) -> None:
+        settings = invocation.settings
+        with self._harmless():
+            backend = (
+                None if invocation.is_dry else find_backend(settings.env, settings.working_dir)
+            )
+            if backend is not None:
+                parent = invocation.options.parent
+                occasion = RunDescription(settings, invocation.command, invocation.vars, parent)
+                self._emitter = Emitter(occasion, backend, run_id, started_at, self._is_cancelled)
+
+    def compiled(self, node_id: str, sql: str | None) -> None:
+        """The SQL that this run's own dbt invocation runs for the node."""
+        if self._emitter is not None and sql:
+            self._sql[node_id] = sql
+
+    def observe(self, event: RunEvent) -> None:
+        if self._emitter is not None and self.run_recorder is not None:
+            with self._harmless():
+                self._submit(event, self._emitter, self.run_recorder)
+
+    def finish(self, ending: RunReport | BaseException | None) -> list[str]:
+        """Returns warnings."""
+        if self._emitter is not None:
+            with self._harmless():
+                if isinstance(ending, RunReport):
+                    outcome, problem = str(ending.outcome), ending.problem
+                else:
+                    outcome = "cancelled" if self._is_cancelled() else "failed"
+                    problem = f"internal error: {type(ending).__name__}"
+                    if isinstance(ending, OdsError):
+                        problem = f"{ending.code}: {ending.message}"
+                # Trying a store again that has just failed could take its whole timeout.
+                has_store = not isinstance(ending, OdsError) or ending.code not in _STORE_FAILURES
+                self._warnings += self._emitter.finish(outcome, problem, has_store)
+        return self._warnings
+
+    def _submit(self, event: RunEvent, emitter: Emitter, run_recorder: "RunRecorder") -> None:
+        run_scope = run_recorder.run_scope
+        project = run_scope.project
+        if isinstance(event, RunStarted):
+            target, nodes = run_scope.target.values, list(run_scope.nodes)
+            emitter.submit(lambda translator: translator.open(project, target, event.scope, nodes))
+        elif isinstance(event, CheckFinished):
+            self._sql.pop(event.node, None)
+            tested = (project.nodes[key] for key in event.result.tested if key in project.nodes)
+            sightings = {node.id: sight(run_scope.warehouse_state, node) for node in tested}
+            emitter.submit(lambda translator: translator.check_finished(event, sightings))
+        elif isinstance(event, NodeStarted | NodeFinished):
+            sighting = self._sight(event, run_recorder)
+
+            def traced(translator: "Translator") -> NodeSnapshot:
+                sql = emitter.sql_to_trace(translator, event.node, sighting.sql)
+                # The SQL has the real name of a column that is hidden here.
+                is_hidden = any(has_stand_in(each.columns) for each in sighting.relations.values())
+                return replace(sighting, sql=None if is_hidden else sql)
+
+            if isinstance(event, NodeStarted):
+                emitter.submit(lambda each: each.node_started(event, traced(each)))
+            else:
+                emitter.submit(lambda each: each.node_finished(event, traced(each)))
+
+    def _sight(
+        self, event: NodeStarted | NodeFinished, run_recorder: "RunRecorder"
+    ) -> NodeSnapshot:
+        run_scope, sql = run_recorder.run_scope, self._sql.pop(event.node, None)
+        if isinstance(event, NodeFinished) and event.stats.status in ("reused", "skipped"):
+            return NodeSnapshot()
+        node_plan = run_recorder.decisions.get(event.node)
+        reads = node_plan.facts.code.reads if node_plan else None
+        decision = None
+        if node_plan is not None and isinstance(event, NodeStarted):
+            decision = plan_entry(run_scope.planner, node_plan)
+        node = run_scope.project.nodes[event.node]
+        return sight(run_scope.warehouse_state, node, reads.tables if reads else (), sql, decision)
+
+    @contextmanager
+    def _harmless(self) -> Iterator[None]:
+        try:
+            yield
+        except OdsError as error:
+            self._warnings.append(f"no OpenLineage events are sent, because {error.message}")
+        except Exception as error:
+            _log.debug("the OpenLineage fault came from here", exc_info=True)
+            self._warnings.append(fault(error))

@@ -1,0 +1,238 @@
+"""What the store remembers: snapshots, a node's builds and a run's journal."""
+
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+
+from ods_engine.config.settings import Settings
+from ods_engine.context.project_context import ProjectContext
+from ods_engine.features.state.changes import changes_between, pending_changes
+from ods_engine.features.state.orchestrator_runs import summaries
+from ods_engine.models.records import NodeRecord
+from ods_engine.project.artifacts import parse_time
+from ods_engine.project.graph import Project
+from ods_engine.results.events import RunEvent
+from ods_engine.results.history import (
+    Change,
+    Diff,
+    DiffReport,
+    HistoryReport,
+    NodeDiff,
+    NodeEvent,
+    NodeHistoryReport,
+    RunHistoryReport,
+    SnapshotStats,
+    SnapshotSummary,
+)
+from ods_engine.runs.stats import run_stats
+from ods_engine.store.retention import JOURNALS_KEPT
+from ods_engine.store.runs import RunRow, Runs, Snapshot
+from ods_engine.utils.errors import ErrorCode, OdsError
+
+_FAILURES_LOOKED_PAST = 100
+
+
+def snapshots(settings: Settings, runs: Runs | None, scope: str, limit: int) -> HistoryReport:
+    if runs is None:
+        return HistoryReport(state_db=settings.store.display, scope=scope, snapshots=[])
+    newest = runs.snapshots(scope, limit)
+    rows = runs.by_id([snapshot.run_id for snapshot in newest])
+    outcomes = runs.origin_outcomes(rows.values())
+    return HistoryReport(
+        state_db=settings.store.display,
+        scope=scope,
+        snapshots=[
+            SnapshotSummary(
+                id=snapshot.id,
+                parent=snapshot.parent,
+                created_at=parse_time(snapshot.created_at),
+                run_id=snapshot.run_id,
+                nodes=snapshot.node_count,
+                run_stats=_snapshot_stats(rows.get(snapshot.run_id)),
+                origin=rows[snapshot.run_id].origin if snapshot.run_id in rows else None,
+                origin_outcome=outcomes.get(snapshot.run_id),
+            )
+            for snapshot in newest
+        ],
+        unfinished_runs=[run.run_id for run in runs.unfinished(scope, limit)],
+        abandoned_runs=summaries(runs, [r for r in runs.in_scope(scope, limit) if r.abandoned]),
+    )
+
+
+def run_history(settings: Settings, runs: Runs | None, run_id: str) -> RunHistoryReport:
+    from ods_engine.features.failures.past_runs import failures_of  # No run needs it.
+
+    run, events = journal(runs, run_id)
+    assert runs is not None
+    return RunHistoryReport(
+        state_db=settings.store.display,
+        journal=settings.store.display,
+        run=run_stats(run, events),
+        failures=failures_of(settings, run, events),
+        abandoned=run.abandoned,
+        origin_outcome=runs.origin_outcomes([run]).get(run.run_id),
+    )
+
+
+def journal(runs: Runs | None, run_id: str) -> tuple[RunRow, list[RunEvent]]:
+    found = runs.find(run_id) if runs and run_id else []
+    events = runs.journal(found[0].run_id) if runs and len(found) == 1 else []
+    if events:
+        return found[0], events
+    cause = {0: "no run has the id", 1: "there is no journal for run"}.get(
+        len(found), "several runs start with"
+    )
+    hint = f"`ods state history` lists runs; the newest {JOURNALS_KEPT} that did work have journals"
+    raise OdsError(ErrorCode.STATE_INPUT, f"{cause} `{run_id}`", hint)
+
+
+def node_history(
+    settings: Settings, runs: Runs | None, project: Project, name: str, limit: int
+) -> NodeHistoryReport:
+    scope = settings.scope(project.name)
+    node_id = _recorded_node(runs, scope, project, name)
+    events: list[NodeEvent] = []
+    if runs is not None:
+        taken = runs.snapshots(scope)
+        snapshot_of = {snapshot.run_id: snapshot.id for snapshot in taken}
+        events += _build_events(runs, scope, project, node_id, limit, snapshot_of)
+        events += _test_events(runs, scope, project, node_id, limit, snapshot_of)
+        events += _drop_events(runs, taken, node_id)
+    events.sort(key=lambda event: event.at, reverse=True)
+    return NodeHistoryReport(
+        state_db=settings.store.display, scope=scope, node=node_id, events=events[:limit]
+    )
+
+
+def diff_snapshots(
+    runs: Runs | None, project: Project, scope: str, first: int | None, last: int
+) -> DiffReport:
+    new = _snapshot(runs, scope, last)
+    first = new.parent if first is None else first
+    assert runs is not None
+    before = {} if first is None else runs.records_at(_snapshot(runs, scope, first))
+    after = runs.records_at(new)
+    changed = [
+        NodeDiff(
+            node=node,
+            rebuilt=record.status == "built",
+            changes=changes_between(project, _last_good(runs, scope, before[node]), record),
+        )
+        for node, record in sorted(after.items())
+        if node in before and record.run_id != before[node].run_id
+    ]
+    diff = _diff(before, after, changed)
+    return DiffReport(scope=scope, from_snapshot=first, to_snapshot=last, diff=diff)
+
+
+def diff_project(project_context: ProjectContext, first: int | None) -> DiffReport:
+    runs = Runs(project_context.database) if project_context.database else None
+    base = project_context.based_on if first is None else first
+    before = runs.records_at(_snapshot(runs, project_context.scope, base)) if runs and base else {}
+    if first is not None and runs is None:
+        _snapshot(runs, project_context.scope, first)
+    now = {id_: each for id_, each in project_context.node_plans.items() if not each.node.is_test}
+    changed = [
+        NodeDiff(node=node, rebuilt=False, changes=changes)
+        for node, each in sorted(now.items())
+        if runs and node in before
+        if (changes := pending_changes(each, _last_good(runs, project_context.scope, before[node])))
+    ]
+    diff = _diff(before, now, changed)
+    return DiffReport(scope=project_context.scope, from_snapshot=base, to_snapshot=None, diff=diff)
+
+
+def _last_good(runs: Runs, scope: str, record: NodeRecord) -> NodeRecord:
+    """What to compare with. The record of a failure holds no code and no inputs."""
+    if record.status == "built":
+        return record
+    results = runs.results_of(scope, [record.node], _FAILURES_LOOKED_PAST)
+    return next((r for r in results if r.status == "built" and r.at <= record.at), record)
+
+
+def _snapshot_stats(run: RunRow | None) -> SnapshotStats | None:
+    if run is None or run.totals is None or run.outcome is None:
+        return None
+    duration = run.totals.duration_ms
+    return SnapshotStats(
+        outcome=run.outcome, duration_ms=duration, live=run.live, totals=run.totals
+    )
+
+
+def _snapshot(runs: Runs | None, scope: str, snapshot_id: int) -> Snapshot:
+    for snapshot in runs.snapshots(scope) if runs else []:
+        if snapshot.id == snapshot_id:
+            return snapshot
+    message = f"{scope} has no snapshot {snapshot_id}"
+    raise OdsError(ErrorCode.STATE_INPUT, message, "`ods state history` lists them")
+
+
+def _diff(
+    before: Mapping[str, object], after: Mapping[str, object], changed: list[NodeDiff]
+) -> Diff:
+    added, removed = after.keys() - before.keys(), before.keys() - after.keys()
+    return Diff(added=sorted(added), removed=sorted(removed), changed=changed)
+
+
+def _recorded_node(runs: Runs | None, scope: str, project: Project, name: str) -> str:
+    """A node that has left the project can still be named."""
+    try:
+        return project.find(name).id
+    except OdsError:
+        ids = [name, *(f"{kind}.{project.name}.{name}" for kind in ("model", "seed", "snapshot"))]
+        gone = [id_ for id_ in ids if id_ not in project.nodes]
+        if runs and (results := runs.results_of(scope, gone, limit=1)):
+            return results[0].node
+        raise
+
+
+def _build_events(
+    runs: Runs, scope: str, project: Project, node: str, limit: int, snapshot_of: Mapping[str, int]
+) -> Iterator[NodeEvent]:
+    # Failures in between push the build to compare with further back.
+    results = runs.results_of(scope, [node], limit + _FAILURES_LOOKED_PAST)
+    rows = runs.by_id({record.run_id for record in results})
+    previous: NodeRecord | None = None
+    for record in reversed(results):
+        is_built = record.status == "built"
+        changes = changes_between(project, previous, record) if previous else []
+        if previous and rows[previous.run_id].location != rows[record.run_id].location:
+            changes = [Change(kind="target", message="it was built in another warehouse")]
+        yield NodeEvent(
+            event="built" if is_built else "failed",
+            snapshot=snapshot_of.get(record.run_id),
+            run_id=record.run_id,
+            at=record.at,
+            built_at=record.at if is_built else None,
+            first=is_built and previous is None,
+            changes=changes,
+            reasons=list(record.reasons),
+        )
+        previous = record if is_built else previous
+
+
+def _test_events(
+    runs: Runs, scope: str, project: Project, node: str, limit: int, snapshot_of: Mapping[str, int]
+) -> Iterator[NodeEvent]:
+    children = (project.nodes[child] for child in project.children.get(node, ()))
+    tests = [child.public_id for child in children if child.is_test]
+    results = runs.results_of(scope, tests, limit * len(tests))
+    for run_id, group in groupby(sorted(results, key=lambda r: r.run_id), lambda r: r.run_id):
+        records = list(group)
+        yield NodeEvent(
+            event="tested",
+            snapshot=snapshot_of.get(run_id),
+            run_id=run_id,
+            at=max(record.at for record in records),
+            passed=all(r.check is not None and r.check.status in ("pass", "warn") for r in records),
+        )
+
+
+def _drop_events(runs: Runs, newest_first: list[Snapshot], node: str) -> Iterator[NodeEvent]:
+    was_there = False
+    for _, group in groupby(reversed(newest_first), lambda snapshot: snapshot.node_set):
+        snapshot = next(group)
+        is_there = node in runs.nodes_of(snapshot)
+        if was_there and not is_there:
+            at = parse_time(snapshot.created_at)
+            yield NodeEvent(event="dropped", snapshot=snapshot.id, run_id=snapshot.run_id, at=at)
+        was_there = is_there

@@ -1,0 +1,78 @@
+"""The runs that an orchestrator started: finding them, closing the dead, keeping its outcome."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import get_args
+
+from ods_engine.config.run_options import ORIGIN_VARIABLE
+from ods_engine.dbt.invocation import usage_error
+from ods_engine.results.base import RunOrigin
+from ods_engine.results.history import OriginOutcome, RunSummary
+from ods_engine.store.database import Database
+from ods_engine.store.leases import evict_if_dead
+from ods_engine.store.runs import RunRow, Runs
+
+
+def origin_from(env: Mapping[str, str]) -> RunOrigin | None:
+    """How an orchestrator reaches a run that one of its tasks starts in a shell."""
+    text = env.get(ORIGIN_VARIABLE, "").strip()
+    try:
+        return RunOrigin.model_validate_json(text) if text else None
+    except ValueError as error:
+        raise usage_error(
+            f"{ORIGIN_VARIABLE} doesn't describe a run",
+            'unset it, or write it as {"system": "cron", "job": "nightly", "run": "17"}',
+        ) from error
+
+
+def summaries(runs: Runs, rows: Sequence[RunRow]) -> list[RunSummary]:
+    outcomes = runs.origin_outcomes(rows)
+    return [
+        RunSummary(
+            run_id=row.run_id,
+            scope=row.scope,
+            command=row.command,
+            started_at=row.started_at,
+            finished_at=row.finished_at,
+            outcome=row.outcome,
+            abandoned=row.abandoned,
+            origin=row.origin,
+            origin_outcome=outcomes.get(row.run_id),
+        )
+        for row in rows
+    ]
+
+
+def find_runs(database: Database, origin: RunOrigin) -> list[RunSummary]:
+    runs = Runs(database)
+    return summaries(runs, runs.started_by(origin))
+
+
+def close_dead_runs(database: Database, origin: RunOrigin) -> list[RunSummary]:
+    """It touches no node's record, so whatever a dead run had started stays unsettled."""
+    runs = Runs(database)
+    closed = []
+    for run in runs.started_by(origin):
+        if run.finished_at is not None:
+            continue
+        # Nobody saw it die, so its last sign of life stands for its end.
+        last_seen = max((event.at for event in runs.journal(run.run_id)), default=run.started_at)
+        ending = {"finished_at": last_seen, "outcome": "failed", "abandoned": True}
+        with database.writing() as connection:
+            if runs.is_open(connection, run) and evict_if_dead(database, connection, run.run_id):
+                closed.append(run.model_copy(update=ending))
+                runs.end(connection, closed[-1])
+    return summaries(runs, closed)
+
+
+def record_outcome(
+    database: Database, origin: RunOrigin, outcome: OriginOutcome, at: datetime | None
+) -> None:
+    if outcome not in (known := get_args(OriginOutcome)):
+        raise usage_error(f"`{outcome}` is no outcome", f"use {', '.join(known)}")
+    with database.writing() as connection:
+        Runs(database).end_origin(connection, origin, outcome, aware(at or datetime.now(UTC)))
+
+
+def aware(moment: datetime) -> datetime:
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -1,0 +1,99 @@
+"""What the warehouse said when it was asked."""
+
+from datetime import datetime
+from typing import Literal
+
+from ods_engine.models.records import StoredModel
+from ods_engine.sql.names import TableName
+from ods_engine.sql.reads import Reads
+from ods_engine.utils.digests import digest
+
+
+class Observation(StoredModel):
+    #: `other` holds data that the warehouse can't vouch for, such as a foreign table.
+    kind: Literal["table", "view", "other", "missing", "failed"]
+    seen_at: datetime
+    #: (name, type), in order.
+    columns: tuple[tuple[str, str], ...] = ()
+    binding: str | None = None
+    #: What the catalog alone shows of a table's storage. Weaker than `signal`.
+    storage: str | None = None
+    #: A digest of a view's definition, and what that definition reads.
+    definition: str | None = None
+    reads: Reads | None = None
+    #: Moves whenever any row does.
+    signal: str | None = None
+    #: Counted by the scan behind `signal`.
+    rows: int | None = None
+    #: Rows ever inserted and deleted, as counted before that scan. They may lag.
+    row_counters: tuple[int, int] | None = None
+    #: Whether `signal` came from the warehouse's metadata, without a scan.
+    is_from_metadata: bool = False
+    #: For a table that was just built: equal only for the same columns and rows, wherever they are.
+    contents: str | None = None
+    loaded_at: str | None = None
+    #: The row count that came with `loaded_at`.
+    loaded_rows: str | None = None
+    #: Those of the kinds that its node declares. They are no part of `identity`.
+    relation_properties: tuple[str, ...] = ()
+    #: Why there is no signal.
+    why: str | None = None
+
+    @property
+    def exists(self) -> bool:
+        return self.kind not in ("missing", "failed")
+
+    @property
+    def shape(self) -> str | None:
+        return digest(self.columns) if self.columns else None
+
+    @property
+    def has_zoned_column(self) -> bool:
+        types = (column_type.lower() for _, column_type in self.columns)
+        return any("with time zone" in name or "tz" in name for name in types)
+
+    @property
+    def identity(self) -> str | None:
+        """Equal for two observations of the same, untouched relation."""
+        if self.kind == "view":
+            return digest(self.kind, self.binding, self.definition)
+        if not self.exists or not (self.signal or self.storage):
+            return None
+        return digest(self.kind, self.binding, self.shape, self.signal or self.storage)
+
+    @property
+    def is_proven(self) -> bool:
+        """Whether `identity` would move if anyone replaced the relation or changed its rows."""
+        if self.kind == "view":
+            return self.definition is not None
+        return self.kind == "table" and self.signal is not None
+
+
+class Function(StoredModel):
+    """All the user-defined functions and types of one name."""
+
+    definition: str
+    reads: Reads
+
+
+class WarehouseSession(StoredModel):
+    """Facts about the connection as a whole. Each is None when it could not be read."""
+
+    date: str | None = None
+    timezone: str | None = None
+    #: The warehouse's clock, in whole seconds since 1970.
+    epoch: int | None = None
+    #: A digest of the settings that change what a query returns, such as the order of nulls.
+    settings: str | None = None
+    database: str | None = None
+    #: On DuckDB, every attached database: `a.b` can mean table b of database a.
+    databases: tuple[str, ...] = ()
+    #: The (database, schema) pairs in which a bare table name is looked up.
+    search_path: tuple[TableName, ...] = ()
+    functions: dict[str, Function] | None = None
+    #: The lower-case last names of the tables on which a write sets off a trigger or a rule.
+    triggered_tables: tuple[str, ...] = ()
+    #: Whether this warehouse can list its functions, so that None above means a failure.
+    has_catalog: bool = False
+    #: Whether dropping a table takes the views over it along.
+    binds_views: bool = False

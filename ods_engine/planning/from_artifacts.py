@@ -1,0 +1,45 @@
+"""What dbt's artifacts say about the code that was compiled, and the order in which it ran."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from ods_engine.planning.fixed_points import claim_for
+from ods_engine.planning.node_plan import NodePlan
+from ods_engine.planning.planner import Planner
+from ods_engine.planning.renderings import Rendering
+from ods_engine.planning.warehouse_state import Versions, unknown
+from ods_engine.project.artifacts import NodeResult
+from ods_engine.project.graph import Node, Project
+
+
+def compiled_renderings(nodes: Iterable[Node]) -> dict[str, Rendering]:
+    return {node.id: Rendering(sql=node.compiled_code) for node in nodes if node.compiled_code}
+
+
+def as_executed(node: Node) -> Rendering:
+    """After a build, a manifest's SQL is what ran; but it doesn't say which branch that was."""
+    is_whole = not (node.has_branches or node.is_microbatch)
+    return Rendering(sql=node.compiled_code, branch="full" if is_whole else "unknown")
+
+
+def unwatched(planner: Planner, node_plan: NodePlan) -> NodePlan:
+    """After a build that the worker didn't see, and whose data nobody could check."""
+    node_plan = planner.with_sent(node_plan, None)
+    claim = claim_for(planner, node_plan)
+    return replace(node_plan, proof=claim.proof) if claim and not claim.needs_probes else node_plan
+
+
+def without_races(
+    project: Project, node_plan: NodePlan, results: Mapping[str, NodeResult]
+) -> Versions:
+    """Its inputs, with any that the same run wrote while or after it read them made unknown."""
+    started_at = results[node_plan.node.id].started_at
+    inputs = dict(node_plan.facts.inputs)
+    for key in inputs:
+        owner = project.by_key.get(key)
+        write = results.get(owner.id) if owner else None
+        if write is None or write.status == "skipped":
+            continue
+        if not (write.finished_at and started_at and write.finished_at <= started_at):
+            inputs[key] = unknown("it was being rebuilt at the time")
+    return inputs

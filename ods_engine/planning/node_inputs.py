@@ -1,0 +1,166 @@
+"""Which versions a node depends on: those of its query, its hooks, its fixtures and its window."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from ods_engine.models.records import Version
+from ods_engine.planning.fingerprints import NodeCode
+from ods_engine.planning.warehouse_state import (
+    DATE,
+    START_DATE,
+    TIME,
+    UNTRACKED,
+    WINDOW,
+    Versions,
+    WarehouseState,
+    is_relation,
+    unknown,
+)
+from ods_engine.project.graph import Node
+from ods_engine.sql.clock import Clock
+from ods_engine.sql.names import TableName, relation_key
+from ods_engine.sql.reads import Reads, merge_reads, query_reads
+from ods_engine.sql.statements import Statement
+
+_BATCH_FORMATS = {"year": "%Y", "month": "%Y-%m", "day": "%Y-%m-%d"}
+
+
+@dataclass
+class NodeInputs:
+    warehouse_state: WarehouseState
+    clock: Callable[[], datetime]
+    event_time_start: str | None
+    event_time_end: str | None
+
+    def of(
+        self, node: Node, code: NodeCode, *, strict_clock: bool, time_is_logic: bool
+    ) -> Versions:
+        """`time_is_logic` counts only the date of a time that picks rows."""
+        if node.kind == "unit_test":
+            return self._of_unit_test(node)
+        project = self.warehouse_state.project
+        parents = project.real_parents(node)
+        inputs = self.warehouse_state.versions(
+            [parent.relation for parent in parents if parent.relation],
+            merge_reads([code.reads or Reads(), *self.hook_reads(node, code)]),
+            strict_clock=strict_clock,
+            own=None if node.is_test else node.relation,
+            set_zones={each.zone for each in code.analysis.hooks or () if each.zone},
+        )
+        if triggered := self._triggered(node, code):
+            inputs[UNTRACKED] = unknown(f"it writes to {triggered}, which has a trigger or a rule")
+        if code.reads and code.reads.start_offset is not None:
+            day = (self.clock() + timedelta(minutes=code.reads.start_offset)).date()
+            inputs[START_DATE] = Version(origin="clock", data=day.isoformat(), shape="-")
+        for parent in parents:
+            if parent.relation is None or parent.kind == "function":
+                why = f"it reads {project.label(parent)}, which ODS can't track"
+                inputs[UNTRACKED] = unknown(why)
+        if TIME in inputs and time_is_logic:
+            del inputs[TIME]
+            stamp = Reads(clock=Clock.STAMP)
+            inputs |= self.warehouse_state.versions((), stamp, strict_clock=True)
+        if node.is_microbatch:
+            inputs[WINDOW] = Version(origin="clock", data=self._window(node))
+        return inputs
+
+    def hook_reads(self, node: Node, code: NodeCode) -> list[Reads]:
+        """What its hooks and macros read, with the tables that they write to."""
+        return [
+            reads
+            for each in self._active_statements(code)
+            for reads in (each.reads, Reads(tables=each.writes))
+        ]
+
+    def _active_statements(self, code: NodeCode) -> list[Statement]:
+        """All count as part of the node, except those that keep a log which nothing reads."""
+        statements = code.analysis.statements
+        if not statements:
+            return []
+        # Compared by last part, since a hook and a query can qualify one table differently.
+        all_reads = filter(None, (code.reads, *(each.reads for each in statements)))
+        read = self._tables_in_use | {table[-1] for reads in all_reads for table in reads.tables}
+        return [each for each in statements if not each.is_log or each.writes[0][-1] in read]
+
+    def _triggered(self, node: Node, code: NodeCode) -> str | None:
+        """A table that it writes to, and on which a write can do anything else."""
+        written = [table for each in code.analysis.statements for table in each.writes]
+        written += [node.relation] if node.relation and node.writes_in_place else []
+        triggered = self.warehouse_state.session.triggered_tables
+        return next((table[-1] for table in written if table[-1].lower() in triggered), None)
+
+    def has_active_hooks(self, node: Node, code: NodeCode) -> bool:
+        """Whether a hook, or a macro of its materialization, may read or change data."""
+        return code.analysis.hooks is None or bool(self.hook_reads(node, code))
+
+    def written_by_hooks(self, code: NodeCode) -> set[str]:
+        """Keys of the relations that the node's hooks may change."""
+        return set(map(relation_key, self.hook_targets(code)))
+
+    def hook_targets(self, code: NodeCode) -> set[TableName]:
+        return {
+            name
+            for statement in code.analysis.statements
+            for table in statement.writes
+            for name in self.warehouse_state.candidates(table)
+        }
+
+    def depends_on_its_last_run(self, node: Node, code: NodeCode) -> bool:
+        """Whether a run may read, or add to, what the run before it left in its relation."""
+        statements = self._active_statements(code)
+
+        def is_own(table: TableName) -> bool:
+            return node.relation in self.warehouse_state.candidates(table)
+
+        # The other tables that it writes to are inputs, and so need no rule of their own.
+        outward = [each for each in statements if not all(map(is_own, each.writes))]
+        readers = (*outward, *code.analysis.sent)
+        return node.accumulates or any(is_own(t) for each in readers for t in each.reads.tables)
+
+    def by_parent(self, node: Node) -> list[set[str]]:
+        return [
+            set(self.warehouse_state.versions([parent.relation], Reads(), strict_clock=False))
+            for parent in self.warehouse_state.project.real_parents(node)
+            if parent.relation
+        ]
+
+    def _of_unit_test(self, test: Node) -> Versions:
+        """Fixtures replace the model's parents, and take their column types from them."""
+        project = self.warehouse_state.project
+        model = project.nodes.get(next(iter(test.parents), ""))
+        parents = project.real_parents(model) if model else []
+        relations = [parent.relation for parent in parents if parent.relation]
+        inputs = self.warehouse_state.versions(relations, Reads(), strict_clock=True)
+        record = self.warehouse_state.records.get(model.key or "") if model else None
+        fixtures = [*(test.raw.get("given") or []), test.raw.get("expect") or {}]
+        queries = [str(each.get("rows")) for each in fixtures if each.get("format") == "sql"]
+        reads = merge_reads(
+            [
+                (record and record.analysis.query) or Reads(unknown="its model is not built"),
+                *(query_reads(sql, project.dialect) for sql in queries),
+            ]
+        )
+        unmocked = set(reads.tables) - {*relations, model.relation if model else None}
+        real = reads.model_copy(update={"tables": tuple(unmocked)})
+        for key, version in self.warehouse_state.versions((), real, strict_clock=True).items():
+            if is_relation(key) or key in (UNTRACKED, DATE, TIME):
+                inputs[UNTRACKED] = unknown("its model may read more than the fixtures replace")
+            else:
+                inputs[key] = version
+        return inputs
+
+    @cached_property
+    def _tables_in_use(self) -> set[str]:
+        queries = filter(
+            None, (record.analysis.query for record in self.warehouse_state.records.values())
+        )
+        named = {name[-1] for query in queries for name in query.tables}
+        return self.warehouse_state.project.table_names | named
+
+    def _window(self, node: Node) -> str:
+        """Without an explicit end, a microbatch model runs up to the current batch."""
+        batch_format = _BATCH_FORMATS.get(str(node.config.get("batch_size")), "%Y-%m-%dT%H")
+        end = self.event_time_end or self.clock().strftime(batch_format)
+        return f"{self.event_time_start or ''}..{end}"

@@ -1,0 +1,85 @@
+"""One node's decision, with all that it rested on."""
+
+from dataclasses import dataclass
+
+from ods_engine.models.records import FixedPoint, NodeRecord
+from ods_engine.planning.decide import Decision, DecisionFacts, decide
+from ods_engine.planning.warehouse_state import FUNCTION, UNTRACKED
+from ods_engine.project.graph import Node, Project
+from ods_engine.results.plan import Action, ReasonCode
+from ods_engine.sql.names import TableName
+from ods_engine.sql.reads import CHANGES_DATA
+from ods_engine.utils.digests import digest
+
+
+def record_key(project: Project, node: Node) -> str:
+    """Records follow the relation. A test's follows the relations that it reads."""
+    if node.key and not node.is_test:
+        return node.key
+    parents = [parent.key for parent in project.real_parents(node)]
+    return f"{node.kind}:{digest(node.id, parents, node.raw.get('schema'))}"
+
+
+@dataclass(frozen=True)
+class CloneSource:
+    """The record of the same node in another target."""
+
+    #: The warehouse whose records hold it, and its key there.
+    location: str
+    key: str
+    record: NodeRecord
+    #: None for a test.
+    relation: TableName | None
+
+    @property
+    def target(self) -> str:
+        return self.record.place.target if self.record.place else "another target"
+
+
+@dataclass(frozen=True)
+class NodePlan:
+    node: Node
+    facts: DecisionFacts
+    decision: Decision
+    #: What it is cloned from, or whose test result it takes.
+    clone_source: CloneSource | None = None
+    #: After its build, what has been proved of a second run.
+    proof: FixedPoint | None = None
+
+    @property
+    def builds(self) -> bool:
+        """Whether dbt has to run it, if only to copy it."""
+        return self.decision.action is not Action.REUSE
+
+    def without_clone_source(self) -> "NodePlan":
+        return NodePlan(self.node, self.facts, decide(self.node, self.facts))
+
+    @property
+    def standing_record(self) -> NodeRecord | None:
+        """For a reuse, the record whose result stands."""
+        return self.clone_source.record if self.clone_source else self.facts.record
+
+    @property
+    def has_recorded_failure(self) -> bool:
+        record = self.standing_record
+        return bool(not self.builds and record and record.check and record.check.status == "fail")
+
+    @property
+    def runs_only_hooks(self) -> bool:
+        policy = self.facts.policy
+        return not self.builds and policy.execute_hooks_on_any_reuse and bool(self.node.hooks)
+
+    @property
+    def may_write_anywhere(self) -> bool:
+        """Whether running it can change tables or functions that its code doesn't name."""
+        code, inputs = self.facts.code, self.facts.inputs
+        if code.rendering.problem or (code.always and not self.node.is_test):
+            return True
+        if code.analysis.hooks is None or (code.reads and code.reads.unknown == CHANGES_DATA):
+            return True
+        may_call = code.analysis.statements or any(key.startswith(FUNCTION) for key in inputs)
+        return bool(may_call or self.node.writes_in_place) and UNTRACKED in inputs
+
+    @property
+    def codes(self) -> set[ReasonCode]:
+        return {reason.code for reason in self.decision.reasons}

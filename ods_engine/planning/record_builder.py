@@ -1,0 +1,290 @@
+"""Turns what happened to a node into its next record."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ods_engine.models.observations import Observation
+from ods_engine.models.records import (
+    BuildLocation,
+    CheckResult,
+    Component,
+    FixedPoint,
+    IgnoredChanges,
+    NodeRecord,
+    Version,
+)
+from ods_engine.planning import output_versions
+from ods_engine.planning.decide import DATA_REASONS, DecisionFacts
+from ods_engine.planning.expected_build import ExpectedBuild, is_derivable, read_node
+from ods_engine.planning.fixed_points import may_lose_an_index, was_seen_unchanged
+from ods_engine.planning.input_versions import InputVersions
+from ods_engine.planning.node_plan import NodePlan
+from ods_engine.planning.output_versions import NOT_HASHED, HashedColumns
+from ods_engine.project.graph import Node
+from ods_engine.results.plan import ReasonCode
+from ods_engine.utils.digests import digest
+
+if TYPE_CHECKING:
+    from ods_engine.planning.planner import Planner
+
+_REFRESH_REASONS = {ReasonCode.FULL_REFRESH, ReasonCode.UPSTREAM_FULL_REFRESH}
+#: A view made again from the same code. Its readers look through it, so they see the rest.
+_SAME_VIEW_REASONS = _REFRESH_REASONS | {
+    ReasonCode.RELATION_MISSING,
+    ReasonCode.UPSTREAM_CODE_CHANGED,
+    ReasonCode.UPSTREAM_CODE_UNKNOWN,
+    ReasonCode.UPSTREAM_COLUMNS_CHANGED,
+}
+
+
+class RecordBuilder:
+    def __init__(self, planner: "Planner") -> None:
+        self._planner = planner
+        self._readings: dict[str, tuple[DecisionFacts, ExpectedBuild]] = {}
+
+    def pending(self, node_plan: NodePlan, run_id: str) -> NodeRecord:
+        return NodeRecord(
+            node=node_plan.node.public_id,
+            kind=node_plan.node.kind,
+            status="unsettled",
+            run_id=run_id,
+            at=self._planner.clock(),
+            environment=self._planner.request.environment,
+            reasons=node_plan.decision.reasons,
+            parents=node_plan.node.parents,
+        )
+
+    def failed(self, node_plan: NodePlan, run_id: str, check: CheckResult | None) -> NodeRecord:
+        pending = self.pending(node_plan, run_id)
+        return pending.model_copy(update={"status": "failed", "check": check})
+
+    def columns_to_verify(self, node_plan: NodePlan) -> list[str] | None:
+        """Columns that the build should leave as they are, to be hashed before and after it."""
+        facts = node_plan.facts
+        previous = facts.record
+        if (
+            previous is None
+            or previous.is_view
+            or facts.relation != "intact"
+            or node_plan.clone_source
+        ):
+            return None
+        if not self._planner.request.by_column or not is_derivable(node_plan.node):
+            return None
+        derived = self._reading(node_plan).derived
+        # The hash of its whole contents settles a plain repeat.
+        if derived is None or output_versions.is_repeat(previous, derived):
+            return None
+        unmoved = output_versions.unmoved_columns(previous, derived)
+        listing = InputVersions(self._planner.warehouse_state, {}).listing(previous.columns)
+        if unmoved is None or listing is None or not listing.keys() >= set(unmoved):
+            return None
+        return [listing[name][0] for name in unmoved]
+
+    def stamp_columns(self, node_plan: NodePlan) -> Collection[str]:
+        """The columns whose values the hashes of its build leave out."""
+        if node_plan.clone_source is not None:
+            return node_plan.clone_source.record.stamps
+        return self._reading(node_plan).stamps if is_derivable(node_plan.node) else ()
+
+    def outline(self, node_plan: NodePlan, run_id: str, seen: Observation | None) -> NodeRecord:
+        """A record of the build in which all of its contents are new."""
+        node, facts, planner = node_plan.node, node_plan.facts, self._planner
+        token = digest(run_id, node.id)
+        version = Version(
+            origin="build",
+            data=token,
+            logic=token,
+            build=token[:12],
+            cause="full_refresh" if node_plan.codes & _REFRESH_REASONS else "code",
+            shape=seen.shape if seen else None,
+            binding=seen.binding if seen else None,
+        )
+        kept: tuple[str, ...] = ()
+        if facts.needs_only_shapes and node_plan.codes <= _SAME_VIEW_REASONS:
+            kept = ("data", "logic", "cause")
+        elif node_plan.codes <= DATA_REASONS:
+            kept = ("logic", "cause")
+        if facts.record is not None:
+            previous = facts.record.version
+            version = replace(version, **{name: getattr(previous, name) for name in kept})
+        parents = planner.project.real_parents(node)
+        return self.pending(node_plan, run_id).model_copy(
+            update={
+                "status": "built",
+                "parent_relations": tuple(p.relation for p in parents if p.relation),
+                "fingerprint": facts.code.fingerprint,
+                "analysis": facts.code.analysis,
+                "inputs": dict(facts.inputs),
+                "version": version,
+                # Whatever a custom materialization made, its readers may see new data in it.
+                "is_view": node.materialized == "view"
+                or (seen is not None and seen.kind == "view"),
+                "identity": seen.identity if seen else None,
+                "relation_properties": seen.relation_properties if seen else (),
+                "columns": seen.columns if seen else (),
+                "portable": planner.portable_digest(node, facts.code),
+                "from_scratch": facts.from_scratch,
+                "templates": facts.code.templates,
+            }
+        )
+
+    def built(
+        self,
+        node_plan: NodePlan,
+        run_id: str,
+        seen: Observation | None,
+        build_ms: int | None = None,
+        check: CheckResult | None = None,
+        held: HashedColumns = NOT_HASHED,
+    ) -> NodeRecord:
+        """`seen` is the relation just after the build."""
+        reading = self._reading(node_plan)
+        del self._readings[node_plan.node.id]
+        record = self.outline(node_plan, run_id, seen).model_copy(
+            update={
+                "build_ms": build_ms,
+                "check": check,
+                "flow": reading.flow,
+                "consumed": reading.consumed,
+                "place": self._place(node_plan.node),
+                "stamp_version": reading.stamp_version,
+                **self._second_run(node_plan, seen),
+            }
+        )
+        if seen is None or seen.kind != "table" or node_plan.node.is_test:
+            return record
+        if node_plan.clone_source is not None:
+            return as_copy_of(node_plan.clone_source.record, record)
+        return self._with_versions(node_plan, record, reading, seen, held)
+
+    def refreshed(self, node_plan: NodePlan) -> NodeRecord | None:
+        """The record of a reused node, brought up to date so that next time needs less proof."""
+        facts, spared = node_plan.facts, node_plan.decision.spared
+        record, code = facts.record, facts.code
+        assert record is not None and record.fingerprint is not None
+        recorded = record.fingerprint.components
+        components = {
+            name: _renewed(part, recorded[name])
+            for name, part in code.fingerprint.components.items()
+        }
+        update: dict[str, object] = {}
+        # Code that was only put up with says nothing about what the relation was made from.
+        is_same_code = not any(code.fingerprint.ignored_changes) or code.fingerprint.matches(
+            record.fingerprint, IgnoredChanges()
+        )
+        if components != recorded or (is_same_code and code.analysis != record.analysis):
+            update["fingerprint"] = record.fingerprint.model_copy(update={"components": components})
+            update["analysis"] = code.analysis if is_same_code else record.analysis
+        if is_same_code and code.templates != record.templates:
+            update["templates"] = code.templates
+        if spared:
+            parts = facts.compare_parts()
+            rest = {key: version for key, version in record.inputs.items() if key not in spared}
+            update["inputs"] = rest | {
+                key: facts.inputs[key] for key in spared & facts.inputs.keys()
+            }
+            update["consumed"] = record.consumed | {key: parts.now[key] for key in parts.same}
+        return record.model_copy(update=update) if update else None
+
+    def _second_run(self, node_plan: NodePlan, seen: Observation | None) -> dict[str, object]:
+        """A hook's other tables are inputs, so a change to one of those counts by itself."""
+        node, fixed_point = node_plan.node, node_plan.proof
+        if may_lose_an_index(node_plan, seen):
+            return {"may_change_again": True}
+        if node.is_test or not self._planner.inputs.depends_on_its_last_run(
+            node, node_plan.facts.code
+        ):
+            return {}
+        if fixed_point is None and was_seen_unchanged(node_plan, seen):
+            fixed_point = FixedPoint(writes_nothing=True)
+        return {"may_change_again": fixed_point is None, "fixed_point": fixed_point}
+
+    def _with_versions(
+        self,
+        node_plan: NodePlan,
+        record: NodeRecord,
+        reading: ExpectedBuild,
+        seen: Observation,
+        held: HashedColumns,
+    ) -> NodeRecord:
+        previous, fresh = node_plan.facts.record, str(record.version.data)
+        input_versions = InputVersions(self._planner.warehouse_state, {})
+        derived, listing = reading.derived, input_versions.listing(seen.columns) or {}
+        # dbt loads a seed by position on some warehouses.
+        arrange = list if node_plan.node.kind == "seed" else sorted
+        if derived is not None and arrange(derived.columns) != arrange(listing):
+            derived = None
+        if held.columns is not None:
+            held = HashedColumns(
+                list(input_versions.listing((name, "") for name in held.columns) or ())
+            )
+        hashed = seen.contents and digest(seen.contents, _order(node_plan, reading), reading.stamps)
+        parts = output_versions.next_parts(previous, derived, hashed, held, fresh)
+        data = hashed or (digest(parts.rows, parts.columns, seen.columns) if parts else fresh)
+        version = replace(record.version, data=data)
+        if previous is not None and previous.version.data == data:
+            version = replace(version, logic=previous.version.logic, cause=previous.version.cause)
+        update = {
+            "version": version,
+            "contents": seen.contents,
+            "parts": parts,
+            "stamps": reading.stamps,
+        }
+        return record.model_copy(update=update | {"derived": None if derived == parts else derived})
+
+    def _reading(self, node_plan: NodePlan) -> ExpectedBuild:
+        known = self._readings.get(node_plan.node.id)
+        if known is None or known[0] is not node_plan.facts:
+            known = self._readings[node_plan.node.id] = (
+                node_plan.facts,
+                read_node(self._planner, node_plan),
+            )
+        return known[1]
+
+    def _place(self, node: Node) -> BuildLocation | None:
+        request = self._planner.request
+        if request.target is None:
+            return None
+        return BuildLocation(
+            target=request.target,
+            server=request.server,
+            database=node.raw.get("database"),
+            schema_name=node.raw.get("schema"),
+            alias=None if node.is_test else node.raw.get("alias"),
+            relation_name=None if node.is_test else node.raw.get("relation_name"),
+        )
+
+
+def as_copy_of(source: NodeRecord, record: NodeRecord) -> NodeRecord:
+    """A copy has the versions of what it was copied from, so its readers can be copied too."""
+    version = replace(record.version, data=source.version.data)
+    names = ("parts", "derived", "contents", "build_ms", "stamp_version", "stamps")
+    return record.model_copy(update={"version": version} | {n: getattr(source, n) for n in names})
+
+
+def _order(node_plan: NodePlan, reading: ExpectedBuild) -> object:
+    """A hash ignores the order of rows, which a reader can see where the node sets one."""
+    code = node_plan.facts.code
+    if node_plan.node.kind == "seed":
+        return reading.derived.columns if reading.derived else code.fingerprint.value
+    if not (code.reads and code.reads.sorts):
+        return None
+    if reading.flow and not reading.flow.hides_sort_key:
+        return reading.flow.rows.logic
+    if reading.derived:
+        return reading.derived.rows
+    return [code.fingerprint.value, [each.data for each in node_plan.facts.inputs.values()]]
+
+
+def _renewed(now: Component, recorded: Component) -> Component:
+    """What was rendered stays as it was built; the rest may follow the present code."""
+    if now.rendered and now.same_as(recorded):
+        return now
+    still, was = now.timeless, recorded.timeless
+    if still and was and still.rendered and still.same_as(was):
+        return replace(recorded, timeless=still, template=now.template)
+    if now.same_as(recorded):
+        return replace(recorded, template=now.template)
+    return recorded

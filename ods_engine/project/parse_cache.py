@@ -1,0 +1,79 @@
+"""The last parse, kept in dbt's target folder so that a run with nothing to do needs none.
+
+It holds only what manifest.json does, after one line that says what the parse read.
+"""
+
+import hashlib
+import json
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ods_engine.project.graph import Project
+from ods_engine.project.manifest import project_from_manifest
+from ods_engine.utils.atomic_writes import OWNER_ONLY, replace_file, restrict_to_owner
+from ods_engine.utils.errors import OdsError
+from ods_engine.version import __version__
+
+FILE_NAME = "ods-parse.jsonl"
+#: What a new target folder takes from an earlier one, to start warm.
+PARSE_FILES = ("partial_parse.msgpack", FILE_NAME)
+_SELECTIONS_KEPT = 8
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class SavedParse:
+    #: A keyed digest of all that the parse read.
+    inputs: str
+    #: The environment variables among that.
+    env: list[str]
+    #: By a keyed digest of a command and its selection, the nodes that dbt selected.
+    selections: dict[str, list[str]]
+    manifest: bytes = field(repr=False)
+
+    @classmethod
+    def load(cls, target_dir: Path) -> "SavedParse | None":
+        # It is written only when the project changes, which can be long after an upgrade.
+        restrict_to_owner(target_dir / FILE_NAME)
+        with suppress(OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            with (target_dir / FILE_NAME).open("rb") as file:
+                head, manifest = json.loads(file.readline()), file.read()
+            if head.pop("checksum") == _checksum(head, manifest):
+                return cls(**head, manifest=manifest)
+        return None
+
+    def project(self) -> Project | None:
+        with suppress(OdsError, ValueError):
+            return project_from_manifest(json.loads(self.manifest))
+        return None
+
+    def with_selection(self, digest: str, nodes: list[str]) -> "SavedParse":
+        selections = [*self.selections.items(), (digest, nodes)]
+        return replace(self, selections=dict(selections[-_SELECTIONS_KEPT:]))
+
+    def save(self, target_dir: Path) -> None:
+        head = {"inputs": self.inputs, "env": self.env, "selections": self.selections}
+        line = json.dumps(head | {"checksum": _checksum(head, self.manifest)}).encode()
+        save_cache(target_dir / FILE_NAME, line + b"\n" + self.manifest)
+
+    def stand_for_parse(self, target_dir: Path) -> None:
+        """Other commands expect a manifest, and one that is no older than the project's files."""
+        manifest = target_dir / "manifest.json"
+        if not manifest.exists():
+            save_cache(manifest, self.manifest, mode=0o666)
+        with suppress(OSError):
+            manifest.touch()
+
+
+def save_cache(path: Path, content: bytes, mode: int = OWNER_ONLY) -> None:
+    """Writes a file that only its owner can read, unless `mode` differs. A failure is logged."""
+    try:
+        replace_file(path, content, mode=mode)
+    except OSError as error:
+        _log.info("couldn't save %s: %s", path.name, error.strerror)
+
+
+def _checksum(head: object, manifest: bytes) -> str:
+    return hashlib.sha256(json.dumps([__version__, head]).encode() + manifest).hexdigest()

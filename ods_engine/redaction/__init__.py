@@ -1,0 +1,1 @@
+"""Keeps vars, secrets and data out of everything that ODS prints, stores or sends."""

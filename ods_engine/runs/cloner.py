@@ -1,0 +1,126 @@
+"""Sees each copy from another target through: its lease, its source and its proof."""
+
+from dataclasses import replace
+
+from ods_engine.dbt.worker_client import Message
+from ods_engine.planning.node_plan import CloneSource, NodePlan
+from ods_engine.project.graph import Node
+from ods_engine.results.plan import Action, Reason, ReasonCode
+from ods_engine.runs.deferral import defer_target
+from ods_engine.runs.recorder import RunRecorder, clone_lease
+
+#: Where the worker copies from.
+Source = dict[str, str | None]
+
+
+class Cloner:
+    def __init__(self, run_recorder: RunRecorder) -> None:
+        self._run_recorder = run_recorder
+        self._run_scope = run_recorder.run_scope
+        self._context = run_recorder.context
+        #: The decision that each pre-clone was made on, and what it was copied from.
+        self._pre_cloned: dict[str, tuple[NodePlan, CloneSource]] = {}
+
+    def start_pre_clone(self, node_plan: NodePlan) -> Source | None:
+        """What to fill an incremental model or a snapshot with, before dbt compiles it."""
+        node, facts, run_scope = node_plan.node, node_plan.facts, self._run_scope
+        when = facts.policy.pre_clone
+        accumulates = node.has_branches or node.kind == "snapshot"
+        if when == "never" or not (accumulates and node_plan.builds and run_scope.may_clone):
+            return None
+        target = defer_target(run_scope)
+        if not target or not node.relation or ReasonCode.FULL_REFRESH in node_plan.codes:
+            return None
+        clone_source = run_scope.others.in_target(node, target)
+        if clone_source is None or clone_source.record.is_view:
+            return None
+        if when == "if_missing":
+            run_scope.observer.probe([node.relation])
+            if run_scope.warehouse_state.observations[str(node.key)].kind != "missing":
+                return None
+        if not self._lease(node, clone_source):
+            self._context.warn(f"{self._label(node)} is not pre-cloned: {target} is building it")
+            return None
+        self._run_recorder.start([node_plan])
+        self._pre_cloned[node.id] = (node_plan, clone_source)
+        return _source(clone_source)
+
+    def settle(self, node_plan: NodePlan, gate: Message) -> NodePlan:
+        """The gate's decision, once a copy that was made or is to be made is accounted for."""
+        node, clone_source = node_plan.node, node_plan.clone_source
+        if node.id in self._pre_cloned:
+            return self._after_pre_clone(node_plan, gate["copy_error"])
+        if clone_source is None or node_plan.decision.action is not Action.CLONE:
+            return node_plan
+        is_alone = self._run_scope.target.is_single_user
+        others = self._run_scope.others
+        if is_alone or (
+            self._lease(node, clone_source) and others.is_intact(clone_source, look_again=True)
+        ):
+            return node_plan
+        return node_plan.without_clone_source()
+
+    def source(self, node_plan: NodePlan) -> Source | None:
+        return _source(node_plan.clone_source) if node_plan.clone_source else None
+
+    def finish(self, node: Node, error: str | None) -> str | None:
+        """Why the node must fail: it was copied from a table that changed meanwhile."""
+        node_plan = self._run_recorder.decisions[node.id]
+        clone_source = node_plan.clone_source
+        if clone_source is None:
+            return None
+        if error is not None:
+            self._warn_of_failure(node, clone_source, error)
+            self._run_recorder.decisions[node.id] = node_plan.without_clone_source()
+            return None
+        seen = self._run_scope.warehouse_state.observations.get(str(node.key))
+        if seen is not None and seen.contents and clone_source.record.contents:
+            is_faithful = seen.contents == clone_source.record.contents
+        else:
+            is_faithful = self._run_scope.others.is_intact(clone_source, look_again=True)
+        if is_faithful:
+            return None
+        return "its table in another target changed during the copy; run again to build it"
+
+    def _after_pre_clone(self, node_plan: NodePlan, error: str | None) -> NodePlan:
+        """By now its record is unsettled, so the reasons to build are those from before."""
+        before, clone_source = self._pre_cloned.pop(node_plan.node.id)
+        reasons = before.decision.reasons
+        if error is None:
+            message = f"it starts from a copy of its rows in {clone_source.target}"
+            reasons += (Reason(code=ReasonCode.PRE_CLONED, message=message),)
+        else:
+            self._warn_of_failure(node_plan.node, clone_source, error)
+        decision = replace(before.decision, reasons=reasons)
+        return NodePlan(node_plan.node, node_plan.facts, decision)
+
+    def _lease(self, node: Node, clone_source: CloneSource) -> bool:
+        lease_manager = self._context.lease_manager
+        assert lease_manager is not None
+        if self._run_scope.target.is_single_user:
+            return True
+        self._run_recorder.copying.add(node.id)
+        return (
+            lease_manager.acquire(clone_lease(node), clone_source.location, [], [clone_source.key])
+            is None
+        )
+
+    def _warn_of_failure(self, node: Node, clone_source: CloneSource, error: str) -> None:
+        self._context.warn(
+            f"couldn't copy {self._label(node)} from {clone_source.target}, so it is built: "
+            f"{self._context.redactor.line(error)}"
+        )
+
+    def _label(self, node: Node) -> str:
+        return self._run_scope.project.label(node)
+
+
+def _source(clone_source: CloneSource) -> Source:
+    place = clone_source.record.place
+    assert place is not None
+    return {
+        "target": place.target,
+        "database": place.database,
+        "schema": place.schema_name,
+        "alias": place.alias,
+    }

@@ -1,0 +1,65 @@
+"""A dry run: the forecast, made exact by compiling what the records can't vouch for."""
+
+from collections.abc import Mapping
+
+from ods_engine.dbt.worker_client import Worker
+from ods_engine.planning.forecast import forecast
+from ods_engine.planning.node_plan import NodePlan
+from ods_engine.results.plan import ReasonCode
+from ods_engine.runs.report import DriverResult
+from ods_engine.runs.scope import RunScope
+from ods_engine.warehouses.probes import ProbeFailure
+
+_SETTLED_BY_COMPILE = {ReasonCode.CODE_CHANGED, ReasonCode.CHECKS_CHANGED, ReasonCode.CODE_UNKNOWN}
+_PASSES_COLUMNS_ON = {
+    ReasonCode.UPSTREAM_CODE_CHANGED,
+    ReasonCode.UPSTREAM_CODE_UNKNOWN,
+    ReasonCode.UPSTREAM_COLUMNS_CHANGED,
+}
+_COMPILABLE = {"model", "seed", "snapshot", "test"}
+
+
+def to_compile(run_scope: RunScope, node_plans: Mapping[str, NodePlan]) -> list[NodePlan]:
+    def is_wanted(each: NodePlan) -> bool:
+        may_copy = each.builds and run_scope.may_clone and run_scope.others.has_any(each.node)
+        may_spare = each.node.kind == "model" and bool(each.codes & _PASSES_COLUMNS_ON)
+        return _needs_sql(run_scope, each) or may_copy or may_spare
+
+    return [
+        each for each in node_plans.values() if each.node.kind in _COMPILABLE and is_wanted(each)
+    ]
+
+
+def dry_run(
+    worker: Worker, driver_result: DriverResult, node_plans: dict[str, NodePlan]
+) -> dict[str, NodePlan]:
+    run_scope = driver_result.run_recorder.run_scope
+    context, project, planner = run_scope.context, run_scope.project, run_scope.planner
+    renderings, failures = {}, {}
+    for each in to_compile(run_scope, node_plans):
+        if context.is_cancelled():
+            break
+        rendering = worker.compile(
+            each.node.id, planner.fingerprinter.needs_timeless_rendering(each.node)
+        )
+        if not isinstance(rendering, ProbeFailure):
+            renderings[each.node.id] = rendering
+        elif _needs_sql(run_scope, each):
+            failures[each.node] = rendering.message
+    if renderings:
+        node_plans = forecast(planner, run_scope.nodes, renderings)
+    for node, message in failures.items():
+        text = f"{project.label(node)} doesn't compile: {message}"
+        parents = (node_plans.get(parent.id) for parent in project.real_parents(node))
+        if any(parent and parent.builds for parent in parents):
+            context.warn(f"{text}; it may once its parents are built")
+        else:
+            driver_result.error = driver_result.error or text
+    if project.has_run_hooks:
+        context.warn("run hooks don't run in a dry run; data that they load is not in the plan")
+    return node_plans
+
+
+def _needs_sql(run_scope: RunScope, node_plan: NodePlan) -> bool:
+    is_compile = run_scope.context.invocation.command == "compile"
+    return is_compile or bool(node_plan.codes & _SETTLED_BY_COMPILE)

@@ -1,0 +1,327 @@
+"""Writes each node's fate to the store as it happens, and announces it."""
+
+import logging
+from collections.abc import Iterable, Mapping
+
+import sqlalchemy as sa
+
+from ods_engine.models.records import CheckResult, NodeRecord
+from ods_engine.planning.node_plan import NodePlan, record_key
+from ods_engine.planning.output_versions import NOT_HASHED, HashedColumns
+from ods_engine.planning.plan_entries import make_plan, plan_entry
+from ods_engine.planning.warehouse_state import data_version, unknown
+from ods_engine.project.artifacts import NodeResult
+from ods_engine.project.graph import Node
+from ods_engine.results.events import (
+    CheckFinished,
+    NodeFinished,
+    NodeQueued,
+    NodeStarted,
+    Planned,
+    RunStarted,
+)
+from ods_engine.results.plan import Plan, PlanEntry
+from ods_engine.results.run import CheckRun, NodeStats
+from ods_engine.runs.node_columns import node_columns
+from ods_engine.runs.saved_request import kept_request
+from ods_engine.runs.scope import RunScope
+from ods_engine.runs.stats import check_result, milliseconds, node_stats
+from ods_engine.store.redacted_records import rewrite_history, stand_ins_for, without_values
+from ods_engine.store.runs import RunRow, Runs
+from ods_engine.utils.digests import has_stand_in
+from ods_engine.utils.errors import ErrorCode, OdsError
+
+_log = logging.getLogger(__name__)
+
+
+class RunRecorder:
+    def __init__(
+        self, run_scope: RunScope, *, live: bool, invocation_id: str | None = None
+    ) -> None:
+        self.run_scope = run_scope
+        self.context = context = run_scope.context
+        #: The forecast, with each entry replaced by the final decision once there is one.
+        self.decisions: dict[str, NodePlan] = {}
+        self._entries: dict[str, tuple[NodePlan, PlanEntry]] = {}
+        self.started: set[str] = set()
+        self.finished: set[str] = set()
+        #: Nodes whose build dbt completed, whether or not that could be recorded.
+        self.built: set[str] = set()
+        #: Nodes with a lease of their own.
+        self.leased: set[str] = set()
+        #: Nodes that also hold a lease on what they are copied from.
+        self.copying: set[str] = set()
+        self.run = RunRow(
+            run_id=context.run_id,
+            project=run_scope.project.name,
+            scope=context.scope,
+            command=context.invocation.command,
+            started_at=context.started_at,
+            target=run_scope.target.target,
+            location=run_scope.target.target.location_digest,
+            target_digest=run_scope.target_digest,
+            invocation_id=invocation_id,
+            live=live,
+            origin=context.invocation.options.origin,
+            request=kept_request(context.invocation),
+        )
+        if context.database is not None and not context.invocation.is_dry:
+            with context.database.writing() as connection:
+                Runs(context.database).begin(connection, self.run)
+            context.open_run = self.run
+        nodes = [node.id for node in run_scope.nodes if not node.is_test]
+        context.run_recorder = context.lineage.run_recorder = self
+        context.emit(
+            RunStarted, nodes=nodes, mode=self.run.command, live=live, target=self.run.target
+        )
+
+    def announce(self, forecast: Mapping[str, NodePlan]) -> None:
+        self.decisions = dict(forecast)
+        self.context.emit(Planned, plan=self.plan())
+        for each in forecast.values():
+            if each.builds and not each.node.is_test and not self.context.invocation.is_dry:
+                self.context.emit(NodeQueued, node=each.node.id)
+
+    def plan(self) -> Plan:
+        planner = self.run_scope.planner
+        entries = map(self._entry, self.decisions.values())
+        return make_plan(planner, entries, self.run_scope.based_on)
+
+    def reuse(self, node_plan: NodePlan) -> None:
+        self._write(node_plan.node, self._refreshed(node_plan), is_result=False)
+        self._reused(node_plan)
+
+    def reuse_all(self, node_plans: list[NodePlan]) -> None:
+        """For nodes with no lease of their own, in one transaction."""
+        context, records = self.context, self.run_scope.records
+        renewed = [(each.node, record) for each in node_plans if (record := self._refreshed(each))]
+        if renewed:
+            assert context.database and context.lease_manager and records
+            with context.database.writing() as connection:
+                if not context.lease_manager.is_held(connection):
+                    raise _lease_lost()
+                for node, record in renewed:
+                    key = record_key(self.run_scope.project, node)
+                    records.amend(connection, context.scope, key, record)
+        for each in node_plans:
+            self._reused(each)
+
+    def _refreshed(self, node_plan: NodePlan) -> NodeRecord | None:
+        record, recorder = node_plan.standing_record, self.run_scope.planner.recorder
+        assert record is not None
+        # Artifacts that this run didn't compile may not belong to the files as they are now.
+        if not self.context.invocation.options.compile:
+            return None
+        if node_plan.clone_source:
+            renewed = recorder.built(node_plan, record.run_id, None, record.build_ms, record.check)
+            return without_values(renewed, self.context.hidden_names)
+        refreshed = recorder.refreshed(node_plan)
+        seen = self.run_scope.warehouse_state.observations.get(node_plan.node.key or "")
+        # A view is known by its definition, so a newly hidden name doesn't build it.
+        if seen and has_stand_in(seen.columns) and not has_stand_in(record.columns):
+            assert self.context.database is not None
+            with self.context.database.writing() as connection:
+                self._hide_earlier_names(connection, [node_plan])
+            refreshed = refreshed or record
+        return refreshed and without_values(refreshed, self.context.hidden_names)
+
+    def _reused(self, node_plan: NodePlan) -> None:
+        node, record = node_plan.node, node_plan.standing_record
+        assert record is not None
+        self._decided(node_plan)
+        if record.check is not None:
+            self._check_finished(node, record.check, reused=True)
+        else:
+            version = data_version(record, node_plan.facts.inputs)
+            self._node_finished(node, NodeStats(status="reused"), version, record.build_ms)
+
+    def start(self, node_plans: Iterable[NodePlan], thread: str | None = None) -> None:
+        """Marks nodes unsettled. dbt may touch them only after this has returned."""
+        context, run_scope = self.context, self.run_scope
+        assert context.database and context.lease_manager and run_scope.records
+        node_plans = list(node_plans)
+        with context.database.writing() as connection:
+            if not context.lease_manager.is_held(connection):
+                raise _lease_lost()
+            self._hide_earlier_names(connection, node_plans)
+            for each in node_plans:
+                pending = run_scope.planner.recorder.pending(each, context.run_id)
+                key = record_key(run_scope.project, each.node)
+                run_scope.records.put(connection, context.scope, key, pending)
+        for each in node_plans:
+            self._decided(each)
+            self.started.add(each.node.id)
+            if thread is not None and not each.node.is_test:
+                name = run_scope.project.label(each.node)
+                context.emit(NodeStarted, node=each.node.id, name=name, thread=thread)
+
+    def _hide_earlier_names(self, connection: sa.Connection, node_plans: list[NodePlan]) -> None:
+        """Cleans the history of nodes whose last record has a value in a column's name."""
+        stand_ins: dict[str, str] = {}
+        for each in node_plans:
+            if each.facts.record is not None:
+                stand_ins |= stand_ins_for(each.facts.record, self.context.hidden_names)
+        if stand_ins:
+            rewrite_history(connection, stand_ins)
+
+    def finish(
+        self,
+        node: Node,
+        result: NodeResult,
+        *,
+        untouched: bool = False,
+        vouched: bool = True,
+        held: HashedColumns = NOT_HASHED,
+    ) -> None:
+        """`untouched` says that dbt never began a node that was marked unsettled.
+
+        A success that is not `vouched` for stays unsettled: ODS can't say what it left behind.
+        """
+        node_plan = self.decisions.get(node.id)
+        redactor, run_id = self.context.redactor, self.context.run_id
+        planner = self.run_scope.planner
+        check = check_result(result, redactor) if node.is_test else None
+        stats = node_stats(result, redactor)
+        is_sound = check.status != "error" if check else stats.status == "success"
+        if is_sound and node.id in self.started:
+            self.built.add(node.id)
+        record = None
+        if node_plan is None or result.status == "skipped" or (is_sound and not vouched):
+            earlier = node_plan.facts.record if node_plan and untouched else None
+            self._write(node, earlier, is_result=False)
+        else:
+            record = planner.recorder.failed(node_plan, run_id, check)
+            if is_sound and node.id in self.started:
+                seen = None if check else planner.warehouse_state.observations.get(node.key or "")
+                record = planner.recorder.built(
+                    node_plan, run_id, seen, stats.duration_ms, check, held
+                )
+            self._write(node, record, is_result=True)
+        if check is not None:
+            self._check_finished(node, check, duration_ms=milliseconds(result.seconds))
+        else:
+            version = data_version(record, record.inputs) if record else None
+            self._node_finished(node, stats, version)
+
+    def invalidate_moved_inputs(self) -> None:
+        """A table that moved during the run was read in either state, and may yet move back."""
+        context, run_scope = self.context, self.run_scope
+        assert context.database and run_scope.records
+        if run_scope.target.is_single_user or context.is_cancelled():
+            return
+        ours = {
+            key: r
+            for key, r in run_scope.warehouse_state.records.items()
+            if r.run_id == context.run_id
+        }
+        scanned = {key for r in ours.values() for key, v in r.inputs.items() if v.origin == "scan"}
+        signals = run_scope.observer.rescan(scanned) if scanned else {}
+        for key, record in ours.items():
+            moved = {
+                name: unknown("it changed while this was being built")
+                for name, version in record.inputs.items()
+                if version.origin == "scan" and version.data != signals[name]
+            }
+            if moved:
+                doubted = record.model_copy(
+                    update={"inputs": record.inputs | moved, "consumed": {}}
+                )
+                with context.database.writing() as connection:
+                    run_scope.records.amend(connection, context.scope, key, doubted)
+
+    def abandon_the_rest(self) -> None:
+        """Closes every node that dbt never reported on. Those it had started stay unsettled."""
+        for node in self.run_scope.nodes:
+            if node.id not in self.finished:
+                if node.is_test:
+                    self._check_finished(node, CheckResult(status="skipped"))
+                else:
+                    status = "unknown" if node.id in self.started else "skipped"
+                    self._node_finished(node, NodeStats.model_validate({"status": status}), None)
+
+    def _write(self, node: Node, record: NodeRecord | None, *, is_result: bool) -> None:
+        """Stores the record, if any, and gives up the node's lease in the same transaction."""
+        context, records = self.context, self.run_scope.records
+        assert context.database and context.lease_manager and records
+        if record is None and node.id not in self.leased:
+            return
+        key = record_key(self.run_scope.project, node)
+        with context.database.writing() as connection:
+            is_held = context.lease_manager.is_held(connection)
+            if record is not None and is_held:
+                write = records.settle if is_result else records.put
+                write(connection, context.scope, key, without_values(record, context.hidden_names))
+            elif not is_held and node.id in self.started:
+                # Another run took over, and either of the two builds may have landed last.
+                pending = self.run_scope.planner.recorder.pending(
+                    self.decisions[node.id], context.run_id
+                )
+                records.put(connection, context.scope, key, pending)
+            context.lease_manager.release(connection, node.id)
+            if node.id in self.copying:
+                context.lease_manager.release(connection, clone_lease(node))
+        self.leased.discard(node.id)
+        if not is_held:
+            raise _lease_lost()
+
+    def _decided(self, node_plan: NodePlan) -> None:
+        self.decisions[node_plan.node.id] = node_plan
+        if not _log.isEnabledFor(logging.DEBUG):
+            return
+        reasons = "; ".join(reason.message for reason in node_plan.decision.reasons)
+        name = self.run_scope.project.label(node_plan.node)
+        _log.debug("%s: %s (%s)", name, node_plan.decision.action, reasons)
+
+    def _entry(self, node_plan: NodePlan) -> PlanEntry:
+        known = self._entries.get(node_plan.node.id)
+        if known is None or known[0] is not node_plan:
+            known = (node_plan, plan_entry(self.run_scope.planner, node_plan))
+            self._entries[node_plan.node.id] = known
+        return known[1]
+
+    def _node_finished(
+        self, node: Node, stats: NodeStats, version: str | None, saved_ms: int | None = None
+    ) -> None:
+        self.finished.add(node.id)
+        seen = self.run_scope.warehouse_state.observations.get(node.key or "")
+        columns = seen.columns if seen and stats.status in ("success", "reused") else ()
+        node_plan = self.decisions.get(node.id)
+        self.context.emit(
+            NodeFinished,
+            node=node.id,
+            name=self.run_scope.project.label(node),
+            stats=stats,
+            decision=self._entry(node_plan) if node_plan else None,
+            data_version=version,
+            saved_ms=saved_ms,
+            rows=seen.rows if seen and columns else None,
+            columns=node_columns(self.run_scope.warehouse_state, node, columns),
+        )
+
+    def _check_finished(
+        self, node: Node, check: CheckResult, reused: bool = False, duration_ms: int | None = None
+    ) -> None:
+        self.finished.add(node.id)
+        result = CheckRun(
+            check=node.public_id,
+            name=self.run_scope.project.label(node),
+            tested=list(node.parents),
+            status=check.status,
+            reused=reused,
+            failures=check.failures,
+            duration_ms=duration_ms,
+            error=check.error,
+        )
+        self.context.emit(CheckFinished, node=node.id, result=result)
+
+
+def clone_lease(node: Node) -> str:
+    return f"copy:{node.id}"
+
+
+def _lease_lost() -> OdsError:
+    return OdsError(
+        ErrorCode.STATE_CONFLICT,
+        "this run fell silent for too long, and another run took over its nodes",
+        "what it was building is left unsettled; run again",
+    )

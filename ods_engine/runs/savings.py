@@ -1,0 +1,97 @@
+"""What reuse saved: in one run or plan, and over the runs in the store."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from ods_engine.config.settings import Settings
+from ods_engine.models.records import NodeRecord
+from ods_engine.planning.node_plan import NodePlan
+from ods_engine.results.base import Savings
+from ods_engine.results.history import Cost, RunSavings, SavingsReport
+from ods_engine.results.plan import Action
+from ods_engine.results.run import RunStats
+from ods_engine.store.runs import Runs
+
+
+def savings_of(node_plans: Iterable[NodePlan], stats: RunStats | None = None) -> Savings:
+    """With a run's `stats`, what it really saved; without, what the plan would."""
+    ran = {each.node: each.stats for each in stats.nodes} if stats else {}
+    skipped = {each.check for each in stats.checks if each.status == "skipped"} if stats else set()
+    reused: list[NodeRecord | None] = []
+    tests: list[NodeRecord | None] = []
+    clones: list[tuple[NodeRecord, int]] = []
+    built = 0
+    for each in node_plans:
+        node, result = each.node, ran.get(each.node.id)
+        if node.is_test:
+            if not each.builds and not (skipped and node.public_id in skipped):
+                tests.append(each.standing_record)
+        elif result is not None and result.status == "skipped":
+            continue  # It saved nothing, whatever the forecast said of it.
+        elif not each.builds:
+            reused.append(each.standing_record)
+        elif each.decision.action is Action.BUILD:
+            built += 1
+        elif each.clone_source is not None and (result is None or result.status == "success"):
+            clones.append((each.clone_source.record, (result and result.duration_ms) or 0))
+    timed, timed_tests = _timed(reused), _timed(tests)
+    clones_ms = sum(
+        max(0, (clone_source.build_ms or 0) - copy_ms) for clone_source, copy_ms in clones
+    )
+    tests_ms = sum(record.build_ms or 0 for record in timed_tests)
+    used = [*timed, *timed_tests, *_timed(clone_source for clone_source, _ in clones)]
+    return Savings(
+        reused=len(reused),
+        built=built,
+        timed=len(timed),
+        untimed=len(reused) - len(timed),
+        avoided_ms=sum(record.build_ms or 0 for record in timed) + clones_ms + tests_ms,
+        timed_by=sorted({record.run_id for record in used}),
+        cloned=len(clones),
+        clones_avoided_ms=clones_ms,
+        tests_reused=len(tests),
+        tests_avoided_ms=tests_ms,
+    )
+
+
+def report(
+    settings: Settings, runs: Runs | None, scope: str, since: datetime | None, limit: int
+) -> SavingsReport:
+    since = since.replace(tzinfo=UTC) if since and since.tzinfo is None else since
+    rate = settings.option("state.cost.rate_per_hour")
+
+    def cost_of(milliseconds: int) -> float:
+        return round(float(rate) * milliseconds / 3_600_000, 6)
+
+    rows = [
+        RunSavings(
+            run_id=run.run_id,
+            finished_at=run.finished_at,
+            outcome=run.outcome,
+            cost=None if rate is None else cost_of(run.savings.avoided_ms),
+            **dict(run.savings),
+        )
+        for run in (runs.in_scope(scope) if runs else [])
+        if run.savings and run.outcome and run.finished_at
+        if since is None or run.finished_at >= since
+    ]
+    counted = [name for name in Savings.model_fields if name != "timed_by"]
+    totals = Savings(
+        timed_by=sorted({run_id for row in rows for run_id in row.timed_by}),
+        **{name: sum(getattr(row, name) for row in rows) for name in counted},
+    )
+    unit = settings.option("state.cost.unit")
+    return SavingsReport(
+        state_db=settings.store.display,
+        scope=scope,
+        run_count=len(rows),
+        runs=rows[:limit],
+        totals=totals,
+        cost=None
+        if rate is None
+        else Cost(total=cost_of(totals.avoided_ms), rate_per_hour=rate, unit=unit),
+    )
+
+
+def _timed(records: Iterable[NodeRecord | None]) -> list[NodeRecord]:
+    return [record for record in records if record and record.build_ms is not None]

@@ -1,0 +1,295 @@
+"""A parsed project, its records and its warehouse, set up for planning."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import partial
+
+from ods_engine.config.settings import Settings
+from ods_engine.context.planner_settings import declarations, digest_key, new_fingerprinter
+from ods_engine.dbt.target import TargetFacts
+from ods_engine.planning.fingerprints import Fingerprinter
+from ods_engine.planning.node_plan import record_key
+from ods_engine.planning.planner import Planner, PlanOptions
+from ods_engine.planning.warehouse_state import WarehouseState, is_relation, unknown
+from ods_engine.project.artifacts import Freshness, load_freshness
+from ods_engine.project.graph import Node, Project
+from ods_engine.project.project_files import load_settings
+from ods_engine.project.seeds import seed_columns
+from ods_engine.project.selection import likely_typos
+from ods_engine.results.run import SourceVersion
+from ods_engine.runs.context import RunContext
+from ods_engine.runs.other_targets import OtherTargets
+from ods_engine.runs.preload import Preloaded
+from ods_engine.sql.names import TableName, parse_table_name
+from ods_engine.store.records import Records
+from ods_engine.store.runs import Runs
+from ods_engine.utils.digests import keyed_digest
+from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.warehouses.lock_waits import without_lock_waits
+from ods_engine.warehouses.observer import DEFAULT_SCAN_BUDGET_ROWS, Observer
+from ods_engine.warehouses.probes import Connection
+
+
+class RunScope:
+    def __init__(
+        self,
+        context: RunContext,
+        project: Project,
+        target: TargetFacts,
+        connection: Connection,
+        selected: Collection[str],
+        deferred: Mapping[str, str] | None = None,
+        ahead: Preloaded | None = None,
+    ) -> None:
+        """`deferred` names the target of each node that `project` has in another one."""
+        self.deferred = deferred or {}
+        self.context = context
+        self.project = project
+        self.target = target
+        self._connection = without_lock_waits(connection, project.adapter)
+        settings, invocation, database = context.settings, context.invocation, context.database
+        options = invocation.options
+        selected = set(selected)
+        context.redactor.learn(project)
+        context.scope = settings.scope(project.name)
+        self.key = digest_key(settings, database)
+        self.target_digest = keyed_digest(self.key, target.values)
+        self.based_on = Runs(database).head(context.scope) if database else None
+        ahead, location = ahead or Preloaded(), target.target.location_digest
+        self._prepared = ahead.fingerprinter
+        self.records = Records(database, location) if database else None
+        if ahead.records is not None and ahead.records.location == location:
+            self.records = ahead.records
+        measures_sources = options.compile and options.source_freshness
+        self.warehouse_state = WarehouseState(
+            project,
+            self.records.by_key if self.records else {},
+            checked=True,
+            measures_sources=measures_sources,
+            declared=declarations(settings),
+            freshness=None
+            if measures_sources
+            else find_freshness(settings, options.sources, use_default=options.compile),
+        )
+        if self.records:
+            self.records.load_only(all_record_keys(project))
+        budget = settings.option("state.scan_budget_rows", DEFAULT_SCAN_BUDGET_ROWS)
+        hashes = settings.option("state.early_cutoff")
+        self.observer = Observer(
+            self.warehouse_state,
+            connection,
+            self.key,
+            budget,
+            context.warn,
+            hashes,
+            context.hidden_names,
+        )
+        self.others = OtherTargets(self.warehouse_state, self.records, self.observer, target.target)
+        #: Only the gate can put a copy in a build's place.
+        self.may_clone = False
+        candidates = [n for n in project.in_order(selected) if n.is_buildable or n.is_test]
+        if options.nodes is not None:
+            selected = self._only(selected, options.nodes)
+        #: What the run decides on, parents first.
+        self.nodes = [n for n in candidates if invocation.wants(n.kind) and n.id in selected]
+        if invocation.command == "test":
+            self.nodes = self._testable(self.nodes)
+        else:
+            self.nodes = [n for n in self.nodes if not self._tests_another_kind(n)]
+            # `dbt build` runs a unit test only along with its model.
+            models = set(selected) if invocation.wants("model") else set()
+            self.nodes = [n for n in self.nodes if n.kind != "unit_test" or n.parents[0] in models]
+        #: What dbt selected but must not run.
+        self.dropped = {node.id for node in candidates} - {node.id for node in self.nodes}
+        self.planner: Planner
+        self.source_versions: list[SourceVersion] = []
+        if invocation.selection_args() and not candidates:
+            context.warn(f"the selection holds nothing that `dbt {invocation.dbt_command}` runs")
+        for warning in likely_typos(project, [*options.select, *options.exclude]):
+            context.warn(warning)
+
+    @property
+    def selected_builds(self) -> set[str]:
+        """The nodes that the selected tests read; without a selection, all that can be built."""
+        if not self.context.invocation.selection_args():
+            return {node.id for node in self.project.buildable}
+        return {parent for node in self.nodes for parent in node.parents}
+
+    def look(self) -> None:
+        """Probes the warehouse afresh, and makes the planner that rests on what it showed."""
+        context, invocation = self.context, self.context.invocation
+        fingerprinter = self._prepared
+        # What it has worked out is for one look: start hooks may change a file before the next.
+        self._prepared = None
+        if fingerprinter is None or not fingerprinter.is_for(self.project, self.target_digest):
+            fingerprinter = self.fingerprinter()
+        nodes = [*self.nodes, *self.other_parents()]
+        sources = self._sources()
+        names = self._relations_of(nodes) | {each.relation for each in sources if each.relation}
+        env_names = fingerprinter.env_names(nodes)
+        fingerprinter = self._as_dbt_sees_it(
+            fingerprinter, env_names, self.observer.open(names, env_names)
+        )
+        options = invocation.options
+        force_tests = "--all asks for every test" if options.all_tests else None
+        elsewhere = self.records.nodes_built_elsewhere(context.scope) if self.records else set()
+        self.planner = Planner(
+            self.warehouse_state,
+            fingerprinter,
+            PlanOptions(
+                full_refresh=invocation.full_refresh,
+                force_tests="it stores its failures" if invocation.stores_failures else force_tests,
+                force=frozenset(options.force),
+                event_time_start=options.event_time_start,
+                event_time_end=options.event_time_end,
+                environment=context.settings.environment,
+                by_column=is_by_column(context.settings),
+                target=self.target.target.name,
+                server=self.others.server,
+                selected={node.id for node in self.nodes},
+            ),
+            clone_sources=self.others if self.may_clone else None,
+            deferred=self.deferred,
+            seed_columns=partial(seed_columns, settings=context.project_settings),
+            probe=self.observer.probe,
+            built_elsewhere=dict.fromkeys(elsewhere, "another warehouse"),
+        )
+        self.source_versions = [self._source_version(source) for source in sources]
+        context.health.look(self, self._connection)
+
+    def fingerprinter(self) -> Fingerprinter:
+        return new_fingerprinter(self.context, self.project, self.key, self.target_digest)
+
+    def _as_dbt_sees_it(
+        self, fingerprinter: Fingerprinter, names: set[str], env: Mapping[str, str] | None
+    ) -> Fingerprinter:
+        context, assumed = self.context, fingerprinter.context
+        settings = load_settings(context.settings.project_dir, context.invocation.vars)
+        # A file edited during the parse, or a wrapper that adds vars, hides what dbt really read.
+        same_vars = self.target.var_names == set(map(str, context.invocation.vars))
+        if env is None or settings != assumed.settings or not same_vars:
+            return fingerprinter.within(replace(assumed, settings=None, env=env or {}))
+        if all(env.get(name) == assumed.env.get(name) for name in names):
+            return fingerprinter
+        return fingerprinter.within(replace(assumed, env=env))
+
+    def other_parents(self) -> list[Node]:
+        """Parents of a type that this command doesn't build, such as a seed under `run`."""
+        invocation = self.context.invocation
+        readers = (node for node in self.nodes if not node.is_test)
+        parents = {parent.id for node in readers for parent in self.project.real_parents(node)}
+        nodes = self.project.in_order(parents - self.deferred.keys())
+        return [node for node in nodes if node.is_buildable and not invocation.wants(node.kind)]
+
+    def views_at_risk(self, built: Collection[str]) -> list[Node]:
+        """Views that were not built again, though the warehouse may have dropped them."""
+        if not self.warehouse_state.session.binds_views:
+            return []
+        below = self.project.descendants(built)
+        return [
+            node
+            for node in self.project.in_order(below - set(built))
+            if (record := self.warehouse_state.records.get(node.key or ""))
+            and record.node == node.id
+            if record.is_view
+        ]
+
+    def ordering_edges(self) -> list[tuple[str, str]]:
+        """A node that is also a source goes before the source's readers. dbt has no such edge."""
+        sources = self.project.of_kind("source")
+        owners = ((self.project.by_key.get(source.key or ""), source) for source in sources)
+        selected = {node.id for node in self.nodes}
+        return [(owner.id, source.id) for owner, source in owners if owner and owner.id in selected]
+
+    def _only(self, selected: set[str], ids: Collection[str]) -> set[str]:
+        if strangers := sorted(set(ids) - self.project.nodes.keys()):
+            # A test's id can hold the values that it accepts.
+            named = next((f"`{each}`" for each in strangers if "test." not in each), "a test")
+            raise OdsError(
+                ErrorCode.UNKNOWN_NAME,
+                f"the project lacks {len(strangers)} of the nodes to run, such as {named}",
+                "the manifest that they came from is out of date; write it again with `dbt parse`",
+            )
+        ephemerals = {node.id for node in self.project.of_kind("model") if node.is_ephemeral}
+        return selected & {*ids, *ephemerals}
+
+    def _sources(self) -> list[Node]:
+        """Those that the selection reads or names. A dry run of the whole project takes all."""
+        invocation, project = self.context.invocation, self.project
+        if invocation.options.dry_run and not invocation.selection_args():
+            return project.of_kind("source")
+        read = {parent.id for node in self.nodes for parent in project.real_parents(node)}
+        read.update(invocation.options.nodes or ())
+        return [source for source in project.of_kind("source") if source.id in read]
+
+    def _source_version(self, source: Node) -> SourceVersion:
+        version = unknown("it is not a table that ODS can look at")
+        if source.relation:
+            version = self.warehouse_state.contents_version(source.relation)
+        return SourceVersion(
+            source=source.id, name=self.project.label(source), version=version.data, why=version.why
+        )
+
+    def _tests_another_kind(self, node: Node) -> bool:
+        """With `--resource-type seed`, a model's tests would read what may not exist yet."""
+        wants = self.context.invocation.wants
+        parents = (self.project.nodes.get(parent) for parent in node.parents)
+        return node.is_test and any(p and p.kind != "source" and not wants(p.kind) for p in parents)
+
+    def _testable(self, tests: list[Node]) -> list[Node]:
+        """`test` leaves alone what ODS has never built here."""
+        records = self.warehouse_state.records
+        testable = [
+            test
+            for test in tests
+            if all(
+                parent.key in records
+                for parent in self.project.real_parents(test)
+                if parent.is_buildable
+            )
+        ]
+        if not testable and not any(node.key in records for node in self.project.buildable):
+            raise OdsError(
+                ErrorCode.STATE_INPUT,
+                "ODS has no recorded builds to test in this target",
+                "build first, with `ods state build` or `ods state run`",
+            )
+        if left := len(tests) - len(testable):
+            self.context.warn(f"{left} of the selected tests read nodes that ODS hasn't built")
+        return testable
+
+    def _relations_of(self, nodes: list[Node]) -> set[TableName]:
+        """What planning these nodes is known to need, so that one round of probes can fetch it."""
+        names: set[TableName] = set()
+        dialect = self.project.dialect
+        pending, visited = list(nodes), {node.id for node in nodes}
+        while pending:
+            node = pending.pop()
+            record = self.warehouse_state.records.get(record_key(self.project, node))
+            names.update([node.relation] if node.relation and node.kind == "seed" else [])
+            if record and record.status == "built":
+                keys = filter(is_relation, record.inputs)
+                names.update(filter(None, (parse_table_name(key, dialect) for key in keys)))
+                names.update([node.relation] if node.relation and not node.is_test else [])
+            for parent in self.project.real_parents(node):
+                names.update([parent.relation] if parent.relation else [])
+                if parent.materialized == "view" and parent.id not in visited:
+                    visited.add(parent.id)
+                    pending.append(parent)
+        return names
+
+
+def all_record_keys(project: Project) -> set[str]:
+    nodes = project.nodes.values()
+    return {record_key(project, node) for node in nodes if node.is_buildable or node.is_test}
+
+
+def is_by_column(settings: Settings) -> bool:
+    return bool(settings.option("state.precision") != "model")
+
+
+def find_freshness(settings: Settings, named: object, *, use_default: bool) -> Freshness | None:
+    if named is not None:
+        return load_freshness(settings.working_dir / str(named))
+    default = settings.target_dir / "sources.json"
+    return load_freshness(default) if use_default and default.is_file() else None

@@ -1,0 +1,408 @@
+"""Drives the worker: one dbt invocation, in which each node asks whether to build."""
+
+import logging
+import time
+from collections.abc import Callable, Container
+from contextlib import closing
+from dataclasses import replace
+
+from ods_engine.dbt.invocation import displayed
+from ods_engine.dbt.profiles import allows_clones
+from ods_engine.dbt.worker_client import Message, Worker
+from ods_engine.dbt.worker_process import WorkerProcess
+from ods_engine.planning.forecast import forecast
+from ods_engine.planning.node_plan import NodePlan, record_key
+from ods_engine.planning.pruning import needs_dbt, out_of_reach
+from ods_engine.planning.renderings import Rendering
+from ods_engine.planning.sent_statements import SentStatements
+from ods_engine.planning.warehouse_state import is_relation
+from ods_engine.project.artifacts import NodeResult
+from ods_engine.project.graph import Node
+from ods_engine.runs.cloner import Cloner
+from ods_engine.runs.column_hashes import ColumnHashes
+from ods_engine.runs.context import LEASE_RETRY_SECS, RunContext
+from ods_engine.runs.deferral import hooks_touch_deferred, with_deferral
+from ods_engine.runs.dry_run import dry_run, to_compile
+from ods_engine.runs.finished_builds import FinishedBuilds
+from ods_engine.runs.fixed_point_checks import FixedPointChecks
+from ods_engine.runs.manifest_loader import ManifestLoader
+from ods_engine.runs.recorder import RunRecorder
+from ods_engine.runs.report import DriverResult
+from ods_engine.runs.scope import RunScope
+from ods_engine.sql.statements import SETS_FOR_ALL
+from ods_engine.warehouses.probes import ProbeFailure
+
+Forecast = dict[str, NodePlan]
+#: Creating schemas and running start hooks can collide, so runs take turns at it.
+_STARTING = "starting:"
+_log = logging.getLogger(__name__)
+
+
+def run_with_worker(context: RunContext, process: WorkerProcess) -> DriverResult:
+    command = displayed(process.args)
+    _log.info("%s", command)
+    context.notice("starting dbt")
+    worker = Worker(process, context.redactor, context.dbt_line, context.is_cancelled)
+    with closing(worker):
+        opening = ManifestLoader(context, worker)
+        target = context.enter_target(worker, alone=False)
+        context.watch(worker.pid)
+        while True:
+            run_scope = RunScope(
+                context, opening.project, target, worker, opening.selected, ahead=opening.head_start
+            )
+            run_scope = with_deferral(run_scope, worker, opening.selected)
+            run_scope.may_clone = context.invocation.options.clone and allows_clones(
+                context.settings, target.target.profile, target.target.name
+            )
+            node_plans = None if _waits_for_hooks(run_scope) else _look(run_scope)
+            is_settled = not worker.is_parsed and _needs_no_parse(run_scope, node_plans)
+            # A file can have changed since dbt started.
+            if is_settled or opening.confirm():
+                break
+        opening.remember()
+        run_recorder = RunRecorder(run_scope, live=True, invocation_id=opening.invocation_id)
+        return WorkerLoop(worker, run_recorder, command).hold(node_plans)
+
+
+def _waits_for_hooks(run_scope: RunScope) -> bool:
+    """Start hooks can load data, so the probes follow them."""
+    context = run_scope.context
+    skips_hooks = context.invocation.is_dry or context.settings.option("state.skip_hooks_when_idle")
+    return run_scope.project.has_run_hooks and bool(run_scope.nodes) and not skips_hooks
+
+
+def _look(run_scope: RunScope) -> Forecast:
+    run_scope.context.notice("checking the warehouse")
+    run_scope.look()
+    return forecast(run_scope.planner, run_scope.nodes)
+
+
+def _needs_no_parse(run_scope: RunScope, node_plans: Forecast | None) -> bool:
+    if node_plans is not None and run_scope.context.invocation.is_dry:
+        return not to_compile(run_scope, node_plans)
+    return _is_idle(node_plans)
+
+
+def _is_idle(node_plans: Forecast | None) -> bool:
+    return node_plans is not None and not any(map(needs_dbt, node_plans.values()))
+
+
+def _read_stamp_readers(worker: Worker, run_scope: RunScope, node_plans: Forecast) -> Forecast:
+    """Compiles the new and edited readers of stamps, to learn whether the stamps may wait."""
+    planner, tried = run_scope.planner, set[str]()
+    readers = planner.stamp_readers
+    while (unread := readers.unread - tried) and not run_scope.context.is_cancelled():
+        tried |= unread
+        previews = {node_id: worker.preview(node_id) for node_id in sorted(unread)}
+        readers.learn({key: r for key, r in previews.items() if not isinstance(r, ProbeFailure)})
+        node_plans = forecast(planner, run_scope.nodes)
+    return node_plans
+
+
+class WorkerLoop:
+    def __init__(self, worker: Worker, run_recorder: RunRecorder, command: str) -> None:
+        self._worker = worker
+        self._run_scope = run_scope = run_recorder.run_scope
+        self._context = run_scope.context
+        self._project = run_scope.project
+        self._run_recorder = run_recorder
+        self._driver_result = DriverResult(self._run_recorder, "worker", command)
+        self._renderings: dict[str, Rendering] = {}
+        self._copies = Cloner(self._run_recorder)
+        self._hashes = ColumnHashes(run_scope)
+        self._proofs = FixedPointChecks(run_scope)
+        self._finished_builds = FinishedBuilds(self._run_recorder, self._hashes, self._proofs)
+        worker.is_needed = self._finished_builds.has_waiting
+        #: Questions that wait for another run's lease, with the moment each gives up.
+        self._waiting: list[tuple[Message, float]] = []
+        self._announced: set[str] = set()
+        self._has_company = False
+        self._handlers: dict[str, Callable[[Message], None]] = {
+            "started": self._started,
+            "prepare": self._prepare,
+            "gate": self._gate,
+            "result": self._result,
+            "executed": self._executed,
+            "ended": self._ended,
+        }
+
+    def hold(self, node_plans: Forecast | None) -> DriverResult:
+        context = self._context
+        if node_plans is None or (self._project.has_run_hooks and self._has_work(node_plans)):
+            self._go(settled=set())
+        else:
+            self._driver_result.note_other_parents()
+            self._act_on(_read_stamp_readers(self._worker, self._run_scope, node_plans))
+        retry_at = 0.0
+        while True:
+            message = self._worker.receive()
+            if message is not None and message["type"] in ("finished", "gone"):
+                self._finished_builds.settle()
+                return self._end(message)
+            if message is not None:
+                self._handlers[message["type"]](message)
+            if self._waiting and time.monotonic() > retry_at:
+                waiting, self._waiting = self._waiting, []
+                for question, deadline in waiting:
+                    self._prepare(question, deadline)
+                retry_at = time.monotonic() + LEASE_RETRY_SECS
+            self._finished_builds.settle_if_due()
+            context.flush_journal()
+
+    def _has_work(self, node_plans: Forecast) -> bool:
+        return not self._context.invocation.is_dry and not _is_idle(node_plans)
+
+    def _act_on(self, node_plans: Forecast) -> None:
+        """dbt is answered first where it can be, so that it works while reuses are written up."""
+        health, run_recorder = self._context.health, self._run_recorder
+        if self._context.invocation.is_dry:
+            run_recorder.announce(dry_run(self._worker, self._driver_result, node_plans))
+            self._worker.stop()
+        elif not _is_idle(node_plans):
+            settled = out_of_reach(self._run_scope.planner, node_plans)
+            self._go(settled)
+            self._settle(node_plans, settled)
+        elif health.counts_nulls:
+            self._settle(node_plans, node_plans)
+            health.count_nulls()
+            self._worker.stop()
+        else:
+            self._worker.stop()
+            self._settle(node_plans, node_plans)
+
+    def _settle(self, node_plans: Forecast, ids: Container[str]) -> None:
+        self._run_recorder.announce(node_plans)
+        self._run_recorder.reuse_all([each for each in node_plans.values() if each.node.id in ids])
+
+    def _go(self, settled: set[str]) -> None:
+        run_scope = self._run_scope
+        if not run_scope.target.is_single_user:
+            self._context.wait_for(_STARTING, run_scope.target, alone=True)
+        self._worker.reply(
+            self._worker.parse(),
+            action="go",
+            gated=[node.id for node in run_scope.nodes],
+            drop=sorted(run_scope.dropped),
+            settled=sorted(settled),
+            edges=run_scope.ordering_edges(),
+        )
+
+    def _started(self, question: Message) -> None:
+        context = self._context
+        assert context.database and context.lease_manager
+        with context.database.writing() as connection:
+            context.lease_manager.release(connection, _STARTING)
+        if self._project.has_run_hooks:
+            node_plans = _read_stamp_readers(self._worker, self._run_scope, _look(self._run_scope))
+            self._driver_result.note_other_parents()
+            self._run_recorder.announce(node_plans)
+        self._run_scope.observer.is_busy = True
+        self._worker.reply(question)
+
+    def _prepare(self, question: Message, deadline: float | None = None) -> None:
+        """Before the compile: takes the node's lease, and reuses it if its record proves enough."""
+        context, node = self._context, self._project.nodes[question["node"]]
+        if context.is_cancelled():
+            self._worker.reply(question, action="skip", status="skipped", message="stopped")
+            return
+        node_plan = self._assess(node)
+        if not self._run_scope.target.is_single_user:
+            if blocker := self._lease(node_plan):
+                self._wait(
+                    question, blocker, deadline or time.monotonic() + context.lease_wait_secs
+                )
+                return
+            if self._absorb_other_runs(node_plan):
+                # Its inputs may be others now, so it needs its lease again.
+                self._prepare(question, deadline)
+                return
+        if node_plan.builds and node.id in context.health.held:
+            self._worker.reply(question, action="skip", status="skipped", message="held back")
+        elif node_plan.builds or node_plan.runs_only_hooks:
+            self._run_recorder.decisions[node.id] = node_plan
+            stale = [node, *self._project.real_parents(node)] if self._has_company else []
+            refresh = [each.id for each in stale if each.is_buildable and each.relation]
+            self._worker.reply(
+                question,
+                action="compile",
+                refresh=refresh,
+                timeless=self._run_scope.planner.fingerprinter.needs_timeless_rendering(node),
+                copy=self._copies.start_pre_clone(node_plan),
+            )
+        else:
+            self._reuse(question, node_plan)
+
+    def _assess(self, node: Node, rendering: Rendering | None = None) -> NodePlan:
+        self._settle_parents(node)
+        node_plan = self._run_scope.planner.assess(node, rendering)
+        inputs, observer = node_plan.facts.inputs, self._run_scope.observer
+        if self._finished_builds.settle_for(inputs) | observer.recheck_functions(inputs):
+            return self._run_scope.planner.assess(node, rendering)
+        return node_plan
+
+    def _settle_parents(self, node: Node) -> None:
+        self._finished_builds.settle_for(parent.key for parent in self._project.real_parents(node))
+
+    def _lease(self, node_plan: NodePlan) -> str | None:
+        assert self._context.lease_manager is not None
+        node = node_plan.node
+        blocker = self._context.lease_manager.acquire(
+            node.id,
+            self._run_scope.target.lease_space,
+            writes=[record_key(self._project, node)],
+            reads=list(filter(is_relation, node_plan.facts.inputs)),
+        )
+        if blocker is None:
+            self._run_recorder.leased.add(node.id)
+        return blocker
+
+    def _wait(self, question: Message, blocker: str, deadline: float) -> None:
+        self._has_company = True
+        node = self._project.nodes[question["node"]]
+        if time.monotonic() >= deadline:
+            self._run_recorder.decisions.pop(node.id, None)
+            message = "gave up waiting for another run; see state.lease_wait_secs"
+            self._worker.reply(question, action="skip", status="error", message=message)
+            return
+        if node.id not in self._announced and not node.is_test:
+            self._announced.add(node.id)
+            self._context.notice(f"{self._project.label(node)} waits for run {blocker}")
+        self._waiting.append((question, deadline))
+
+    def _absorb_other_runs(self, node_plan: NodePlan) -> bool:
+        """Reads what other runs have recorded since, and forgets what that makes out of date."""
+        run_scope = self._run_scope
+        assert run_scope.records is not None
+        keys = {record_key(self._project, node_plan.node), *node_plan.facts.inputs}
+        if not run_scope.records.load(keys):
+            return False
+        self._has_company = True
+        run_scope.observer.forget(keys)
+        return True
+
+    def _gate(self, question: Message) -> None:
+        node = self._project.nodes[question["node"]]
+        rendering = self._renderings[node.id] = Rendering.from_json(question["rendering"])
+        node_plan = self._copies.settle(self._assess(node, rendering), question)
+        self._run_recorder.decisions[node.id] = node_plan
+        if self._context.is_cancelled():
+            self._worker.reply(question, action="skip", status="skipped", message="stopped")
+        elif hooks_touch_deferred(self._run_scope, node, rendering):
+            message = "a hook may write to a parent in another target; select that parent too"
+            self._worker.reply(question, action="skip", status="error", message=message)
+        elif node_plan.builds:
+            has_macros = self._run_scope.planner.fingerprinter.has_own_materialization_macros(node)
+            if node_plan.may_write_anywhere or has_macros:
+                self._finished_builds.stop_waiting()
+            self._context.lineage.compiled(node.id, rendering.sql)
+            self._hashes.before_build(node_plan)
+            self._proofs.before_build(node_plan, rendering)
+            self._run_recorder.start([node_plan], question["thread"])
+            self._worker.reply(question, action="build", copy=self._copies.source(node_plan))
+        elif node_plan.runs_only_hooks:
+            self._worker.reply(question, action="hooks", status="success", message="REUSED")
+        else:
+            self._reuse(question, node_plan)
+
+    def _reuse(self, question: Message, node_plan: NodePlan) -> None:
+        self._run_recorder.reuse(node_plan)
+        check = node_plan.standing_record.check if node_plan.standing_record else None
+        self._worker.reply(
+            question,
+            action="reuse",
+            status=check.status if check else "success",
+            failures=(check.failures or 0) if check else None,
+            message="REUSED: the recorded result stands" if check else "REUSED",
+        )
+
+    def _result(self, question: Message) -> None:
+        node = self._project.nodes.get(question["node"])
+        rendering = self._renderings.pop(question["node"], None)
+        flaw = None
+        if node is not None and node.id not in self._run_recorder.finished:
+            self._settle_parents(node)
+            result = NodeResult.from_json(question["result"])
+            node_plan = self._run_recorder.decisions.get(node.id)
+            if rendering is None or node_plan is None:
+                self._run_recorder.finish(node, result)
+            elif node.is_test:
+                self._run_recorder.decisions[node.id] = self._with_effects(node_plan, question)
+                self._run_recorder.finish(node, result)
+            elif node.id in self._run_recorder.started:
+                flaw = self._after_build(node_plan, rendering, result, question)
+            elif node_plan.runs_only_hooks and result.status == "success":
+                self._forget_hooked(node_plan)
+                self._run_recorder.reuse(node_plan)
+            else:
+                self._run_recorder.finish(node, result)
+        self._worker.reply(question, flaw=flaw)
+
+    def _forget_hooked(self, node_plan: NodePlan) -> None:
+        written = self._run_scope.planner.inputs.written_by_hooks(node_plan.facts.code)
+        self._run_scope.observer.forget(written)
+
+    def _with_effects(self, node_plan: NodePlan, result: Message) -> NodePlan:
+        """Takes in what the node really sent, and forgets the looks that this makes outdated."""
+        planner, observer = self._run_scope.planner, self._run_scope.observer
+        node_plan = planner.with_sent(node_plan, SentStatements(**result.get("sent", {})))
+        if node_plan.may_write_anywhere:
+            observer.invalidate_all()
+        if SETS_FOR_ALL in node_plan.facts.code.analysis.statements:
+            observer.recheck_session()
+        self._forget_hooked(node_plan)
+        return planner.after_hooks(node_plan)
+
+    def _after_build(
+        self, node_plan: NodePlan, rendering: Rendering, result: NodeResult, question: Message
+    ) -> str | None:
+        """Returns why the node must fail, though dbt saw nothing wrong."""
+        node, run_scope = node_plan.node, self._run_scope
+        if (other_branch := question.get("other_branch")) is not None:
+            node_plan = run_scope.planner.with_other_branch(node_plan, rendering, other_branch)
+        expected = node_plan.facts.code.analysis.sent
+        node_plan = self._run_recorder.decisions[node.id] = self._with_effects(node_plan, question)
+        if question.get("copy_error") and node_plan.clone_source:
+            self._hashes.start_over(replace(node_plan, clone_source=None))
+        elif node_plan.facts.code.analysis.sent != expected:
+            self._hashes.start_over(node_plan)
+        if node_plan.clone_source is None:
+            self._finished_builds.add(node, result)
+            return None
+        run_scope.observer.after_build([node])
+        flaw = self._copies.finish(node, question.get("copy_error"))
+        self._run_recorder.finish(
+            node, replace(result, status="error", message=flaw) if flaw else result
+        )
+        return flaw
+
+    def _executed(self, question: Message) -> None:
+        self._finished_builds.settle()
+        self._run_recorder.invalidate_moved_inputs()
+        views = self._run_scope.views_at_risk(self._run_recorder.started)
+        if views and not self._context.is_cancelled():
+            self._run_scope.observer.after_build([], also=views)
+            self._driver_result.note_dropped(views)
+        self._context.health.count_nulls()
+        self._worker.reply(question)
+
+    def _ended(self, question: Message) -> None:
+        if not self._context.is_cancelled():
+            self._finished_builds.adopt_properties()
+        self._worker.reply(question)
+
+    def _end(self, message: Message) -> DriverResult:
+        driver_result = self._driver_result
+        if (
+            self._run_scope.nodes
+            and not self._run_recorder.decisions
+            and not self._run_recorder.finished
+        ):
+            raise self._context.dbt_failure(self._context.redactor.line(message.get("error")))
+        if message["type"] == "gone":
+            driver_result.error = "dbt ended without finishing"
+        elif message["error"]:
+            driver_result.error = self._context.redactor.line(message["error"])
+        elif not message["succeeded"]:
+            driver_result.dbt_failed = True
+        return driver_result

@@ -1,0 +1,90 @@
+"""What the cloud warehouses share: catalogs read as flat rows, and functions written in SQL.
+
+A row is (database, schema, name, part, *cells). The part `column` has the cells
+(position, name, type, collation). Any other part appears once for a relation.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from ods_engine.models.observations import Function
+from ods_engine.sql.names import TableName
+from ods_engine.sql.reads import Reads, query_reads
+from ods_engine.utils.digests import digest
+from ods_engine.warehouses.base import CatalogEntry, Warehouse
+from ods_engine.warehouses.probes import Row
+
+
+@dataclass
+class RelationRows:
+    """All the rows about one relation."""
+
+    name: TableName
+    parts: dict[str, Row] = field(default_factory=dict)
+    columns: list[Row] = field(default_factory=list)
+
+    @property
+    def entry(self) -> "partial[CatalogEntry]":
+        """Makes its entry, given the rest of the fields."""
+        ordered = sorted(self.columns, key=lambda cells: int(str(cells[0])))
+        return partial(
+            CatalogEntry,
+            self.name,
+            columns=tuple((str(cells[1]), str(cells[2])) for cells in ordered),
+            collations=tuple((str(cells[1]), cells[3]) for cells in ordered if cells[3]),
+        )
+
+
+def read_listings(rows: Sequence[Row]) -> list[RelationRows]:
+    listings: dict[TableName, RelationRows] = {}
+    for row in rows:
+        name = tuple(map(str, row[:3]))
+        listing = listings.setdefault(name, RelationRows(name))
+        if row[3] == "column":
+            listing.columns.append(row[4:])
+        else:
+            listing.parts[str(row[3])] = row[4:]
+    return list(listings.values())
+
+
+def is_among(
+    warehouse: Warehouse,
+    names: Collection[TableName],
+    schema: str = "table_schema",
+    table: str = "table_name",
+) -> str:
+    """A condition on two columns that holds for just these names, whatever their database."""
+    tables = defaultdict(list)
+    for name in sorted(names):
+        tables[name[-2]].append(name[-1])
+    conditions = (
+        f"({schema} = {warehouse.text(place)} and {table} in ({warehouse.text_list(group)}))"
+        for place, group in tables.items()
+    )
+    return f"({' or '.join(conditions)})"
+
+
+def doubt_calls(reads: Reads) -> Reads:
+    """A view runs with its owner's rights, so it can call functions that no listing shows."""
+    if reads.qualified_calls and not reads.unknown:
+        return reads.model_copy(update={"unknown": "it calls a user-defined function"})
+    return reads
+
+
+def doubt_short_names(reads: Reads) -> Reads:
+    """For SQL whose names resolve where it was written, which the catalog doesn't tell."""
+    if any(len(table) < 3 for table in reads.tables) and not reads.unknown:
+        return reads.model_copy(update={"unknown": "it names a table without its database"})
+    return doubt_calls(reads)
+
+
+def read_sql_functions(rows: Sequence[Row], dialect: str) -> Iterable[tuple[str, Function]]:
+    """A row is (name, its body if that is SQL and visible, *whatever moves with it)."""
+    for row in rows:
+        name, body = str(row[0]).lower(), (row[1] or "").strip().rstrip(";")
+        reads = Reads(unknown=f"it calls {name}(), whose code ODS can't see")
+        if body:
+            reads = doubt_short_names(query_reads(f"select ({body}\n)", dialect))
+        yield name, Function(definition=digest(row), reads=reads)

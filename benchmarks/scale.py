@@ -63,7 +63,7 @@ def measure_store(root: Path, count: int) -> None:
                 for key in some:
                     records.settle(connection, scope, key, records.by_key[key])
                 runs.finish(connection, run, [each.node for each in records.by_key.values()])
-                Retention().apply(connection, scope)
+                Retention(runs=200, days=90).apply(connection, scope)
             times.append(time.perf_counter() - started)
             if number % (count // 10) == 0:
                 size, took = address.path.stat().st_size / 2**20, statistics.median(times[-50:])

@@ -88,7 +88,7 @@ def serve(
     session = current_session()
     logging.getLogger("ods_web").setLevel(LEVELS[session.log_level])
     dashboard = open_engine().dashboard(**options)
-    token = dashboard.settings.option("serve.token")
+    token = dashboard.settings.reveal(dashboard.settings.values.serve.token)
     with closing(dashboard), server.listen(host, port) as listener:
         address = listener.getsockname()[0]
         access = server.access_for(address, base_path, allow_host, token)

@@ -7,7 +7,8 @@ from pathlib import PurePosixPath
 import networkx as nx
 
 from airflow_ods.layout import SplitBy
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 
 _JOIN = "__"
 
@@ -39,10 +40,10 @@ def split(
 
 def _label(project: Project, node: Node, by: SplitBy) -> str:
     if by == "group":
-        return str(node.raw.get("group") or node.config.get("group") or "ungrouped")
+        return str(node.group or node.config.get("group") or "ungrouped")
     if by == "tag":
-        return "-".join(sorted(set(node.raw.get("tags") or ()))) or "untagged"
-    if (package := node.raw.get("package_name")) != project.name:
+        return "-".join(sorted(set(node.tags))) or "untagged"
+    if (package := node.package_name) != project.name:
         return str(package)
     folders = PurePosixPath(node.file).parts[:-1]
     return folders[:2][-1] if folders else project.name

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 if TYPE_CHECKING:
     from airflow_ods.results import RunResult
-    from ods_engine.project.graph import Node
+    from ods_engine.project.node import Node
     from ods_engine.results.base import Target
 
 
@@ -51,6 +51,6 @@ def asset_uri(target: "Target", node: "Node") -> str:
     path = quote(place)
     values = {"host": host, "port": port, "account": place, "region_name": place, "path": path}
     namespace = dataset_namespace({"type": target.kind, **values})
-    names = (node.raw.get("database"), node.raw.get("schema"), node.raw.get("alias") or node.name)
+    names = (node.database, node.schema, node.alias or node.name)
     table = "/".join(quote(name.strip('"`'), safe="") for name in names if name)
     return f"{namespace}/{table}" if "://" in namespace else f"{namespace}://{table}"

@@ -10,7 +10,8 @@ import networkx as nx
 
 from airflow_ods.group_parts import split
 from airflow_ods.layout import ANNOUNCE_TASK, BUILD_TASK, DONE_TASK, Layout, LayoutOptions, TaskStep
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.project.selection import select_offline
 from ods_engine.utils.errors import OdsError
 
@@ -143,7 +144,7 @@ def _order(
 def _wishes(project: Project, node: Node, is_built: bool) -> tuple[str, str]:
     """A short name, and one for when another step wants that too."""
     label = project.label(node) + ("" if is_built or node.is_test else ".tests")
-    return label, f"{node.raw.get('package_name')}.{label}"
+    return label, f"{node.package_name}.{label}"
 
 
 def _task_names(wishes: Mapping[str, tuple[str, str]]) -> dict[str, str]:

@@ -14,7 +14,7 @@ def with_ods_code_versions(dbt_assets: dg.AssetsDefinition) -> dg.AssetsDefiniti
 
     def versioned(spec: dg.AssetSpec) -> dg.AssetSpec:
         node = project.nodes.get(node_id_of(spec))
-        if node is None or spec.code_version != default_code_version(node.raw):
+        if node is None or spec.code_version != default_code_version(node.manifest_entry):
             return spec
         borrowed = versions.borrowed(node)
         if borrowed is None:

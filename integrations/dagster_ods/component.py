@@ -82,7 +82,9 @@ class OdsProjectComponent(DbtProjectComponent):
     def _store(self) -> str:
         """Dagster runs a copy of the project and deletes it at each refresh, so not in there."""
         settings = settings_of(Path(self._home).absolute(), self.state_db)
-        return str(settings.store.path or self.state_db or settings.option("state.db"))
+        return str(
+            settings.store.path or self.state_db or settings.reveal(settings.values.state.db)
+        )
 
     def _sensor_args(self, context: dg.ComponentLoadContext) -> CliArgs:
         """As a run without a partition will get them."""

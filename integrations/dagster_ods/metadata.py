@@ -77,7 +77,7 @@ def failure_metadata(failures: Sequence[FailureExplanation]) -> dict[str, Any]:
 
 
 def _schema(definition: DbtDefinition, event: NodeFinished) -> dg.TableSchema | None:
-    declared = definition.project.nodes[event.node].raw.get("columns") or {}
+    declared = definition.project.nodes[event.node].columns
     documented = {name.lower(): column for name, column in declared.items()}
     columns = []
     for column in event.columns:

@@ -9,7 +9,7 @@ from dagster_ods.definition import DbtDefinition
 from dagster_ods.history import last_materializations, metadata_of
 from dagster_ods.metadata import PARTITION_KEY
 from ods_engine.planning.policies import policy_for, uses_dbt_state
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 
 
 class Partition:

@@ -6,7 +6,8 @@ import dagster as dg
 import networkx as nx
 
 from dagster_ods.definition import DbtDefinition
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 
 
 def nodes_to_run(
@@ -85,7 +86,7 @@ def _unlisted(definition: DbtDefinition) -> list[Node]:
     project = definition.project
 
     def belongs_elsewhere(test: Node) -> bool:
-        owner = project.nodes.get(test.raw.get("attached_node") or "")
+        owner = project.nodes.get(test.attached_node or "")
         is_foreign = owner is not None and owner.is_buildable and owner.id not in definition.specs
         return is_foreign and definition.has_checks_enabled
 

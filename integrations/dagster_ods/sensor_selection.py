@@ -12,7 +12,8 @@ from pydantic import BaseModel
 
 from dagster_ods.metadata import input_versions
 from ods_engine.project.code_versions import CodeVersions
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.results.plan import Action, Plan, PlanEntry, ReasonCode
 from ods_engine.utils.digests import digest
 

@@ -83,6 +83,8 @@ class Config:
     settings: Mapping[KeyPath, Setting] = field(default_factory=dict)
     files: tuple[ConfigFile, ...] = ()
     profile: Profile | None = None
+    #: The same values as one nested table.
+    tree: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def project_dir(self) -> Path | None:

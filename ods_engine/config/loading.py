@@ -54,7 +54,7 @@ def load_config(
     for flag in flags or ():
         merged.apply(Layer(Source("flag", flag.name), _nest(flag.key.split("."), flag.value)))
 
-    config = Config(merged.settings, files, selected)
+    config = Config(merged.settings, files, selected, merged.tree)
     if layers:
         from ods_engine.config import validation  # pydantic is slow to import.
 

@@ -1,4 +1,8 @@
-"""Every configuration key and its type. Defaults belong to the code that reads a key."""
+"""Every configuration key, with its type and its default.
+
+`Settings.values` is a `Document`. A default of None means that the key is not set, and its
+comment says what holds then.
+"""
 
 import re
 from typing import Annotated, Any, Literal
@@ -71,29 +75,31 @@ class State(Section):
     environment: Text | None = None
     cost: Cost | None = None
     digest_key: Annotated[Any, PlainValidator(_secret)] = None
-    scan_budget_rows: Count | None = None
-    skip_hooks_when_idle: bool | None = None
-    driver: Literal["auto", "worker", "cli"] | None = None
-    lease_wait_secs: Count | None = None
-    precision: Literal["column", "model"] | None = None
+    scan_budget_rows: Count = 10_000_000
+    skip_hooks_when_idle: bool = False
+    driver: Literal["auto", "worker", "cli"] = "auto"
+    lease_wait_secs: Count = 3600
+    precision: Literal["column", "model"] = "column"
+    #: Unset, it is on where scans are not billed.
     early_cutoff: bool | None = None
-    run_started_at: Literal["stamp", "value", "logic"] | None = None
-    append_only_sources: list[Text] | None = None
-    only_ods_writes: list[Text] | None = None
+    run_started_at: Literal["stamp", "value", "logic"] = "stamp"
+    append_only_sources: list[Text] = []
+    only_ods_writes: list[Text] = []
+    #: Unset, the profile's `defer_to_target` counts, and then `prod`.
     defer_to_target: Text | None = None
-    retention_runs: Annotated[int, Field(ge=1, le=1_000_000_000)] | None = None
-    retention_days: Annotated[int, Field(ge=0, le=36500)] | None = None
+    retention_runs: Annotated[int, Field(ge=1, le=1_000_000_000)] = 200
+    retention_days: Annotated[int, Field(ge=0, le=36500)] = 90
 
 
 class OpenLineage(Section):
-    sql: bool | None = None
+    sql: bool = False
     job_name: Text | None = None
     dataset_namespace: Text | None = None
-    dataset_case: Literal["keep", "lower", "upper"] | None = None
-    indirect_in_fields: bool | None = None
-    wait_secs: Annotated[int, Field(ge=0, le=86400)] | None = None
-    max_event_bytes: Annotated[int, Field(ge=1000)] | None = None
-    max_queue_bytes: Annotated[int, Field(ge=1000)] | None = None
+    dataset_case: Literal["keep", "lower", "upper"] = "keep"
+    indirect_in_fields: bool = False
+    wait_secs: Annotated[int, Field(ge=0, le=86400)] = 3
+    max_event_bytes: Annotated[int, Field(ge=1000)] = 1_000_000
+    max_queue_bytes: Annotated[int, Field(ge=1000)] = 100_000_000
 
 
 class HealthSelector(Section):
@@ -110,7 +116,7 @@ class HealthCheck(Section):
 
 
 class RegisteredCheck(HealthCheck):
-    timeout_secs: Annotated[int, Field(ge=1, le=3600)] | None = None
+    timeout_secs: Annotated[int, Field(ge=1, le=3600)] = 60
 
 
 class Deadline(Section):
@@ -127,9 +133,9 @@ class NullRates(Section):
 
 
 class Health(Section):
-    unknown_counts_as: Literal["unknown", "warning"] | None = None
-    min_history_days: Count | None = None
-    hold_stale_sources: bool | None = None
+    unknown_counts_as: Literal["unknown", "warning"] = "unknown"
+    min_history_days: Count = 7
+    hold_stale_sources: bool = False
     builtin: dict[str, HealthCheck] | None = None
     registered: dict[str, RegisteredCheck] | None = None
     deadlines: dict[str, Deadline] | None = None
@@ -138,7 +144,7 @@ class Health(Section):
 
 class AlertRoute(Section):
     webhook: Annotated[Any, PlainValidator(_secret)]
-    format: Literal["json", "slack"] | None = None
+    format: Literal["json", "slack"] = "json"
 
 
 class Alerts(Section):
@@ -152,18 +158,18 @@ class FileLocation(Section):
 
 
 class Metadata(Section):
-    probe_budget: Count | None = None
+    probe_budget: Count = 25
     locations: dict[str, FileLocation] | None = None
 
 
 class Ci(Section):
     severity: dict[str, Literal["error", "warn", "info", "off"]] | None = None
-    reader_days: Annotated[int, Field(ge=1, le=36500)] | None = None
+    reader_days: Annotated[int, Field(ge=1, le=36500)] = 30
     keys: dict[str, Annotated[list[Text], Field(min_length=1)]] | None = None
 
 
 class Usage(Section):
-    ignore_readers: list[Text] | None = None
+    ignore_readers: list[Text] = []
 
 
 class Serve(Section):
@@ -194,13 +200,13 @@ class Document(Section):
     project: Project | None = None
     output: Output | None = None
     log: Log | None = None
-    state: State | None = None
-    openlineage: OpenLineage | None = None
-    health: Health | None = None
-    metadata: Metadata | None = None
-    alerts: Alerts | None = None
-    ci: Ci | None = None
-    usage: Usage | None = None
-    serve: Serve | None = None
+    state: State = Field(default_factory=State.model_construct)
+    openlineage: OpenLineage = Field(default_factory=OpenLineage.model_construct)
+    health: Health = Field(default_factory=Health.model_construct)
+    metadata: Metadata = Field(default_factory=Metadata.model_construct)
+    alerts: Alerts = Field(default_factory=Alerts.model_construct)
+    ci: Ci = Field(default_factory=Ci.model_construct)
+    usage: Usage = Field(default_factory=Usage.model_construct)
+    serve: Serve = Field(default_factory=Serve.model_construct)
     policy: Policy | None = None
     providers: dict[str, Provider] | None = None

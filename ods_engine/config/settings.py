@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ods_engine.config import Config, SecretRef
 from ods_engine.project.project_files import read_yaml_file
@@ -12,6 +13,7 @@ from ods_engine.utils.errors import ErrorCode, ExitStatus, OdsError
 from ods_engine.utils.paths import typed_path
 
 if TYPE_CHECKING:
+    from ods_engine.config.schema import Document
     from ods_engine.store.database import Address
 
 DEFAULT_STATE_DB = ".ods/state.db"
@@ -66,12 +68,19 @@ class Settings:
     def scope(self, project: str) -> str:
         return f"{project}/{self.environment or self.target or 'default'}"
 
-    def option(self, key: str, default: Any = None) -> Any:
-        """A configured value, with a secret reference resolved."""
-        setting = self.config.get(key)
-        if setting is None:
-            return default
-        value = setting.value
+    @cached_property
+    def values(self) -> "Document":
+        """Every key of the configuration, typed, with the defaults filled in."""
+        from ods_engine.config.schema import Document  # pydantic is slow to import.
+
+        return (
+            Document.model_validate(self.config.tree)
+            if self.config.tree
+            else Document.model_construct()
+        )
+
+    def reveal(self, value: "str | SecretRef | None") -> str | None:
+        """The text of a value that may be a secret reference."""
         return value.resolve(self.env) if isinstance(value, SecretRef) else value
 
     @property
@@ -88,7 +97,7 @@ class Settings:
         base = self.config.project_dir or (self.project_dir if inside_project else self.working_dir)
         if setting is not None:
             base = setting.base_dir or self.working_dir
-        address = Address.parse(self.option("state.db", DEFAULT_STATE_DB), base)
+        address = Address.parse((setting and self.reveal(setting.value)) or DEFAULT_STATE_DB, base)
         return Address(self.show(address.path), address.path) if address.path else address
 
     def show(self, path: Path) -> str:

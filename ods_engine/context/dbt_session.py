@@ -14,7 +14,8 @@ from ods_engine.dbt.worker_client import Worker, WorkerUnusableError
 from ods_engine.dbt.worker_process import start_worker, wants_worker
 from ods_engine.features.drift.versions import target_space
 from ods_engine.models.table_schemas import SourceGroup
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.project.selection import exact_selector
 from ods_engine.results.base import Target
 from ods_engine.results.events import RunEvent

@@ -33,19 +33,19 @@ def new_fingerprinter(
 
 
 def start_time_rule(settings: Settings) -> Literal["stamp", "value", "logic"]:
-    rule: Literal["stamp", "value", "logic"] = settings.option("state.run_started_at", "stamp")
+    rule: Literal["stamp", "value", "logic"] = settings.values.state.run_started_at
     return rule
 
 
 def declarations(settings: Settings) -> Declarations:
     return Declarations(
-        settings.option("state.append_only_sources", ()),
-        settings.option("state.only_ods_writes", ()),
+        settings.values.state.append_only_sources,
+        settings.values.state.only_ods_writes,
     )
 
 
 def digest_key(settings: Settings, database: Database | None) -> bytes:
-    configured = settings.option("state.digest_key")
+    configured = settings.reveal(settings.values.state.digest_key)
     if configured:
         return str(configured).encode()
     # With no store there is nothing to compare with, and a digest shown must still hide its input.

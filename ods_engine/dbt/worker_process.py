@@ -39,7 +39,9 @@ class WorkerProcess:
 
 
 def wants_worker(invocation: Invocation) -> bool:
-    return invocation.options.compile and invocation.settings.option("state.driver") != "cli"
+    # Not from `values`, whose import would hold dbt's start back.
+    driver = invocation.settings.config.get("state.driver")
+    return invocation.options.compile and (driver is None or driver.value != "cli")
 
 
 def start_worker(invocation: Invocation) -> WorkerProcess | None:

@@ -7,7 +7,7 @@ from typing import Any, cast, get_args
 
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.hidden_reads import HiddenReadFinder
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.lineage import ChangeKind
 from ods_engine.sql.columns.model import Certainty
 from ods_engine.sql.normal_form import normal_form
@@ -133,10 +133,10 @@ def _other_edit(
 def _has_moved(*versions: Node) -> bool:
     """Goes by what the project says, before each target fills it in."""
     if versions[0].kind != "source":
-        written = [each.raw.get("unrendered_config") or {} for each in versions]
+        written = [each.unrendered_config for each in versions]
         keys: Iterable[str] = _PLACE_CONFIG
     else:
-        written = [each.raw for each in versions]
+        written = [each.manifest_entry for each in versions]
         # dbt has recorded these since 1.9.
         is_recorded = all("unrendered_schema" in each for each in written)
         keys = ("unrendered_schema", "unrendered_database") if is_recorded else ("schema",)
@@ -147,8 +147,8 @@ def _contract(node: Node) -> object:
     """dbt creates the table from these."""
     if not (node.config.get("contract") or {}).get("enforced"):
         return None
-    columns = (node.raw.get("columns") or {}).items()
-    return _constraints(node.raw), [
+    columns = node.columns.items()
+    return _constraints(node.manifest_entry), [
         (name, column.get("data_type"), _constraints(column)) for name, column in columns
     ]
 
@@ -176,13 +176,13 @@ def _code(dataset: Dataset, graph: LineageGraph) -> object:
     if node is None:
         return None
     if dataset.kind == "source":
-        return (dataset.relation or ())[-1:], node.raw.get("identifier")
+        return (dataset.relation or ())[-1:], node.identifier
     if dataset.kind == "seed":
-        return node.raw.get("checksum"), _config(dataset)
+        return node.checksum, _config(dataset)
     if dataset.sql is None:
         return node.code.replace("\r\n", "\n"), node.parents, _config(dataset)
     related = [node, *graph.project.inlined_ancestry(node)]
-    ids = {str(each.raw["relation_name"]): each.id for each in related if each.relation}
+    ids = {each.relation_name: each.id for each in related if each.relation}
     pattern = "|".join(map(re.escape, sorted(ids, key=len, reverse=True))) or "(?!)"
     sql = re.sub(pattern, lambda match: ids[match[0]], dataset.sql)
     return normal_form(sql, graph.dialect), _branches(dataset), _config(dataset)
@@ -215,7 +215,7 @@ def _difference(before: Dataset, now: Dataset, is_edited: bool) -> Difference:
     if _lacks_sql(before, now):
         return Difference("one of the builds has no compiled SQL for it", unknown_list=True)
     if not now.is_query:
-        is_unhashed = ((now.node and now.node.raw.get("checksum")) or {}).get("name") == "path"
+        is_unhashed = ((now.node and now.node.checksum) or {}).get("name") == "path"
         if is_edited or is_unhashed:
             difference.rows = (
                 "its file is too large for dbt to hash" if is_unhashed else "it changed"

@@ -17,7 +17,8 @@ from sqlglot.tokenizer_core import Token, TokenType
 from ods_engine.config.settings import Settings
 from ods_engine.lineage.cache_inputs import CacheInputs
 from ods_engine.lineage.graph import EPHEMERAL_PREFIX, QUERY_KINDS
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.sql.parsing import MAX_SQL_CHARS, UnreadableSqlError, tokenize
 from ods_engine.utils.errors import OdsError
 
@@ -92,8 +93,8 @@ def _candidates(
     node: Node, project: Project, target_dir: Path, inputs: CacheInputs
 ) -> Iterator[str]:
     """Guesses. None is believed until its digest matches."""
-    source = Path(str(node.raw.get("package_name")), str(node.raw.get("original_file_path")))
-    own_name = Path(str(node.raw.get("path"))).name
+    source = Path(node.package_name, str(node.manifest_entry.get("original_file_path")))
+    own_name = Path(str(node.manifest_entry.get("path"))).name
     for path in (target_dir / "compiled" / source, target_dir / "compiled" / source / own_name):
         sql = None
         inputs.note_file(path, MAX_SQL_CHARS)
@@ -112,7 +113,7 @@ def _candidates(
         names = _QUOTED.findall(call[2] or "")
         wanted = ".".join(names if call[1] == "source" else names[-1:])
         target = node if call[1] == "this" else relations.get(wanted)
-        return str(target.raw.get("relation_name")) if target and call[1] != "config" else ""
+        return target.relation_name if target and call[1] != "config" else ""
 
     yield _CALL.sub(rendered, node.code)
 
@@ -136,7 +137,7 @@ def _inlined(
     owners = {
         EPHEMERAL_PREFIX + str(name): each.id
         for each in ephemerals
-        for name in (each.name, each.raw.get("alias"))
+        for name in (each.name, each.alias)
     }
     ctes: dict[str, _Cte] = {}
     for place, token in enumerate(tokens):

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.results.lineage import Confidence, EdgeKind, RelationColumn
 from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.sql.columns.model import Certainty, Kind, QueryAnalysis, TableColumns

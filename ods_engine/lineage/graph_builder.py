@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ods_engine.lineage.graph import EPHEMERAL_PREFIX, QUERY_KINDS, Dataset, LineageGraph
 from ods_engine.lineage.warehouse_columns import WarehouseColumns, seed_header
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.sql.columns.model import (
     UNNAMED,
@@ -87,7 +88,7 @@ class GraphBuilder:
     def _relation(self, node: Node) -> TableName | None:
         if node.relation is None or self._dialect == self._project.dialect:
             return node.relation
-        return parse_table_name(node.raw["relation_name"], self._dialect) or node.relation
+        return parse_table_name(node.relation_name, self._dialect) or node.relation
 
     def _find_builders(self) -> dict[TableName, str]:
         builders: dict[TableName, str] = {}
@@ -168,7 +169,7 @@ class GraphBuilder:
         inlined: defaultdict[str, set[str]] = defaultdict(set)
         for parent in ancestry:
             # dbt has named the CTE after the model, and after its alias.
-            for name in (parent.name, parent.raw.get("alias")) if parent.is_ephemeral else ():
+            for name in (parent.name, parent.alias) if parent.is_ephemeral else ():
                 inlined[self._rules.fold(f"{EPHEMERAL_PREFIX}{name}", False)].add(parent.id)
         ephemerals = {name: min(keys) for name, keys in inlined.items() if len(keys) == 1}
 
@@ -217,7 +218,7 @@ class GraphBuilder:
         is_contracted = (node.config.get("contract") or {}).get("enforced")
         if is_contracted or node.config.get("partition_by"):
             # dbt, or the warehouse, puts these in another order.
-            declared = [self._rules.fold(name, False) for name in node.raw.get("columns") or ()]
+            declared = [self._rules.fold(name, False) for name in node.columns]
             order = list(listed or (declared if is_contracted else ()))
             selected = order if sorted(order) == sorted(selected) else selected
         return _typed(selected, listed)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from ods_engine.lineage.changes import Difference, differences, named_changes
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.propagation import VERDICTS, Effect, propagate
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.lineage import (
     Change,
     Impact,
@@ -136,7 +136,7 @@ def _is_deleted(dataset: Dataset, graph: LineageGraph) -> bool:
 
 
 def _all_removed(dataset: Dataset) -> Difference:
-    declared = dataset.node.raw.get("columns") if dataset.node else None
+    declared = dataset.node.columns if dataset.node else None
     return Difference(columns=dict.fromkeys(dataset.columns or declared or (), "removed"))
 
 
@@ -192,7 +192,7 @@ def pruned_readers(
 
 
 def owner_of(exposure: Node) -> str | None:
-    owner = exposure.raw.get("owner") or {}
+    owner = exposure.owner
     contact: str | list[str] | None = owner.get("name") or owner.get("email")
     return ", ".join(contact) if isinstance(contact, list) else contact
 
@@ -201,9 +201,9 @@ def _exposure(node: Node, reached: set[str]) -> ReachedExposure:
     return ReachedExposure(
         unique_id=node.id,
         name=node.name,
-        type=node.raw.get("type"),
+        type=node.type,
         owner=owner_of(node),
-        url=node.raw.get("url"),
+        url=node.url,
         reads=sorted(reached.intersection(node.parents)),
     )
 
@@ -212,7 +212,7 @@ def _contract(graph: LineageGraph, key: str, change: Difference) -> ReachedContr
     dataset = graph.datasets[key]
     if dataset.node is None or not (dataset.node.config.get("contract") or {}).get("enforced"):
         return None
-    promised = {graph.spell(dataset, name) for name in dataset.node.raw.get("columns") or ()}
+    promised = {graph.spell(dataset, name) for name in dataset.node.columns}
     removed, added, modified = (
         {name for name, found in change.columns.items() if found == kind}
         for kind in ("removed", "added", "modified")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ods_engine.project.artifacts import parse_time, reading_artifact
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.sql.columns.dialects import Rules
 from ods_engine.sql.columns.model import TableColumns
 from ods_engine.sql.names import TableName, relation_key
@@ -83,7 +83,7 @@ class WarehouseColumns:
 
 def seed_paths(seed: Node, folders: Iterable[Path]) -> list[Path]:
     """Where its file may be."""
-    root, relative = seed.raw.get("root_path"), str(seed.raw.get("original_file_path"))
+    root, relative = seed.root_path, str(seed.manifest_entry.get("original_file_path"))
     roots = [*([Path(str(root))] if root else []), *folders]
     return [folder / relative for folder in dict.fromkeys(roots)]
 
@@ -95,7 +95,7 @@ def seed_header(seed: Node, folders: Iterable[Path], rules: Rules) -> list[str] 
             if not path.is_file() or path.stat().st_size > MAX_HASHED_SEED_BYTES:
                 continue
             text = path.read_bytes().decode()
-            if (seed.raw.get("checksum") or {}).get("checksum") not in _checksums(text):
+            if seed.checksum.get("checksum") not in _checksums(text):
                 continue
             lines = io.StringIO(text.removeprefix("\ufeff"), newline="")
             header = next(csv.reader(lines, delimiter=seed.config.get("delimiter") or ","))

@@ -9,7 +9,7 @@ from ods_engine.planning.decide import Decision, caveats
 from ods_engine.planning.input_versions import InputVersions, is_same_part
 from ods_engine.planning.node_plan import CloneSource, NodePlan
 from ods_engine.planning.warehouse_state import WarehouseState, is_relation
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.plan import Action, Reason, ReasonCode
 from ods_engine.sql.names import TableName
 

@@ -22,7 +22,7 @@ from ods_engine.planning.warehouse_state import (
     RelationState,
     is_relation,
 )
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.plan import Action, Policy, Reason, ReasonCode
 from ods_engine.utils.wording import listed
 

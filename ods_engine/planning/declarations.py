@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 
 APPEND_ONLY_LINE = 'state.append_only_sources = ["*"]'
 ONLY_ODS_WRITES_LINE = 'state.only_ods_writes = ["*"]'
@@ -19,7 +19,7 @@ class Declarations:
 
     def is_append_only(self, source: Node) -> bool:
         """Whether its rows are never updated or deleted, so that its load time can be trusted."""
-        name = f"{source.raw.get('source_name')}.{source.name}"
+        name = f"{source.source_name}.{source.name}"
         return _is_declared(source, "append_only", name, self.append_only_sources)
 
     def has_no_other_writer(self, node: Node) -> bool:
@@ -28,7 +28,7 @@ class Declarations:
 
 
 def _is_declared(node: Node, key: str, name: str, patterns: Sequence[str]) -> bool:
-    for meta in (node.raw.get("meta"), node.config.get("meta"), node.raw.get("source_meta")):
+    for meta in (node.meta, node.config.get("meta"), node.manifest_entry.get("source_meta")):
         ours = (meta or {}).get("ods")
         if isinstance(ours, Mapping) and key in ours:
             # Jinja renders a boolean as text.

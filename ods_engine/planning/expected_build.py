@@ -19,7 +19,7 @@ from ods_engine.planning.warehouse_state import (
     UNTRACKED,
     USED_STAMP,
 )
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.sql.reads import merge_reads
 
 if TYPE_CHECKING:

@@ -28,7 +28,8 @@ from ods_engine.planning.renderings import (
 )
 from ods_engine.planning.sent_statements import ANY_COLUMN, queried_columns
 from ods_engine.planning.untracked import why_always_runs
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.project.project_files import ProjectSettings
 from ods_engine.sql.normal_form import normal_form
 from ods_engine.sql.reads import Reads
@@ -160,7 +161,7 @@ class Fingerprinter:
             return None
         values, env, target, _ = self._surroundings(runner, with_flags=False)
         declared = _without(node, runner.unread_keys)
-        described = [declared.config.get("meta"), declared.raw.get("columns")]
+        described = [declared.config.get("meta"), declared.columns]
         target = target if runner.own_macros_read_target else None
         return self.hash(runner.project_macros, values, env, target, _without_targets(described))
 
@@ -289,13 +290,12 @@ class Fingerprinter:
         config = {key: value for key, value in node.config.items() if key not in COSMETIC_CONFIG}
         for key in _HOOK_KEYS:
             config[key] = [hook.get("transaction") for hook in node.config.get(key) or []]
-        columns = node.raw.get("columns") or {}
+        columns = node.columns
         parts: dict[str, object] = {
             "config": [config, _column_settings(columns)],
-            "relation": None if node.is_test else node.raw.get("relation_name"),
+            "relation": None if node.is_test else node.relation_name,
             "parents": [
-                (parent.id, parent.raw.get("relation_name"))
-                for parent in self._project.real_parents(node)
+                (parent.id, parent.relation_name) for parent in self._project.real_parents(node)
             ],
             "engine": [
                 self._project.dbt_version.split(".")[:2],
@@ -311,10 +311,10 @@ class Fingerprinter:
             parts["macros"] = [runner.project_macros, surroundings, declared]
         if (node.config.get("contract") or {}).get("enforced"):
             shapes = [(n, c.get("data_type"), c.get("constraints")) for n, c in columns.items()]
-            parts["contract"] = _without_targets([shapes, node.raw.get("constraints")])
+            parts["contract"] = _without_targets([shapes, node.constraints])
         if any((node.config.get("persist_docs") or {}).values()):
             texts = {name: column.get("description") for name, column in columns.items()}
-            parts["docs"] = [node.raw.get("description"), texts]
+            parts["docs"] = [node.description, texts]
         return {name: self.hash(value) for name, value in parts.items()}
 
     def _compile_inputs_hash(
@@ -328,18 +328,18 @@ class Fingerprinter:
                 # Jinja reads CRLF as LF. Text without Jinja reaches the warehouse as it is.
                 [t.replace("\r\n", "\n") if has_jinja(t) else t for t in templates(node)],
                 {key: in_order(value) for key, value in node.config.items()},
-                in_order(node.raw.get("test_metadata")),
+                in_order(node.test_metadata),
                 _definition(node) if "model" in reach.roots or node.kind == "unit_test" else None,
-                [node.raw.get(key) for key in ("database", "schema", "alias")],
+                [node.manifest_entry.get(key) for key in ("database", "schema", "alias")],
                 [
-                    (parent.id, parent.raw.get("relation_name"), parent.config.get("event_time"))
+                    (parent.id, parent.relation_name, parent.config.get("event_time"))
                     for parent in self._project.inlined_ancestry(node)
                 ],
             )
             for node in nodes
         ]
         if "model" in reach.roots and (named := sorted(reach.roots & FILE_MEMBERS)):
-            own += [[node.raw.get(key) for key in named] for node in nodes]
+            own += [[node.manifest_entry.get(key) for key in named] for node in nodes]
         macros = (self._project.dbt_version, reach.dbt_macros, reach.project_macros)
         return self.hash(own, macros, self._behaviour, self._surroundings(reach))
 
@@ -393,15 +393,17 @@ class Fingerprinter:
 
 def _templates(node: Node) -> list[str]:
     """Its code, and the arguments of a generic test, which dbt renders too."""
-    arguments = strings_in((node.raw.get("test_metadata") or {}).get("kwargs"))
-    fixtures = strings_in([node.raw.get(key) for key in ("given", "expect", "overrides")])
+    arguments = strings_in(node.test_metadata.get("kwargs"))
+    fixtures = strings_in(
+        [node.manifest_entry.get(key) for key in ("given", "expect", "overrides")]
+    )
     texts = (f"{{{{ {a} }}}}" if _KWARG_CALL.fullmatch(a) else a for a in arguments)
     return [node.code, *sorted(texts), *filter(has_jinja, fixtures)]
 
 
 def _definition(node: Node) -> object:
     """Everything declared about a node, apart from what moves between parses or checkouts."""
-    declared = {key: value for key, value in node.raw.items() if key not in _TRANSIENT}
+    declared = {key: value for key, value in node.manifest_entry.items() if key not in _TRANSIENT}
     declared |= {"config.meta": node.config.get("meta"), "config.tags": node.config.get("tags")}
     return {key: in_order(_without_targets(value)) for key, value in declared.items()}
 
@@ -413,8 +415,8 @@ def _without(node: Node, keys: frozenset[str]) -> Node:
         kept = {key: value for key, value in fields.items() if key not in keys}
         return kept | ({"config": strip(kept["config"])} if kept.get("config") else {})
 
-    columns = {name: strip(each) for name, each in (node.raw.get("columns") or {}).items()}
-    return replace(node, raw=strip(node.raw) | {"columns": columns})
+    columns = {name: strip(each) for name, each in node.columns.items()}
+    return replace(node, manifest_entry=strip(node.manifest_entry) | {"columns": columns})
 
 
 def _without_targets(value: Any) -> Any:

@@ -10,7 +10,7 @@ from ods_engine.planning.planner import Planner
 from ods_engine.planning.predict_columns import predict_columns
 from ods_engine.planning.record_builder import as_copy_of
 from ods_engine.planning.renderings import Rendering
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.plan import Reason, ReasonCode
 from ods_engine.sql.reads import Reads
 from ods_engine.utils.digests import digest

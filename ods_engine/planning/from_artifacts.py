@@ -9,7 +9,8 @@ from ods_engine.planning.planner import Planner
 from ods_engine.planning.renderings import Rendering
 from ods_engine.planning.warehouse_state import Versions, unknown
 from ods_engine.project.artifacts import NodeResult
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 
 
 def compiled_renderings(nodes: Iterable[Node]) -> dict[str, Rendering]:

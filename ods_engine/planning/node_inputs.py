@@ -18,7 +18,7 @@ from ods_engine.planning.warehouse_state import (
     is_relation,
     unknown,
 )
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.sql.clock import Clock
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.sql.reads import Reads, merge_reads, query_reads
@@ -134,7 +134,7 @@ class NodeInputs:
         relations = [parent.relation for parent in parents if parent.relation]
         inputs = self.warehouse_state.versions(relations, Reads(), strict_clock=True)
         record = self.warehouse_state.records.get(model.key or "") if model else None
-        fixtures = [*(test.raw.get("given") or []), test.raw.get("expect") or {}]
+        fixtures = [*(test.given), test.expect]
         queries = [str(each.get("rows")) for each in fixtures if each.get("format") == "sql"]
         reads = merge_reads(
             [

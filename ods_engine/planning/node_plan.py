@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from ods_engine.models.records import FixedPoint, NodeRecord
 from ods_engine.planning.decide import Decision, DecisionFacts, decide
 from ods_engine.planning.warehouse_state import FUNCTION, UNTRACKED
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.results.plan import Action, ReasonCode
 from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import CHANGES_DATA
@@ -17,7 +18,7 @@ def record_key(project: Project, node: Node) -> str:
     if node.key and not node.is_test:
         return node.key
     parents = [parent.key for parent in project.real_parents(node)]
-    return f"{node.kind}:{digest(node.id, parents, node.raw.get('schema'))}"
+    return f"{node.kind}:{digest(node.id, parents, node.schema)}"
 
 
 @dataclass(frozen=True)

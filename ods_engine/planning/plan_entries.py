@@ -12,7 +12,7 @@ from ods_engine.planning.warehouse_state import (
     VOLATILE,
     is_relation,
 )
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.plan import Evidence, Exactness, Plan, PlanEntry, Reason, ReasonCode
 
 _EXACTNESS: dict[str, Exactness] = {

@@ -30,7 +30,7 @@ from ods_engine.planning.warehouse_state import (
     is_relation,
     unknown,
 )
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.plan import Policy, Reason, ReasonCode
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.sql.reads import Reads, query_reads
@@ -346,8 +346,8 @@ def _is_tied(node: Node, record: NodeRecord | None, has_row_types: bool) -> bool
     """Whether replacing a parent undoes some of its work: a key, a hook's, or a column of rows."""
     if record is None or node.is_test:
         return False
-    columns = (node.raw.get("columns") or {}).values()
-    declared = [node.raw.get("constraints"), *(column.get("constraints") for column in columns)]
+    columns = node.columns.values()
+    declared = [node.constraints, *(column.get("constraints") for column in columns)]
     is_enforced = (node.config.get("contract") or {}).get("enforced")
     if is_enforced and any(each.get("type") == "foreign_key" for d in declared for each in d or ()):
         return True

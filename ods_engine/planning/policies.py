@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.results.plan import Policy, PolicyOrigin
 
 _UNITS = {"week": 604800, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
@@ -103,5 +104,5 @@ def _state(node: Node) -> Any:
 
 
 def _build_after(node: Node) -> Any:
-    freshness = node.config.get("freshness") or node.raw.get("freshness")
+    freshness = node.config.get("freshness") or node.manifest_entry.get("freshness")
     return freshness.get("build_after") if isinstance(freshness, Mapping) else None

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ods_engine.planning.fingerprints import ALGORITHM, COSMETIC_CONFIG, Fingerprinter, NodeCode
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.sql.normal_form import normal_form
 from ods_engine.sql.parsing import UnreadableSqlError, tokenize
 from ods_engine.utils.digests import digest
@@ -68,9 +69,7 @@ def _portable_sql(sql: str, nodes: Iterable[Node], dialect: str) -> str | None:
         return None
     ends = {token.end + 1 for token in tokens}
     stand_ins = {
-        str(node.raw["relation_name"]): f"ods.ods.node_{digest(node.id)}"
-        for node in nodes
-        if node.relation
+        node.relation_name: f"ods.ods.node_{digest(node.id)}" for node in nodes if node.relation
     }
     pieces, position = [], 0
     for token in tokens:

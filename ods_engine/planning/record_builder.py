@@ -21,7 +21,7 @@ from ods_engine.planning.fixed_points import may_lose_an_index, was_seen_unchang
 from ods_engine.planning.input_versions import InputVersions
 from ods_engine.planning.node_plan import NodePlan
 from ods_engine.planning.output_versions import NOT_HASHED, HashedColumns
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.plan import ReasonCode
 from ods_engine.utils.digests import digest
 
@@ -250,10 +250,10 @@ class RecordBuilder:
         return BuildLocation(
             target=request.target,
             server=request.server,
-            database=node.raw.get("database"),
-            schema_name=node.raw.get("schema"),
-            alias=None if node.is_test else node.raw.get("alias"),
-            relation_name=None if node.is_test else node.raw.get("relation_name"),
+            database=node.database,
+            schema_name=node.schema,
+            alias=None if node.is_test else node.alias,
+            relation_name=None if node.is_test else node.relation_name,
         )
 
 

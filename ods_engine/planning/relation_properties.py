@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection
 from typing import Literal, get_args
 
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.utils.digests import digest
 
 #: A `rule` is a trigger or a row security policy.

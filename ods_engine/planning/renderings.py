@@ -9,7 +9,8 @@ from typing import Any, Literal
 from ods_engine.models.records import CodeAnalysis, Fingerprint, NodeRecord
 from ods_engine.planning.jinja_reach import has_jinja
 from ods_engine.planning.relation_properties import fitted_parents
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.sql.reads import Reads, query_reads
 from ods_engine.sql.start_time import without_start_time
 from ods_engine.sql.statements import Statement, hook_statements
@@ -120,7 +121,7 @@ def _plain_hooks(node: Node, dialect: str) -> tuple[str, ...] | None:
     """Hooks that can be read without dbt: only `{{ this }}`, or a grant with values in it."""
     plain = []
     for hook in node.hooks:
-        sql = _THIS.sub(lambda _: str(node.raw.get("relation_name")), hook)
+        sql = _THIS.sub(lambda _: node.relation_name, hook)
         blanked = _EXPRESSION.sub("x", sql)
         if has_jinja(sql) and ("{%" in sql or hook_statements(blanked, dialect)):
             return None

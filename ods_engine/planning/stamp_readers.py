@@ -21,7 +21,7 @@ from ods_engine.planning.node_plan import record_key
 from ods_engine.planning.renderings import Rendering
 from ods_engine.planning.sent_statements import ANY_COLUMN, SQL_CONFIGS, column_key
 from ods_engine.planning.warehouse_state import Versions, is_relation
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.sql.stamps import RENAMED
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ class StampReaders:
             is_new = record is None or all(name.lower() != column for name, _ in record.columns)
             return None if is_new and use.needs_list else []
         # A stamp is null in the same rows whenever it is written.
-        is_null_test = node.raw.get("test_metadata", {}).get("name") == "not_null"
+        is_null_test = node.test_metadata.get("name") == "not_null"
         if column in map(str.lower, use.computed) and not (
             is_null_test and column not in str(node.config.get("where")).lower()
         ):

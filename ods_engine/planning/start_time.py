@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from ods_engine.models.records import IgnoredChanges
 from ods_engine.planning.node_plan import NodePlan
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.plan import ReasonCode
 
 _CODE_REASONS = {ReasonCode.CODE_CHANGED, ReasonCode.CODE_UNKNOWN}

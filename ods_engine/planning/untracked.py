@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ods_engine.planning.python_models import outside_dependency
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 
 _UNDERSTOOD = {
     "model": {"table", "view", "incremental"},
@@ -45,11 +45,11 @@ def why_always_runs(
 
 def _has_pointer(node: Node, behaviour: Mapping[str, Any] | None) -> bool:
     """From dbt 1.12 on, building a model's latest version can point a view at it."""
-    pointer, version = node.config.get("latest_version_pointer"), node.raw.get("version")
+    pointer, version = node.config.get("latest_version_pointer"), node.version
     if not isinstance(pointer, Mapping) or version is None:
         return False
     is_on = pointer.get("enabled")
     if is_on is None:
         flag = "latest_version_pointer_enabled_by_default"
         is_on = behaviour is None or behaviour.get("flags", {}).get(flag)
-    return bool(is_on) and str(version) == str(node.raw.get("latest_version"))
+    return bool(is_on) and str(version) == str(node.latest_version)

@@ -10,7 +10,8 @@ from ods_engine.models.records import NodeRecord, Origin, Version
 from ods_engine.planning.dates import date_version
 from ods_engine.planning.declarations import Declarations
 from ods_engine.project.artifacts import Freshness
-from ods_engine.project.graph import Project, is_loaded_by_plugin, loaded_at
+from ods_engine.project.graph import Project
+from ods_engine.project.node import is_loaded_by_plugin, loaded_at
 from ods_engine.sql.clock import Clock, ZonePath
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.sql.reads import Reads, merge_reads

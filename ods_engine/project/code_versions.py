@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ods_engine.planning.jinja_reach import JinjaReach, TemplateIndex
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.utils.digests import digest
 
 _DECLARED = ("checksum", "config", "relation_name", "test_metadata", "given", "expect", "overrides")
@@ -23,12 +24,12 @@ class CodeVersions:
 
     def declared(self, node: Node) -> str:
         """Of all that the project's files say about how to build it."""
-        columns = node.raw.get("columns") or {}
+        columns = node.columns
         return digest(
             node.code,
             self.borrowed(node),
             self._index.var_values(self._reach(node).vars),
-            [node.raw.get(key) for key in _DECLARED],
+            [node.manifest_entry.get(key) for key in _DECLARED],
             {name: column.get("data_type") for name, column in columns.items()},
         )
 

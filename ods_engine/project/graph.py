@@ -1,113 +1,17 @@
-"""The nodes of a dbt project and the edges between them."""
+"""A dbt project as a graph of nodes, with its macros."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ods_engine.sql.names import TableName, relation_key
+from ods_engine.project.node import Node, loaded_at
 from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.utils.wording import near_matches
 
 if TYPE_CHECKING:
     import networkx as nx
-
-TEST_KINDS = frozenset({"test", "unit_test"})
-#: Selectable in `dbt build`, but dbt does nothing in the warehouse for them.
-_INERT_KINDS = frozenset({"source", "exposure", "saved_query", "analysis", "operation"})
-
-
-@dataclass(frozen=True)
-class Node:
-    id: str
-    kind: str
-    name: str
-    #: Where it lives in the warehouse. None for ephemerals, most tests and external files.
-    relation: TableName | None
-    parents: tuple[str, ...]
-    #: The node as the manifest has it.
-    raw: Mapping[str, Any] = field(repr=False, compare=False)
-
-    @cached_property
-    def config(self) -> Mapping[str, Any]:
-        return self.raw.get("config") or {}
-
-    @cached_property
-    def materialized(self) -> str:
-        return str(self.config.get("materialized") or self.kind)
-
-    @property
-    def is_ephemeral(self) -> bool:
-        return self.materialized == "ephemeral"
-
-    @property
-    def is_test(self) -> bool:
-        return self.kind in TEST_KINDS
-
-    @property
-    def is_buildable(self) -> bool:
-        """Whether dbt creates something for it. True for resource types that we don't know."""
-        is_blank = self.kind == "model" and "raw_code" in self.raw and not self.code.strip()
-        return not (self.is_test or self.is_ephemeral or is_blank or self.kind in _INERT_KINDS)
-
-    @property
-    def is_python(self) -> bool:
-        return self.raw.get("language") == "python"
-
-    @property
-    def is_microbatch(self) -> bool:
-        is_incremental = self.materialized == "incremental"
-        return is_incremental and self.config.get("incremental_strategy") == "microbatch"
-
-    @property
-    def has_branches(self) -> bool:
-        """Whether `is_incremental()` can be true in its SQL."""
-        always_full = self.config.get("full_refresh") is True
-        return self.materialized == "incremental" and not always_full and not self.is_python
-
-    @property
-    def accumulates(self) -> bool:
-        """Whether a build adds to the table that is there, as an incremental model's does."""
-        is_incremental = self.materialized == "incremental"
-        always_full = self.config.get("full_refresh") is True
-        return self.kind == "snapshot" or (is_incremental and not always_full)
-
-    @property
-    def writes_in_place(self) -> bool:
-        """Whether a build keeps the relation that is there, with its grants and triggers."""
-        return self.accumulates or self.kind == "seed"
-
-    @cached_property
-    def key(self) -> str | None:
-        return relation_key(self.relation) if self.relation else None
-
-    @property
-    def file(self) -> str:
-        """Its path inside its package, with forward slashes wherever dbt ran."""
-        return str(self.raw.get("original_file_path")).replace("\\", "/")
-
-    @property
-    def hooks(self) -> list[str]:
-        hooks = [*(self.config.get("pre-hook") or []), *(self.config.get("post-hook") or [])]
-        return [hook["sql"] if isinstance(hook, Mapping) else str(hook) for hook in hooks]
-
-    @property
-    def code(self) -> str:
-        return str(self.raw.get("raw_code") or "")
-
-    @property
-    def compiled_code(self) -> str | None:
-        code = self.raw.get("compiled_code")
-        return code if isinstance(code, str) else None
-
-    @cached_property
-    def public_id(self) -> str:
-        """dbt's id, but a handle for a test, whose id can hold the values it accepts."""
-        if not self.is_test:
-            return self.id
-        return "check-" + hashlib.sha256(self.id.encode()).hexdigest()[:12]
 
 
 @dataclass(frozen=True)
@@ -168,7 +72,7 @@ class Project:
 
     @cached_property
     def fqn_part_counts(self) -> Counter[str]:
-        return Counter(part for node in self.nodes.values() for part in node.raw.get("fqn") or [])
+        return Counter(part for node in self.nodes.values() for part in node.fqn)
 
     @cached_property
     def table_names(self) -> set[str]:
@@ -208,15 +112,15 @@ class Project:
     def label(self, node: Node) -> str:
         """A name for people. A generic test is named by what it tests, without its arguments."""
         if node.kind == "source":
-            return f"{node.raw.get('source_name')}.{node.name}"
-        if node.kind == "model" and node.raw.get("version") is not None:
-            return f"{node.name}.v{node.raw['version']}"
-        generic = node.raw.get("test_metadata")
+            return f"{node.source_name}.{node.name}"
+        if node.kind == "model" and node.version is not None:
+            return f"{node.name}.v{node.version}"
+        generic = node.test_metadata
         if not generic:
             return node.name
-        subject = self.nodes.get(node.raw.get("attached_node") or next(iter(node.parents), ""))
+        subject = self.nodes.get(node.attached_node or next(iter(node.parents), ""))
         place = [self.label(subject)] if subject else []
-        column = node.raw.get("column_name")
+        column = node.column_name
         if isinstance(column, str) and column.strip('"`').replace(" ", "_").isidentifier():
             place.append(column.strip('"`'))
         return f"{generic.get('name')} on {'.'.join(place)}" if place else str(generic.get("name"))
@@ -252,18 +156,3 @@ def children_of(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
         for parent in node.parents:
             children.get(parent, []).append(node.id)
     return children
-
-
-def loaded_at(source: Node) -> tuple[str, str] | None:
-    """How a source reports its newest row: ("query", jinja) or ("field", expression)."""
-    for kind in ("query", "field"):
-        value = source.raw.get(f"loaded_at_{kind}") or source.config.get(f"loaded_at_{kind}")
-        if value:
-            return kind, str(value)
-    return None
-
-
-def is_loaded_by_plugin(source: Node) -> bool:
-    """dbt-duckdb copies such a source into a table whenever a node names it."""
-    places = (source.raw.get("meta"), source.raw.get("source_meta"), source.config.get("meta"))
-    return any("plugin" in (place or {}) for place in (*places, source.config))

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ods_engine.project.artifacts import reading_artifact, schema_of
-from ods_engine.project.graph import Macro, Node, Project
+from ods_engine.project.graph import Macro, Project
+from ods_engine.project.node import Node
 from ods_engine.sql.names import parse_table_name
 from ods_engine.sql.parsing import dialect_for
 from ods_engine.utils.errors import ErrorCode, OdsError
@@ -98,7 +99,7 @@ def _node(node_id: str, raw: Mapping[str, Any], dialect: str) -> Node:
         name=str(raw["name"]),
         relation=parse_table_name(relation_name, dialect) if has_relation else None,
         parents=tuple(dict.fromkeys((raw.get("depends_on") or {}).get("nodes") or ())),
-        raw=raw,
+        manifest_entry=raw,
     )
 
 

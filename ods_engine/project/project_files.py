@@ -11,7 +11,8 @@ from typing import Any
 
 import yaml
 
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 
 MAX_YAML_BYTES = 10 << 20
 MAX_YAML_VALUES = 1_000_000
@@ -88,8 +89,8 @@ def _items(value: object) -> list[tuple[str, Any]]:
 
 
 def seed_path(seed: Node, settings: ProjectSettings | None) -> Path:
-    folder = settings.package_dirs.get(str(seed.raw.get("package_name"))) if settings else None
-    return (folder or Path(str(seed.raw.get("root_path")))) / seed.file
+    folder = settings.package_dirs.get(seed.package_name) if settings else None
+    return (folder or Path(str(seed.root_path))) / seed.file
 
 
 def seed_digest(seed: Node, settings: ProjectSettings | None) -> str | None:
@@ -119,7 +120,7 @@ def code_folders(project: Project) -> list[str]:
     folders = {
         node.file.partition("/")[0]
         for node in project.nodes.values()
-        if node.raw.get("package_name") == project.name
+        if node.package_name == project.name
     }
     return sorted((folders | {"macros"}) - {".", "..", "", "target"})
 

@@ -3,7 +3,7 @@
 import csv
 import hashlib
 
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.project.project_files import ProjectSettings, seed_digest, seed_path
 
 #: A larger seed has one version for all of its columns.

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.utils.wording import near_matches
 
@@ -56,14 +57,14 @@ def _select(project: Project, selector: str) -> set[str]:
 
 def _matches(node: Node, method: str, value: str) -> bool:
     if method == "tag":
-        return any(fnmatchcase(tag, value) for tag in node.raw.get("tags") or [])
+        return any(fnmatchcase(tag, value) for tag in node.tags)
     if method == "path":
         path = PurePosixPath(node.file)
         wanted = str(PurePosixPath(value))
         return any(fnmatchcase(str(place), wanted) for place in (path, *path.parents))
     if node.kind == "source":
         return False
-    fqn = ".".join(node.raw.get("fqn") or [])
+    fqn = ".".join(node.fqn)
     names = (node.id, node.name, fqn, fqn.partition(".")[2])
     return any(fnmatchcase(name, value) for name in names) or any(
         name.startswith(value + ".") for name in names[2:]
@@ -76,7 +77,7 @@ def likely_typos(project: Project, selectors: Sequence[str]) -> Iterator[str]:
     names = [word[4] for word in words if word and not word[3] and word[4].isidentifier()]
     if not names:
         return
-    fqns = [node.raw.get("fqn") or [] for node in project.nodes.values()]
+    fqns = [node.fqn for node in project.nodes.values()]
     # dbt also takes a folder or a package, and `orders_v2` for a version.
     known = {part for fqn in fqns for part in (*fqn, "_".join(fqn[-2:]))}
     buildable = [node.name for node in project.nodes.values() if node.is_buildable]
@@ -87,7 +88,7 @@ def likely_typos(project: Project, selectors: Sequence[str]) -> Iterator[str]:
 
 def exact_selector(node: Node) -> str:
     """A dbt selector for this node alone. The file tells it from a folder of the same name."""
-    fqn = ".".join(node.raw.get("fqn") or [node.name])
+    fqn = ".".join(node.fqn or [node.name])
     file = PurePosixPath(node.file).name
     # Spaces, commas and graph operators would split the selector; `?` matches them.
     fqn, file = (re.sub(r"[^\w.-]", "?", text) for text in (fqn, file))

@@ -97,7 +97,7 @@ def _revealing_names(project: "Project") -> dict[str, str]:
     return {
         name: f"[{project.label(test)}]"
         for test in project.of_kind("test")
-        if (test.raw.get("test_metadata") or {}).get("kwargs", {}).keys() - _PLAIN_ARGUMENTS
-        or not str(test.raw.get("column_name") or "_").isidentifier()
-        for name in (test.name, str(test.raw.get("alias")))
+        if test.test_metadata.get("kwargs", {}).keys() - _PLAIN_ARGUMENTS
+        or not str(test.column_name or "_").isidentifier()
+        for name in (test.name, str(test.alias))
     }

@@ -14,7 +14,8 @@ from ods_engine.redaction.project_text import ProjectText
 from ods_engine.results.run import ErrorSummary
 
 if TYPE_CHECKING:
-    from ods_engine.project.graph import Node, Project
+    from ods_engine.project.graph import Project
+    from ods_engine.project.node import Node
     from ods_engine.redaction.error_lines import Scrubber
 
 _MAX_CHARS = 300

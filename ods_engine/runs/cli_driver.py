@@ -16,8 +16,9 @@ from ods_engine.planning.from_artifacts import (
 )
 from ods_engine.planning.node_plan import NodePlan
 from ods_engine.project.artifacts import NodeResult, RunResults, load_run_results
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
 from ods_engine.project.manifest import load_project
+from ods_engine.project.node import Node
 from ods_engine.project.project_files import load_settings, newer_file
 from ods_engine.project.selection import exact_selector
 from ods_engine.runs.context import RunContext
@@ -113,7 +114,7 @@ def _forecast(run_scope: RunScope, compile_error: str | None) -> dict[str, NodeP
         elif each.builds and each.node.kind == "unit_test":
             forced[each.node.parents[0]] = "dbt runs a unit test only along with its model"
     is_idle = not forced and not any(each.builds for each in node_plans.values())
-    skips_hooks = is_idle and context.settings.option("state.skip_hooks_when_idle")
+    skips_hooks = is_idle and context.settings.values.state.skip_hooks_when_idle
     if run_scope.project.has_run_hooks and not skips_hooks:
         why = "run hooks can load data, and without the worker ODS can't look after them"
         forced = dict.fromkeys(node_plans, why)
@@ -270,7 +271,7 @@ def _update_facts(
 
 def _definition(node: Node) -> tuple[object, ...]:
     keys = ("raw_code", "config", "test_metadata", "given", "expect", "overrides")
-    return (node.parents, *(node.raw.get(key) for key in keys))
+    return (node.parents, *(node.manifest_entry.get(key) for key in keys))
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ods_engine.dbt.worker_client import Message
 from ods_engine.planning.node_plan import CloneSource, NodePlan
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.plan import Action, Reason, ReasonCode
 from ods_engine.runs.deferral import defer_target
 from ods_engine.runs.recorder import RunRecorder, clone_lease

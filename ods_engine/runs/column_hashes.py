@@ -2,7 +2,7 @@
 
 from ods_engine.planning.node_plan import NodePlan
 from ods_engine.planning.output_versions import NOT_HASHED, HashedColumns
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.runs.scope import RunScope
 
 

@@ -55,7 +55,7 @@ class RunContext:
         self.project_settings = load_settings(self.settings.project_dir, invocation.vars)
         wait_secs = invocation.options.wait_secs
         if wait_secs is None:
-            wait_secs = self.settings.option("state.lease_wait_secs", DEFAULT_LEASE_WAIT_SECS)
+            wait_secs = self.settings.values.state.lease_wait_secs
         self.lease_wait_secs: int = wait_secs
         self.lineage = OpenLineageListener(self.is_cancelled)
         self.health = HealthListener(self)

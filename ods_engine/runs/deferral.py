@@ -14,8 +14,8 @@ from ods_engine.dbt.worker_client import Worker
 from ods_engine.planning.node_plan import CloneSource
 from ods_engine.planning.renderings import Rendering
 from ods_engine.planning.warehouse_state import is_relation
-from ods_engine.project.graph import Node
 from ods_engine.project.manifest import load_project
+from ods_engine.project.node import Node
 from ods_engine.results.base import Target
 from ods_engine.runs.scope import RunScope
 from ods_engine.sql.names import parse_table_name
@@ -35,7 +35,7 @@ def defer_target(run_scope: RunScope) -> str | None:
 def defer_target_of(settings: Settings, target: Target) -> str | None:
     profile = read_profile(settings, target.profile)
     named = (
-        settings.option("state.defer_to_target")
+        settings.values.state.defer_to_target
         or output_of(profile, target.name).get("defer_to_target")
         or profile.get("defer_to_target")
         or DEFAULT_DEFER_TARGET
@@ -90,7 +90,7 @@ def hooks_touch_deferred(run_scope: RunScope, node: Node, rendering: Rendering) 
         # They query while they render, so what they do can't be seen beforehand.
         return any(parent.id in run_scope.deferred for parent in project.real_parents(node))
     for text in (part for hook in rendering.hooks or () for part in hook.split(";")):
-        named = [each for each in deferred if str(each.raw["relation_name"]) in text]
+        named = [each for each in deferred if each.relation_name in text]
         statements = hook_statements(text, project.dialect) if named else []
         if named and not statements:
             return True
@@ -129,7 +129,7 @@ def _existence(worker: Worker, nodes: list[Node]) -> list[tuple[Node, bool | Non
 
 
 def _existence_probe(node: Node) -> str:
-    place = ", ".join(literal(node.raw.get(name)) for name in _FIELDS[:3])
+    place = ", ".join(literal(node.manifest_entry.get(name)) for name in _FIELDS[:3])
     return f'{{{{ tojson([["found"]] if adapter.get_relation({place}) else []) }}}}'
 
 
@@ -161,7 +161,7 @@ def _parsed_places(run_scope: RunScope, target: str) -> dict[str, dict[str, Any]
             context.warn(f"couldn't defer to {target}: {context.redactor.line(done.error)}")
             return {}
         nodes = load_project(Path(folder, "manifest.json")).buildable
-    return {node.id: {name: node.raw.get(name) for name in _FIELDS} for node in nodes}
+    return {node.id: {name: node.manifest_entry.get(name) for name in _FIELDS} for node in nodes}
 
 
 def _place(clone_source: CloneSource) -> dict[str, Any]:
@@ -173,4 +173,4 @@ def _place(clone_source: CloneSource) -> dict[str, Any]:
 
 def _moved(node: Node, place: Mapping[str, Any], dialect: str) -> Node:
     relation = parse_table_name(str(place["relation_name"]), dialect)
-    return replace(node, relation=relation, raw={**node.raw, **place})
+    return replace(node, relation=relation, manifest_entry={**node.manifest_entry, **place})

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from ods_engine.planning.warehouse_state import WarehouseState
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.runs.recorder import RunRecorder
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.utils.digests import digest

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ods_engine.planning.relation_properties import outside_hooks
 from ods_engine.project.artifacts import NodeResult
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.runs.column_hashes import ColumnHashes
 from ods_engine.runs.fixed_point_checks import FixedPointChecks
 from ods_engine.runs.recorder import RunRecorder

@@ -33,7 +33,7 @@ class FixedPointChecks:
             return
         claim = claim_for(self._run_scope.planner, node_plan)
         if claim and claim.watermark:
-            sql = f"select max({claim.watermark}) as ods_probe from {node.raw['relation_name']}"
+            sql = f"select max({claim.watermark}) as ods_probe from {node.relation_name}"
             rows = self._rows(probes.query(sql))
             self._largest[node.id] = rows[0][0] if rows else None
 
@@ -50,7 +50,7 @@ class FixedPointChecks:
         claim = claim_for(self._run_scope.planner, node_plan)
         if claim is None or (claim.watermark and largest is None):
             return None
-        table = str(node.raw["relation_name"])
+        table = node.relation_name
         keyed = f"(\n{query}\n) as snapshot_query" if node.kind == "snapshot" else table
         counts = [*_key_faults(claim, keyed)]
         if claim.watermark:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ods_engine.planning.warehouse_state import WarehouseState
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.events import ColumnInput, NodeColumn
 from ods_engine.sql.columns.dialects import rules_for
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ods_engine.planning.node_plan import CloneSource, record_key
 from ods_engine.planning.warehouse_state import WarehouseState
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.base import Target
 from ods_engine.sql.names import parse_table_name
 from ods_engine.store.records import Records

@@ -11,7 +11,7 @@ from ods_engine.planning.output_versions import NOT_HASHED, HashedColumns
 from ods_engine.planning.plan_entries import make_plan, plan_entry
 from ods_engine.planning.warehouse_state import data_version, unknown
 from ods_engine.project.artifacts import NodeResult
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.events import (
     CheckFinished,
     NodeFinished,

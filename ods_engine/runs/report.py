@@ -15,7 +15,7 @@ from ods_engine.planning.declaration_advice import (
     unversioned_sources,
 )
 from ods_engine.planning.start_time import built_for_start_time
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.events import RunFinished
 from ods_engine.results.plan import Action, Plan
 from ods_engine.results.run import (

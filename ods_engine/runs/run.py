@@ -144,7 +144,7 @@ def _drive(context: RunContext, worker: WorkerProcess | None) -> DriverResult:
         return _with_worker(context, worker)
     except WorkerUnusableError as error:
         why = f"ODS can't run inside this dbt: {context.redactor.line(str(error))}"
-        if settings.option("state.driver") == "worker":
+        if settings.values.state.driver == "worker":
             hint = 'name dbt-core\'s script with --dbt, or set state.driver = "auto"'
             raise OdsError(ErrorCode.RUN_FAILED, why, hint) from error
     context.warn(f"{why}; it runs plain dbt commands instead, which is slower and as safe")

@@ -58,10 +58,11 @@ def report(
     settings: Settings, runs: Runs | None, scope: str, since: datetime | None, limit: int
 ) -> SavingsReport:
     since = since.replace(tzinfo=UTC) if since and since.tzinfo is None else since
-    rate = settings.option("state.cost.rate_per_hour")
+    cost = settings.values.state.cost
+    rate, unit = (cost.rate_per_hour, cost.unit) if cost else (None, None)
 
     def cost_of(milliseconds: int) -> float:
-        return round(float(rate) * milliseconds / 3_600_000, 6)
+        return round((rate or 0) * milliseconds / 3_600_000, 6)
 
     rows = [
         RunSavings(
@@ -80,7 +81,6 @@ def report(
         timed_by=sorted({run_id for row in rows for run_id in row.timed_by}),
         **{name: sum(getattr(row, name) for row in rows) for name in counted},
     )
-    unit = settings.option("state.cost.unit")
     return SavingsReport(
         state_db=settings.store.display,
         scope=scope,

@@ -12,7 +12,8 @@ from ods_engine.planning.node_plan import record_key
 from ods_engine.planning.planner import Planner, PlanOptions
 from ods_engine.planning.warehouse_state import WarehouseState, is_relation, unknown
 from ods_engine.project.artifacts import Freshness, load_freshness
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.project.project_files import load_settings
 from ods_engine.project.seeds import seed_columns
 from ods_engine.project.selection import likely_typos
@@ -26,7 +27,7 @@ from ods_engine.store.runs import Runs
 from ods_engine.utils.digests import keyed_digest
 from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.warehouses.lock_waits import without_lock_waits
-from ods_engine.warehouses.observer import DEFAULT_SCAN_BUDGET_ROWS, Observer
+from ods_engine.warehouses.observer import Observer
 from ods_engine.warehouses.probes import Connection
 
 
@@ -73,8 +74,8 @@ class RunScope:
         )
         if self.records:
             self.records.load_only(all_record_keys(project))
-        budget = settings.option("state.scan_budget_rows", DEFAULT_SCAN_BUDGET_ROWS)
-        hashes = settings.option("state.early_cutoff")
+        budget = settings.values.state.scan_budget_rows
+        hashes = settings.values.state.early_cutoff
         self.observer = Observer(
             self.warehouse_state,
             connection,
@@ -285,7 +286,7 @@ def all_record_keys(project: Project) -> set[str]:
 
 
 def is_by_column(settings: Settings) -> bool:
-    return bool(settings.option("state.precision") != "model")
+    return bool(settings.values.state.precision != "model")
 
 
 def find_freshness(settings: Settings, named: object, *, use_default: bool) -> Freshness | None:

@@ -17,7 +17,7 @@ from ods_engine.planning.renderings import Rendering
 from ods_engine.planning.sent_statements import SentStatements
 from ods_engine.planning.warehouse_state import is_relation
 from ods_engine.project.artifacts import NodeResult
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.runs.cloner import Cloner
 from ods_engine.runs.column_hashes import ColumnHashes
 from ods_engine.runs.context import LEASE_RETRY_SECS, RunContext
@@ -68,7 +68,7 @@ def run_with_worker(context: RunContext, process: WorkerProcess) -> DriverResult
 def _waits_for_hooks(run_scope: RunScope) -> bool:
     """Start hooks can load data, so the probes follow them."""
     context = run_scope.context
-    skips_hooks = context.invocation.is_dry or context.settings.option("state.skip_hooks_when_idle")
+    skips_hooks = context.invocation.is_dry or context.settings.values.state.skip_hooks_when_idle
     return run_scope.project.has_run_hooks and bool(run_scope.nodes) and not skips_hooks
 
 

@@ -16,15 +16,15 @@ IDLE_JOURNALS_KEPT = 3
 @dataclass(frozen=True)
 class Retention:
     #: How many runs that were not idle keep their snapshot, whatever their age.
-    runs: int = 200
+    runs: int
     #: How long every other run keeps its summary.
-    days: int = 90
+    days: int
 
     @classmethod
     def of(cls, settings: Settings) -> "Retention":
         return cls(
-            runs=settings.option("state.retention_runs", cls.runs),
-            days=settings.option("state.retention_days", cls.days),
+            runs=settings.values.state.retention_runs,
+            days=settings.values.state.retention_days,
         )
 
     def apply(self, connection: sa.Connection, scope: str) -> None:

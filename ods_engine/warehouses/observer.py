@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from ods_engine.planning.warehouse_state import FUNCTION, WarehouseState
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.redaction.column_names import HiddenNames
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.utils.digests import keyed_digest
@@ -36,7 +36,6 @@ WAREHOUSES: dict[str, Warehouse] = {
     "redshift": Redshift(),
     "snowflake": Snowflake(),
 }
-DEFAULT_SCAN_BUDGET_ROWS = 10_000_000
 
 
 class Observer:

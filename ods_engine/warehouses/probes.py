@@ -7,7 +7,7 @@ from typing import Protocol
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
 
-from ods_engine.project.graph import Node, loaded_at
+from ods_engine.project.node import Node, loaded_at
 
 #: Every cell comes back as text, or None.
 Row = Sequence[str | None]
@@ -97,16 +97,16 @@ def newest_row(source: Node, *, filtered: bool = True, counts: bool = False) -> 
     how = loaded_at(source)
     if how is None:
         return None
-    relation = source.raw.get("relation_name")
+    relation = source.relation_name
     # A row that arrives late moves no load time, and a freshness filter can hide it.
     count = [f"select count(*) as ods_probe from {relation}"] if counts else []
     if how[0] == "query":
         # The query is the user's own Jinja, in which `this` is the source.
-        names = f"{literal(source.raw['source_name'])}, {literal(source.name)}"
+        names = f"{literal(source.source_name)}, {literal(source.name)}"
         head = f"{{%- set this = source({names}) -%}}"
         own = f"{head}{{%- set probe_sql %}}{how[1]}\n{{% endset -%}}{_ADD_ROWS}"
         return collecting(own, *map(fetch, count))
-    row_filter = (source.raw.get("freshness") or {}).get("filter")
+    row_filter = source.freshness.get("filter")
     where = f" where {row_filter}" if row_filter and filtered else ""
     return query(f"select max({how[1]}) as ods_probe from {relation}{where}", *count)
 
@@ -122,8 +122,8 @@ def column_types(sql: str) -> str:
 
 def description(node: Node) -> str:
     """No rows for a missing relation; else its type, then a row for each column."""
-    place = (node.raw.get("database"), node.raw.get("schema"))
-    name = node.raw.get("identifier") or node.raw.get("alias")
+    place = (node.database, node.schema)
+    name = node.identifier or node.alias
     arguments = ", ".join(literal(part) for part in (*place, name))
     return f"""
         {{%- set found = adapter.get_relation({arguments}) -%}}

@@ -31,7 +31,7 @@ def plan(after, is_built=False, tables=(), **models):
     for name, (_, _, config) in models.items():
         document["nodes"][f"model.demo.{name}"]["columns"] = config.get("declares", {})
     project = project_from_manifest(document)
-    relations = {node.name: node.raw["relation_name"] for node in project.nodes.values()}
+    relations = {node.name: node.relation_name for node in project.nodes.values()}
     sql = {f"model.demo.{name}": spec[1].format(**relations) for name, spec in models.items()}
     source = BEFORE | (after or {})
     warehouse = SimpleNamespace(of=lambda key, _: source if key == "source.demo.src" else None)

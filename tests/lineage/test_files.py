@@ -12,7 +12,7 @@ from referencing import Registry, Resource
 
 from ods_engine.features.openlineage.naming import Naming
 from ods_engine.lineage.graph import Dataset
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from tests.lineage.reading import with_sql
 from tests.openlineage.marquez import Marquez
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from ods_engine import OdsError
-from ods_engine.project.graph import Node
 from ods_engine.project.manifest import load_project, project_from_manifest
+from ods_engine.project.node import Node
 from ods_engine.project.project_files import load_settings, seed_digest
 from ods_engine.project.selection import likely_typos, select_offline
 from tests.planning.bench import manifest

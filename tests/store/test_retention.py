@@ -51,7 +51,7 @@ def test_idle_runs_push_out_no_journal_of_a_run_that_built(database):
     working = [f"built-{n}" for n in range(JOURNALS_KEPT + 2)]
     idle = [f"idle-{n}" for n in range(10)]
     for run_id in (*working, *idle):
-        play(database, Retention(), run_id, *(["a"] if run_id in working else []))
+        play(database, Retention(runs=200, days=90), run_id, *(["a"] if run_id in working else []))
     kept = [run_id for run_id in (*working, *idle) if Runs(database).journal(run_id)]
     assert kept == [*working[2:], *idle[-IDLE_JOURNALS_KEPT:]]
 

@@ -40,7 +40,7 @@ def test_a_table_that_dbt_keeps_has_only_its_declared_kinds_followed(config, kin
         connection.execute("create table t (id int); create index i on t (id)")
         connection.execute("comment on table t is 'By hand'")
         watch = Watch("duckdb", lambda sql: connection.execute(sql).fetchall(), ["memory.main.t"])
-        watch.models[0].raw["config"].update(config)
+        watch.models[0].manifest_entry["config"].update(config)
         vars(watch.models[0]).pop("materialized", None)
         [seen] = watch.built()
     assert [each.partition(":")[0] for each in seen.relation_properties] == kinds

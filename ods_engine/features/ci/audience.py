@@ -26,9 +26,9 @@ def exposures(comparison: ProjectComparison) -> list[ReviewExposure]:
                 ReviewExposure(
                     node=node.id,
                     name=node.name,
-                    type=node.raw.get("type"),
-                    url=node.raw.get("url"),
-                    owner=_contact(node.raw.get("owner")),
+                    type=node.type,
+                    url=node.url,
+                    owner=_contact(node.owner),
                     reads=sorted(reads),
                 )
             )
@@ -41,8 +41,8 @@ def owners(comparison: ProjectComparison, reached: Iterable[ReviewExposure]) -> 
         owned[exposure.owner].append(exposure.name)
     groups = {**comparison.base.groups, **comparison.head.groups}
     for node in (*comparison.head.project.in_order(comparison.reached), *comparison.removed):
-        group = groups.get(str(node.raw.get("group"))) or {}
-        meta = {**(node.config.get("meta") or {}), **(node.raw.get("meta") or {})}
+        group = groups.get(str(node.group)) or {}
+        meta = {**(node.config.get("meta") or {}), **(node.meta)}
         for owner in () if node.is_test else (group.get("owner"), meta.get("owner")):
             owned[_contact(owner)].append(comparison.name(node))
     names = sorted(name for name in owned if name)

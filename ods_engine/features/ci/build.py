@@ -15,7 +15,8 @@ from ods_engine.features.ci.diff_keys import key_candidates
 from ods_engine.features.ci.interfaces import quoted
 from ods_engine.features.ci.rules import Rule, RuleViolation
 from ods_engine.features.drift.catalog import CatalogReader
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.results.events import RunEvent
 from ods_engine.results.review import DataDiff, ReviewBuild
 from ods_engine.results.run import RunReport
@@ -239,7 +240,7 @@ def _diff(
     spelled = {column.lower(): column for column in shared} | {column: column for column in shared}
     found = ([spelled.get(c) or spelled.get(c.lower(), "") for c in key] for key in keys)
     key = next((each for each in found if all(each)), [])
-    relations = (str(each.raw["relation_name"]) for each in (old, new))
+    relations = (each.relation_name for each in (old, new))
     pair = TablePair(next(relations), next(relations), were, are, key, dbt.project.dialect)
     (answer,) = dbt.connection.ask([probes.query(pair.query())])
     if isinstance(answer, ProbeFailure):

@@ -12,7 +12,7 @@ from ods_engine.features.ci.removed_columns import is_gone, lost_column, lost_to
 from ods_engine.features.ci.rules import Rule, RuleViolation
 from ods_engine.lineage.graph import EPHEMERAL_PREFIX
 from ods_engine.planning.jinja_reach import strings_in
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.sql.columns.analysis import analyse
 from ods_engine.sql.columns.model import Table
 from ods_engine.sql.names import TableName
@@ -55,7 +55,7 @@ def _in_branches(comparison: ProjectComparison) -> Iterator[RuleViolation]:
 
 def _misplaced(comparison: ProjectComparison, test: Node) -> Iterator[RuleViolation]:
     """A new test on a column that isn't there, as a new version inherits one."""
-    key, text = str(test.raw.get("attached_node")), test.raw.get("column_name")
+    key, text = str(test.attached_node), test.column_name
     if test.id not in comparison.base.project.nodes and key in comparison.certain:
         dataset = comparison.after.datasets[key]
         for name in _columns_in(text, comparison.after.dialect):
@@ -73,7 +73,7 @@ def _orphaned_tests(comparison: ProjectComparison) -> Iterator[RuleViolation]:
     for test in comparison.base.project.of_kind("test"):
         lost = [comparison.name(gone[key]) for key in test.parents if key in gone]
         is_off = test.id in comparison.head.disabled
-        if lost and is_off and test.raw.get("attached_node") not in gone:
+        if lost and is_off and test.attached_node not in gone:
             message = f"the test {comparison.name(test)} needs {lost[0]}, so dbt will skip it"
             yield RuleViolation(Rule.TEST_ORPHANED, message, test)
 
@@ -88,10 +88,10 @@ def _flaws(
 
 def _in_test(comparison: ProjectComparison, test: Node) -> Iterator[Mention]:
     dialect = comparison.after.dialect
-    generic = test.raw.get("test_metadata") or {}
+    generic = test.test_metadata
     arguments = generic.get("kwargs") or {}
-    subject = test.raw.get("attached_node") or next(reversed(test.parents), "")
-    texts = [test.raw.get("column_name"), test.config.get("where")]
+    subject = test.attached_node or next(reversed(test.parents), "")
+    texts = [test.column_name, test.config.get("where")]
     yield from ((subject, name) for name in _columns_in(texts, dialect))
     if generic.get("name") == "relationships":
         other = referred(comparison.head.project, test.parents, arguments.get("to")) or subject
@@ -113,7 +113,7 @@ def _in_sql(comparison: ProjectComparison, node: Node, sql: str) -> Iterator[Men
     inlined = {
         column_name(f"{EPHEMERAL_PREFIX}{name}", dialect): each.id
         for each in parents
-        for name in ((each.name, each.raw.get("alias")) if each.is_ephemeral else ())
+        for name in ((each.name, each.alias) if each.is_ephemeral else ())
     }
     keys = {each.relation: each.id for each in parents} | {(n,): k for n, k in inlined.items()}
 
@@ -135,8 +135,8 @@ def _in_unit_test(comparison: ProjectComparison, test: Node) -> Iterator[Mention
     model = comparison.head.project.nodes.get(next(iter(test.parents), ""))
     if model is None:
         return
-    fixtures = [(model.id, test.raw.get("expect") or {})]
-    for given in test.raw.get("given") or ():
+    fixtures = [(model.id, test.expect)]
+    for given in test.given:
         key = referred(comparison.head.project, model.parents, given.get("input"))
         fixtures.append((model.id if given.get("input") == "this" else key or "", given))
     for key, fixture in fixtures:
@@ -154,14 +154,14 @@ def _declarations(comparison: ProjectComparison) -> Iterator[tuple[str, Node, li
         for key in _COLUMN_CONFIG if comparison.lost(node.id) else ():
             names = _columns_in(_column_part(node.config.get(key)), dialect)
             yield f"the {key} of {dataset.name} names", node, [(node.id, name) for name in names]
-        owners = [node.raw, *(node.raw.get("columns") or {}).values()]
+        owners = [node.manifest_entry, *node.columns.values()]
         for each in (each for owner in owners for each in owner.get("constraints") or ()):
             if other := referred(comparison.head.project, node.parents, each.get("to")):
                 names = _columns_in(each.get("to_columns"), dialect)
                 yield f"a foreign key of {dataset.name} names", node, [(other, n) for n in names]
     for model in comparison.head.semantic_models.values():
         kinds = ("entities", "dimensions", "measures")
-        parts = [part for kind in kinds for part in model.raw.get(kind) or ()]
+        parts = [part for kind in kinds for part in model.manifest_entry.get(kind) or ()]
         names = _columns_in([part.get("expr") or part.get("name") for part in parts], dialect)
         mentions = [(key, name) for key in model.parents for name in names]
         yield f"the semantic model {model.name} names", model, mentions

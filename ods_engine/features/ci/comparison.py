@@ -11,7 +11,7 @@ from ods_engine.lineage.changes import Difference
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.impact import bound_views as bound_views
 from ods_engine.lineage.propagation import propagate
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.review import ChangedNode
 from ods_engine.sql.columns.model import UNNAMED
 
@@ -43,12 +43,12 @@ class ProjectComparison:
         found = {key: nodes[key] for key in self.base.project.nodes if key in nodes}
         new = [n for n in self.head.project.of_kind("model") if n.id not in self.base.project.nodes]
         for old in self.base.project.of_kind("model"):
-            is_versioned = old.raw.get("version") is not None
+            is_versioned = old.version is not None
             heirs = [
                 node
                 for node in (new if old.id not in found else ())
                 if family(node) == family(old)
-                if (node.raw.get("version") is not None) != is_versioned
+                if (node.version is not None) != is_versioned
             ]
             if heirs and (not is_versioned or is_latest(old)):
                 found[old.id] = max(heirs, key=partial(self._likeness, old))
@@ -187,10 +187,10 @@ class ProjectComparison:
         """By head id, a removed node with the very same file."""
 
         def content(node: Node) -> object:
-            return node.kind, (node.raw.get("checksum") or {}).get("checksum")
+            return node.kind, node.checksum.get("checksum")
 
         def can_be_renamed(node: Node) -> bool:
-            return node.is_buildable and node.raw.get("version") is None
+            return node.is_buildable and node.version is None
 
         gone = {content(node): node for node in self.removed if can_be_renamed(node)}
         new = (n for n in self.head.project.buildable if n.id not in earlier and can_be_renamed(n))
@@ -200,7 +200,7 @@ class ProjectComparison:
         new = self.successors.get(old.id)
         if new is not None and new.relation and not (self.base.files and self.head.files):
             # Each target fills in a place in its own way, so only the project's words compare.
-            written = [each.raw.get("unrendered_config") or {} for each in (old, new)]
+            written = [each.unrendered_config for each in (old, new)]
             if all(written[0].get(k) == written[1].get(k) for k in ("schema", "database", "alias")):
                 return old.id != new.id and self._table(old) not in tables
         return self._table(old) not in tables
@@ -208,14 +208,14 @@ class ProjectComparison:
     def _table(self, node: Node) -> object:
         if self.base.files and self.head.files:
             return node.relation
-        written = node.raw.get("unrendered_config") or {}
+        written = node.unrendered_config
         return str(written.get("database")), str(written.get("schema")), (node.relation or ())[-1:]
 
 
 def family(node: Node) -> tuple[object, str]:
     """What the versions of one model share."""
-    return node.raw.get("package_name"), node.name
+    return node.package_name, node.name
 
 
 def is_latest(node: Node) -> bool:
-    return str(node.raw.get("version")) == str(node.raw.get("latest_version"))
+    return str(node.version) == str(node.latest_version)

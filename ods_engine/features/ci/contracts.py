@@ -11,7 +11,8 @@ from sqlglot.errors import SqlglotError
 from ods_engine.features.ci.column_types import type_change
 from ods_engine.features.ci.rules import Rule, RuleViolation
 from ods_engine.lineage.graph import Dataset
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.sql.parsing import UnreadableSqlError, parse
 from ods_engine.utils.wording import listed
@@ -33,7 +34,7 @@ def is_enforced(node: Node) -> bool:
 
 def promised_columns(node: Node, dialect: str) -> dict[str, str]:
     """The type of each, by its name as the warehouse compares it."""
-    columns = (node.raw.get("columns") or {}).values() if is_enforced(node) else ()
+    columns = node.columns.values() if is_enforced(node) else ()
     return {_name(each, dialect): str(each.get("data_type") or "") for each in columns}
 
 
@@ -65,8 +66,7 @@ def referred(project: Project, candidates: Iterable[str], call: object) -> str |
     found = [
         key
         for key in candidates
-        if key in nodes
-        and (nodes[key].name in names or nodes[key].raw.get("relation_name") == call)
+        if key in nodes and (nodes[key].name in names or nodes[key].relation_name == call)
     ]
     return found[0] if call and len(found) == 1 else None
 
@@ -133,9 +133,9 @@ def mismatches(dataset: Dataset, dialect: str) -> Iterator[RuleViolation]:
 def _written_constraints(
     node: Node, dialect: str
 ) -> Iterator[tuple[Mapping[str, Any], tuple[str, ...]]]:
-    for each in node.raw.get("constraints") or ():
+    for each in node.constraints:
         yield each, tuple(sorted(column_name(name, dialect) for name in each.get("columns") or ()))
-    for column in (node.raw.get("columns") or {}).values():
+    for column in node.columns.values():
         yield from ((each, (_name(column, dialect),)) for each in column.get("constraints") or ())
 
 

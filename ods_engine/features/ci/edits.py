@@ -9,7 +9,7 @@ from ods_engine.features.ci.project_version import ProjectVersion
 from ods_engine.lineage.changes import Difference, differences
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.planning.jinja_reach import JinjaReach
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.project.project_files import seed_digest
 
 #: What `run_started_at` and `invocation_id` render to.
@@ -80,8 +80,8 @@ def _without_contracts(graph: LineageGraph) -> LineageGraph:
     datasets = dict(graph.datasets)
     for key, dataset in graph.datasets.items():
         if (node := dataset.node) and is_enforced(node):
-            raw = {**node.raw, "config": {**node.config, "contract": None}}
-            datasets[key] = replace(dataset, node=replace(node, raw=raw))
+            raw = {**node.manifest_entry, "config": {**node.config, "contract": None}}
+            datasets[key] = replace(dataset, node=replace(node, manifest_entry=raw))
     return replace(graph, datasets=datasets)
 
 
@@ -93,7 +93,7 @@ def _mark_lost(was: Dataset, now: Dataset, difference: Difference) -> None:
 
 
 def _applied(old: Node, new: Node, dialect: str, difference: Difference) -> Iterator[str]:
-    written = [each.raw.get("unrendered_config") or {} for each in (old, new)]
+    written = [each.unrendered_config for each in (old, new)]
     yield from (f"its {k} changed" for k in _APPLIED if written[0].get(k) != written[1].get(k))
     were, are = (promised_columns(each, dialect) for each in (old, new))
     for name in were.keys() & are.keys():
@@ -107,7 +107,7 @@ def _config_that_runs(node: Node) -> dict[str, object]:
     """With its place as the project writes it, since each target fills that in."""
     ignored = (*_DESCRIBING, *_APPLIED, *_PLACE, "contract", "docs", "meta")
     config = {key: value for key, value in node.config.items() if key not in ignored}
-    written = (node.raw.get("unrendered_config") or {}) if node.is_buildable else {}
+    written = (node.unrendered_config) if node.is_buildable else {}
     config |= {key: written.get(key) for key in _PLACE}
     return {key: value for key, value in config.items() if value not in (None, [], {})}
 
@@ -170,14 +170,18 @@ class _Pair:
     def is_redefined(self) -> bool:
         """For a node that is no dataset. A generic test's id already holds its arguments."""
         keys = ("given", "expect", "overrides", "owner", "url", "type")
-        if any(self.old.raw.get(key) != self.new.raw.get(key) for key in keys):
+        if any(
+            self.old.manifest_entry.get(key) != self.new.manifest_entry.get(key) for key in keys
+        ):
             return True
         if not self.has_same_template() or self._borrowed_package():
             return True
         return self._is_from_files and bool(self._changed_vars([self.new.code]))
 
     def differs_in(self, name: str) -> bool:
-        return (self.old.raw.get(name) or None) != (self.new.raw.get(name) or None)
+        return (self.old.manifest_entry.get(name) or None) != (
+            self.new.manifest_entry.get(name) or None
+        )
 
     @property
     def _is_from_files(self) -> bool:
@@ -198,7 +202,7 @@ class _Pair:
         if not packages:
             return None
         roots = self._reach(self.head, [node.code, *node.hooks]).roots
-        return min(packages & {*roots, str(node.raw.get("package_name"))}, default=None)
+        return min(packages & {*roots, node.package_name}, default=None)
 
     def _has_same_config(self) -> bool:
         old, new = (_config_that_runs(node) for node in (self.old, self.new))

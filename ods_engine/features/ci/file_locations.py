@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ods_engine.features.ci.project_folder import packages_dir, text_of
 from ods_engine.features.ci.rules import RuleViolation
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 
 
 class Locator:
@@ -19,7 +19,7 @@ class Locator:
         if flaw.place:
             return self._shown(flaw.place[0]), flaw.place[1]
         node = flaw.node
-        folder = self._package(str(node.raw.get("package_name"))) if node else None
+        folder = self._package(node.package_name) if node else None
         if node is None or folder is None:
             return self._shown(self._folder / "dbt_project.yml"), 1
         file = (flaw.in_yaml and yaml_file(node)) or node.file
@@ -58,10 +58,10 @@ class Locator:
 
 def yaml_file(node: Node) -> str:
     """Empty when none describes it."""
-    return str(node.raw.get("patch_path") or "").partition("://")[2].replace("\\", "/")
+    return str(node.patch_path or "").partition("://")[2].replace("\\", "/")
 
 
 def _entry(node: Node) -> str:
     """Where a YAML file starts to describe the node, or what a generic test is attached to."""
-    name = str(node.raw.get("file_key_name") or "").partition(".")[2] or node.name
+    name = str(node.manifest_entry.get("file_key_name") or "").partition(".")[2] or node.name
     return rf"""name:\s*['"]?{re.escape(name)}(?![\w-])"""

@@ -10,7 +10,7 @@ from ods_engine.features.ci.comparison import ProjectComparison, family, is_late
 from ods_engine.features.ci.contracts import broken_promises, foreign_keys, is_enforced, mismatches
 from ods_engine.features.ci.rules import Rule, RuleViolation
 from ods_engine.project.artifacts import parse_time
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.utils.wording import listed
 
 _NAMES_SHOWN = 6
@@ -27,13 +27,13 @@ def interface_flaws(comparison: ProjectComparison, now: datetime) -> Iterator[Ru
         elif old.is_buildable and not new.is_buildable:
             yield from removal_flaws(old, name, "left without a table", now)
         else:
-            if old.raw.get("version") is not None and new.raw.get("version") is None:
+            if old.version is not None and new.version is None:
                 flaws = removal_flaws(old, name, "removed", now)
                 yield from (each for each in flaws if each.rule is Rule.VERSION_REMOVED_EARLY)
             yield from broken_promises(old, new, comparison.name(new), dialect)
             yield from _repointed_keys(comparison, old, new)
             if _is_public(old) and not _is_public(new):
-                message = f"{name} was public, and is {new.raw.get('access')} now"
+                message = f"{name} was public, and is {new.access} now"
                 yield RuleViolation(Rule.ACCESS_NARROWED, message, new, None, True)
             yield from _seen_from_outside(comparison, old, new)
         heir = latest.get(family(old))
@@ -45,12 +45,12 @@ def interface_flaws(comparison: ProjectComparison, now: datetime) -> Iterator[Ru
 
 
 def removal_flaws(old: Node, name: str, fate: str, now: datetime) -> Iterator[RuleViolation]:
-    date = old.raw.get("deprecation_date")
+    date = old.deprecation_date
     if date and parse_time(date) <= now:
         return
     when = f" before its deprecation date, {date[:10]}" if date else ", with no deprecation date"
     message = f"{name} is {fate}{when}"
-    if old.raw.get("version") is not None:
+    if old.version is not None:
         yield RuleViolation(Rule.VERSION_REMOVED_EARLY, f"the version {message}", old, None, True)
     if _is_public(old):
         yield RuleViolation(
@@ -113,4 +113,4 @@ def quoted(columns: list[str]) -> str:
 
 
 def _is_public(node: Node) -> bool:
-    return node.raw.get("access") == "public"
+    return node.access == "public"

@@ -10,7 +10,8 @@ from ods_engine.features.ci.file_locations import yaml_file
 from ods_engine.features.ci.interfaces import removal_flaws
 from ods_engine.features.ci.project_folder import code_paths, mappings_in, text_of, yaml_of
 from ods_engine.features.ci.rules import Rule, RuleViolation
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 
 _COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
 _REF = re.compile(
@@ -20,7 +21,7 @@ _REF = re.compile(
 
 
 def lost_ref_flaws(base: Project, folder: Path, now: datetime) -> Iterator[RuleViolation]:
-    own = [node for node in base.nodes.values() if node.raw.get("package_name") == base.name]
+    own = [node for node in base.nodes.values() if node.package_name == base.name]
     stems = _stems(folder)
     targets = [node for node in own if node.kind in ("model", "seed") and stems]
     gone = {node.id: node for node in targets if _is_gone(node, folder, stems)}
@@ -31,7 +32,7 @@ def lost_ref_flaws(base: Project, folder: Path, now: datetime) -> Iterator[RuleV
         lost = [gone[key] for key in reader.parents if key in gone]
         refs = _REF.findall(_COMMENT.sub("", text_of(folder / reader.file))) if lost else []
         for old in lost:
-            is_pinned = (old.name, str(old.raw.get("version"))) in refs
+            is_pinned = (old.name, str(old.version)) in refs
             if is_pinned or ((old.name, "") in refs and old.name not in kept):
                 message = f"{base.label(reader)} still refs {base.label(old)}, which is removed"
                 yield RuleViolation(Rule.REMOVED_TABLE_READ, message, reader)
@@ -48,7 +49,7 @@ def _stems(folder: Path) -> set[str]:
 
 
 def _is_gone(node: Node, folder: Path, stems: set[str]) -> bool:
-    version, listed = node.raw.get("version"), _listed_versions(node, folder)
+    version, listed = node.version, _listed_versions(node, folder)
     if listed:
         return version is not None and str(version) not in listed
     return stems.isdisjoint(

@@ -14,8 +14,9 @@ from ods_engine.lineage.graph_builder import GraphBuilder
 from ods_engine.lineage.warehouse_columns import WarehouseColumns
 from ods_engine.planning.jinja_reach import TemplateIndex
 from ods_engine.project.artifacts import reading_artifact
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
 from ods_engine.project.manifest import load_project
+from ods_engine.project.node import Node
 from ods_engine.project.project_files import ProjectSettings
 from ods_engine.sql.columns.analysis import analyse
 from ods_engine.sql.columns.dialects import rules_for
@@ -69,7 +70,10 @@ def read_side(manifest: Path, folder: Path) -> ProjectVersion:
             for key, raw in document["nodes"].items()
             if (raw.get("config") or {}).get("enabled") is False
         )
-        entries = [*(n.raw for n in project.nodes.values()), *document.get("macros", {}).values()]
+        entries = [
+            *(n.manifest_entry for n in project.nodes.values()),
+            *document.get("macros", {}).values(),
+        ]
         own_files = frozenset(
             path.rpartition("://")[2].replace("\\", "/")
             for raw in entries

@@ -7,7 +7,7 @@ from ods_engine.features.ci.comparison import ProjectComparison, family, is_late
 from ods_engine.features.ci.interfaces import quoted
 from ods_engine.features.ci.rules import Rule, RuleViolation
 from ods_engine.lineage.graph import Dataset
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.sql.columns.model import TableUse
 
 
@@ -68,7 +68,7 @@ def lost_column(
     comparison: ProjectComparison, rule: Rule, reader: Node, subject: str, parent: str, column: str
 ) -> RuleViolation:
     name = comparison.after.datasets[parent].name
-    in_yaml = rule is Rule.REMOVED_COLUMN_DECLARED and reader.raw.get("patch_path") is not None
+    in_yaml = rule is Rule.REMOVED_COLUMN_DECLARED and reader.patch_path is not None
     old = _earlier_version(comparison, reader, parent)
     if old is not None and _is_unpinned(reader, comparison.head.project.nodes[parent]):
         message = (
@@ -131,7 +131,7 @@ def _earlier_version(comparison: ProjectComparison, reader: Node, parent: str) -
 
 
 def _is_unpinned(reader: Node, parent: Node) -> bool:
-    refs = reader.raw.get("refs") or ()
+    refs = reader.refs
     return any(ref.get("name") == parent.name and ref.get("version") is None for ref in refs)
 
 

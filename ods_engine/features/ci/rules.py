@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ods_engine.config import Config
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.review import Severity
 from ods_engine.utils.errors import ErrorCode, OdsError
 

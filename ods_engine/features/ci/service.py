@@ -33,7 +33,7 @@ from ods_engine.features.ci.removed_columns import compile_flaws, reader_flaws
 from ods_engine.features.ci.rules import Rule, RuleViolation, severities
 from ods_engine.features.ci.staleness import staleness
 from ods_engine.features.ci.unchecked import doubt_flaws
-from ods_engine.features.usage.readers import DEFAULT_DAYS, recent_readers
+from ods_engine.features.usage.readers import recent_readers
 from ods_engine.lineage.graph import QUERY_KINDS, Dataset
 from ods_engine.models.records import NodeRecord
 from ods_engine.project.graph import Project
@@ -48,6 +48,7 @@ from ods_engine.results.review import (
     Severity,
     SparedNode,
 )
+from ods_engine.runs.deferral import DEFAULT_DEFER_TARGET
 from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.utils.paths import typed_path
 from ods_engine.warehouses.probes import ProbeFailure
@@ -135,7 +136,7 @@ class _Pass:
             raise OdsError(ErrorCode.REVIEW_BASE, message, hint) from error
         builds = self._last_builds(base.project)
         # The store finds the SQL of reused models by the target that built them.
-        names = {node.raw.get("relation_name") for node in base.project.buildable}
+        names = {node.relation_name for node in base.project.buildable}
         places = (record.place for record in builds.values() if record.place)
         target = next((p.target for p in places if p.relation_name in names), settings.target)
         theirs = replace(settings, target_dir=folder, target=target, environment=None)
@@ -230,7 +231,7 @@ class _Pass:
         flaws += interface_flaws(comparison, datetime.now(UTC))
         flaws += type_flaws(comparison)
         flaws += doubt_flaws(comparison, broken | misspelt)
-        days = settings.option("ci.reader_days", DEFAULT_DAYS)
+        days = settings.values.ci.reader_days
         wanted = audience.changed_reads(comparison)
         usage = recent_readers(settings, days, wanted, project=head.project.name)
         flaws += audience.usage_flaws(comparison, usage.readers)
@@ -307,7 +308,7 @@ class _Pass:
                 )
 
     def _last_builds(self, project: Project) -> dict[str, NodeRecord]:
-        target = self._settings.option("state.defer_to_target", "prod")
+        target = self._settings.values.state.defer_to_target or DEFAULT_DEFER_TARGET
         try:
             with existing_store(self._settings) as database:
                 return timings.last_builds(database, project, target) if database else {}

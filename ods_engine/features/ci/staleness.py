@@ -25,7 +25,7 @@ def _signs(settings: Settings, side: ProjectVersion) -> Iterator[str]:
             yield f"`{name}` has been deleted"
     # A manifest that is restored from a cache is newer than any edit.
     for node in project.of_kind("model"):
-        is_own = node.raw.get("package_name") == project.name
+        is_own = node.package_name == project.name
         text = text_of(folder / node.file) if is_own and node.code else ""
         if text and text.split() != node.code.split():
             yield f"`{node.file}` isn't as the manifest has it"

@@ -10,7 +10,7 @@ from ods_engine.features.ci.removed_columns import lost_to
 from ods_engine.features.ci.rules import Rule, RuleViolation
 from ods_engine.lineage.graph import Dataset
 from ods_engine.lineage.propagation import Effect
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.utils.wording import listed
 
 _NAMES_SHOWN = 6
@@ -33,7 +33,7 @@ def doubt_flaws(comparison: ProjectComparison, broken: Collection[str]) -> Itera
             "compiled SQL, and a manifest doesn't record vars",
         )
     for test in comparison.tests:
-        is_read = test.kind == "unit_test" or test.id in head.sql or "test_metadata" in test.raw
+        is_read = test.kind == "unit_test" or test.id in head.sql or bool(test.test_metadata)
         lost = [name for key in test.parents for name in lost_to(comparison, test, key)]
         if lost and not is_read and test.id not in explained:
             message = f"the test {test.name} has no compiled SQL, and may name {quoted(lost)}"

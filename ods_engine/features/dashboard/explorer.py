@@ -97,7 +97,7 @@ def _details(
     return NodeDetails(
         spot=spot,
         materialized=node.materialized if node else None,
-        description=(node.raw.get("description") or None) if node else None,
+        description=(node.description or None) if node else None,
         selector=node and (f"source:{dataset.name}" if node.kind == "source" else dataset.name),
         types={name: kind for name in columns if (kind := types.get(name))},
         untraced_columns=[

@@ -9,7 +9,7 @@ from ods_engine.features.dashboard.node_status import NodeStatuses, node_link, r
 from ods_engine.features.dashboard.view import DashboardPlan, View
 from ods_engine.models.records import NodeRecord, Version
 from ods_engine.planning.policies import format_duration
-from ods_engine.project.graph import Node, loaded_at
+from ods_engine.project.node import Node, loaded_at
 from ods_engine.results.dashboard.inputs import (
     FreshnessPage,
     Grade,

@@ -21,7 +21,7 @@ from ods_engine.features.dashboard.runs import recent_runs
 from ods_engine.features.dashboard.savings import savings_over_time
 from ods_engine.features.dashboard.view import View
 from ods_engine.features.usage.readers import DEFAULT_DAYS, recent_readers
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.dashboard import home
 from ods_engine.results.dashboard.catalog import CatalogRow
 from ods_engine.results.dashboard.runs import RunItem
@@ -208,11 +208,11 @@ def _coverage(view: View, now: NodeStatuses) -> list[home.HomeCoverage]:
             uncovered=[node_link(view, each) for each in left[:UNCOVERED_SHOWN]],
         )
 
-    described = {node.id for node in models if str(node.raw.get("description") or "").strip()}
+    described = {node.id for node in models if node.description.strip()}
     constrained = {
         node.id
         for node in models
-        for part in (node.raw, *(node.raw.get("columns") or {}).values())
+        for part in (node.manifest_entry, *node.columns.values())
         if part.get("constraints")
     }
     measured = {key for key, each in evidence.items() if each.grade != "unknown"}

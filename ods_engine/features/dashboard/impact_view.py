@@ -144,7 +144,7 @@ class ImpactViewBuilder:
             reached = [key for key in test.parents if key in self._changed]
             if not reached:
                 continue
-            subject = self._datasets.get(test.raw.get("attached_node") or reached[0])
+            subject = self._datasets.get(test.attached_node or reached[0])
             subject = subject or self._datasets[reached[0]]
             # The label has no arguments, and no column that is really an expression.
             name, _, column = project.label(test).partition(f" on {subject.name}")

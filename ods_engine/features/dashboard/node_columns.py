@@ -7,7 +7,7 @@ from typing import Any
 from ods_engine.features.dashboard.node_status import record_of
 from ods_engine.features.dashboard.view import DashboardPlan, View
 from ods_engine.lineage.warehouse_columns import KnownColumns, read_catalog
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.dashboard.catalog import NodeColumn, NodeTest
 
 
@@ -17,7 +17,7 @@ def node_columns(
     dataset = view.graph.datasets.get(node.id)
     analysis = dataset.analysis if dataset and dataset.is_query and not dataset.is_opaque else None
     derived = {plain(each.name): each for each in analysis.columns} if analysis else {}
-    declared = {plain(name): each for name, each in (node.raw.get("columns") or {}).items()}
+    declared = {plain(name): each for name, each in node.columns.items()}
     listing = _newest_listing(view, planned, node)
     types = {plain(name): kind for name, kind in listing.columns} if listing else {}
     # A star over unknown columns, or dbt itself in a snapshot, can add more than was analysed.
@@ -27,10 +27,10 @@ def node_columns(
         *(each.name for each in derived.values()),
         *(name for name, _ in (listing.columns if listing else ())),
         *(view.graph.column_names(dataset) if dataset else ()),
-        *(node.raw.get("columns") or {}),
+        *(node.columns),
     ):
         names.setdefault(plain(name), name)
-    constraints = _constraints(node.raw)
+    constraints = _constraints(node.manifest_entry)
 
     def column(key: str, name: str) -> NodeColumn:
         said, seen = declared.get(key, {}), types.get(key)

@@ -8,7 +8,7 @@ from ods_engine.features.dashboard.node_keys import node_keys
 from ods_engine.features.dashboard.node_status import LAYER_SOURCE, node_link, record_of, standing
 from ods_engine.features.dashboard.view import DashboardPlan, View
 from ods_engine.features.usage.readers import DEFAULT_DAYS, recent_readers
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.dashboard.catalog import (
     CatalogNode,
     CheckOutcome,
@@ -38,7 +38,7 @@ def node_page(view: View, node_id: str) -> NodePage:
     if node_id in now.planned.entries:
         links["why"] = f"state/plan?{query}"
     shared = {name: getattr(row, name) for name in CatalogNode.model_fields}
-    language = str(node.raw.get("language") or "sql")
+    language = str(node.manifest_entry.get("language") or "sql")
     return NodePage(
         **(shared | {"relation": None, **view.link(node_id)}),
         layer_source=LAYER_SOURCE,
@@ -72,8 +72,8 @@ def _test(view: View, planned: DashboardPlan, node: Node, test: Node) -> NodeTes
             outcome=check.status, failures=check.failures, run_id=record.run_id, at=record.at
         )
     # An expression in a column's place is an argument, and can hold values.
-    column = str(test.raw.get("column_name") or "").strip('"`')
-    is_own = test.raw.get("attached_node") in (None, node.id) and name.endswith(f".{column}")
+    column = str(test.column_name or "").strip('"`')
+    is_own = test.attached_node in (None, node.id) and name.endswith(f".{column}")
     return NodeTest(
         id=test.public_id,
         name=name,
@@ -99,11 +99,11 @@ def _exposures(view: View, node: Node) -> list[NodeExposure]:
     below = view.project.descendants([node.id])
     return [
         NodeExposure(
-            name=each.raw.get("label") or each.name,
-            type=each.raw.get("type"),
-            owner=(each.raw.get("owner") or {}).get("name"),
-            url=each.raw.get("url"),
-            description=each.raw.get("description") or None,
+            name=each.manifest_entry.get("label") or each.name,
+            type=each.type,
+            owner=each.owner.get("name"),
+            url=each.url,
+            description=each.description or None,
         )
         for each in view.project.of_kind("exposure")
         if each.id in below

@@ -15,7 +15,7 @@ from ods_engine.features.health.findings import enabled_builtins, judge, node_he
 from ods_engine.features.health.settings import health_settings
 from ods_engine.models.records import NodeRecord
 from ods_engine.planning.node_plan import record_key
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.dashboard.catalog import (
     CatalogRow,
     Decisions,
@@ -107,8 +107,8 @@ def _standing(view: View, planned: DashboardPlan) -> NodeStatuses:
     snapshots = snapshot_ids(view)
 
     def row(node: Node) -> CatalogRow:
-        badge, fqn = badges.get(node.id, unjudged), node.raw.get("fqn") or []
-        folders = fqn[1 : -1 if node.raw.get("version") is None else -2]
+        badge, fqn = badges.get(node.id, unjudged), node.fqn
+        folders = fqn[1 : -1 if node.version is None else -2]
         return CatalogRow(
             id=node.id,
             name=project.label(node),
@@ -116,8 +116,8 @@ def _standing(view: View, planned: DashboardPlan) -> NodeStatuses:
             type_label="Python model" if node.is_python else node.kind,
             layer=folders[0] if folders and node.kind == "model" else None,
             materialization=None if node.kind == "source" else node.materialized,
-            tags=sorted({str(tag) for tag in node.raw.get("tags") or []}),
-            description=node.raw.get("description") or None,
+            tags=sorted({str(tag) for tag in node.tags}),
+            description=node.description or None,
             lineage=_lineage_grade(view, node),
             decision=None if node.kind == "source" else _next_run(planned, node),
             health=None if node.is_ephemeral else badge,

@@ -9,7 +9,7 @@ from ods_engine.features.dashboard.errors import UnavailableError
 from ods_engine.features.dashboard.listing import Filter, filtered, first_steps, paged, store_state
 from ods_engine.features.dashboard.redacted_text import shown_warnings, state_command
 from ods_engine.features.dashboard.view import View
-from ods_engine.project.graph import TEST_KINDS
+from ods_engine.project.node import TEST_KINDS
 from ods_engine.results.dashboard.plans import PlanCounts, PlanList, PlanPage, PlanRow, Why
 from ods_engine.results.dashboard.state import CommandTip
 from ods_engine.results.plan import Action, PlanEntry

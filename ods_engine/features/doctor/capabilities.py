@@ -20,7 +20,8 @@ from ods_engine.planning.warehouse_state import (
     WarehouseState,
     is_relation,
 )
-from ods_engine.project.graph import Project, is_loaded_by_plugin, loaded_at
+from ods_engine.project.graph import Project
+from ods_engine.project.node import is_loaded_by_plugin, loaded_at
 from ods_engine.results.plan import ReasonCode
 from ods_engine.warehouses.observer import WAREHOUSES
 from ods_engine.warehouses.probe_context import NO_LOAD_TIME

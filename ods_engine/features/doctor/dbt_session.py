@@ -53,7 +53,7 @@ class DoctorSession:
         )
         if installed.interpreter is None:
             self.gate_problem = "it is not the script that dbt-core installs"
-        elif settings.option("state.driver") != "cli":
+        elif settings.values.state.driver != "cli":
             self._start_worker(installed, stack)
 
     def target(self) -> TargetFacts | ProbeFailure:

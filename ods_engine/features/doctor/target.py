@@ -8,7 +8,6 @@ from ods_engine.features.failures.error_patterns import catalogue
 from ods_engine.project.graph import Project
 from ods_engine.results.run import ErrorSummary
 from ods_engine.sql.names import relation_key
-from ods_engine.warehouses.observer import DEFAULT_SCAN_BUDGET_ROWS
 from ods_engine.warehouses.probes import ProbeFailure
 
 _LOAD_TIME = (
@@ -40,7 +39,7 @@ def identity(settings: Settings, visit: DoctorSession) -> CheckOutcome:
 
 
 def gate(settings: Settings, visit: DoctorSession) -> CheckOutcome:
-    driver = settings.option("state.driver", "auto")
+    driver = settings.values.state.driver
     evidence = fact("state.driver", driver)
     if driver == "cli":
         return CheckOutcome("skipped", "the configuration asks for plain dbt commands", [evidence])
@@ -76,7 +75,7 @@ def table_versions(settings: Settings, project: Project, visit: DoctorSession) -
     sources = {project.label(s): s.relation for s in project.of_kind("source") if s.relation}
     if not sources:
         return CheckOutcome("skipped", "the project has no sources")
-    budget = settings.option("state.scan_budget_rows", DEFAULT_SCAN_BUDGET_ROWS)
+    budget = settings.values.state.scan_budget_rows
     warehouse_state, problems = visit.observe(project, list(sources.values()), budget)
     versions = {
         name: warehouse_state.contents_version(relation) for name, relation in sources.items()

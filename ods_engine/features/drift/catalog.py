@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from ods_engine.features.drift.versions import ObservedSchema, outline, source_subject
 from ods_engine.models.observations import WarehouseSession
 from ods_engine.models.table_schemas import TableSchema
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.sql.names import relation_key
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.observer import WAREHOUSES

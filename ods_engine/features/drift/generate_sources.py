@@ -35,9 +35,9 @@ def generate_sources(
     contents = _find_schema(dbt, database or dbt.target.database or "", schema)
     place = (contents.database, contents.schema)
     sources = project.of_kind("source")
-    neighbours = (s.raw["source_name"] for s in sources if s.relation and s.relation[:-1] == place)
+    neighbours = (s.source_name for s in sources if s.relation and s.relation[:-1] == place)
     name = name or str(next(neighbours, _as_written(contents.schema, project.dialect)))
-    taken = {source.name for source in sources if source.raw["source_name"] == name}
+    taken = {source.name for source in sources if source.source_name == name}
     tables: dict[str, tuple[str, TableSchema | None]] = {}
     skipped = []
     for key, spelling in sorted(contents.names.items()):

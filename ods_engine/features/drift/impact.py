@@ -11,7 +11,7 @@ from ods_engine.lineage.changes import Difference
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.propagation import Effect, propagate
 from ods_engine.planning.jinja_reach import strings_in
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.drift import SchemaChange
 from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.sql.columns.model import UNNAMED
@@ -297,7 +297,7 @@ class _Judge:
         node, selected = dataset.node, self._selected(dataset, effect)
         if not (node and selected and (node.config.get("contract") or {}).get("enforced")):
             return None
-        promised = {self._graph.spell(dataset, name) for name in node.raw.get("columns") or ()}
+        promised = {self._graph.spell(dataset, name) for name in node.columns}
         differing = sorted(promised.symmetric_difference(selected))
         return f"its enforced contract would fail on {', '.join(differing)}" if differing else None
 

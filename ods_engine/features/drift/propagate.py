@@ -88,7 +88,7 @@ class Propagation:
         changes: defaultdict[str, list[SchemaChange]] = defaultdict(list)
         for known, node in pairs:
             # One file of those that a pattern reads can go, and the source is still there.
-            is_one_of_many = known.source.is_file and "*" in str(node.raw.get("relation_name"))
+            is_one_of_many = known.source.is_file and "*" in node.relation_name
             found = pending_changes(known.source)
             changes[node.id] += (
                 c for c in found if not is_one_of_many or c.kind != "table_dropped"

@@ -24,7 +24,8 @@ from ods_engine.lineage.compiled_sql import current_sql
 from ods_engine.lineage.graph import QUERY_KINDS, LineageGraph
 from ods_engine.lineage.graph_builder import GraphBuilder
 from ods_engine.lineage.warehouse_columns import WarehouseColumns
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.project.project_files import newer_file
 from ods_engine.sql.columns.analysis import analyse
 from ods_engine.sql.columns.dialects import rules_for
@@ -87,7 +88,7 @@ def from_artifacts(
         project = artifact_project(settings)
     except OdsError:
         return None
-    own = [node for node in project.nodes.values() if node.raw.get("package_name") == project.name]
+    own = [node for node in project.nodes.values() if node.package_name == project.name]
     tables = [each.source for each in pending if not each.source.is_file]
     if (
         newer_file(project, settings.project_dir, settings.target_dir / "manifest.json")
@@ -153,7 +154,7 @@ def _files_as_tables(
         name = ("ods_files", f"file_{number}")
         nodes[source.id] = replace(source, relation=name)
         for reader in project.descendants([source.id]) & sql.keys():
-            sql[reader] = sql[reader].replace(source.raw["relation_name"], ".".join(name))
+            sql[reader] = sql[reader].replace(source.relation_name, ".".join(name))
     return replace(project, nodes=nodes), sql
 
 
@@ -209,6 +210,6 @@ def _dbt_sources(settings: Settings, project: Project, known: KnownSource) -> li
         source
         for source in project.of_kind("source")
         if source.relation is None
-        for paths in [_QUOTED.findall(str(source.raw.get("relation_name")))]
+        for paths in [_QUOTED.findall(source.relation_name)]
         if any(fnmatchcase(file, absolute(path)) for path in paths)
     ]

@@ -13,7 +13,7 @@ from ods_engine.features.drift.versions import (
     record,
     with_stand_ins,
 )
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.metadata import ConnectionRefresh, TableNote
 from ods_engine.store.database import Database
 from ods_engine.store.sources import Sources

@@ -12,7 +12,7 @@ from ods_engine.context.dbt_session import DbtSession, dbt_session
 from ods_engine.context.project_context import artifact_project
 from ods_engine.dbt.invocation import usage_error
 from ods_engine.features.drift import export, source_history
-from ods_engine.features.drift.locations import DEFAULT_PROBE_BUDGET, configured_locations
+from ods_engine.features.drift.locations import configured_locations
 from ods_engine.features.drift.refresh import refresh_location, refresh_sources
 from ods_engine.project.graph import Project
 from ods_engine.project.project_files import newer_file
@@ -58,7 +58,7 @@ class Metadata:
         """Records the shapes of one connection, or of all. It opens `probe` files in a location."""
         settings, locations = self._settings, configured_locations(self._settings)
         if probe is None:
-            probe = settings.option("metadata.probe_budget", DEFAULT_PROBE_BUDGET)
+            probe = settings.values.metadata.probe_budget
         if probe < 0:
             raise usage_error("the budget of files to open is negative", "use 0 or more")
         reports, warnings = [], []
@@ -70,7 +70,7 @@ class Metadata:
                 for name in sorted(names & locations.keys()):
                     dbt.context.warn(f"a source and a file location are both named `{name}`")
                 sources = dbt.project.of_kind("source")
-                chosen = [each for each in sources if connection in (None, each.raw["source_name"])]
+                chosen = [each for each in sources if connection in (None, each.source_name)]
                 with closing(Database.open(settings.store)) as database:
                     reports += refresh_sources(dbt, database, chosen)
                 warnings = dbt.context.warnings
@@ -160,7 +160,7 @@ class Metadata:
 
 
 def _source_names(project: Project) -> set[str]:
-    return {str(source.raw["source_name"]) for source in project.of_kind("source")}
+    return {source.source_name for source in project.of_kind("source")}
 
 
 def _listed(patterns: Sequence[str]) -> Sequence[str]:

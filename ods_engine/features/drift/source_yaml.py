@@ -16,7 +16,8 @@ from ods_engine.features.drift.versions import pending_changes
 from ods_engine.features.drift.writing import write_whole
 from ods_engine.features.drift.yaml_editing import JINJA, ColumnsEdit, TableKey, edited
 from ods_engine.models.table_schemas import TableSchema
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.project.project_files import MAX_YAML_BYTES
 from ods_engine.results.metadata import DeclarationEdit
 from ods_engine.sql.columns.dialects import rules_for
@@ -58,11 +59,11 @@ def plan_declarations(
     plan = SourceYaml()
     by_file: defaultdict[Path, dict[TableKey, tuple[Node, ColumnsEdit]]] = defaultdict(dict)
     for known, source in changed:
-        edit = wanted_edit(known, source.raw.get("columns") or {}, project.dialect)
+        edit = wanted_edit(known, source.columns, project.dialect)
         if not (edit.add or edit.remove or edit.retype):
             continue
-        if source.raw.get("package_name") == project.name:
-            key = (str(source.raw.get("source_name")), source.name)
+        if source.package_name == project.name:
+            key = (source.source_name, source.name)
             by_file[settings.project_dir / source.file][key] = (source, edit)
         else:
             plan.warnings.append(f"a package declares {project.label(source)}, so it isn't edited")

@@ -13,7 +13,8 @@ from ods_engine.models.table_schemas import (
     TableSchema,
     TrackedSource,
 )
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.redaction.column_names import HiddenNames
 from ods_engine.results.base import Target
 from ods_engine.results.drift import SchemaChange, SourceDrift
@@ -60,7 +61,7 @@ def target_space(settings: Settings, project: Project, target: Target) -> Source
 def source_subject(source: Node, seen_at: datetime) -> TrackedSource:
     return TrackedSource(
         id=source.id,
-        connection=str(source.raw.get("source_name")),
+        connection=source.source_name,
         table=source.name,
         schema_name=source.relation[-2] if source.relation and source.relation[1:] else "",
         # In a relation's place can stand a URL, and that can hold a token.

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ods_engine.features.erd.test_targets import Targets
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.results.erd import Basis
 from ods_engine.sql.columns.dialects import rules_for
 
@@ -101,10 +102,10 @@ class DeclaredKeys:
         self.diagnostics.append(f"{evidence}: {why}")
 
     def _read_constraints(self, node: Node) -> None:
-        for column in (node.raw.get("columns") or {}).values():
+        for column in node.columns.values():
             for constraint in column.get("constraints") or ():
                 self._read_constraint(node, constraint, (self.declared_name(column),))
-        for constraint in node.raw.get("constraints") or ():
+        for constraint in node.constraints:
             self._read_constraint(node, constraint, self._columns(constraint.get("columns")))
 
     def _read_constraint(
@@ -153,9 +154,9 @@ class DeclaredKeys:
         )
 
     def _read_test(self, test: Node) -> None:
-        generic = test.raw.get("test_metadata") or {}
+        generic = test.test_metadata
         name, namespace = str(generic.get("name")), generic.get("namespace")
-        is_own = namespace in (None, "dbt", test.raw.get("package_name"))
+        is_own = namespace in (None, "dbt", test.package_name)
         meaning = _BY_BARE_NAME.get(name) if is_own else _TESTS.get(f"{namespace}.{name}")
         if meaning is None:
             return

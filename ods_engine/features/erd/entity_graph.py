@@ -13,7 +13,7 @@ from ods_engine.features.erd.keys_by_name import KeysByName, guess_key
 from ods_engine.features.erd.missing_tests import find_gaps
 from ods_engine.features.erd.relationships import Relationships
 from ods_engine.lineage.graph import LineageGraph
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.erd import (
     Contradiction,
     Diagram,
@@ -101,10 +101,7 @@ class EntityGraph:
         return replace(claim, to_columns=tuple(primary.columns))
 
     def _known_columns(self, node: Node) -> dict[str, EntityColumn]:
-        declared = {
-            self._claims.declared_name(column): column
-            for column in (node.raw.get("columns") or {}).values()
-        }
+        declared = {self._claims.declared_name(column): column for column in node.columns.values()}
         types = self._graph.datasets[node.id].columns or dict.fromkeys(declared)
         return {
             name: EntityColumn(
@@ -195,8 +192,8 @@ class EntityGraph:
             id=node.id,
             name=name,
             kind=stored_as if node.kind == "model" else node.kind,
-            description=node.raw.get("description") or None,
-            relation=node.raw["relation_name"] if node.relation else None,
+            description=node.description or None,
+            relation=node.relation_name if node.relation else None,
             columns=columns,
             primary_key=primary,
             unique_keys=[key for key in keys.all if key is not primary],

@@ -50,6 +50,6 @@ def joins_of(model: Dataset, graph: LineageGraph, entities: Collection[str]) -> 
 
 def _is_called(dataset: Dataset, name: TableName) -> bool:
     if dataset.node is not None and dataset.is_ephemeral:
-        names = (dataset.node.name, dataset.node.raw.get("alias"))
+        names = (dataset.node.name, dataset.node.alias)
         return name[-1].lower() in (f"{EPHEMERAL_PREFIX}{each}".lower() for each in names)
     return (dataset.relation or ())[-len(name) :] == name

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 
 #: A layer's prefix, and a source's in `stg_shop__orders`.
 _PREFIX = re.compile(r"^(.*__|(stg|int|dim|fct|fact|raw|base|src)_)")

@@ -11,7 +11,7 @@ from sqlglot import Dialect, exp
 
 from ods_engine.features.erd.declared_keys import DeclaredKeys
 from ods_engine.lineage.graph import LineageGraph
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.sql.columns.dialects import rules_for
 
 _DATA_TESTS_SINCE = (1, 8)
@@ -42,10 +42,10 @@ class Snippets:
     def file(self, entity: str) -> str:
         """The file that describes it, or a new one beside it. A package's starts `package://`."""
         node = self._project.nodes[entity]
-        patch = str(node.raw.get("patch_path") or "").partition("://")[2].replace("\\", "/")
+        patch = str(node.patch_path or "").partition("://")[2].replace("\\", "/")
         beside = str(PurePosixPath(node.file).with_suffix(".yml"))
         path = node.file if node.kind == "source" else patch or beside
-        package = node.raw.get("package_name")
+        package = node.package_name
         return path if package == self._project.name else f"{package}://{path}"
 
     def relationship(self, entity: str, column: str, to: str, field: str) -> str:
@@ -61,8 +61,8 @@ class Snippets:
         entry = {**self._column_entry(node, column), key: list(tests)}
         table: dict[str, Any] = {"name": node.name, "columns": [entry]}
         if node.kind == "source":
-            table = {"name": node.raw.get("source_name"), "tables": [table]}
-        elif (version := node.raw.get("version")) is not None and not self._is_shared(node, column):
+            table = {"name": node.source_name, "tables": [table]}
+        elif (version := node.version) is not None and not self._is_shared(node, column):
             # A version's entry for a column replaces the model's, and a contract needs its type.
             if data_type := self._declared(node, column).get("data_type"):
                 entry = {"name": entry["name"], "data_type": data_type} | entry
@@ -79,7 +79,7 @@ class Snippets:
         versions = [
             other
             for other in self._project.of_kind("model")
-            if other.id.startswith(f"model.{node.raw.get('package_name')}.{node.name}.")
+            if other.id.startswith(f"model.{node.package_name}.{node.name}.")
         ]
         declared = self._declared(node, column)
         return bool(declared) and all(
@@ -89,7 +89,7 @@ class Snippets:
         )
 
     def _declared(self, node: Node, column: str) -> Mapping[str, Any]:
-        entries = (node.raw.get("columns") or {}).values()
+        entries = node.columns.values()
         return next((each for each in entries if self._claims.declared_name(each) == column), {})
 
     def _column_entry(self, node: Node, column: str) -> dict[str, Any]:
@@ -108,8 +108,8 @@ class Snippets:
 
     def _call(self, node: Node) -> str:
         if node.kind == "source":
-            return f"source({node.raw.get('source_name')!r}, {node.name!r})"
-        package, version = node.raw.get("package_name"), node.raw.get("version")
+            return f"source({node.source_name!r}, {node.name!r})"
+        package, version = node.package_name, node.version
         arguments = [
             *([repr(package)] if package != self._project.name else []),
             repr(node.name),

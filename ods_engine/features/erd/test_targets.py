@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.sql.names import TableName, parse_table_name
 
 _CALL = re.compile(r"\b(ref|source)\s*\(([^()]*)\)")
@@ -20,16 +21,16 @@ class Targets:
         self._by_suffix: defaultdict[TableName, list[Node]] = defaultdict(list)
         for node in project.of_kind("model", "seed", "snapshot", "source"):
             if node.kind == "source":
-                self._by_name["source", str(node.raw.get("source_name")), node.name].append(node)
+                self._by_name["source", node.source_name, node.name].append(node)
             else:
                 self._by_name["ref", node.name].append(node)
-                self._by_name["ref", str(node.raw.get("package_name")), node.name].append(node)
+                self._by_name["ref", node.package_name, node.name].append(node)
             relation = node.relation or ()
             for start in range(len(relation)):
                 self._by_suffix[relation[start:]].append(node)
 
     def subject(self, test: Node, model_argument: str) -> Node | None:
-        attached = self._project.nodes.get(test.raw.get("attached_node") or "")
+        attached = self._project.nodes.get(test.attached_node or "")
         return attached or self.find(model_argument, test)
 
     def referenced(self, test: Node, subject: Node, to_argument: str) -> Node | None:
@@ -43,11 +44,13 @@ class Targets:
         if text in self._project.nodes:
             return self._project.nodes[text]
         if re.fullmatch(r"[{\s]*this[}\s]*", text):
-            return self._project.nodes.get(asker.raw.get("attached_node") or asker.id)
+            return self._project.nodes.get(asker.attached_node or asker.id)
         if call := _CALL.search(text):
             version = _VERSION.search(call[2])
             named = self._by_name.get((call[1], *_TEXT.findall(_VERSION.sub("", call[2]))), [])
-            nodes = [node for node in named if _is_version(node.raw, version and version[1])]
+            nodes = [
+                node for node in named if _is_version(node.manifest_entry, version and version[1])
+            ]
         else:
             nodes = self.of_relation(parse_table_name(text, self._project.dialect) or ())
             if len({node.relation for node in nodes}) == 1:

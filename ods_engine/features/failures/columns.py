@@ -6,7 +6,7 @@ from ods_engine.features.failures.commands import impact_command
 from ods_engine.features.failures.evidence import Diagnosis, did_you_mean, listed
 from ods_engine.features.failures.failure_context import FailureContext
 from ods_engine.models.records import ColumnDependencies, NodeRecord
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.failures import FailureEvidence, Suggestion
 
 #: How many models a rename is followed up through.

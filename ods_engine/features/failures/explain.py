@@ -16,7 +16,7 @@ from ods_engine.features.failures.error_patterns import Recognised, catalogue
 from ods_engine.features.failures.evidence import Diagnosis
 from ods_engine.features.failures.failure_context import FailureContext
 from ods_engine.features.failures.related_facts import around_check, around_node
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.events import NodeFinished
 from ods_engine.results.failures import (
     Category,
@@ -75,7 +75,7 @@ def explain_node(failure_context: FailureContext, event: NodeFinished) -> Failur
     location = explanation.location
     if location and node and event.stats.execute_ms is not None and node.kind == "model":
         target_dir = failure_context.settings.target_dir
-        compiled = target_dir / "compiled" / str(node.raw.get("package_name")) / node.file
+        compiled = target_dir / "compiled" / node.package_name / node.file
         # An orchestrator's folder goes with its task.
         if failure_context.is_its_code and failure_context.request and compiled.is_file():
             location = location.model_copy(
@@ -229,7 +229,7 @@ def _failing_rows(
         )
     if test and target.test:
         data = {"kind": "test_target", "test": target.test, "column": target.column}
-        data["node"] = test.raw.get("attached_node") or next(iter(check.tested), None)
+        data["node"] = test.attached_node or next(iter(check.tested), None)
         text = f"The project declares this `{target.test}` test in `{test.file}`."
         evidence.append(FailureEvidence(source="project", text=text, data=data))
     selector = _selector(failure_context, check, target)

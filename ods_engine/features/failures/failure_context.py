@@ -10,7 +10,8 @@ from ods_engine.config.settings import Settings
 from ods_engine.models.observations import Observation
 from ods_engine.models.records import NodeRecord
 from ods_engine.planning.decide import DecisionFacts
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.results.base import RunOrigin
 from ods_engine.results.events import CheckFinished, NodeFinished, RunEvent
 from ods_engine.results.failures import FailureImpact

@@ -9,7 +9,7 @@ from ods_engine.features.doctor import configuration
 from ods_engine.features.failures.commands import adding_again, state_command
 from ods_engine.features.failures.evidence import Diagnosis, did_you_mean, listed
 from ods_engine.features.failures.failure_context import FailureContext
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.redaction.project_text import project_files
 from ods_engine.results.failures import FailureEvidence, Suggestion
 

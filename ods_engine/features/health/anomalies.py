@@ -19,7 +19,8 @@ from ods_engine.features.health.checks import HealthContext, HealthOutcome, mome
 from ods_engine.features.health.freshness import last_load, span
 from ods_engine.features.health.selectors import matches
 from ods_engine.features.health.volumes import judge_volume
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 
 _BUILD_SECS = Tolerance(factor=2, amount=10, offset=0.1)
 _GAP_SECS = Tolerance(factor=1.5, amount=900)

@@ -3,7 +3,7 @@
 from ods_engine.features.health.checks import HealthContext, HealthOutcome, moment
 from ods_engine.planning.from_artifacts import compiled_renderings
 from ods_engine.planning.node_plan import NodePlan
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.utils.wording import listed
 
 _NO_RUN = HealthOutcome("unknown", "no run is recorded for this scope")

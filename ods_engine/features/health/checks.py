@@ -13,7 +13,8 @@ from ods_engine.features.health.baseline import DEFAULT_MIN_DAYS
 from ods_engine.models.records import NodeRecord
 from ods_engine.planning.node_plan import record_key
 from ods_engine.project.artifacts import Freshness
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.results.drift import SourceDrift
 from ods_engine.results.health import FindingStatus, Severity
 from ods_engine.store.database import Database

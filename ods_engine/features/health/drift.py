@@ -1,7 +1,7 @@
 """Whether a source's shape is the one that the project last took in."""
 
 from ods_engine.features.health.checks import HealthContext, HealthOutcome
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 
 
 def source_drift(subjects: HealthContext, node: Node) -> HealthOutcome | None:

@@ -14,7 +14,8 @@ from ods_engine.features.health.checks import (
 )
 from ods_engine.features.health.selectors import matches
 from ods_engine.features.health.settings import check_ids
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.results.health import (
     Badge,
     CheckSource,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ods_engine.planning.policies import format_duration, parse_duration
 from ods_engine.project.artifacts import Freshness
-from ods_engine.project.graph import Node, loaded_at
+from ods_engine.project.node import Node, loaded_at
 from ods_engine.store.measurements import SourceState
 
 #: The load time of a source in which no row has one. dbt calls that stale.
@@ -34,7 +34,7 @@ class LastLoad(NamedTuple):
 
 def thresholds(source: Node) -> dict[str, int]:
     """Seconds by name, `warn_after` first. Empty for a source that sets neither."""
-    config = source.raw.get("freshness") or {}
+    config = source.freshness
     limits = {name: parse_duration(config.get(name)) for name in ("warn_after", "error_after")}
     return {name: secs for name, secs in limits.items() if secs >= 0}
 

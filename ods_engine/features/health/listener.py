@@ -38,7 +38,7 @@ class HealthListener:
     def look(self, run_scope: "RunScope", connection: Connection) -> None:
         """After the sources have been measured, and before anything is built."""
         context = self._context
-        holds = context.settings.option("health.hold_stale_sources", False)
+        holds = context.settings.values.health.hold_stale_sources
         if context.invocation.is_dry and not holds:
             return
         self._seen = (run_scope, connection, Watch())

@@ -21,7 +21,7 @@ from ods_engine.features.health.builtins import BUILT_IN
 from ods_engine.features.health.checks import HealthCheckDefinition, HealthContext, HealthOutcome
 from ods_engine.features.health.findings import Configured
 from ods_engine.features.health.settings import check_ids
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 
 ENTRY_POINT_GROUP = "ods.health_checks"
 DEFAULT_TIMEOUT_SECS = 60
@@ -97,10 +97,10 @@ def _describe(subjects: HealthContext, node: Node) -> dict[str, Any]:
         "resource_type": node.kind,
         "materialized": node.materialized,
         "path": node.file,
-        "relation": node.raw.get("relation_name"),
-        "description": node.raw.get("description") or "",
-        "tags": node.raw.get("tags") or [],
-        "meta": node.config.get("meta") or node.raw.get("meta") or {},
+        "relation": node.relation_name,
+        "description": node.description,
+        "tags": node.tags,
+        "meta": node.config.get("meta") or node.meta,
         "depends_on": node.parents,
         "tests": len(subjects.tests(node)),
         "built_at": record.at.isoformat() if record and record.status == "built" else None,

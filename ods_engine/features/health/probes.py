@@ -16,7 +16,7 @@ from ods_engine.features.health.freshness import (
 )
 from ods_engine.features.health.measurements import HealthProbes, NullCount, next_state
 from ods_engine.project.artifacts import parse_time
-from ods_engine.project.graph import Node, loaded_at
+from ods_engine.project.node import Node, loaded_at
 from ods_engine.store.measurements import SourceState, Watch
 from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
@@ -106,11 +106,10 @@ def count_nulls(
     )
     from ods_engine.features.health.settings import health_settings
     from ods_engine.warehouses.null_rates import null_rates_probe, read_null_rates
-    from ods_engine.warehouses.observer import DEFAULT_SCAN_BUDGET_ROWS
 
     project, context = run_scope.project, run_scope.context
     health = health_settings(context.settings.config)
-    budget = context.settings.option("state.scan_budget_rows", DEFAULT_SCAN_BUDGET_ROWS)
+    budget = context.settings.values.state.scan_budget_rows
     wanted: list[tuple[Node, list[str], str]] = []
     found = {}
     for node in project.in_order(versions):
@@ -126,7 +125,7 @@ def count_nulls(
     real_name = context.hidden_names.real_name
     asked = [
         null_rates_probe(
-            node.raw["relation_name"], [*map(real_name, columns)], project.dialect, budget + 1
+            node.relation_name, [*map(real_name, columns)], project.dialect, budget + 1
         )
         for node, columns, _ in wanted
     ]

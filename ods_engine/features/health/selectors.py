@@ -4,7 +4,8 @@ import re
 from functools import cache
 
 from ods_engine.config.schema import HealthSelector
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 
 _PIECE = re.compile(r"\*\*/|\*+|\[!?[^\]]+\]|.", re.DOTALL)
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(?:", "}": ")"}
@@ -14,14 +15,14 @@ def matches(selector: HealthSelector, project: Project, node: Node) -> bool:
     """Every field that is set must match, by any of its values."""
     has = (
         (selector.resource_type, [node.kind]),
-        (selector.tags, node.raw.get("tags") or []),
+        (selector.tags, node.tags),
         (selector.name, [node.name, project.label(node), node.id]),
     )
     if any(wanted is not None and set(wanted).isdisjoint(actual) for wanted, actual in has):
         return False
     if selector.path is None:
         return True
-    has_file = bool(node.raw.get("original_file_path"))
+    has_file = bool(node.manifest_entry.get("original_file_path"))
     return has_file and any(path_pattern(glob).fullmatch(node.file) for glob in selector.path)
 
 

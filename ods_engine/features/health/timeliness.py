@@ -13,7 +13,8 @@ from ods_engine.features.health.freshness import (
     thresholds,
 )
 from ods_engine.features.health.selectors import matches
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _LOOK_AGAIN = "a build or `dbt source freshness` looks again"

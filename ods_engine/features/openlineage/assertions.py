@@ -12,7 +12,8 @@ from openlineage.client.serde import Serde
 
 from ods_engine.features.openlineage.facets import PRODUCER
 from ods_engine.features.openlineage.size_limit import Json
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.results.run import CheckRun
 
 
@@ -66,7 +67,7 @@ def _params(result: CheckRun) -> Json:
 
 def _kind(test: Node) -> str:
     default = "unit_test" if test.kind == "unit_test" else "custom_sql"
-    return str((test.raw.get("test_metadata") or {}).get("name") or default)
+    return str(test.test_metadata.get("name") or default)
 
 
 def _severity(test: Node, result: CheckRun) -> str:
@@ -78,8 +79,8 @@ def _severity(test: Node, result: CheckRun) -> str:
 def _column(test: Node, node: Node, columns: Collection[str]) -> str | None:
     """Only on the dataset that has the column, and never an expression, which can hold values."""
     sources = [parent for parent in test.parents if parent.startswith("source.")]
-    owners = [test.raw["attached_node"]] if test.raw.get("attached_node") else sources
-    written = test.raw.get("column_name")
+    owners = [test.attached_node] if test.attached_node else sources
+    written = test.column_name
     if not isinstance(written, str) or list(owners or test.parents) != [node.id]:
         return None
     name = written.strip('"`')

@@ -13,7 +13,8 @@ from ods_engine.features.openlineage.size_limit import Json
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.graph_builder import GraphBuilder
 from ods_engine.lineage.warehouse_columns import WarehouseColumns
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.sql.columns.analysis import analyse
 from ods_engine.sql.columns.dialects import Rules, rules_for
 from ods_engine.sql.columns.model import TableColumns

@@ -60,7 +60,7 @@ class Emitter:
         self._run_id = run_id
         self._started_at = started_at
         self._is_cancelled = is_cancelled
-        self._wait_secs: float = self._settings.option("openlineage.wait_secs", DEFAULT_WAIT_SECS)
+        self._wait_secs: float = self._settings.values.openlineage.wait_secs
         self._steps: queue.SimpleQueue[Step | None] = queue.SimpleQueue()
         self._warnings: list[str] = []
         self._masker = Masker(occasion.vars, self._settings.env, self._settings.project_dir)
@@ -79,7 +79,7 @@ class Emitter:
 
     def sql_to_trace(self, translator: "Translator", node_id: str, sql: str | None) -> str | None:
         """For use inside a step. None once there is no time left for column analysis."""
-        if sql and self._settings.option("openlineage.sql", False):
+        if sql and self._settings.values.openlineage.sql:
             self._sql[translator.node_run_id(node_id)] = self._masker.sql(sql)
         if sql and self._is_hurried:
             self._untraced += 1
@@ -176,17 +176,17 @@ class Emitter:
     def _translator(self) -> "Translator":
         from ods_engine.features.openlineage.events import RunIdentity, Translator
 
-        env, option = self._settings.env, self._settings.option
+        env, options = self._settings.env, self._settings.values.openlineage
         identity = RunIdentity(
             run_id=self._run_id,
             command=self._occasion.command,
             started_at=self._started_at,
             job_namespace=env.get("OPENLINEAGE_NAMESPACE", "").strip() or "ods",
-            job_name=option("openlineage.job_name", "").strip() or None,
+            job_name=(options.job_name or "").strip() or None,
             parent=find_parent(self._occasion.parent, env, self._warnings.append),
-            dataset_namespace=option("openlineage.dataset_namespace"),
-            dataset_case=option("openlineage.dataset_case"),
-            indirect_in_fields=option("openlineage.indirect_in_fields", False),
+            dataset_namespace=options.dataset_namespace,
+            dataset_case=options.dataset_case,
+            indirect_in_fields=options.indirect_in_fields,
         )
         return Translator(identity, self._masker)
 

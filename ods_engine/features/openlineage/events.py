@@ -34,7 +34,8 @@ from ods_engine.features.openlineage.naming import NameCase, Naming
 from ods_engine.features.openlineage.node_snapshots import NodeSnapshot
 from ods_engine.features.openlineage.size_limit import ODS_FACET, Json
 from ods_engine.lineage.graph import LineageGraph
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.redaction.sql_values import Masker
 from ods_engine.results.events import CheckFinished, NodeFinished, NodeStarted
 from ods_engine.results.plan import PlanEntry

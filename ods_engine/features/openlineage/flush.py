@@ -9,7 +9,6 @@ from ods_engine.features.openlineage.client import Client
 from ods_engine.features.openlineage.configuration import find_backend
 from ods_engine.features.openlineage.outbox_sender import (
     BUSY,
-    DEFAULT_MAX_EVENT_BYTES,
     OutboxSender,
 )
 from ods_engine.results.openlineage import FlushReport
@@ -33,7 +32,7 @@ def flush(settings: Settings, everything: bool) -> FlushReport:
     database = Database.open_existing(settings.store, read_only=False)
     if database is None:
         return report
-    max_bytes = settings.option("openlineage.max_event_bytes", DEFAULT_MAX_EVENT_BYTES)
+    max_bytes = settings.values.openlineage.max_event_bytes
     with (
         closing(database),
         closing(OutboxSender(database, backend, client, str(uuid.uuid4()), max_bytes)) as sender,

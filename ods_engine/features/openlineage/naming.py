@@ -27,7 +27,7 @@ class Naming:
         """
         parts = dataset.address
         if dataset.node is not None:
-            raw = dataset.node.raw
+            raw = dataset.node.manifest_entry
             table = raw.get("identifier" if dataset.kind == "source" else "alias") or raw["name"]
             parts = [part for part in (raw.get("database"), raw.get("schema"), table) if part]
         name = ".".join(part.strip('"`') for part in parts)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ods_engine.models.observations import Observation
 from ods_engine.planning.warehouse_state import WarehouseState
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.results.plan import PlanEntry
 from ods_engine.sql.names import TableName, relation_key
 

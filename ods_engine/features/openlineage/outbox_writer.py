@@ -14,7 +14,6 @@ from ods_engine.features.openlineage.configuration import Backend
 from ods_engine.features.openlineage.events import standby_for
 from ods_engine.features.openlineage.outbox_sender import (
     BUSY,
-    DEFAULT_MAX_EVENT_BYTES,
     OutboxSender,
     events,
 )
@@ -38,8 +37,8 @@ class OutboxWriter:
     ) -> None:
         self._backend = backend
         self._run_id = run_id
-        self._max_bytes = settings.option("openlineage.max_event_bytes", DEFAULT_MAX_EVENT_BYTES)
-        self._queue_bytes = settings.option("openlineage.max_queue_bytes", DEFAULT_QUEUE_BYTES)
+        self._max_bytes = settings.values.openlineage.max_event_bytes
+        self._queue_bytes = settings.values.openlineage.max_queue_bytes
         self._is_durable = False
         self._unstored: list[OutboxEvent] = []
         self._dropped = 0

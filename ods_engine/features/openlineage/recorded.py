@@ -27,7 +27,7 @@ def send_recorded(
         backend = find_backend(settings.env, settings.working_dir)
         if backend is None:
             return []
-        if not place and not settings.option("openlineage.dataset_namespace"):
+        if not place and not settings.values.openlineage.dataset_namespace:
             return [
                 "no OpenLineage events are sent, because profiles.yml doesn't tell where dbt "
                 "built; set openlineage.dataset_namespace"

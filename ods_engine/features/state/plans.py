@@ -8,7 +8,8 @@ from ods_engine.context.project_context import ProjectContext
 from ods_engine.planning.node_plan import NodePlan
 from ods_engine.planning.plan_entries import make_plan, plan_entry
 from ods_engine.planning.policies import format_duration, policy_for, uses_dbt_state
-from ods_engine.project.graph import Node, Project, loaded_at
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node, loaded_at
 from ods_engine.project.selection import exact_selector, select_offline
 from ods_engine.results.plan import (
     Action,

@@ -18,7 +18,8 @@ from ods_engine.models.records import NodeRecord
 from ods_engine.planning.from_artifacts import as_executed, unwatched, without_races
 from ods_engine.planning.node_plan import record_key
 from ods_engine.project.artifacts import RunResults, load_run_results
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.project.project_files import newer_file
 from ods_engine.redaction.redactor import Redactor
 from ods_engine.results.base import RunOrigin

@@ -23,7 +23,7 @@ class OwnQueries:
     def __init__(self, project: Project) -> None:
         self._packages = {
             project.name,
-            *(node.raw.get("package_name") for node in project.nodes.values()),
+            *(node.package_name for node in project.nodes.values()),
             *(macro.package for macro in project.macros.values()),
         }
 

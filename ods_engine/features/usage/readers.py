@@ -90,7 +90,7 @@ def load_window(
     database = Database.open_existing(settings.store)
     if database is None:
         return window
-    patterns = [each.lower() for each in settings.option("usage.ignore_readers", ())]
+    patterns = [each.lower() for each in settings.values.usage.ignore_readers]
 
     @cache
     def is_ignored(reader: str) -> bool:

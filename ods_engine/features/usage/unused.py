@@ -7,7 +7,7 @@ from ods_engine.features.usage.readers import Window
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.hidden_reads import HiddenReadFinder, HiddenReads
 from ods_engine.models.usage import ANYWHERE, EVERY_COLUMN, MAYBE, is_every
-from ods_engine.project.graph import Node, loaded_at
+from ods_engine.project.node import Node, loaded_at
 from ods_engine.results.usage import UnjudgedNode, UnusedNode, UnusedReport
 from ods_engine.sql.columns.model import Certainty, ListUse
 from ods_engine.utils.wording import listed
@@ -80,12 +80,12 @@ def _semantic_uses(graph: LineageGraph) -> Iterator[Use]:
     """A metric can use any semantic model that joins to its own, and the time spine."""
     for model in graph.project.semantic_models:
         kinds = ("entities", "dimensions", "measures")
-        parts = [part for kind in kinds for part in model.raw.get(kind) or ()]
+        parts = [part for kind in kinds for part in model.manifest_entry.get(kind) or ()]
         texts = [str(part.get("expr") or part.get("name")) for part in parts]
         for key in filter(graph.datasets.__contains__, model.parents):
             yield key, _named_in(texts, graph.column_names(graph.datasets[key]))
     for node in graph.project.of_kind("model") if graph.project.semantic_models else ():
-        if node.raw.get("time_spine") or node.name == "metricflow_time_spine":
+        if node.manifest_entry.get("time_spine") or node.name == "metricflow_time_spine":
             yield node.id, EVERY_COLUMN
 
 
@@ -126,7 +126,7 @@ def _named_in(texts: Iterable[str], columns: Iterable[str]) -> list[str]:
 
 
 def _freshness_columns(graph: LineageGraph, source: Dataset, node: Node) -> list[str]:
-    freshness = node.raw.get("freshness") or node.config.get("freshness") or {}
+    freshness = node.manifest_entry.get("freshness") or node.config.get("freshness") or {}
     texts = (*(loaded_at(node) or ())[1:], freshness.get("filter") or "")
     return _named_in(texts, graph.column_names(source))
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from ods_engine.config.schema import AlertRoute
 from ods_engine.config.settings import Settings
 from ods_engine.features.health.alerts.incidents import AlertContext, firing, update_incidents
 from ods_engine.features.health.alerts.signals import AlertSignal
@@ -32,8 +33,8 @@ class _Route:
     levels: tuple[Level, ...]
 
     def send(self, alerts: Sequence[Alert], deadline: float) -> None:
-        url = self.settings.option(f"alerts.{self.name}.webhook")
-        format = self.settings.option(f"alerts.{self.name}.format")
+        route: AlertRoute = getattr(self.settings.values.alerts, self.name)
+        url, format = str(self.settings.reveal(route.webhook)), route.format
         for is_last_try in (False, True):
             # It ends a little before the run stops waiting, to give its claim back.
             timeout = min(_REQUEST_SECS, deadline - time.monotonic() - _RETRY_PAUSE_SECS)
@@ -84,7 +85,7 @@ def announce_without_store(
 
 def _routes(settings: Settings) -> list[_Route]:
     """Errors take the quiet route if they have none. A warning never pages."""
-    has = {name for name in ("errors", "warnings") if settings.config.get(f"alerts.{name}.webhook")}
+    has = {name for name in ("errors", "warnings") if getattr(settings.values.alerts, name)}
     levels: dict[str, tuple[Level, ...]] = {
         "errors": ("error",),
         "warnings": ("warning",) if "errors" in has else ("error", "warning"),

@@ -8,7 +8,8 @@ from functools import cached_property
 
 from ods_engine.features.health.alerts.signals import BUILD, RUN, TEST, AlertSignal, placement
 from ods_engine.planning.node_plan import record_key
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.results.base import RunOrigin
 from ods_engine.store.alerts import Alert, AlertStore, Incident, Level
 from ods_engine.utils.digests import digest

@@ -9,7 +9,8 @@ from ods_engine.features.health.checks import HealthContext
 from ods_engine.features.health.findings import Configured
 from ods_engine.models.records import NodeRecord
 from ods_engine.planning.node_plan import record_key
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.results.events import CheckFinished, FailureExplained, NodeFinished, RunEvent
 from ods_engine.results.health import HealthFinding
 from ods_engine.utils.digests import digest
@@ -64,7 +65,7 @@ def recorded_state(record: NodeRecord) -> State:
 def placement(project: Project, node: Node) -> str:
     """Moves when an edit gives the node another record key, and not when a target does."""
     nodes = [node, *project.real_parents(node)] if node.is_test else [node]
-    configs = {each.id: each.raw.get("unrendered_config") or each.config for each in nodes}
+    configs = {each.id: each.unrendered_config or each.config for each in nodes}
     names = ("database", "schema", "alias", "materialized")
     return digest({id: [config.get(name) for name in names] for id, config in configs.items()})
 

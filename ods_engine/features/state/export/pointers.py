@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ods_engine.models.records import Fingerprint, NodeRecord
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.results.export import ExportedNode, Pointer, PointerReason
 from ods_engine.results.plan import Evidence
 
@@ -89,7 +90,7 @@ def verified(choice: ExportedNode, node: Node, found: Found | None) -> ExportedN
     evidence = []
     if found is None:
         message = "the check of its relation gave no answer"
-    elif found.relation_name != node.raw.get("relation_name"):
+    elif found.relation_name != node.relation_name:
         message = "dbt now puts it elsewhere than manifest.json says; compile, then export again"
     else:
         reason = "built_here" if found.exists else "relation_missing"

@@ -17,7 +17,8 @@ from ods_engine.features.state.export.upstream import MANIFEST, Upstream, load_u
 from ods_engine.models.records import NodeRecord
 from ods_engine.planning.from_artifacts import compiled_renderings
 from ods_engine.project.artifacts import reading_artifact
-from ods_engine.project.graph import Node, Project
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.project.project_files import newer_file
 from ods_engine.results.events import RunEvent
 from ods_engine.results.export import (

@@ -8,7 +8,7 @@ from typing import Any
 
 from ods_engine.dbt.invocation import usage_error
 from ods_engine.project.artifacts import reading_artifact, schema_of
-from ods_engine.project.graph import Node
+from ods_engine.project.node import Node
 from ods_engine.utils.errors import ErrorCode, OdsError
 
 MANIFEST = "manifest.json"
@@ -46,7 +46,9 @@ class Upstream:
         nodes = dict(self.document["nodes"])
         for node in ours:
             theirs = nodes[node.id]
-            nodes[node.id] = theirs | {k: node.raw.get(k) for k in _POINTER_KEYS if k in theirs}
+            nodes[node.id] = theirs | {
+                k: node.manifest_entry.get(k) for k in _POINTER_KEYS if k in theirs
+            }
         return json.dumps({**self.document, "nodes": nodes}).encode()
 
 

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from ods_engine.planning.jinja_reach import strings_in
 from ods_engine.project.graph import Project
+from ods_engine.project.jinja_reach import strings_in
 from ods_engine.project.node import Node
 from ods_engine.sql.statements import hook_statements
 

@@ -12,13 +12,6 @@ from ods_engine.models.records import (
     IgnoredChanges,
     NodeRecord,
 )
-from ods_engine.planning.jinja_reach import (
-    FILE_MEMBERS,
-    JinjaReach,
-    TemplateIndex,
-    has_jinja,
-    strings_in,
-)
 from ods_engine.planning.policies import policy_for
 from ods_engine.planning.renderings import (
     Rendering,
@@ -29,6 +22,13 @@ from ods_engine.planning.renderings import (
 from ods_engine.planning.sent_statements import ANY_COLUMN, queried_columns
 from ods_engine.planning.untracked import why_always_runs
 from ods_engine.project.graph import Project
+from ods_engine.project.jinja_reach import (
+    FILE_MEMBERS,
+    JinjaReach,
+    TemplateIndex,
+    has_jinja,
+    strings_in,
+)
 from ods_engine.project.node import Node
 from ods_engine.project.project_files import ProjectSettings
 from ods_engine.sql.normal_form import normal_form

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 from ods_engine.models.observations import Observation
 from ods_engine.models.records import FixedPoint
 from ods_engine.planning.decide import DATA_REASONS
-from ods_engine.planning.jinja_reach import strings_in
 from ods_engine.planning.node_plan import NodePlan
 from ods_engine.planning.sent_statements import ANY_COLUMN
 from ods_engine.planning.warehouse_state import TIME, UNTRACKED
+from ods_engine.project.jinja_reach import strings_in
 from ods_engine.project.node import Node
 from ods_engine.results.plan import ReasonCode
 from ods_engine.sql.increments import Increment, batch_column, read_increment

@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import Any, Literal
 
 from ods_engine.models.records import CodeAnalysis, Fingerprint, NodeRecord
-from ods_engine.planning.jinja_reach import has_jinja
 from ods_engine.planning.relation_properties import fitted_parents
 from ods_engine.project.graph import Project
+from ods_engine.project.jinja_reach import has_jinja
 from ods_engine.project.node import Node
 from ods_engine.sql.reads import Reads, query_reads
 from ods_engine.sql.start_time import without_start_time

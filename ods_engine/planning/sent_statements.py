@@ -13,8 +13,8 @@ from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
 from ods_engine.models.observations import WarehouseSession
-from ods_engine.planning.jinja_reach import strings_in
 from ods_engine.planning.renderings import Rendering
+from ods_engine.project.jinja_reach import strings_in
 from ods_engine.project.node import Node
 from ods_engine.sql.clock import Clock
 from ods_engine.sql.names import TableName, parse_table_name

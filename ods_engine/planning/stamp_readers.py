@@ -16,11 +16,11 @@ from ods_engine.models.records import ColumnDependencies, NodeRecord
 from ods_engine.planning.expected_build import is_fully_read, node_flow
 from ods_engine.planning.fingerprints import NodeCode
 from ods_engine.planning.input_versions import InputVersions
-from ods_engine.planning.jinja_reach import strings_in
 from ods_engine.planning.node_plan import record_key
 from ods_engine.planning.renderings import Rendering
 from ods_engine.planning.sent_statements import ANY_COLUMN, SQL_CONFIGS, column_key
 from ods_engine.planning.warehouse_state import Versions, is_relation
+from ods_engine.project.jinja_reach import strings_in
 from ods_engine.project.node import Node
 from ods_engine.sql.stamps import RENAMED
 

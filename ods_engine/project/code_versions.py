@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ods_engine.planning.jinja_reach import JinjaReach, TemplateIndex
 from ods_engine.project.graph import Project
+from ods_engine.project.jinja_reach import JinjaReach, TemplateIndex
 from ods_engine.project.node import Node
 from ods_engine.utils.digests import digest
 

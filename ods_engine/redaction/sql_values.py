@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ods_engine.dbt.invocation import HIDDEN
-from ods_engine.planning.jinja_reach import strings_in
+from ods_engine.project.jinja_reach import strings_in
 from ods_engine.redaction.console import without_test_ids
 from ods_engine.redaction.known_values import KnownValues
 from ods_engine.redaction.project_text import ProjectText

@@ -6,7 +6,7 @@ from typing import Any
 
 from ods_engine.features.ci.comparison import ProjectComparison
 from ods_engine.features.ci.rules import Rule, RuleViolation
-from ods_engine.planning.jinja_reach import strings_in
+from ods_engine.project.jinja_reach import strings_in
 from ods_engine.results.review import Owner, ReviewExposure
 from ods_engine.results.usage import NodeReader
 from ods_engine.utils.wording import listed

@@ -11,7 +11,7 @@ from ods_engine.features.ci.contracts import column_name, referred
 from ods_engine.features.ci.removed_columns import is_gone, lost_column, lost_to
 from ods_engine.features.ci.rules import Rule, RuleViolation
 from ods_engine.lineage.graph import EPHEMERAL_PREFIX
-from ods_engine.planning.jinja_reach import strings_in
+from ods_engine.project.jinja_reach import strings_in
 from ods_engine.project.node import Node
 from ods_engine.sql.columns.analysis import analyse
 from ods_engine.sql.columns.model import Table

@@ -8,7 +8,7 @@ from ods_engine.features.ci.contracts import is_enforced, promised_columns, prom
 from ods_engine.features.ci.project_version import ProjectVersion
 from ods_engine.lineage.changes import Difference, differences
 from ods_engine.lineage.graph import Dataset, LineageGraph
-from ods_engine.planning.jinja_reach import JinjaReach
+from ods_engine.project.jinja_reach import JinjaReach
 from ods_engine.project.node import Node
 from ods_engine.project.project_files import seed_digest
 

@@ -17,7 +17,7 @@ from ods_engine.dbt.worker_client import Worker
 from ods_engine.dbt.worker_process import start_worker, wants_worker
 from ods_engine.features.ci.project_folder import yaml_of
 from ods_engine.features.ci.project_version import ProjectVersion, read_side
-from ods_engine.planning.jinja_reach import has_jinja
+from ods_engine.project.jinja_reach import has_jinja
 from ods_engine.project.project_files import load_settings
 from ods_engine.redaction.redactor import Redactor
 from ods_engine.utils.errors import ErrorCode, OdsError

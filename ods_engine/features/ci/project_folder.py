@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ods_engine.planning.jinja_reach import strings_in
+from ods_engine.project.jinja_reach import strings_in
 from ods_engine.project.project_files import MAX_YAML_BYTES, read_yaml_file
 
 #: dbt's own folder for each kind of file.

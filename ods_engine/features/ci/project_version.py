@@ -12,9 +12,9 @@ from ods_engine.lineage.compiled_sql import current_sql
 from ods_engine.lineage.graph import LineageGraph
 from ods_engine.lineage.graph_builder import GraphBuilder
 from ods_engine.lineage.warehouse_columns import WarehouseColumns
-from ods_engine.planning.jinja_reach import TemplateIndex
 from ods_engine.project.artifacts import reading_artifact
 from ods_engine.project.graph import Project
+from ods_engine.project.jinja_reach import TemplateIndex
 from ods_engine.project.manifest import load_project
 from ods_engine.project.node import Node
 from ods_engine.project.project_files import ProjectSettings

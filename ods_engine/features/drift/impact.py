@@ -10,7 +10,7 @@ from ods_engine.features.drift.type_changes import Retypings
 from ods_engine.lineage.changes import Difference
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.propagation import Effect, propagate
-from ods_engine.planning.jinja_reach import strings_in
+from ods_engine.project.jinja_reach import strings_in
 from ods_engine.project.node import Node
 from ods_engine.results.drift import SchemaChange
 from ods_engine.sql.columns.dialects import rules_for

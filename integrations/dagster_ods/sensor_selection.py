@@ -15,11 +15,10 @@ from ods_engine.project.code_versions import CodeVersions
 from ods_engine.project.graph import Project
 from ods_engine.project.node import Node
 from ods_engine.results.plan import Action, Plan, PlanEntry, ReasonCode
+from ods_engine.results.reasons import Trait, codes_with
 from ods_engine.utils.digests import digest
 
 _DIGITS = 12
-#: A build clears these, so one that wasn't there at the last request is news.
-_EVENTS = {ReasonCode.RELATION_MISSING, ReasonCode.RELATION_REPLACED, ReasonCode.NEW_UPSTREAM_DATA}
 _RETRIED = "retried"
 
 
@@ -174,7 +173,7 @@ class SensorSelection:
         return {
             reason.code.value
             for reason in self._entries[node_id].reasons
-            if reason.code in _EVENTS and not self._builds(reason.subject)
+            if reason.code in codes_with(Trait.WAREHOUSE_EVENT) and not self._builds(reason.subject)
         }
 
     def _builds(self, node_id: str | None) -> bool:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ods_cli.frame import Fields, Line, Styled, Table, Title, Tree, View
 from ods_cli.state.views import words
 from ods_cli.state.views.savings import saved
-from ods_engine.results.reasons import CAVEATS, reason_label
+from ods_engine.results.reasons import REASONS, reason_label
 
 if TYPE_CHECKING:
     from ods_engine.results.plan import (
@@ -68,8 +68,8 @@ def exceptions_view(plan: Plan) -> View:
     groups: dict[str, list[str]] = defaultdict(list)
     for entry in plan.entries:
         for code in dict.fromkeys(reason.code for reason in entry.reasons):
-            if code in CAVEATS:
-                groups[CAVEATS[code]].append(entry.name)
+            if caveat := REASONS[code].caveat:
+                groups[caveat].append(entry.name)
     if groups:
         yield Tree(
             Styled("Where `dbt build` might leave something different", "warning"),

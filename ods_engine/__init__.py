@@ -1,4 +1,7 @@
-"""ODS as a library. These names are its public surface; they load on first use."""
+"""ODS as a library: the public API, which starts at `Engine`.
+
+Each name loads on first use, so importing a light one never loads the engine.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -159,41 +162,36 @@ __all__ = [
     "checkup",
 ]
 
-#: Cheapest first, so that a light name never imports the engine.
-_MODULES = (
-    "version",
-    "utils.errors",
-    "features.failures.errors",
-    "config.run_options",
-    "results.base",
-    "results.plan",
-    "results.failures",
-    "results.run",
-    "results.events",
-    "results.history",
-    "results.export",
-    "results.health",
-    "results.openlineage",
-    "results.lineage",
-    "results.metadata",
-    "results.usage",
-    "results.erd",
-    "results.review",
-    "features.usage.service",
-    "features.erd.service",
-    "features.ci.service",
-    "runs.run",
-    "lineage",
-    "features.drift.service",
-    "features.doctor.checks",
+#: Where each name is that is not a result.
+_MODULE_BY_NAME = {
+    "Engine": "ods_engine.engine",
+    "Erd": "ods_engine.features.erd.service",
+    "ErrorCode": "ods_engine.utils.errors",
+    "FailedStartError": "ods_engine.features.failures.errors",
+    "Lineage": "ods_engine.lineage",
+    "Metadata": "ods_engine.features.drift.service",
+    "OdsError": "ods_engine.utils.errors",
+    "ParentRun": "ods_engine.config.run_options",
+    "Review": "ods_engine.features.ci.service",
+    "Run": "ods_engine.runs.run",
+    "RunOptions": "ods_engine.config.run_options",
+    "Usage": "ods_engine.features.usage.service",
+    "__version__": "ods_engine.version",
+    "checkup": "ods_engine.features.doctor.checks",
+}
+#: The modules of `ods_engine.results` to search for any other name, the most used first.
+_RESULT_MODULES = (
+    *("base", "plan", "failures", "run", "events", "history", "export", "health", "openlineage"),
+    *("lineage", "metadata", "usage", "erd", "review", "doctor", "drift"),
 )
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULE_BY_NAME:
+        return getattr(importlib.import_module(_MODULE_BY_NAME[name]), name)
     if name in __all__:
-        # The engine is first for its own name: it starts dbt before it loads the results.
-        for module_name in ("engine",) if name == "Engine" else _MODULES:
-            module = importlib.import_module(f"ods_engine.{module_name}")
+        for module_name in _RESULT_MODULES:
+            module = importlib.import_module(f"ods_engine.results.{module_name}")
             if hasattr(module, name):
                 return getattr(module, name)
     raise AttributeError(f"module 'ods_engine' has no attribute '{name}'")

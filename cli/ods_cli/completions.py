@@ -13,7 +13,7 @@ from click.shell_completion import (
 
 from ods_cli.frame import Command
 from ods_cli.frame.streams import write_stdout
-from ods_engine.utils.errors import ExitStatus
+from ods_engine.toolkit import ExitStatus
 
 _VARIABLE = "_ODS_COMPLETE"
 

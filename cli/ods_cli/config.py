@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ods_cli.frame import Fields, Group, Line, Output, Table, Title, Tree, View, current_session
-from ods_engine.config import Config, SecretRef, Setting, Source, shown_value
+from ods_engine.toolkit import Config, SecretRef, Setting, Source, shown_value
 
 
 @click.group(cls=Group)

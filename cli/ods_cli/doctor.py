@@ -20,7 +20,8 @@ from ods_cli.frame import (
     scope_options,
 )
 from ods_cli.frame.blocks import Tone
-from ods_engine.utils.errors import ErrorCode, ExitStatus, OdsError
+from ods_engine import ErrorCode, OdsError
+from ods_engine.toolkit import ExitStatus
 
 if TYPE_CHECKING:
     from ods_engine.results.doctor import Checkup, CheckupReport

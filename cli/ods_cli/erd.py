@@ -23,7 +23,7 @@ from ods_cli.frame import (
     scope_options,
     vars_option,
 )
-from ods_engine.utils.wording import listed
+from ods_engine.toolkit import listed
 
 if TYPE_CHECKING:
     from ods_engine.results.erd import (

@@ -10,7 +10,7 @@ from ods_cli.frame import Fields, Group, Line, Output, Styled, Table, Title, Vie
 from ods_cli.frame.blocks import Tone
 from ods_cli.state.options import recorded_state_options, sources_option
 from ods_cli.state.views import words
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
 
 if TYPE_CHECKING:
     from ods_engine.results.health import HealthReport

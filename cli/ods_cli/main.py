@@ -15,8 +15,8 @@ from ods_cli.frame.commands import Group, Lazy, Planned
 from ods_cli.frame.output import SCHEMA_VERSION, Output, emit, say_error
 from ods_cli.frame.session import Session
 from ods_cli.frame.streams import prepare_streams, write_stderr, write_stdout
-from ods_engine.utils.errors import ErrorCode, ExitStatus, OdsError
-from ods_engine.version import __version__
+from ods_engine import ErrorCode, OdsError, __version__
+from ods_engine.toolkit import ExitStatus
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from ods_cli.frame import Command, Session, current_session, open_engine
 from ods_cli.frame.logs import LEVELS
 from ods_cli.lineage.commands import lineage_options
 from ods_cli.state.options import sources_option
-from ods_engine.config import Config
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
+from ods_engine.toolkit import Config
 
 DEFAULT_PAGE_BYTES = 40_000
 

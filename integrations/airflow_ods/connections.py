@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
 
 if TYPE_CHECKING:
     from airflow.sdk import Connection

@@ -7,8 +7,7 @@ from pathlib import PurePosixPath
 import networkx as nx
 
 from airflow_ods.layout import SplitBy
-from ods_engine.project.graph import Project
-from ods_engine.project.node import Node
+from ods_engine.toolkit import Node, Project
 
 _JOIN = "__"
 

@@ -17,7 +17,7 @@ from airflow_ods.layout import Layout, LayoutOptions, TaskStep
 from airflow_ods.operators import OdsBuildOperator, will_retry
 from airflow_ods.project import ProjectSpec
 from airflow_ods.results import RunResult, Status
-from ods_engine.utils.errors import ErrorCode
+from ods_engine import ErrorCode
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from airflow_ods.folders import cache_path, save_cached
-from ods_engine.utils.errors import ErrorCode, OdsError
-from ods_engine.version import __version__
+from ods_engine import ErrorCode, OdsError, __version__
 
 SplitBy = Literal["group", "folder", "tag"]
 BUILD_TASK, ANNOUNCE_TASK, DONE_TASK = "dbt_build", "dbt_announce", "dbt_done"
@@ -64,7 +63,7 @@ def load_layout(manifest: Path, request: LayoutOptions) -> Layout:
             return Layout([TaskStep(**step) for step in document["steps"]], document["others"])
 
     from airflow_ods.task_graph import draw
-    from ods_engine.project.manifest import load_project
+    from ods_engine.toolkit import load_project
 
     layout = draw(load_project(manifest), request)
     with suppress(OSError):

@@ -17,7 +17,7 @@ def harmless(doing: str) -> Iterator[None]:
 
 
 def describe(error: Exception) -> str:
-    from ods_engine.utils.errors import OdsError
+    from ods_engine import OdsError
 
     # An unforeseen message can quote a password or SQL, so only its type is shown.
     return str(error) if isinstance(error, OdsError) else f"internal error ({type(error).__name__})"

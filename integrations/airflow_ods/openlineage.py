@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ods_engine.config.run_options import ParentRun
+from ods_engine import ParentRun
 
 _log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ def lineage_variables(env: Mapping[str, str], folder: Path) -> dict[str, str]:
         from airflow.providers.openlineage import conf
         from airflow.providers.openlineage.plugins.adapter import OpenLineageAdapter
 
-        from ods_engine.features.openlineage.configuration import find_backend
+        from ods_engine.toolkit import find_backend
 
         variables = {} if env.get("OPENLINEAGE_NAMESPACE") else {"NAMESPACE": conf.namespace()}
         if find_backend(env, folder) is None:

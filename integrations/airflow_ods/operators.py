@@ -15,14 +15,14 @@ from airflow_ods.openlineage import parent_of
 from airflow_ods.project import ProjectSpec, origin_of
 from airflow_ods.relations import sound_relations
 from airflow_ods.results import RunResult, describe, log_event
-from ods_engine.config.run_options import Command, RunOptions
-from ods_engine.utils.errors import ErrorCode, ExitStatus, OdsError
+from ods_engine import ErrorCode, OdsError, RunOptions
+from ods_engine.toolkit import Command, ExitStatus
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
     from ods_engine import Run, RunReport
-    from ods_engine.project.graph import Project
+    from ods_engine.toolkit import Project
 
 Words = str | Sequence[str] | None
 AnyPath = str | Path | None
@@ -172,7 +172,7 @@ class OdsOperator(BaseOperator):
         )
 
     def _parsed_project(self, report: "RunReport") -> "Project | None":
-        from ods_engine.project.manifest import load_project
+        from ods_engine.toolkit import load_project
 
         folder = next(setting.value for setting in report.dbt if setting.name == "target_dir")
         try:

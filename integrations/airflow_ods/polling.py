@@ -17,8 +17,8 @@ from contextlib import suppress
 
 from airflow_ods.project import ProjectSpec
 from airflow_ods.source_probe import SourceProbe
-from ods_engine.config.run_options import Command, RunOptions
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError, RunOptions
+from ods_engine.toolkit import Command
 
 _CHILD = (sys.executable, "-P", "-c", "from airflow_ods.source_probe import main; main()")
 _LONGEST_LOOK_SECS = 1800

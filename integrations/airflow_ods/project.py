@@ -13,7 +13,7 @@ from urllib.parse import parse_qs, urlsplit
 from airflow_ods.connections import state_address, warehouse_variables
 from airflow_ods.folders import cache_path, is_writable, ods_home, save_cached
 from airflow_ods.openlineage import lineage_variables
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
 
 if TYPE_CHECKING:
     from ods_engine import Engine, RunOrigin
@@ -78,9 +78,8 @@ class ProjectSpec:
 
         `shared_state` refuses a store that other machines can't reach.
         """
-        from ods_engine.config import load_config
-        from ods_engine.config.settings import dbt_variable
-        from ods_engine.engine import Engine
+        from ods_engine import Engine
+        from ods_engine.toolkit import dbt_variable, load_config
 
         folder = Path(self.project_dir).expanduser().absolute()
         if not folder.is_dir():
@@ -119,7 +118,7 @@ class ProjectSpec:
             yield self.target_dir
             return
         key = (str(folder), self.profiles_dir, self.dbt_profile, self.target, self.dbt)
-        from ods_engine.project.parse_cache import PARSE_FILES
+        from ods_engine.toolkit import PARSE_FILES
 
         cached = {name: cache_path(key, f".{name}") for name in PARSE_FILES}
         with tempfile.TemporaryDirectory(prefix="ods-", ignore_cleanup_errors=True) as target_dir:

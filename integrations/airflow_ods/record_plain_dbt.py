@@ -11,7 +11,7 @@ from airflow_ods.openlineage import parent_of
 from airflow_ods.operators import PROJECT_FIELDS, beside_dag
 from airflow_ods.project import ProjectSpec
 from airflow_ods.task_hooks import PROJECT_PARAM
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
 
 if TYPE_CHECKING:
     from ods_engine import Engine, RunOrigin

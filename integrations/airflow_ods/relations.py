@@ -5,8 +5,8 @@ from urllib.parse import quote
 
 if TYPE_CHECKING:
     from airflow_ods.results import RunResult
-    from ods_engine.project.node import Node
     from ods_engine.results.base import Target
+    from ods_engine.toolkit import Node
 
 
 class Relation(TypedDict):
@@ -41,7 +41,7 @@ def sound_relations(result: "RunResult") -> list[Relation]:
 
 def asset_uri(target: "Target", node: "Node") -> str:
     """As Airflow's providers spell a table. `target` never holds a credential."""
-    from ods_engine.features.openlineage.namespaces import dataset_namespace
+    from ods_engine.toolkit import dataset_namespace
 
     place = target.location
     host, _, port = place.rpartition(":")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from ods_engine import CheckFinished, NodeFinished, RunEvent, RunReport
-    from ods_engine.project.graph import Project
+    from ods_engine.toolkit import Project
 
 Status = Literal["ran", "reused", "failed", "blocked", "unselected"]
 _MAX_LINES = 20

@@ -15,7 +15,8 @@ from airflow_ods.operators import PROJECT_FIELDS, Words, beside_dag, task_errors
 from airflow_ods.project import ProjectSpec
 from airflow_ods.source_probe import look
 from airflow_ods.triggers import OdsStaleTrigger, Vars, selection_of
-from ods_engine.config.run_options import Command, RunOptions
+from ods_engine import RunOptions
+from ods_engine.toolkit import Command
 
 #: A look must not overwrite the artifacts of a build, so it always has a folder of its own.
 _PROJECT_FIELDS = tuple(name for name in PROJECT_FIELDS if name != "target_dir")

@@ -6,8 +6,8 @@ import sys
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from ods_engine.config.run_options import Command, RunOptions
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError, RunOptions
+from ods_engine.toolkit import Command
 
 if TYPE_CHECKING:
     from ods_engine import Engine, RunReport, SourceVersion

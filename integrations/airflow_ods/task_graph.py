@@ -10,10 +10,8 @@ import networkx as nx
 
 from airflow_ods.group_parts import split
 from airflow_ods.layout import ANNOUNCE_TASK, BUILD_TASK, DONE_TASK, Layout, LayoutOptions, TaskStep
-from ods_engine.project.graph import Project
-from ods_engine.project.node import Node
-from ods_engine.project.selection import select_offline
-from ods_engine.utils.errors import OdsError
+from ods_engine import OdsError
+from ods_engine.toolkit import Node, Project, select_offline
 
 _MAX_NAME_CHARS = 120
 _NEEDS_DBT = re.compile(r"@|(?:^|,)(?:\d*\+)?(?!(?:fqn|tag|path):)[\w.]+:")

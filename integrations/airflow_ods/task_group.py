@@ -21,7 +21,7 @@ from airflow_ods.layout import (
 )
 from airflow_ods.operators import OdsOperator, beside_dag, words
 from airflow_ods.project import sqlite_refused
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
 
 _GROUP_ARGUMENTS = set(inspect.signature(TaskGroup.__init__).parameters)
 _ODS_ARGUMENTS = set(inspect.signature(OdsOperator.__init__).parameters)

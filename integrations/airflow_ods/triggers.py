@@ -13,9 +13,8 @@ from airflow_ods.operators import Words, words
 from airflow_ods.polling import look_from_afar
 from airflow_ods.project import ProjectSpec
 from airflow_ods.source_probe import SourceProbe
-from ods_engine.config.run_options import Command, RunOptions
-from ods_engine.utils.digests import digest
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError, RunOptions
+from ods_engine.toolkit import Command, digest
 
 Vars = str | Mapping[str, Any] | None
 #: The last known version of each source, by dbt's id.
@@ -159,7 +158,7 @@ class OdsSourceTrigger(BaseEventTrigger):
     def _options(self) -> RunOptions:
         if not self.sources:
             return RunOptions(**self.selection)
-        from ods_engine.project.project_files import read_yaml_file
+        from ods_engine.toolkit import read_yaml_file
 
         path = Path(self.project.project_dir).expanduser() / "dbt_project.yml"
         try:

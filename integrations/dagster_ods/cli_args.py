@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
 from ods_engine import RunOptions
-from ods_engine.config.run_options import Command
-from ods_engine.dbt.invocation import usage_error
+from ods_engine.toolkit import Command, usage_error
 
 _COMMANDS: tuple[Command, ...] = ("build", "run", "seed", "snapshot", "test")
 _PLACE = ("profiles_dir", "profile", "target")

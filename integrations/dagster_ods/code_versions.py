@@ -3,8 +3,7 @@
 import dagster as dg
 
 from dagster_ods.definition import DbtDefinition, default_code_version, node_id_of
-from ods_engine.project.code_versions import CodeVersions
-from ods_engine.utils.digests import digest
+from ods_engine.toolkit import CodeVersions, digest
 
 
 def with_ods_code_versions(dbt_assets: dg.AssetsDefinition) -> dg.AssetsDefinition:

@@ -17,7 +17,7 @@ from dagster_ods.resource import OdsResource, settings_of
 from dagster_ods.results import AssetEvent
 from dagster_ods.sensor import build_ods_sensor
 from dagster_ods.step import builds_all, run_step
-from ods_engine.dbt.invocation import parse_vars, usage_error
+from ods_engine.toolkit import parse_vars, usage_error
 
 
 @dataclass

@@ -8,9 +8,8 @@ import dagster as dg
 from dagster_dbt import asset_utils
 from dagster_dbt.utils import select_unique_ids
 
-from ods_engine.project.graph import Project
-from ods_engine.project.manifest import project_from_manifest
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
+from ods_engine.toolkit import Project, project_from_manifest
 
 _ID = asset_utils.DAGSTER_DBT_UNIQUE_ID_METADATA_KEY
 

@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ods_engine.project.parse_cache import PARSE_FILES
-from ods_engine.utils.atomic_writes import OWNER_ONLY, replace_file, restrict_to_owner
-from ods_engine.utils.digests import digest
+from ods_engine.toolkit import OWNER_ONLY, PARSE_FILES, digest, replace_file, restrict_to_owner
 
 
 @contextmanager

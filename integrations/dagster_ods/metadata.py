@@ -10,7 +10,7 @@ import dagster as dg
 from dagster_ods.definition import DbtDefinition
 from ods_engine import CheckFinished, FailureExplanation, NodeFinished
 from ods_engine.results.plan import PlanEntry
-from ods_engine.utils.digests import digest
+from ods_engine.toolkit import digest
 
 #: Read back from an asset's last materialization.
 INPUTS_KEY = "ods/inputs_version"

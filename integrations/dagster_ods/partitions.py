@@ -8,8 +8,7 @@ import dagster as dg
 from dagster_ods.definition import DbtDefinition
 from dagster_ods.history import last_materializations, metadata_of
 from dagster_ods.metadata import PARTITION_KEY
-from ods_engine.planning.policies import policy_for, uses_dbt_state
-from ods_engine.project.node import Node
+from ods_engine.toolkit import Node, policy_for, uses_dbt_state
 
 
 class Partition:

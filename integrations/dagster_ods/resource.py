@@ -15,12 +15,8 @@ from dagster_ods.folders import target_folder
 from dagster_ods.partitions import event_time
 from dagster_ods.results import AssetEvent
 from dagster_ods.step import run_step
-from ods_engine import Engine, Run, RunOptions
-from ods_engine.config import load_config
-from ods_engine.config.run_options import Command
-from ods_engine.config.settings import Settings, dbt_variable, resolve_settings
-from ods_engine.store.database import Database
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import Engine, ErrorCode, OdsError, Run, RunOptions
+from ods_engine.toolkit import Command, Settings, dbt_variable, load_config, resolve_settings
 
 
 class OdsResource(dg.ConfigurableResource["OdsResource"]):
@@ -106,9 +102,6 @@ class OdsResource(dg.ConfigurableResource["OdsResource"]):
         env = {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false", **os.environ}
         from_variable = dbt_variable(env, "DBT_TARGET_PATH")
         base = project_dir / (self.target_path or (from_variable[1] if from_variable else "target"))
-        if options.dry_run:
-            # Versions are digests under the store's key, so without a store they never repeat.
-            Database.open(settings_of(project_dir, self.state_db).store).close()
         variant = (self.profile, self.target, self.dbt_executable, bool(options.vars))
         with target_folder(base, name, variant, keep=not options.dry_run) as folder:
             program = self.dbt_executable
@@ -122,6 +115,9 @@ class OdsResource(dg.ConfigurableResource["OdsResource"]):
                 state_db=self.state_db,
                 env={"DBT_LOG_PATH": str(folder), **env},
             )
+            if options.dry_run:
+                # Versions are digests under the store's key, so without a store they never repeat.
+                engine.ensure_store()
             with engine.run(command, options) as run:
                 yield run, folder
 

@@ -6,8 +6,7 @@ import dagster as dg
 import networkx as nx
 
 from dagster_ods.definition import DbtDefinition
-from ods_engine.project.graph import Project
-from ods_engine.project.node import Node
+from ods_engine.toolkit import Node, Project
 
 
 def nodes_to_run(

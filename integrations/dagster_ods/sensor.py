@@ -15,14 +15,8 @@ from dagster_ods.selection import gates_of, nodes_to_run
 from dagster_ods.sensor_selection import RunRequestPlan, SensorSelection, SensorState
 from dagster_ods.sources import OBSERVER_KEY, sources_by_key
 from dagster_ods.step import SENSOR_TAG
-from ods_engine import OdsError, RunOptions, RunReport
-from ods_engine.project.code_versions import CodeVersions
-from ods_engine.project.graph import Project
-from ods_engine.project.manifest import load_project
-from ods_engine.project.project_files import load_settings
-from ods_engine.utils.digests import digest
-from ods_engine.utils.errors import ErrorCode
-from ods_engine.utils.wording import listed
+from ods_engine import ErrorCode, OdsError, RunOptions, RunReport
+from ods_engine.toolkit import CodeVersions, Project, digest, listed, load_project, load_settings
 
 _CURSOR = TypeAdapter(dict[str, RunRequestPlan])
 _UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "STARTING", "STARTED", "CANCELING")]

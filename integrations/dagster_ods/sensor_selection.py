@@ -11,12 +11,9 @@ import networkx as nx
 from pydantic import BaseModel
 
 from dagster_ods.metadata import input_versions
-from ods_engine.project.code_versions import CodeVersions
-from ods_engine.project.graph import Project
-from ods_engine.project.node import Node
 from ods_engine.results.plan import Action, Plan, PlanEntry, ReasonCode
 from ods_engine.results.reasons import Trait, codes_with
-from ods_engine.utils.digests import digest
+from ods_engine.toolkit import CodeVersions, Node, Project, digest
 
 _DIGITS = 12
 _RETRIED = "retried"

@@ -27,8 +27,7 @@ from ods_engine import (
     RunOptions,
     RunOrigin,
 )
-from ods_engine.config.run_options import Command
-from ods_engine.config.settings import dbt_variable
+from ods_engine.toolkit import Command, dbt_variable
 
 #: On a run that an ODS sensor asked for.
 SENSOR_TAG = "ods/sensor"

@@ -16,7 +16,7 @@ from ods_cli.frame import Command, Output, Raw, View, current_session, dbt_optio
 from ods_cli.state.options import dbt_output_option, recorded_state_options, vars_option
 from ods_cli.state.progress import Progress
 from ods_cli.state.views import words
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
 
 _PATH = click.Path(readable=False)
 _WRITERS = {"--markdown": markdown, "--sarif": sarif}

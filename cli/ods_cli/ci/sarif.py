@@ -7,9 +7,8 @@ import re
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from ods_engine.features.ci.rules import Rule
-from ods_engine.utils.digests import digest
-from ods_engine.version import __version__
+from ods_engine import __version__
+from ods_engine.toolkit import Rule, digest
 
 if TYPE_CHECKING:
     from ods_engine.results.review import ReviewFinding, ReviewReport

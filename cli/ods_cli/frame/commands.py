@@ -9,7 +9,7 @@ import click
 from ods_cli.frame.logs import LEVELS
 from ods_cli.frame.session import Session
 from ods_cli.frame.streams import write_stdout
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
 
 
 class ManyValues(click.Option):

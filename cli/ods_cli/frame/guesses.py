@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from ods_engine.utils.wording import near_matches
+from ods_engine.toolkit import near_matches
 
 
 def meant_commands(ctx: click.Context, word: str) -> list[str]:

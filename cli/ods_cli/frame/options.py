@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from ods_cli.frame.session import Session
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Decorator = Callable[[Any], Any]

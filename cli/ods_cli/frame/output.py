@@ -9,9 +9,8 @@ from ods_cli.frame.blocks import Line, Raw, Styled, View
 from ods_cli.frame.plain import render_plain
 from ods_cli.frame.session import Session
 from ods_cli.frame.streams import write_stdout
+from ods_engine import OdsError, __version__
 from ods_engine.results.text import json_text
-from ods_engine.utils.errors import OdsError
-from ods_engine.version import __version__
 
 if TYPE_CHECKING:
     from pydantic import BaseModel

@@ -10,8 +10,8 @@ import click
 from ods_cli.frame.blocks import printable
 from ods_cli.frame.logs import LEVELS, configure_logging
 from ods_cli.frame.streams import write_stderr
-from ods_engine.config import Config, Flag, load_config
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
+from ods_engine.toolkit import Config, Flag, load_config
 
 if TYPE_CHECKING:
     from ods_engine import Engine
@@ -124,7 +124,7 @@ def current_session() -> Session:
 
 def open_engine() -> "Engine":
     """The engine that the shared options on the command line describe."""
-    from ods_engine.engine import Engine  # The package's own lookup imports every result.
+    from ods_engine import Engine
 
     session = current_session()
     return Engine(**session.engine_arguments, working_dir=Path.cwd(), config=session.config)

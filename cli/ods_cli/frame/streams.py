@@ -5,7 +5,7 @@ import os
 import sys
 from typing import IO
 
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
 
 
 def prepare_streams() -> None:

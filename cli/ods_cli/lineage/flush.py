@@ -15,7 +15,7 @@ from ods_cli.frame import (
     project_options,
     scope_options,
 )
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
 
 if TYPE_CHECKING:
     from ods_engine.results.openlineage import FlushReport

@@ -22,7 +22,8 @@ from ods_cli.frame.streams import write_stderr, write_stdout
 from ods_cli.metadata import views
 from ods_cli.state.options import dbt_output_option, recorded_state_options, vars_option
 from ods_cli.state.progress import Progress
-from ods_engine.utils.errors import ErrorCode, ExitStatus, OdsError
+from ods_engine import ErrorCode, OdsError
+from ods_engine.toolkit import ExitStatus
 
 if TYPE_CHECKING:
     from ods_engine import Metadata, PropagationReport

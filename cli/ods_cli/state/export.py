@@ -11,7 +11,7 @@ from ods_cli.state.options import (
 )
 from ods_cli.state.progress import Progress
 from ods_cli.state.views.export import export_view
-from ods_engine.utils.errors import OdsError
+from ods_engine import OdsError
 
 
 @click.command(cls=Command)

@@ -25,10 +25,8 @@ from ods_cli.state.options import (
 from ods_cli.state.progress import Progress
 from ods_cli.state.views.failures import failed_start_view
 from ods_cli.state.views.run import run_view
-from ods_engine.config.run_options import Command as DbtCommand
-from ods_engine.config.run_options import RunOptions
-from ods_engine.features.failures.errors import FailedStartError
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, FailedStartError, OdsError, RunOptions
+from ods_engine.toolkit import Command as DbtCommand
 
 if TYPE_CHECKING:
     from ods_engine import Run, RunEvent

@@ -15,7 +15,8 @@ from ods_cli.state.options import (
 from ods_cli.state.views import history as views
 from ods_cli.state.views import upkeep
 from ods_cli.state.views.savings import savings_view
-from ods_engine.utils.errors import ErrorCode, ExitStatus, OdsError
+from ods_engine import ErrorCode, OdsError
+from ods_engine.toolkit import ExitStatus
 
 _reading_options = combine(recorded_state_options, unused_sources_option)
 

@@ -5,7 +5,7 @@ import click
 from ods_cli.frame import Command, Output, combine, current_session, dbt_options, open_engine
 from ods_cli.state.options import dbt_output_option, recorded_state_options, vars_option
 from ods_cli.usage import views
-from ods_engine.utils.errors import OdsError
+from ods_engine import OdsError
 
 _DAYS = click.IntRange(1, 36_500)
 _offline = combine(vars_option, recorded_state_options)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from ods_cli.frame import Fields, Line, Styled, Table, Title, Tree, View
 from ods_cli.state.views import words
 from ods_cli.state.views.savings import saved
-from ods_engine.results.reasons import REASONS, reason_label
 
 if TYPE_CHECKING:
     from ods_engine.results.plan import (
@@ -25,6 +24,8 @@ if TYPE_CHECKING:
 
 def plan_summary(plan: Plan, *, tests_only: bool = False) -> Iterator[str]:
     """The step lines: what builds, grouped by its main reason."""
+    from ods_engine.results.reasons import reason_label  # `--help` must not load pydantic.
+
     tests = check_counts(plan)
     if tests_only:
         yield f"test plan: {tests or 'no tests are selected'}"
@@ -65,6 +66,8 @@ def decisions_table(plan: Plan) -> Table:
 
 
 def exceptions_view(plan: Plan) -> View:
+    from ods_engine.results.reasons import REASONS
+
     groups: dict[str, list[str]] = defaultdict(list)
     for entry in plan.entries:
         for code in dict.fromkeys(reason.code for reason in entry.reasons):

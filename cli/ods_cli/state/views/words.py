@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ods_cli.frame.blocks import Abbreviated, Styled
-from ods_engine.utils.wording import listed
+from ods_engine.toolkit import listed
 
 if TYPE_CHECKING:
     from ods_engine.results.base import Target

@@ -1,0 +1,115 @@
+"""What the command line and the integrations need from the engine, beyond its public API.
+
+They import only `ods_engine`, `ods_engine.results`, the dashboard's and the agent's facades, and
+this module. Unlike the public API, these names may change in any release. Each loads on first
+use, since Airflow reads DAG files again and again, and `ods --help` must not load the engine.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ods_engine.config import Config, Flag, SecretRef, Setting, Source, load_config, shown_value
+    from ods_engine.config.run_options import Command
+    from ods_engine.config.settings import Settings, dbt_variable, resolve_settings
+    from ods_engine.dbt.invocation import parse_vars, usage_error
+    from ods_engine.features.ci.rules import Rule
+    from ods_engine.features.openlineage.configuration import find_backend
+    from ods_engine.features.openlineage.namespaces import dataset_namespace
+    from ods_engine.planning.policies import policy_for, uses_dbt_state
+    from ods_engine.project.code_versions import CodeVersions
+    from ods_engine.project.graph import Project
+    from ods_engine.project.manifest import load_project, project_from_manifest
+    from ods_engine.project.node import Node
+    from ods_engine.project.parse_cache import PARSE_FILES
+    from ods_engine.project.project_files import load_settings, read_yaml_file
+    from ods_engine.project.selection import select_offline
+    from ods_engine.utils.atomic_writes import (
+        OWNER_ONLY,
+        OWNER_ONLY_FOLDER,
+        replace_file,
+        restrict_to_owner,
+    )
+    from ods_engine.utils.digests import digest
+    from ods_engine.utils.errors import ExitStatus
+    from ods_engine.utils.wording import listed, near_matches
+
+__all__ = [
+    "OWNER_ONLY",
+    "OWNER_ONLY_FOLDER",
+    "PARSE_FILES",
+    "CodeVersions",
+    "Command",
+    "Config",
+    "ExitStatus",
+    "Flag",
+    "Node",
+    "Project",
+    "Rule",
+    "SecretRef",
+    "Setting",
+    "Settings",
+    "Source",
+    "dataset_namespace",
+    "dbt_variable",
+    "digest",
+    "find_backend",
+    "listed",
+    "load_config",
+    "load_project",
+    "load_settings",
+    "near_matches",
+    "parse_vars",
+    "policy_for",
+    "project_from_manifest",
+    "read_yaml_file",
+    "replace_file",
+    "resolve_settings",
+    "restrict_to_owner",
+    "select_offline",
+    "shown_value",
+    "usage_error",
+    "uses_dbt_state",
+]
+
+_NAMES_BY_MODULE = {
+    "ods_engine.config": (
+        "Config",
+        "Flag",
+        "SecretRef",
+        "Setting",
+        "Source",
+        "load_config",
+        "shown_value",
+    ),
+    "ods_engine.config.run_options": ("Command",),
+    "ods_engine.config.settings": ("Settings", "dbt_variable", "resolve_settings"),
+    "ods_engine.dbt.invocation": ("parse_vars", "usage_error"),
+    "ods_engine.features.ci.rules": ("Rule",),
+    "ods_engine.features.openlineage.configuration": ("find_backend",),
+    "ods_engine.features.openlineage.namespaces": ("dataset_namespace",),
+    "ods_engine.planning.policies": ("policy_for", "uses_dbt_state"),
+    "ods_engine.project.code_versions": ("CodeVersions",),
+    "ods_engine.project.graph": ("Project",),
+    "ods_engine.project.manifest": ("load_project", "project_from_manifest"),
+    "ods_engine.project.node": ("Node",),
+    "ods_engine.project.parse_cache": ("PARSE_FILES",),
+    "ods_engine.project.project_files": ("load_settings", "read_yaml_file"),
+    "ods_engine.project.selection": ("select_offline",),
+    "ods_engine.utils.atomic_writes": (
+        "OWNER_ONLY",
+        "OWNER_ONLY_FOLDER",
+        "replace_file",
+        "restrict_to_owner",
+    ),
+    "ods_engine.utils.digests": ("digest",),
+    "ods_engine.utils.errors": ("ExitStatus",),
+    "ods_engine.utils.wording": ("listed", "near_matches"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(importlib.import_module(module), name)
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")

@@ -56,6 +56,8 @@ if TYPE_CHECKING:
         Question,
     )
     from ods_engine.results.run import RecordReport
+    from ods_engine.runs.context import RunContext
+    from ods_engine.runs.listener import RunListener
     from ods_engine.runs.run import Run
     from ods_engine.store.database import Database
     from ods_engine.store.runs import Runs
@@ -115,7 +117,7 @@ class Engine:
         try:
             from ods_engine.runs.run import Run
 
-            return Run(invocation, worker)
+            return Run(invocation, _listeners, worker)
         except BaseException:
             if worker is not None:
                 worker.close()
@@ -132,7 +134,9 @@ class Engine:
         """The store's last run, ready to `start()` again. Its vars and dbt_args are never kept."""
         from ods_engine.features.failures.retry import Retry
 
-        return Retry(self._settings, failed=failed, dry_run=dry_run, vars=vars, dbt_args=dbt_args)
+        return Retry(
+            self._settings, _listeners, failed=failed, dry_run=dry_run, vars=vars, dbt_args=dbt_args
+        )
 
     def explain_failure(self, node: str, run_id: str | None = None) -> FailureReport:
         """How a node or test ended in that run, or in the scope's last, and why if it failed."""
@@ -459,15 +463,21 @@ class Engine:
 
     @contextmanager
     def _project_context(self, vars: Vars, sources: AnyPath) -> Iterator[ProjectContext]:
+        from ods_engine.context.planner_settings import find_freshness
         from ods_engine.context.project_context import (
             ProjectContext,
             artifact_project,
             existing_store,
         )
-        from ods_engine.runs.scope import find_freshness
 
         settings = self._settings
         with existing_store(settings) as database:
             project = artifact_project(settings)
             freshness = find_freshness(settings, sources, use_default=True)
             yield ProjectContext(settings, project, database, parse_vars(vars), freshness)
+
+
+def _listeners(context: RunContext) -> list[RunListener]:
+    from ods_engine.features.listeners import run_listeners
+
+    return run_listeners(context)

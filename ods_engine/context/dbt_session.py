@@ -1,59 +1,246 @@
-"""dbt outside a run: the project as it is now, and its connection."""
+"""The one way to open dbt: as a worker inside dbt's own process, or by plain dbt commands.
 
+A `DbtSession` holds what every use of dbt needs: the redactor for dbt's output, the store, and the
+leases that keep two processes from colliding in one warehouse. A run extends it as `RunContext`.
+A command that only queries the warehouse calls `dbt_session`, which also loads the project.
+"""
+
+import logging
+import time
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
-from typing import Any
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any, Literal
 
 from ods_engine.config.run_options import RunOptions
 from ods_engine.config.settings import Settings
+from ods_engine.context.manifest_loader import ManifestLoader, OutdatedError
+from ods_engine.context.observation_cache import recall_stand_ins
+from ods_engine.context.planner_settings import digest_key
 from ods_engine.context.project_context import artifact_project
 from ods_engine.dbt.command_line import DbtCommandLine
-from ods_engine.dbt.invocation import Invocation
+from ods_engine.dbt.invocation import Invocation, usage_error
+from ods_engine.dbt.process import find_program
+from ods_engine.dbt.target import TARGET_PROBE, TargetFacts, read_target
 from ods_engine.dbt.worker_client import Worker, WorkerUnusableError
-from ods_engine.dbt.worker_process import start_worker, wants_worker
-from ods_engine.features.drift.versions import target_space
+from ods_engine.dbt.worker_process import WorkerProcess, start_worker, wants_worker
 from ods_engine.models.table_schemas import SourceGroup
 from ods_engine.project.graph import Project
 from ods_engine.project.node import Node
+from ods_engine.project.project_files import load_settings
 from ods_engine.project.selection import exact_selector
+from ods_engine.redaction.column_names import HiddenNames
+from ods_engine.redaction.redactor import Redactor
 from ods_engine.results.base import Target
-from ods_engine.results.events import RunEvent
-from ods_engine.runs.context import RunContext
-from ods_engine.runs.manifest_loader import ManifestLoader, OutdatedError
-from ods_engine.warehouses.probes import ProbeFailure
+from ods_engine.results.events import DbtOutput, Notice, RunEvent
+from ods_engine.store.database import Database
+from ods_engine.store.leases import LeaseManager
+from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.warehouses.probes import Connection, ProbeFailure
+
+LEASE_RETRY_SECS = 0.2
+#: Every run reads it; a run that needs the whole warehouse to itself writes it.
+_WHOLE_TARGET = "target:"
+_log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class DbtSession:
-    context: RunContext
+    """Starts dbt for one request, redacts what it says, and holds its leases until `close`."""
+
+    #: Both are set by `enter_target`.
     connection: Worker | DbtCommandLine
-    project: Project
     target: Target
+    #: Set by `dbt_session`.
+    project: Project
+
+    def __init__(
+        self, invocation: Invocation, on_event: Callable[[RunEvent], None] = lambda event: None
+    ) -> None:
+        self.invocation = invocation
+        self.settings = invocation.settings
+        self.run_id = str(uuid.uuid4())
+        self.scope = ""
+        self.redactor = Redactor(invocation.vars, self.settings.env, self.settings.project_dir)
+        self.warnings: list[str] = []
+        self.database: Database | None = None
+        self.lease_manager: LeaseManager | None = None
+        #: Read before dbt parses, to be compared with the same files after it has parsed them.
+        self.project_settings = load_settings(self.settings.project_dir, invocation.vars)
+        wait_secs = invocation.options.wait_secs
+        if wait_secs is None:
+            wait_secs = self.settings.values.state.lease_wait_secs
+        self.lease_wait_secs: int = wait_secs
+        self._on_event = on_event
+        self._cancelled = False
+        self._dbt_is_exiting = False
+
+    @property
+    def context(self) -> "DbtSession":
+        return self
 
     @property
     def space(self) -> SourceGroup:
-        return target_space(self.context.settings, self.project, self.target)
+        from ods_engine.features.drift.versions import target_space
+
+        return target_space(self.settings, self.project, self.target)
+
+    @cached_property
+    def hidden_names(self) -> HiddenNames:
+        """The column names to hide. Use it only once the store, which has the key, is open."""
+        key = digest_key(self.settings, self.database)
+        names = HiddenNames(self.settings, self.invocation.vars, key)
+        recall_stand_ins(self.settings.target_dir, names)
+        return names
+
+    def cancel(self) -> None:
+        """Asks dbt to stop. It takes no lock, so a signal handler can call it."""
+        self._cancelled = True
+
+    def is_cancelled(self) -> bool:
+        """Whether `cancel` has been called."""
+        return self._cancelled
+
+    def emit(self, kind: Callable[..., RunEvent], **fields: Any) -> None:
+        """Sends the caller an event of this kind, stamped with the run's id and the time."""
+        self._on_event(kind(run_id=self.run_id, scope=self.scope, at=datetime.now(UTC), **fields))
+
+    def notice(self, message: str, level: Literal["step", "warning"] = "step") -> None:
+        """Tells the caller what is happening."""
+        self.emit(Notice, level=level, message=message)
+
+    def warn(self, message: str) -> None:
+        """Announces a warning and keeps it for the report, once. A cancelled session is silent."""
+        if message not in self.warnings and not self._cancelled:
+            self.warnings.append(message)
+            self.notice(message, "warning")
+
+    def check_store(self) -> None:
+        """Opens the store if there is one. Call it early, so that a broken one costs no parse."""
+        self.database = Database.open_existing(self.settings.store, read_only=False)
+
+    def start_worker(self, process: WorkerProcess | None = None) -> Worker:
+        """Starts dbt with the worker inside it, or takes over a `process` started early."""
+        process = process or start_worker(self.invocation)
+        if process is None:
+            raise WorkerUnusableError("it is not the script that dbt-core installs")
+        return Worker(process, self.redactor, self._dbt_line, self.is_cancelled)
+
+    def command_line(self, *, quiet: bool = False) -> DbtCommandLine:
+        """Returns a runner of plain dbt commands. A `quiet` one has no output and no lease."""
+        program = find_program(self.settings.program, self.settings.env)
+        on_line = (lambda line: None) if quiet else self._dbt_line
+        on_start = (lambda pid: None) if quiet else self.watch
+        return DbtCommandLine(
+            program, self.invocation, self.redactor, on_line, on_start, self.is_cancelled
+        )
+
+    def start_over(self) -> None:
+        """Reads the project's settings again, before dbt is restarted because they changed."""
+        vars(self).pop("hidden_names", None)
+        self.project_settings = load_settings(self.settings.project_dir, self.invocation.vars)
+
+    def ask_target(self, connection: Connection) -> TargetFacts | ProbeFailure:
+        """Asks dbt where it builds, without connecting to the warehouse."""
+        (rows,) = connection.ask([TARGET_PROBE])
+        if isinstance(rows, ProbeFailure):
+            return rows
+        return read_target(rows, self.settings.dbt_dir, self.settings.project_dir)
+
+    def enter_target(self, connection: Worker | DbtCommandLine, *, alone: bool) -> TargetFacts:
+        """Asks dbt where it builds, and waits until this session may work there."""
+        facts = self.ask_target(connection)
+        if isinstance(facts, ProbeFailure):
+            raise self.dbt_failure(facts.message)
+        self.connection, self.target = connection, facts.target
+        if flags := self.invocation.unexpected_flags(facts.flags):
+            raise usage_error(
+                f"dbt runs with --{flags[0].replace('_', '-')}, which ODS didn't ask for",
+                "remove it from your wrapper script or .env file; nothing was built",
+            )
+        is_dry = self.invocation.is_dry
+        if self.database is None and not is_dry:
+            self.database = Database.open(self.settings.store)
+        if self.database is not None and (facts.is_single_user or not is_dry):
+            self.lease_manager = self.lease_manager or LeaseManager(self.database, self.run_id)
+            self.wait_for(_WHOLE_TARGET, facts, alone=alone or facts.is_single_user)
+        return facts
+
+    def wait_for(self, resource: str, target: TargetFacts, *, alone: bool) -> None:
+        """Takes a lease, exclusive if `alone`, waiting for other runs up to the configured time."""
+        assert self.lease_manager is not None
+        deadline = time.monotonic() + self.lease_wait_secs
+        writes, reads = ([resource], []) if alone else ([], [resource])
+        announced = None
+        while blocker := self.lease_manager.acquire(resource, target.lease_space, writes, reads):
+            if self._cancelled:
+                raise self.dbt_failure("")
+            if time.monotonic() >= deadline:
+                raise OdsError(
+                    ErrorCode.STATE_CONFLICT,
+                    f"run {blocker} is still working in {target.target.location}",
+                    "run again when it has ended, or raise state.lease_wait_secs",
+                )
+            if blocker != announced:
+                self.notice(f"waiting for run {blocker}, which is using {target.target.location}")
+                announced = blocker
+            time.sleep(LEASE_RETRY_SECS)
+
+    def watch(self, pid: int) -> None:
+        """Ties this session's leases to a dbt process, so that they hold while it lives."""
+        if self.lease_manager is not None:
+            self.lease_manager.watch(pid)
+
+    def dbt_failure(self, message: str) -> OdsError:
+        """Makes the error for a dbt that failed before any plan. `message` is already redacted."""
+        if self._cancelled:
+            return OdsError(ErrorCode.RUN_FAILED, "the run was stopped before it built anything")
+        return OdsError(
+            ErrorCode.RUN_FAILED,
+            f"dbt couldn't start on the project: {message}",
+            "nothing was built; `dbt debug` checks the profile and `dbt parse` the project",
+        )
 
     def compile(self, nodes: Sequence[Node]) -> dict[str, str]:
-        """The SQL of those that compile."""
-        dbt, context = self.connection, self.context
+        """Compiles these nodes and returns the SQL, by id, of those that compile."""
+        dbt = self.connection
         if not nodes:
             return {}
-        context.notice(f"compiling {len(nodes)} model(s)")
+        self.notice(f"compiling {len(nodes)} model(s)")
         if isinstance(dbt, DbtCommandLine):
-            place = context.invocation.place_args()
+            place = self.invocation.place_args()
             dbt.run(["compile", "--select", *map(exact_selector, nodes), *place], None)
-            compiled = artifact_project(context.settings).nodes.values()
+            compiled = artifact_project(self.settings).nodes.values()
             return {node.id: node.compiled_code for node in compiled if node.compiled_code}
         found = {}
         for node in nodes:
             rendering = dbt.compile(node.id, False)
             if isinstance(rendering, ProbeFailure):
-                context.warn(f"{self.project.label(node)} doesn't compile: {rendering.message}")
+                self.warn(f"{self.project.label(node)} doesn't compile: {rendering.message}")
             elif rendering.sql:
                 found[node.id] = rendering.sql
         return found
+
+    def close(self) -> None:
+        """Releases the leases and closes the store."""
+        try:
+            self._release()
+        except OdsError as error:
+            _log.info("couldn't close the run; its leases will lapse: %s", error.message)
+        finally:
+            if self.database is not None:
+                self.database.close()
+
+    def _release(self) -> None:
+        if self.lease_manager is not None:
+            self.lease_manager.close()
+
+    def _dbt_line(self, line: str) -> None:
+        # dbt answers an interrupt with a traceback, which tells whoever asked for it nothing.
+        self._dbt_is_exiting |= self._cancelled and "Traceback (most recent call" in line
+        if not self._dbt_is_exiting:
+            self.emit(DbtOutput, line=self.redactor.output(line))
 
 
 @contextmanager
@@ -64,54 +251,40 @@ def dbt_session(
     *,
     will_compile: bool = False,
 ) -> Iterator[DbtSession]:
-    """It runs no hook and builds nothing."""
+    """Opens dbt with the project as it is now, ready for queries. It runs no hook and no build."""
     invocation = Invocation(settings, "build", RunOptions(vars=vars or None, dry_run=True))
-    with closing(RunContext(invocation, on_event)) as context, ExitStack() as stack:
-        context.check_store()
-        context.notice("starting dbt")
+    with closing(DbtSession(invocation, on_event)) as session, ExitStack() as stack:
+        session.check_store()
+        session.notice("starting dbt")
         try:
-            worker = stack.enter_context(_worker(context))
-            opening = ManifestLoader(context, worker)
-        except WorkerUnusableError:
-            dbt, project = _with_commands(context)
-            yield DbtSession(context, dbt, project, context.enter_target(dbt, alone=False).target)
-            return
-        target = context.enter_target(worker, alone=False).target
-        context.watch(worker.pid)
-        if will_compile:
-            opening.confirm()
-        opening.remember()
-        yield DbtSession(context, worker, opening.project, target)
-
-
-@contextmanager
-def _worker(context: RunContext) -> Iterator[Worker]:
-    process = start_worker(context.invocation) if wants_worker(context.invocation) else None
-    if process is None:
-        raise WorkerUnusableError
-    with closing(Worker(process, context.redactor, context.dbt_line, context.is_cancelled)) as dbt:
-        # After an interrupt dbt may be deep in a query, and closing kills it.
-        try:
-            yield dbt
+            if not _load_with_worker(session, stack, will_compile):
+                _load_with_commands(session)
         except OutdatedError as error:
-            raise context.dbt_failure("its settings changed while dbt was starting") from error
-        except Exception:
-            _stop(dbt)
-            raise
-        _stop(dbt)
+            raise session.dbt_failure("its settings changed while dbt was starting") from error
+        yield session
 
 
-def _stop(worker: Worker) -> None:
-    if worker.pause()["type"] in ("configured", "parsed"):
-        worker.stop()
-        while (message := worker.receive()) is None or message["type"] not in ("finished", "gone"):
-            pass
+def _load_with_worker(session: DbtSession, stack: ExitStack, will_compile: bool) -> bool:
+    if not wants_worker(session.invocation):
+        return False
+    try:
+        worker = stack.enter_context(session.start_worker())
+        loader = ManifestLoader(session, worker)
+    except WorkerUnusableError:
+        return False
+    session.enter_target(worker, alone=False)
+    session.watch(worker.pid)
+    if will_compile:
+        loader.confirm()
+    loader.remember()
+    session.project = loader.project
+    return True
 
 
-def _with_commands(context: RunContext) -> tuple[DbtCommandLine, Project]:
-    settings, invocation = context.settings, context.invocation
-    dbt = context.plain_dbt()
-    done = dbt.run(["parse", *invocation.place_args()], None)
+def _load_with_commands(session: DbtSession) -> None:
+    dbt = session.command_line()
+    done = dbt.run(["parse", *session.invocation.place_args()], None)
     if done.status:
-        raise context.dbt_failure(context.redactor.line(done.error))
-    return dbt, artifact_project(settings)
+        raise session.dbt_failure(session.redactor.line(done.error))
+    session.project = artifact_project(session.settings)
+    session.enter_target(dbt, alone=False)

@@ -7,29 +7,34 @@ from functools import partial
 from typing import Literal
 
 from ods_engine.config.settings import Settings
+from ods_engine.dbt.invocation import Invocation
 from ods_engine.planning.declarations import Declarations
 from ods_engine.planning.fingerprints import CompileContext, Fingerprinter
+from ods_engine.planning.node_plan import record_key
+from ods_engine.project.artifacts import Freshness, load_freshness
 from ods_engine.project.graph import Project
-from ods_engine.project.project_files import seed_digest
-from ods_engine.runs.context import RunContext
+from ods_engine.project.project_files import ProjectSettings, seed_digest
 from ods_engine.store.database import Database
 
 
 def new_fingerprinter(
-    context: RunContext, project: Project, key: bytes, target_digest: str
+    invocation: Invocation,
+    project_settings: ProjectSettings | None,
+    project: Project,
+    key: bytes,
+    target_digest: str,
 ) -> Fingerprinter:
     """It assumes that dbt sees the project's settings and the environment as ODS does."""
-    invocation = context.invocation
-    surroundings = CompileContext(
-        context.project_settings,
+    compile_context = CompileContext(
+        project_settings,
         target_digest,
         invocation.jinja_flags,
         invocation.warn_error,
         env=env_digests(invocation.env()),
-        start_time=start_time_rule(context.settings),
+        start_time=start_time_rule(invocation.settings),
     )
-    seeds = partial(seed_digest, settings=context.project_settings)
-    return Fingerprinter(project, surroundings, key, seeds)
+    seeds = partial(seed_digest, settings=project_settings)
+    return Fingerprinter(project, compile_context, key, seeds)
 
 
 def start_time_rule(settings: Settings) -> Literal["stamp", "value", "logic"]:
@@ -58,3 +63,19 @@ def env_digests(env: Mapping[str, str]) -> dict[str, str]:
         name: hashlib.md5(value.encode(errors="replace"), usedforsecurity=False).hexdigest()
         for name, value in env.items()
     }
+
+
+def all_record_keys(project: Project) -> set[str]:
+    nodes = project.nodes.values()
+    return {record_key(project, node) for node in nodes if node.is_buildable or node.is_test}
+
+
+def is_by_column(settings: Settings) -> bool:
+    return bool(settings.values.state.precision != "model")
+
+
+def find_freshness(settings: Settings, named: object, *, use_default: bool) -> Freshness | None:
+    if named is not None:
+        return load_freshness(settings.working_dir / str(named))
+    default = settings.target_dir / "sources.json"
+    return load_freshness(default) if use_default and default.is_file() else None

@@ -6,9 +6,9 @@ import tempfile
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ods_engine.dbt.process import STOP_GRACE_SECS
 from ods_engine.dbt.worker_process import WorkerProcess
@@ -44,11 +44,12 @@ class Worker:
         self.is_needed: Callable[[], bool] = lambda: False
         self._process, self._child = process, process.child
         self._child.listen(on_line)
-        self.pid = self._child.pid
+        self.pid, self.args = self._child.pid, process.args
         self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._set_aside: deque[Message] = deque()
         self._is_gone = False
         self._has_finished = False
+        self._is_paused = False
         self._folder = tempfile.TemporaryDirectory(prefix="ods-")
         #: A private copy: another run may be rewriting the manifest in the target folder.
         self._manifest = Path(self._folder.name, "manifest.json")
@@ -68,6 +69,7 @@ class Worker:
         """Waits until dbt has paused or ended."""
         while self._pause is None:
             self._pause = self.receive()
+            self._is_paused = self._pause is not None and "id" in self._pause
         return self._pause
 
     def parse(self) -> Message:
@@ -88,6 +90,7 @@ class Worker:
         return message
 
     def reply(self, question: Message, **fields: object) -> None:
+        self._is_paused = False
         self._send({"reply_to": question["id"], **fields})
 
     def ask(self, probes: Sequence[str]) -> list[Answer]:
@@ -130,6 +133,18 @@ class Worker:
     def manifest(self) -> bytes:
         """What `project` was read from."""
         return self._manifest.read_bytes()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # Killed, dbt would leave its connection open. After an interrupt it may be deep in a query.
+        is_interrupted = self._is_cancelled() or not isinstance(error, Exception | None)
+        with closing(self):
+            if self._is_paused and not is_interrupted:
+                self.stop()
+                while not (self._has_finished or self._is_gone):
+                    self.receive()
 
     def close(self) -> None:
         if self._has_finished:

@@ -30,11 +30,8 @@ from ods_engine.utils.errors import OdsError
 from ods_engine.warehouses.probes import ProbeFailure
 
 
-def run_with_cli(context: RunContext, program: Path) -> DriverResult:
-    invocation = context.invocation
-    dbt = DbtCommandLine(
-        program, invocation, context.redactor, context.dbt_line, context.watch, context.is_cancelled
-    )
+def run_with_cli(context: RunContext) -> DriverResult:
+    invocation, dbt = context.invocation, context.command_line()
     manifest = context.settings.target_dir / "manifest.json"
     project = None if invocation.options.compile else _existing_project(context, manifest)
     context.notice("dbt compile --inline: which target dbt builds in")
@@ -54,7 +51,8 @@ def run_with_cli(context: RunContext, program: Path) -> DriverResult:
         driver_result.error = f"dbt compile failed: {compile_error}"
     if not invocation.is_dry and not context.is_cancelled():
         _build(dbt, run_recorder, driver_result)
-        context.health.count_nulls()
+        for listener in context.listeners:
+            listener.nodes_finished()
     return driver_result
 
 
@@ -130,7 +128,7 @@ def _compiled_with_other_vars(context: RunContext) -> bool:
 
 def _build(dbt: DbtCommandLine, run_recorder: RunRecorder, driver_result: DriverResult) -> None:
     run_scope, context = run_recorder.run_scope, run_recorder.context
-    held = context.health.held
+    held = run_scope.held_back
     building = [a for a in run_recorder.decisions.values() if a.builds and a.node.id not in held]
     run_results = _invoke(dbt, run_recorder, driver_result, building) if building else None
     file_stamps = _file_stamps(run_scope)
@@ -253,7 +251,8 @@ def _update_facts(
         real = ran.nodes.get(planned.id)
         if real is None or _definition(real) != _definition(planned):
             return False
-    run_recorder.context.lineage.compiled(node.id, ran.nodes[node.id].compiled_code)
+    for listener in run_recorder.context.listeners:
+        listener.node_compiled(node.id, ran.nodes[node.id].compiled_code)
     fresh = planner.assess(node, as_executed(ran.nodes[node.id]))
     if node.kind == "seed" and fresh.facts.code.fingerprint != decided.facts.code.fingerprint:
         return False

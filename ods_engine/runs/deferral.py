@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from ods_engine.config.settings import Settings
-from ods_engine.dbt.command_line import DbtCommandLine
-from ods_engine.dbt.process import find_program
 from ods_engine.dbt.profiles import output_of, read_profile
 from ods_engine.dbt.worker_client import Worker
 from ods_engine.planning.node_plan import CloneSource
@@ -144,16 +142,8 @@ def _shares_server(run_scope: RunScope, target: str) -> bool:
 def _parsed_places(run_scope: RunScope, target: str) -> dict[str, dict[str, Any]]:
     """For what ODS never built there, dbt says where it would be. It connects to nothing."""
     context = run_scope.context
-    settings = context.settings
     context.notice(f"dbt parse: where {target} has the parents that are missing here")
-    dbt = DbtCommandLine(
-        find_program(settings.program, settings.env),
-        context.invocation,
-        context.redactor,
-        lambda line: None,
-        lambda pid: None,
-        context.is_cancelled,
-    )
+    dbt = context.command_line(quiet=True)
     with tempfile.TemporaryDirectory(prefix="ods-") as folder:
         elsewhere = ["--target", target, "--target-path", folder, "--log-path", folder]
         done = dbt.run(["parse", *context.invocation.place_args(), *elsewhere], None)

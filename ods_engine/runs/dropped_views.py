@@ -4,7 +4,6 @@ import logging
 import shlex
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.node import Node
@@ -95,12 +94,8 @@ def _look(run_recorder: RunRecorder, names: Sequence[TableName]) -> dict[str, st
         run_scope.project, {}, checked=True, session=run_scope.warehouse_state.session
     )
     try:
-        dbt = replace(
-            run_recorder.context.plain_dbt(),
-            on_line=lambda line: None,
-            on_start=lambda pid: None,
-            is_cancelled=lambda: time.monotonic() > deadline,
-        )
+        dbt = run_recorder.context.command_line(quiet=True)
+        dbt.is_cancelled = lambda: time.monotonic() > deadline
         connection = without_lock_waits(dbt, adapter)
         probing = ProbeContext(
             warehouse_state, connection, WAREHOUSES.get(adapter), digest, _log.info

@@ -70,7 +70,7 @@ class RunRecorder:
                 Runs(context.database).begin(connection, self.run)
             context.open_run = self.run
         nodes = [node.id for node in run_scope.nodes if not node.is_test]
-        context.run_recorder = context.lineage.run_recorder = self
+        context.run_recorder = self
         context.emit(
             RunStarted, nodes=nodes, mode=self.run.command, live=live, target=self.run.target
         )

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from ods_engine.context.observation_cache import save_observation_cache
-from ods_engine.features.drift.listener import note_drift
 from ods_engine.planning.declaration_advice import (
     append_only_advice,
     only_ods_writes_advice,
@@ -94,7 +93,6 @@ def close_run(driver_result: DriverResult) -> RunReport:
     save_observation_cache(
         context.settings.target_dir, run_recorder.run.location, run_scope.warehouse_state
     )
-    drift = note_drift(run_scope)
     plan = run_recorder.plan()
     stamped = [node.id for node in built_for_start_time(run_recorder.decisions)]
     if stamped:
@@ -127,7 +125,6 @@ def close_run(driver_result: DriverResult) -> RunReport:
         plan=plan,
         source_tests=_source_tests(run_recorder, plan),
         sources=run_scope.source_versions,
-        drift=drift,
         left_out=driver_result.left_out,
         missing_relations=driver_result.missing,
         deferred=sorted(run_scope.deferred),
@@ -148,14 +145,16 @@ def close_run(driver_result: DriverResult) -> RunReport:
         context.open_run = None
         _log.info("recorded snapshot %s", snapshot)
         report = _with_execution(report, driver_result, run_stats(run, context.journal), snapshot)
-    if problem is not None:
-        from ods_engine.features.failures.listener import (
-            with_failures,  # Only a failure pays for it.
-        )
-
-        report = with_failures(report, run_recorder, driver_result.error)
+    for listener in context.listeners:
+        report = listener.amend_report(report, run_scope, driver_result.error)
     context.emit(RunFinished, outcome=outcome)
-    return report
+    return with_warnings(report, context.warnings)
+
+
+def with_warnings(report: RunReport, warnings: Sequence[str]) -> RunReport:
+    """Returns the report with these warnings in place of its own."""
+    prepared = report.prepared.model_copy(update={"warnings": list(warnings)})
+    return report.model_copy(update={"prepared": prepared})
 
 
 def _advise(run_recorder: RunRecorder) -> None:

@@ -4,14 +4,20 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 
-from ods_engine.config.settings import Settings
-from ods_engine.context.planner_settings import declarations, digest_key, new_fingerprinter
+from ods_engine.context.manifest_loader import Preloaded
+from ods_engine.context.planner_settings import (
+    all_record_keys,
+    declarations,
+    digest_key,
+    find_freshness,
+    is_by_column,
+    new_fingerprinter,
+)
 from ods_engine.dbt.target import TargetFacts
 from ods_engine.planning.fingerprints import Fingerprinter
 from ods_engine.planning.node_plan import record_key
 from ods_engine.planning.planner import Planner, PlanOptions
 from ods_engine.planning.warehouse_state import WarehouseState, is_relation, unknown
-from ods_engine.project.artifacts import Freshness, load_freshness
 from ods_engine.project.graph import Project
 from ods_engine.project.node import Node
 from ods_engine.project.project_files import load_settings
@@ -20,7 +26,6 @@ from ods_engine.project.selection import likely_typos
 from ods_engine.results.run import SourceVersion
 from ods_engine.runs.context import RunContext
 from ods_engine.runs.other_targets import OtherTargets
-from ods_engine.runs.preload import Preloaded
 from ods_engine.sql.names import TableName, parse_table_name
 from ods_engine.store.records import Records
 from ods_engine.store.runs import Runs
@@ -29,6 +34,8 @@ from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.warehouses.lock_waits import without_lock_waits
 from ods_engine.warehouses.observer import Observer
 from ods_engine.warehouses.probes import Connection
+
+__all__ = ["RunScope", "all_record_keys", "find_freshness", "is_by_column"]
 
 
 class RunScope:
@@ -103,6 +110,8 @@ class RunScope:
         #: What dbt selected but must not run.
         self.dropped = {node.id for node in candidates} - {node.id for node in self.nodes}
         self.planner: Planner
+        #: The nodes that a listener keeps from building, such as readers of stale sources.
+        self.held_back: set[str] = set()
         self.source_versions: list[SourceVersion] = []
         if invocation.selection_args() and not candidates:
             context.warn(f"the selection holds nothing that `dbt {invocation.dbt_command}` runs")
@@ -156,10 +165,17 @@ class RunScope:
             built_elsewhere=dict.fromkeys(elsewhere, "another warehouse"),
         )
         self.source_versions = [self._source_version(source) for source in sources]
-        context.health.look(self, self._connection)
+        self.held_back = {
+            node_id
+            for listener in context.listeners
+            for node_id in listener.warehouse_probed(self, self._connection)
+        }
 
     def fingerprinter(self) -> Fingerprinter:
-        return new_fingerprinter(self.context, self.project, self.key, self.target_digest)
+        context = self.context
+        return new_fingerprinter(
+            context.invocation, context.project_settings, self.project, self.key, self.target_digest
+        )
 
     def _as_dbt_sees_it(
         self, fingerprinter: Fingerprinter, names: set[str], env: Mapping[str, str] | None
@@ -278,19 +294,3 @@ class RunScope:
                     visited.add(parent.id)
                     pending.append(parent)
         return names
-
-
-def all_record_keys(project: Project) -> set[str]:
-    nodes = project.nodes.values()
-    return {record_key(project, node) for node in nodes if node.is_buildable or node.is_test}
-
-
-def is_by_column(settings: Settings) -> bool:
-    return bool(settings.values.state.precision != "model")
-
-
-def find_freshness(settings: Settings, named: object, *, use_default: bool) -> Freshness | None:
-    if named is not None:
-        return load_freshness(settings.working_dir / str(named))
-    default = settings.target_dir / "sources.json"
-    return load_freshness(default) if use_default and default.is_file() else None

@@ -3,9 +3,10 @@
 import logging
 import time
 from collections.abc import Callable, Container
-from contextlib import closing
 from dataclasses import replace
 
+from ods_engine.context.dbt_session import LEASE_RETRY_SECS
+from ods_engine.context.manifest_loader import ManifestLoader
 from ods_engine.dbt.invocation import displayed
 from ods_engine.dbt.profiles import allows_clones
 from ods_engine.dbt.worker_client import Message, Worker
@@ -20,12 +21,11 @@ from ods_engine.project.artifacts import NodeResult
 from ods_engine.project.node import Node
 from ods_engine.runs.cloner import Cloner
 from ods_engine.runs.column_hashes import ColumnHashes
-from ods_engine.runs.context import LEASE_RETRY_SECS, RunContext
+from ods_engine.runs.context import RunContext
 from ods_engine.runs.deferral import hooks_touch_deferred, with_deferral
 from ods_engine.runs.dry_run import dry_run, to_compile
 from ods_engine.runs.finished_builds import FinishedBuilds
 from ods_engine.runs.fixed_point_checks import FixedPointChecks
-from ods_engine.runs.manifest_loader import ManifestLoader
 from ods_engine.runs.recorder import RunRecorder
 from ods_engine.runs.report import DriverResult
 from ods_engine.runs.scope import RunScope
@@ -38,30 +38,29 @@ _STARTING = "starting:"
 _log = logging.getLogger(__name__)
 
 
-def run_with_worker(context: RunContext, process: WorkerProcess) -> DriverResult:
-    command = displayed(process.args)
-    _log.info("%s", command)
-    context.notice("starting dbt")
-    worker = Worker(process, context.redactor, context.dbt_line, context.is_cancelled)
-    with closing(worker):
-        opening = ManifestLoader(context, worker)
+def run_with_worker(context: RunContext, process: WorkerProcess | None) -> DriverResult:
+    with context.start_worker(process) as worker:
+        command = displayed(worker.args)
+        _log.info("%s", command)
+        context.notice("starting dbt")
+        loader = ManifestLoader(context, worker)
         target = context.enter_target(worker, alone=False)
         context.watch(worker.pid)
         while True:
             run_scope = RunScope(
-                context, opening.project, target, worker, opening.selected, ahead=opening.head_start
+                context, loader.project, target, worker, loader.selected, ahead=loader.preloaded
             )
-            run_scope = with_deferral(run_scope, worker, opening.selected)
+            run_scope = with_deferral(run_scope, worker, loader.selected)
             run_scope.may_clone = context.invocation.options.clone and allows_clones(
                 context.settings, target.target.profile, target.target.name
             )
             node_plans = None if _waits_for_hooks(run_scope) else _look(run_scope)
             is_settled = not worker.is_parsed and _needs_no_parse(run_scope, node_plans)
             # A file can have changed since dbt started.
-            if is_settled or opening.confirm():
+            if is_settled or loader.confirm():
                 break
-        opening.remember()
-        run_recorder = RunRecorder(run_scope, live=True, invocation_id=opening.invocation_id)
+        loader.remember()
+        run_recorder = RunRecorder(run_scope, live=True, invocation_id=loader.invocation_id)
         return WorkerLoop(worker, run_recorder, command).hold(node_plans)
 
 
@@ -155,7 +154,7 @@ class WorkerLoop:
 
     def _act_on(self, node_plans: Forecast) -> None:
         """dbt is answered first where it can be, so that it works while reuses are written up."""
-        health, run_recorder = self._context.health, self._run_recorder
+        listeners, run_recorder = self._context.listeners, self._run_recorder
         if self._context.invocation.is_dry:
             run_recorder.announce(dry_run(self._worker, self._driver_result, node_plans))
             self._worker.stop()
@@ -163,9 +162,10 @@ class WorkerLoop:
             settled = out_of_reach(self._run_scope.planner, node_plans)
             self._go(settled)
             self._settle(node_plans, settled)
-        elif health.counts_nulls:
+        elif any(listener.queries_after_nodes for listener in listeners):
             self._settle(node_plans, node_plans)
-            health.count_nulls()
+            for listener in listeners:
+                listener.nodes_finished()
             self._worker.stop()
         else:
             self._worker.stop()
@@ -217,7 +217,7 @@ class WorkerLoop:
                 # Its inputs may be others now, so it needs its lease again.
                 self._prepare(question, deadline)
                 return
-        if node_plan.builds and node.id in context.health.held:
+        if node_plan.builds and node.id in self._run_scope.held_back:
             self._worker.reply(question, action="skip", status="skipped", message="held back")
         elif node_plan.builds or node_plan.runs_only_hooks:
             self._run_recorder.decisions[node.id] = node_plan
@@ -295,7 +295,8 @@ class WorkerLoop:
             has_macros = self._run_scope.planner.fingerprinter.has_own_materialization_macros(node)
             if node_plan.may_write_anywhere or has_macros:
                 self._finished_builds.stop_waiting()
-            self._context.lineage.compiled(node.id, rendering.sql)
+            for listener in self._context.listeners:
+                listener.node_compiled(node.id, rendering.sql)
             self._hashes.before_build(node_plan)
             self._proofs.before_build(node_plan, rendering)
             self._run_recorder.start([node_plan], question["thread"])
@@ -383,7 +384,8 @@ class WorkerLoop:
         if views and not self._context.is_cancelled():
             self._run_scope.observer.after_build([], also=views)
             self._driver_result.note_dropped(views)
-        self._context.health.count_nulls()
+        for listener in self._context.listeners:
+            listener.nodes_finished()
         self._worker.reply(question)
 
     def _ended(self, question: Message) -> None:

@@ -15,7 +15,7 @@ import pytest
 from ods_engine import Engine, checkup
 from ods_engine.context.project_context import ProjectContext, artifact_project
 from ods_engine.features.doctor import capabilities, installed_dbt
-from ods_engine.features.doctor.dbt_session import DoctorSession
+from ods_engine.features.doctor.connection import DoctorConnection
 from ods_engine.features.doctor.target import gate, relations, table_versions
 from ods_engine.planning.declarations import Declarations
 from ods_engine.planning.warehouse_state import WarehouseState
@@ -113,24 +113,24 @@ def edited(root, old, new):
 def test_what_the_warehouse_cant_tell_and_a_file_that_is_busy(root):
     settings = Engine(root)._settings
     with ExitStack() as stack:
-        visit = DoctorSession(settings, installed_dbt.find_dbt(settings), None, stack)
+        connection = DoctorConnection(settings, installed_dbt.find_dbt(settings), None, stack)
         no_scans = Engine(root, env={"ODS__STATE__SCAN_BUDGET_ROWS": "0"})._settings
-        assert table_versions(no_scans, artifact_project(settings), visit).code == "ODS-U0607"
+        assert table_versions(no_scans, artifact_project(settings), connection).code == "ODS-U0607"
 
         project = edited(root, '"loaded_at_field": null', '"loaded_at_field": "no_such_column"')
-        assert table_versions(settings, project, visit).code == "ODS-E0604"
+        assert table_versions(settings, project, connection).code == "ODS-E0604"
 
-        verdict = table_versions(settings, edited(root, "big", "gone"), visit)
+        verdict = table_versions(settings, edited(root, "big", "gone"), connection)
         assert (verdict.code, verdict.hint[:13]) == ("ODS-W0606", "load raw.gone")
 
         # The warehouse answers for all but one.
-        observe = visit.observe
+        observe = connection.observe
 
         def observe_all_but_one(project, names, budget):
             return observe(project, names[1:], budget)
 
-        visit.observe = observe_all_but_one
-        assert relations(artifact_project(settings), visit).code == "ODS-U0605"
+        connection.observe = observe_all_but_one
+        assert relations(artifact_project(settings), connection).code == "ODS-U0605"
 
         report = checkup(project_dir=root, connect=True, provider="dbt")
     assert (found(report)["connectivity.relations"], report.failing) == ("ODS-U0613", [])
@@ -260,10 +260,10 @@ def test_versions_adapters_and_what_an_adapter_offers(built):
 def test_a_wrapper_script_has_no_gate(root, driver, code):
     settings = Engine(root, env={"ODS__STATE__DRIVER": driver})._settings
     with ExitStack() as stack:
-        visit = DoctorSession(
+        connection = DoctorConnection(
             settings, installed_dbt.InstalledDbt(root / "wrapper", None, "1.11", {}), None, stack
         )
-        assert gate(settings, visit).code == code
+        assert gate(settings, connection).code == code
 
 
 def test_a_damaged_store_and_one_that_cant_be_made(root):

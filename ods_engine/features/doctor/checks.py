@@ -23,7 +23,7 @@ from ods_engine.features.doctor import (
     target,
 )
 from ods_engine.features.doctor.check_result import CheckOutcome, fact, finding, from_error
-from ods_engine.features.doctor.dbt_session import DoctorSession
+from ods_engine.features.doctor.connection import DoctorConnection
 from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.graph import Project
 from ods_engine.results.doctor import Checkup, CheckupReport, CheckupScope, CheckupStatus
@@ -64,8 +64,8 @@ class DoctorContext:
         return installed_dbt.find_dbt(self.settings)
 
     @cached_property
-    def visit(self) -> DoctorSession:
-        return DoctorSession(self.settings, self.dbt, self.vars, self.stack)
+    def connection(self) -> DoctorConnection:
+        return DoctorConnection(self.settings, self.dbt, self.vars, self.stack)
 
     @cached_property
     def warehouse_state(self) -> WarehouseState:
@@ -128,10 +128,10 @@ CHECKS = [
     DoctorCheck(
         "tools.adapter", lambda p: installed_dbt.adapter(p.project, p.dbt), (_DBT, _MANIFEST)
     ),
-    DoctorCheck("tools.gate", lambda p: target.gate(p.settings, p.visit), (_TARGET,)),
+    DoctorCheck("tools.gate", lambda p: target.gate(p.settings, p.connection), (_TARGET,)),
     DoctorCheck(
         _TARGET,
-        lambda p: target.identity(p.settings, p.visit),
+        lambda p: target.identity(p.settings, p.connection),
         (_DBT, _PROJECT),
         required=True,
         code="ODS-E0509",
@@ -154,10 +154,14 @@ CHECKS = [
         "openlineage.setup", lambda p: services.openlineage(p.settings), (_SETTINGS,), "openlineage"
     ),
     DoctorCheck(
-        _RELATIONS, lambda p: target.relations(p.project, p.visit), (_MANIFEST, _TARGET, _STORE)
+        _RELATIONS,
+        lambda p: target.relations(p.project, p.connection),
+        (_MANIFEST, _TARGET, _STORE),
     ),
     DoctorCheck(
-        _VERSIONS[1], lambda p: target.table_versions(p.settings, p.project, p.visit), (_RELATIONS,)
+        _VERSIONS[1],
+        lambda p: target.table_versions(p.settings, p.project, p.connection),
+        (_RELATIONS,),
     ),
     DoctorCheck(
         "connectivity.openlineage",

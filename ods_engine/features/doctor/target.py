@@ -3,7 +3,7 @@
 from ods_engine.config.settings import Settings
 from ods_engine.features.doctor.check_result import CheckOutcome, fact, finding, ok, some
 from ods_engine.features.doctor.configuration import environment, place
-from ods_engine.features.doctor.dbt_session import DoctorSession
+from ods_engine.features.doctor.connection import DoctorConnection
 from ods_engine.features.failures.error_patterns import catalogue
 from ods_engine.project.graph import Project
 from ods_engine.results.run import ErrorSummary
@@ -16,8 +16,8 @@ _LOAD_TIME = (
 )
 
 
-def identity(settings: Settings, visit: DoctorSession) -> CheckOutcome:
-    facts = visit.target()
+def identity(settings: Settings, connection: DoctorConnection) -> CheckOutcome:
+    facts = connection.target()
     if isinstance(facts, ProbeFailure):
         hint = "check profiles.yml, --profiles-dir, --target and the variables that they read"
         known = catalogue().recognise(ErrorSummary(kind=None, message=facts.message))
@@ -38,14 +38,14 @@ def identity(settings: Settings, visit: DoctorSession) -> CheckOutcome:
     )
 
 
-def gate(settings: Settings, visit: DoctorSession) -> CheckOutcome:
+def gate(settings: Settings, connection: DoctorConnection) -> CheckOutcome:
     driver = settings.values.state.driver
     evidence = fact("state.driver", driver)
     if driver == "cli":
         return CheckOutcome("skipped", "the configuration asks for plain dbt commands", [evidence])
-    if visit.gate_problem is None:
+    if connection.gate_problem is None:
         return ok("ODS runs inside this dbt, and decides on each node as it comes", evidence)
-    problem = f"ODS can't run inside this dbt: {visit.gate_problem}"
+    problem = f"ODS can't run inside this dbt: {connection.gate_problem}"
     hint = "name the script of dbt-core 1.7 or a later 1.x with --dbt"
     if driver == "worker":
         return finding("ODS-E0512", problem, f'{hint}, or set state.driver = "auto"', evidence)
@@ -53,9 +53,9 @@ def gate(settings: Settings, visit: DoctorSession) -> CheckOutcome:
     return finding("ODS-W0511", message, hint, evidence)
 
 
-def relations(project: Project, visit: DoctorSession) -> CheckOutcome:
+def relations(project: Project, connection: DoctorConnection) -> CheckOutcome:
     nodes = [node for node in project.buildable if node.relation]
-    warehouse_state, problems = visit.observe(
+    warehouse_state, problems = connection.observe(
         project, [n.relation for n in nodes if n.relation], budget=0
     )
     seen = {project.label(node): warehouse_state.observations.get(str(node.key)) for node in nodes}
@@ -71,18 +71,20 @@ def relations(project: Project, visit: DoctorSession) -> CheckOutcome:
     return ok(f"{present} of the project's {len(seen)} relations are in the warehouse")
 
 
-def table_versions(settings: Settings, project: Project, visit: DoctorSession) -> CheckOutcome:
+def table_versions(
+    settings: Settings, project: Project, connection: DoctorConnection
+) -> CheckOutcome:
     sources = {project.label(s): s.relation for s in project.of_kind("source") if s.relation}
     if not sources:
         return CheckOutcome("skipped", "the project has no sources")
     budget = settings.values.state.scan_budget_rows
-    warehouse_state, problems = visit.observe(project, list(sources.values()), budget)
+    warehouse_state, problems = connection.observe(project, list(sources.values()), budget)
     versions = {
         name: warehouse_state.contents_version(relation) for name, relation in sources.items()
     }
     if warehouse_state.wanted:
         # A source that is a view has the version of the tables beneath it.
-        warehouse_state, problems = visit.observe(
+        warehouse_state, problems = connection.observe(
             project, [*sources.values(), *warehouse_state.wanted], budget
         )
         versions = {

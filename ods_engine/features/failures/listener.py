@@ -1,100 +1,30 @@
-"""Explains a run's failures as it ends. A fault in here costs an explanation, never the run."""
+"""Attaches failure explanations to a run. Only a run that fails imports the code for them."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
-
-from ods_engine.context.project_context import artifact_project
-from ods_engine.features.failures import explain
-from ods_engine.features.failures.errors import FailedStartError
-from ods_engine.features.failures.failure_context import FailureContext
-from ods_engine.results.events import FailureExplained
-from ods_engine.results.failures import FailedStartReport, FailureExplanation
-from ods_engine.results.run import ErrorSummary, RunReport
-from ods_engine.runs.saved_request import kept_request
-from ods_engine.store.requests import FailedStart, keep_failed_start
-from ods_engine.utils.errors import ErrorCode, OdsError
-
-if TYPE_CHECKING:
-    from ods_engine.runs.context import RunContext
-    from ods_engine.runs.recorder import RunRecorder
-
-_log = logging.getLogger(__name__)
+from ods_engine.results.run import RunReport
+from ods_engine.runs.context import RunContext
+from ods_engine.runs.listener import RunListener
+from ods_engine.runs.scope import RunScope
+from ods_engine.utils.errors import OdsError
 
 
-def with_failures(report: RunReport, run_recorder: "RunRecorder", error: str | None) -> RunReport:
-    """Announces each explanation too. `error` is what stopped dbt, if anything did."""
-    context, run_scope = run_recorder.context, run_recorder.run_scope
-    failures: list[FailureExplanation] = []
-    with _harmless():
-        failure_context = FailureContext(
-            context.settings,
-            run=run_recorder.run.model_copy(update={"outcome": report.outcome}),
-            request=None if context.invocation.is_dry else run_recorder.run.request,
-            origin=run_recorder.run.origin,
-            events=list(context.journal),
-            database=context.database,
-            project=run_scope.project,
-            is_its_code=context.invocation.options.compile,
-            facts={node: each.facts for node, each in run_recorder.decisions.items()},
-            observations=run_scope.warehouse_state.observations,
-            dropped_views=report.missing_relations,
-        )
-        if error is not None and report.outcome != "cancelled":
-            with _harmless():
-                failures.append(explain.explain_run(failure_context, _summary_in(error, context)))
-        for event in explain.failed_nodes(failure_context):
-            with _harmless():
-                failures.append(explain.explain_node(failure_context, event))
-        for check in explain.failed_checks(failure_context):
-            with _harmless():
-                failures.append(explain.explain_check(failure_context, check))
-        for failure in failures:
-            context.emit(FailureExplained, failure=failure)
-    return report.model_copy(update={"failures": failures})
+class FailureListener(RunListener):
+    """Adds an explanation of each failure to the run's report, or to its error."""
 
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
 
-def failed_start(error: OdsError, context: "RunContext") -> OdsError:
-    """For a run that raised. If it was dbt that couldn't begin, the error gains an explanation."""
-    if error.code in (ErrorCode.STORE_UNAVAILABLE, ErrorCode.STORE_DAMAGED):
-        return error
-    request, database = context.open_run.request if context.open_run else None, context.database
-    if context.open_run is None and database is not None and not context.invocation.is_dry:
-        with _harmless():
-            request = kept_request(context.invocation)
-            keep_failed_start(database, FailedStart(at=context.started_at, request=request))
-    if error.code is not ErrorCode.RUN_FAILED or context.is_cancelled():
-        return error
-    with _harmless():
-        settings = context.settings
-        failure_context = FailureContext(
-            settings, request=request, origin=context.invocation.options.origin
-        )
-        # dbt writes no manifest when its parse fails, so the names are those of its last.
-        with suppress(OdsError):
-            failure_context.project = artifact_project(settings)
-        failure = explain.explain_run(failure_context, _summary_in(error.message, context))
-        context.emit(FailureExplained, failure=failure)
-        explained = FailedStartError(error.code, error.message, error.hint, error.exit_status)
-        explained.report = FailedStartReport(
-            run_id=context.run_id, state_db=settings.store.display, failures=[failure]
-        )
-        return explained
-    return error
+    def amend_report(
+        self, report: RunReport, run_scope: RunScope, dbt_error: str | None
+    ) -> RunReport:
+        """Explains the failed nodes and tests, and what stopped dbt."""
+        if report.problem is None or self._context.run_recorder is None:
+            return report
+        from ods_engine.features.failures.current_run import with_failures
 
+        return with_failures(report, self._context.run_recorder, dbt_error)
 
-def _summary_in(message: str, context: "RunContext") -> ErrorSummary:
-    """The summary that a message of ODS's ends with, since that also has dbt's kind of error."""
-    said = context.redactor.said
-    quoted = max(filter(message.endswith, said), key=len, default=None)
-    return ErrorSummary(kind=None, message=message) if quoted is None else said[quoted]
+    def amend_error(self, error: OdsError) -> OdsError:
+        """Explains why dbt couldn't start, and keeps the request for `retry`."""
+        from ods_engine.features.failures.current_run import failed_start
 
-
-@contextmanager
-def _harmless() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        _log.warning("couldn't explain a failure (%s); -vv shows why", type(error).__name__)
-        _log.debug("the fault came from here", exc_info=True)
+        return failed_start(error, self._context)

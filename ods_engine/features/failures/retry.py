@@ -15,6 +15,7 @@ from ods_engine.project.graph import Project
 from ods_engine.results.events import CheckFinished, NodeFinished, RunEvent
 from ods_engine.results.failures import Retried
 from ods_engine.results.run import RunReport
+from ods_engine.runs.listener import ListenerFactory
 from ods_engine.runs.run import Run
 from ods_engine.runs.saved_request import ORCHESTRATORS, RepeatedCommand, command_line
 from ods_engine.store import tables
@@ -46,15 +47,17 @@ class _PlanningRun(Run):
     @property
     def project(self) -> Project:
         """When dbt's parse is skipped, the manifest in the target folder can be another's."""
-        run_recorder = self._context.lineage.run_recorder
+        run_recorder = self._context.run_recorder
         assert run_recorder is not None
         return run_recorder.run_scope.project
 
 
 class _NarrowedRun(Run):
-    def __init__(self, invocation: Invocation, retried: Retried) -> None:
+    def __init__(
+        self, invocation: Invocation, listeners: ListenerFactory, retried: Retried
+    ) -> None:
         self._retried = retried
-        super().__init__(invocation)
+        super().__init__(invocation, listeners)
 
     def result(self) -> RunReport:
         report = super().result()
@@ -74,6 +77,7 @@ class Retry:
     def __init__(
         self,
         settings: Settings,
+        listeners: ListenerFactory,
         *,
         failed: bool,
         dry_run: bool,
@@ -92,6 +96,7 @@ class Retry:
                 hint = "leave it out: only tests without a standing result run again"
                 raise usage_error(f"{flag} doesn't apply after `ods state test`", hint)
             self._failures = _failures_of(Runs(database), last) if failed else None
+        self._listeners = listeners
         self._scope = last.row.scope if last.row else None
         _check_given_again("--vars", request.had_vars, bool(parse_vars(vars)))
         _check_given_again("options after `--`", request.had_dbt_args, bool(dbt_args))
@@ -107,19 +112,21 @@ class Retry:
     def start(self, on_event: Callable[[RunEvent], None] | None = None) -> Run:
         """For only what failed, it first plans the whole command, with events to `on_event`."""
         if self._failures is None:
-            return Run(Invocation(self._settings, self.command, self._options))
+            return Run(Invocation(self._settings, self.command, self._options), self._listeners)
         narrowed = self._plan(self._failures, on_event)
         options = replace(self._options, nodes=narrowed.nodes)
         invocation = RepeatedCommand(self._settings, self.command, options)
         held_back = [each.node for each in narrowed.retried.held_back]
         invocation.request = self._request.model_copy(update={"held_back": held_back})
-        return _NarrowedRun(invocation, narrowed.retried)
+        return _NarrowedRun(invocation, self._listeners, narrowed.retried)
 
     def _plan(
         self, failures: set[str], on_event: Callable[[RunEvent], None] | None
     ) -> RetrySelection:
         options = replace(self._options, dry_run=True)
-        with _PlanningRun(Invocation(self._settings, self.command, options)) as run:
+        with _PlanningRun(
+            Invocation(self._settings, self.command, options), self._listeners
+        ) as run:
             for event in run:
                 if on_event and event.kind in ("notice", "dbt_output"):
                     on_event(event)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ods_engine.config.run_options import ParentRun
 from ods_engine.config.settings import Settings
+from ods_engine.context.planner_settings import all_record_keys, find_freshness
 from ods_engine.context.project_context import ProjectContext, artifact_project
 from ods_engine.dbt.invocation import parse_vars
 from ods_engine.features.health.listener import conclude_recorded
@@ -26,7 +27,6 @@ from ods_engine.results.base import RunOrigin
 from ods_engine.results.events import CheckFinished, NodeFinished
 from ods_engine.results.plan import Reason, ReasonCode
 from ods_engine.results.run import CheckRun, RecordReport
-from ods_engine.runs.scope import all_record_keys, find_freshness
 from ods_engine.runs.stats import check_result, milliseconds, node_stats, run_stats
 from ods_engine.store.database import Database
 from ods_engine.store.leases import live_runs

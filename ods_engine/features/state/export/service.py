@@ -50,7 +50,7 @@ def export(
     with closing(RunContext(invocation, on_event)) as context:
         project = _our_project(context, upstream)
         context.check_store()
-        dbt = context.plain_dbt()
+        dbt = context.command_line()
         context.notice("dbt compile --inline: which target dbt builds in")
         run_scope = RunScope(context, project, context.enter_target(dbt, alone=False), dbt, ())
         choices = list(map(_builds(run_scope).choice, upstream.nodes))

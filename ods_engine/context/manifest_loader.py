@@ -1,14 +1,31 @@
 """Gets a run its project and selection: from the last parse where that stands, else from dbt."""
 
-from ods_engine.context.planner_settings import digest_key
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ods_engine.context.planner_settings import digest_key, new_fingerprinter
 from ods_engine.dbt.worker_client import Message, Worker, WorkerUnusableError
+from ods_engine.planning.fingerprints import Fingerprinter
+from ods_engine.planning.node_plan import record_key
 from ods_engine.project.graph import Project
 from ods_engine.project.parse_cache import SavedParse
-from ods_engine.runs.context import RunContext
-from ods_engine.runs.preload import Preloaded, head_start
+from ods_engine.store.records import Records
+from ods_engine.store.runs import Runs
 from ods_engine.utils.digests import keyed_digest
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.probes import ProbeFailure
+
+if TYPE_CHECKING:
+    from ods_engine.context.dbt_session import DbtSession
+
+
+@dataclass(frozen=True)
+class Preloaded:
+    """Work done while dbt loads, for the target of the last run. A run takes what fits its own."""
+
+    records: Records | None = None
+    fingerprinter: Fingerprinter | None = None
 
 
 class OutdatedError(Exception):
@@ -16,12 +33,12 @@ class OutdatedError(Exception):
 
 
 class ManifestLoader:
-    def __init__(self, context: RunContext, worker: Worker) -> None:
-        self._context, self._worker = context, worker
-        self._target_dir = context.settings.target_dir
+    def __init__(self, session: "DbtSession", worker: Worker) -> None:
+        self._session, self._worker = session, worker
+        self._target_dir = session.settings.target_dir
         self.project: Project
         self.selected: list[str]
-        self.head_start = Preloaded()
+        self.preloaded = Preloaded()
         self._saved = self._recall()
         self._configured = self._expect(worker.pause())
         #: False while the project and the selection come from the last parse alone.
@@ -40,7 +57,7 @@ class ManifestLoader:
             return True
         self._is_confirmed = True
         if not self._worker.is_parsed:
-            self._context.notice("dbt is parsing the project")
+            self._session.notice("dbt is parsing the project")
         parsed = self._expect(self._worker.parse())
         self.selected, saved = parsed["selected"], self._saved
         if saved and self._stands(saved, parsed):
@@ -49,7 +66,7 @@ class ManifestLoader:
             self._forget()
         project = self._worker.project()
         if isinstance(project, ProbeFailure):
-            raise self._context.dbt_failure(project.message)
+            raise self._session.dbt_failure(project.message)
         self.project = project
         return False
 
@@ -59,7 +76,7 @@ class ManifestLoader:
         if not self._worker.is_parsed:
             assert saved is not None
             saved.stand_for_parse(self._target_dir)
-        elif self._context.database is not None:
+        elif self._session.database is not None:
             parsed = self._worker.parse()
             if saved is None and (inputs := self._inputs(parsed, parsed.get("env", []))):
                 saved = SavedParse(inputs, parsed["env"], {}, self._worker.manifest())
@@ -72,17 +89,17 @@ class ManifestLoader:
 
     def _recall(self) -> SavedParse | None:
         """While dbt is still starting."""
-        saved = SavedParse.load(self._target_dir) if self._context.database else None
+        saved = SavedParse.load(self._target_dir) if self._session.database else None
         if saved is None or (project := saved.project()) is None:
             return None
         self.project = project
-        self.head_start = head_start(self._context, project, self._worker.has_news)
+        self.preloaded = _preload(self._session, project, self._worker.has_news)
         return saved
 
     def _forget(self) -> None:
         """Before the new project is read, so that the two are never in memory together."""
         del self.project
-        self._saved, self.head_start = None, Preloaded(self.head_start.records)
+        self._saved, self.preloaded = None, Preloaded(self.preloaded.records)
 
     @property
     def _selection(self) -> str:
@@ -98,14 +115,36 @@ class ManifestLoader:
         return None if isinstance(env, ProbeFailure) else self._keyed(message["inputs"], env)
 
     def _keyed(self, *values: object) -> str:
-        return keyed_digest(digest_key(self._context.settings, self._context.database), *values)
+        return keyed_digest(digest_key(self._session.settings, self._session.database), *values)
 
     def _expect(self, message: Message) -> Message:
-        context = self._context
-        if message.get("is_outdated") and not context.is_cancelled():
+        session = self._session
+        if message.get("is_outdated") and not session.is_cancelled():
             raise OutdatedError(message["error"])
-        if message["type"] == "finished" or context.is_cancelled():
-            raise context.dbt_failure(context.redactor.line(message.get("error")))
+        if message["type"] == "finished" or session.is_cancelled():
+            raise session.dbt_failure(session.redactor.line(message.get("error")))
         if message["type"] not in ("configured", "parsed"):
             raise WorkerUnusableError(message.get("reason") or "it ended before dbt had parsed")
         return message
+
+
+def _preload(session: "DbtSession", project: Project, is_over: Callable[[], bool]) -> Preloaded:
+    database = session.database
+    last = Runs(database).in_scope(session.settings.scope(project.name), 1) if database else []
+    if database is None or not last or is_over():
+        return Preloaded()
+    nodes = [node for node in project.nodes.values() if node.is_buildable or node.is_test]
+    keys = [record_key(project, node) for node in nodes]
+    records = Records(database, last[0].location)
+    records.load(keys)
+    secret = digest_key(session.settings, database)
+    fingerprinter = new_fingerprinter(
+        session.invocation, session.project_settings, project, secret, last[0].target_digest
+    )
+    for node, key in zip(nodes, keys, strict=True):
+        if is_over():
+            break
+        # A seed's file is read only once this run has its turn in the warehouse.
+        if node.kind != "seed":
+            fingerprinter.describe(node, None, records.by_key.get(key))
+    return Preloaded(records, fingerprinter)

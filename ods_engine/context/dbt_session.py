@@ -19,7 +19,6 @@ from ods_engine.config.settings import Settings
 from ods_engine.context.manifest_loader import ManifestLoader, OutdatedError
 from ods_engine.context.observation_cache import recall_stand_ins
 from ods_engine.context.planner_settings import digest_key
-from ods_engine.context.project_context import artifact_project
 from ods_engine.dbt.command_line import DbtCommandLine
 from ods_engine.dbt.invocation import Invocation, usage_error
 from ods_engine.dbt.process import find_program
@@ -28,6 +27,7 @@ from ods_engine.dbt.worker_client import Worker, WorkerUnusableError
 from ods_engine.dbt.worker_process import WorkerProcess, start_worker, wants_worker
 from ods_engine.models.table_schemas import SourceGroup
 from ods_engine.project.graph import Project
+from ods_engine.project.manifest import load_project
 from ods_engine.project.node import Node
 from ods_engine.project.project_files import load_settings
 from ods_engine.project.selection import exact_selector
@@ -211,7 +211,7 @@ class DbtSession:
         if isinstance(dbt, DbtCommandLine):
             place = self.invocation.place_args()
             dbt.run(["compile", "--select", *map(exact_selector, nodes), *place], None)
-            compiled = artifact_project(self.settings).nodes.values()
+            compiled = load_project(self.settings.target_dir / "manifest.json").nodes.values()
             return {node.id: node.compiled_code for node in compiled if node.compiled_code}
         found = {}
         for node in nodes:
@@ -286,5 +286,5 @@ def _load_with_commands(session: DbtSession) -> None:
     done = dbt.run(["parse", *session.invocation.place_args()], None)
     if done.status:
         raise session.dbt_failure(session.redactor.line(done.error))
-    session.project = artifact_project(session.settings)
+    session.project = load_project(session.settings.target_dir / "manifest.json")
     session.enter_target(dbt, alone=False)

@@ -22,7 +22,7 @@ Columns = tuple[tuple[str, str], ...]
 _MIN_CHARS = 4
 #: A shorter value counts only as whole words of a name: `prod` is not in `product`.
 _MIN_CHARS_INSIDE_A_WORD = 8
-#: PostgreSQL cuts a longer name off, perhaps in the middle of a value.
+#: A warehouse may cut a longer name off, perhaps in the middle of a value.
 _CUT_AT_BYTES = 60
 _STAND_INS = re.compile(rf"{STAND_IN}[0-9a-f]{{16}}")
 _LITERAL = re.compile(r"(?<!\w)'.*'(?!\w)", re.DOTALL)
@@ -34,11 +34,13 @@ _MEMBER = re.compile(
 
 
 class HiddenNames:
+    """Swaps the column names that hold a value for stand-ins, and back."""
+
     def __init__(self, settings: Settings, cli_vars: Mapping[str, Any], key: bytes) -> None:
         self._settings, self._vars, self._key = settings, cli_vars, key
         self._text = ProjectText(settings.project_dir)
         self._known = KnownValues({}, settings.env, self._text)
-        self._verdicts: dict[str, bool] = {}
+        self._holds_value_by_name: dict[str, bool] = {}
         self._remembered: set[str] = set()
         self._real_names: dict[str, str] = {}
 
@@ -48,13 +50,15 @@ class HiddenNames:
 
     def name(self, name: str) -> str:
         """The name, or its stand-in if it holds a value."""
-        if name not in self._verdicts:
+        if name not in self._holds_value_by_name:
             is_suspect = bool(_LITERAL.search(name)) or self._holds_value(name)
-            self._verdicts[name] = is_suspect and not _STAND_INS.fullmatch(name)
-        if not (self._verdicts[name] or self._remembered):
+            self._holds_value_by_name[name] = is_suspect and not _STAND_INS.fullmatch(name)
+        if not (self._holds_value_by_name[name] or self._remembered):
             return name
         stand_in = self._stand_in(name)
-        if not (self._verdicts[name] or stand_in in self._remembered) or self._text.spells(name):
+        if not (
+            self._holds_value_by_name[name] or stand_in in self._remembered
+        ) or self._text.spells(name):
             return name
         self._real_names[stand_in] = name
         return stand_in
@@ -68,6 +72,7 @@ class HiddenNames:
         return self._stand_in(sql) if self._holds_value(sql) else sql
 
     def hides_any(self, names: Iterable[str]) -> bool:
+        """Whether any of these names needs a stand-in."""
         return any(self.name(name) != name for name in names)
 
     def remember(self, text: str) -> None:

@@ -7,12 +7,9 @@ a row as its message. So a word stays only if errors are made of it, or the proj
 import re
 from collections.abc import Set
 
-from ods_engine.dbt.invocation import HIDDEN
-from ods_engine.features.failures.error_patterns import catalogue
-from ods_engine.redaction.console import without_test_ids
-from ods_engine.redaction.known_values import MARK, KnownValues
+from ods_engine.redaction.error_patterns import catalogue, is_error_word
+from ods_engine.redaction.known_values import HIDDEN, MARK, KnownValues, without_test_ids
 from ods_engine.redaction.project_text import ProjectText
-from ods_engine.redaction.vocabulary import is_error_word
 
 _MAX_CHARS = 2000
 _SQL = re.compile(
@@ -47,14 +44,17 @@ _OPERATOR = re.compile(r"[-+*/<>=!|^~%@.?]{0,3}|\^+|[-=+|]+")
 _RUN_OF_MARKS = re.compile(rf"{MARK}(?:[\s:]*{MARK})+")
 
 
-class Scrubber:
-    def __init__(self, project: ProjectText, known: KnownValues, places: Set[str]) -> None:
-        """`places` are the databases, schemas and tables of its nodes, in lower case."""
+class ErrorScrubber:
+    """Keeps only the words of an error that are known to be safe."""
+
+    def __init__(self, project: ProjectText, known: KnownValues, relation_parts: Set[str]) -> None:
+        """`relation_parts` are the databases, schemas and tables of the nodes, in lower case."""
         self._project = project
         self._known = known
-        self._places = places
+        self._relation_parts = relation_parts
 
     def scrub(self, line: str) -> str:
+        """The line, with each value and each piece of SQL replaced by `HIDDEN`."""
         # Known values go first: a quote inside one would end its removal early.
         marked, spared = self._known.mark(line), self._known.mark(line, spare_words=True)
         # The var `table` didn't put that word in a message that always has it.
@@ -80,7 +80,7 @@ class Scrubber:
 
     def _is_name(self, text: str) -> bool:
         parts = text.lower().split(".")
-        return all(part in self._places or self._project.has_name(part) for part in parts)
+        return all(part in self._relation_parts or self._project.has_name(part) for part in parts)
 
     def _is_quoted_name(self, match: re.Match[str]) -> bool:
         quote, name = match[0][0], match[0][1:-1]

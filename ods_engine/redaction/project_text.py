@@ -1,4 +1,4 @@
-"""The words in a project's own files. They are read when first needed, which is seldom."""
+"""The words in a project's own files, which are safe to show. They are read on first use."""
 
 import os
 import re
@@ -23,15 +23,19 @@ _RAISED = r"""(?:raise_compiler_error|Error|Exception)\(\s*(?:'([^']*)'|"([^"]*)
 
 
 class ProjectText:
+    """Answers whether a project's files spell out a word. With no folder, they never do."""
+
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
 
     def mentions(self, word: str) -> bool:
+        """Whether any file has this whole word, even in a comment or a literal."""
         return any(
             word in text and re.search(rf"\b{re.escape(word)}\b", text) for _, text in self._files
         )
 
     def has_name(self, word: str) -> bool:
+        """Whether its code or YAML names this, in any case, outside comments and literals."""
         return _DBT_SUFFIX.sub("", word.lower()) in self._names
 
     def has_identifier(self, name: str) -> bool:
@@ -43,6 +47,7 @@ class ProjectText:
         return self.has_name(column) or column.lower().strip('"`') in self._quoted_names
 
     def has_file(self, path: str) -> bool:
+        """Whether this relative path is one of its files."""
         return "/" in path and any(each.as_posix().endswith(f"/{path}") for each, _ in self._files)
 
     @cached_property
@@ -83,7 +88,10 @@ class ProjectText:
 def project_files(
     folder: Path, *, skip: tuple[Path, ...] = (), problems: list[OSError] | None = None
 ) -> Iterator[Path]:
-    """Its code, YAML and seeds, packages included. Folders that can't be read go to `problems`."""
+    """Yields the paths of a project's code, YAML and seeds, packages included.
+
+    Folders that can't be read go to `problems`.
+    """
     on_error = None if problems is None else problems.append
     visited = set()
     # A local package is a link.

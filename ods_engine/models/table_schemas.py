@@ -9,6 +9,7 @@ from ods_engine.results.drift import SchemaChange
 
 #: A column's name, then the name of each field on the way down.
 FieldPath = tuple[str, ...]
+MAX_FIELD_DEPTH = 32
 #: The type of a JSON key that has held only nulls.
 UNKNOWN_TYPE = "null"
 

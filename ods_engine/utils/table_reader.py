@@ -17,7 +17,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, TextIO
 
-from ods_engine.sql.names import TableName
 from ods_engine.utils.errors import OdsError
 
 #: By heading. A CSV file's values are text, as it has them.
@@ -59,12 +58,12 @@ def cell(value: object) -> str:
     return "" if text in _NULLS else text
 
 
-def name_parts(full_name: str) -> TableName:
+def name_parts(full_name: str) -> tuple[str, ...]:
     """In lower case."""
     return tuple("".join(groups).strip().lower() for groups in _PART.findall(full_name))
 
 
-def unity_table(row: Row, side: str) -> TableName:
+def unity_table(row: Row, side: str) -> tuple[str, ...]:
     """The `source` or `target` of a row of Unity Catalog's lineage. Empty when it has none."""
     if full_name := cell(row.get(f"{side}_table_full_name")):
         return name_parts(full_name)

@@ -1,126 +1,136 @@
-"""The questions that a warehouse with a readable catalog can answer."""
+"""The facts and capabilities of a warehouse, with the defaults for one that ODS doesn't know.
 
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+`Warehouse` needs no connection, and its defaults are the cautious ones. A warehouse whose catalog
+ODS can read extends it as a `CatalogWarehouse`.
+"""
+
+import math
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 from sqlglot import exp
 
-from ods_engine.models.observations import Function, WarehouseSession
-from ods_engine.planning.relation_properties import PropertyKind
-from ods_engine.sql.names import TableName
-from ods_engine.sql.reads import Reads, query_reads
-from ods_engine.warehouses.probes import Row
+from ods_engine.models.observations import WarehouseSession
+from ods_engine.sql.parsing import dialect_for
+from ods_engine.warehouses.probes import Connection
+from ods_engine.warehouses.query_history import QueryHistory
 
-#: (name, type), in order.
-Columns = tuple[tuple[str, str], ...]
+if TYPE_CHECKING:
+    from ods_engine.warehouses.catalog import CatalogWarehouse
 
 
 @dataclass(frozen=True)
-class CatalogEntry:
-    name: TableName
-    #: `other` can change with no statement that names it, as an external table does.
-    kind: Literal["table", "view", "other"]
-    columns: Columns = ()
-    #: The name as the catalog spells it, where that can differ from `name`.
-    spelling: TableName | None = None
-    #: Moves when a column is dropped and added again, which rewrites no row.
-    layout: str | None = None
-    #: (column, what decides how its values compare), which the column's type doesn't show.
-    collations: tuple[tuple[str, str], ...] = ()
-    binding: str | None = None
-    storage: str | None = None
-    #: Whether `storage`, with the answer to `version_sql`, moves on every change to its rows.
-    is_versioned: bool = False
-    #: Why the warehouse's metadata can't vouch for its rows.
-    why: str | None = None
-    estimated_rows: int = 0
-    #: How many rows have ever been inserted, and deleted or truncated away. Both may lag.
-    row_counters: tuple[int, int] | None = None
-    #: For a view: something that moves with its definition, and its SQL if that was asked for.
-    definition: str | None = None
-    sql: str | None = None
-    comment: str | None = None
-    #: Each grant, index and the like, with a text that moves when it does.
-    relation_properties: tuple[tuple[PropertyKind, str], ...] = ()
+class TypeRules:
+    """What a warehouse's column types hold, where their names alone don't say."""
+
+    #: The precision and scale of a decimal that states neither. None for no limit.
+    bare_decimal: tuple[int, int] | None = None
+    #: The length of a text type that states none.
+    bare_text: float = math.inf
+    #: The digits after the second in a time type that states none.
+    bare_time_digits: int = 6
+    #: Types that are other names for one type, by sqlglot's names.
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    #: The one type that every integer type stands for. `DECIMAL` means 38 digits.
+    integers_are: Literal["BIGINT", "DECIMAL"] | None = None
+    floats_are_double: bool = False
+    pads_char: bool = True
+    #: Whether it accepts a length on a text type and then ignores it.
+    drops_text_length: bool = False
+    #: Whether comparing text or a boolean with another type is an error, not a conversion.
+    compares_strictly: bool = False
+    #: Whether contracts and dbt's catalog list a struct's fields as columns, like `address.zip`.
+    lists_struct_fields: bool = False
 
 
-class Warehouse(ABC):
-    """A member named `…_probe` is a template from `probes`; one named `…_sql` is plain SQL."""
+class Warehouse:
+    """What ODS knows about one kind of warehouse without connecting to it."""
 
-    dialect: str
-    text_type = "varchar"
-    #: If so, no table is scanned unless the user asks for that.
+    types = TypeRules()
+    #: Whether scans cost money. If so, no table is scanned unless the user asks for that.
     bills_scans = True
+    #: Whether a table gets a version by default, from metadata or from a free scan.
+    has_table_versions = False
+    #: Whether a version comes from the data itself, and so means the same on another server.
+    has_portable_versions = False
     #: Whether dropping a table takes the views over it along.
     binds_views = False
-    #: Whether its catalog entries have grants among their fittings, or it has no grants at all.
-    lists_grants = False
-    names_per_probe = 500
-    session_probe: str
-    functions_probe: str | None = None
+    #: Whether its catalog lists every function but the built-in ones.
+    lists_all_functions = False
+    #: The incremental strategy that dbt uses for a `unique_key` when the model names none.
+    default_keyed_strategy: str | None = None
+    #: Whether dbt quotes a seed's column names when `quote_columns` isn't set.
+    quotes_seed_columns = True
+    #: Whether database and schema names keep their case even without quotes.
+    keeps_schema_case = False
+    #: The `ods doctor --provider` that covers its table versions.
+    doctor_provider = "dbt"
+    #: What its error says when another process holds its file.
+    busy_message: str | None = None
+    #: Its log of past queries, which `ods usage` reads.
+    query_history: QueryHistory | None = None
+    #: Whether `ods usage` can read pg_stat_statements instead.
+    has_statement_counters = False
+    #: The case in which other OpenLineage producers report its table names.
+    dataset_case: Literal["keep", "upper"] = "keep"
+    #: The scheme of its OpenLineage namespace, if that isn't the adapter type.
+    namespace_scheme = ""
+    default_port = ""
 
-    @abstractmethod
-    def read_session(self, rows: Sequence[Row]) -> WarehouseSession: ...
+    def __init__(self, adapter: str) -> None:
+        self.adapter = adapter
+        self.dialect = dialect_for(adapter)
 
-    def read_functions(self, rows: Sequence[Row]) -> Iterable[tuple[str, Function]]:
-        """Each overload, with its lower-case name. A cast calls its type, so types count too."""
-        return ()
-
-    def reaches(self, name: TableName, session: WarehouseSession) -> bool:
-        """False if the catalog never shows `name`, so that dbt has to describe it."""
-        return True
-
-    def place(self, name: TableName) -> TableName:
-        """Names of one place share a probe, and its failure."""
-        return ()
-
-    @abstractmethod
-    def catalog_probe(self, names: Collection[TableName], with_sql: Collection[TableName]) -> str:
-        """May return namesakes from other schemas too. `with_sql` are views to get the SQL of."""
-
-    @abstractmethod
-    def read_catalog(self, rows: Sequence[Row]) -> Iterable[CatalogEntry]: ...
-
-    def view_reads(self, sql: str) -> Reads:
-        return query_reads(sql, self.dialect)
-
-    def version_sql(self, entry: CatalogEntry) -> str | None:
-        """For a versioned table, a query of metadata whose one value completes `storage`."""
+    @property
+    def catalog(self) -> "CatalogWarehouse | None":
+        """This warehouse, if ODS can read its catalog. Otherwise dbt describes each relation."""
         return None
 
-    @abstractmethod
-    def values_hash(self, entry: CatalogEntry, columns: Columns) -> str | None:
-        """An expression that hashes `columns` of one row to a number that is safe to sum.
+    def with_facts(self, session: WarehouseSession) -> WarehouseSession:
+        """Copies onto `session` the facts that the planner needs, since it can't import them."""
+        facts = ("binds_views", "lists_all_functions", "default_keyed_strategy")
+        return session.model_copy(update={name: getattr(self, name) for name in facts})
 
-        None if different values could hash alike other than by chance.
+    def without_lock_waits(self, connection: Connection) -> Connection:
+        """Wraps `connection` so that a probe fails instead of waiting for another's lock."""
+        return connection
+
+    def for_metadata(self, connection: Connection) -> Connection:
+        """Wraps `connection` so that probes use the compute that the profile sets aside."""
+        return connection
+
+    def is_local_file(self, location: str) -> bool:
+        """Tells whether a target's location is a file, which admits one process at a time."""
+        return False
+
+    def canonical_type(self, type_: str) -> str:
+        """Respells a column type, so that it reads the same from every source of metadata."""
+        return type_
+
+    def comparable_sql(self, column: str, types: Collection[str]) -> str:
+        """Converts a quoted column, of any of `types`, to something that can be grouped."""
+        return f"cast({column} as {exp.DataType.build('text').sql(self.dialect)})"
+
+    def dataset_namespace(self, target: Mapping[str, str]) -> str:
+        """Returns the OpenLineage namespace of Jinja's `target`, given as text.
+
+        It follows OpenLineage's naming spec, or other producers where the spec is silent.
         """
+        scheme = self.namespace_scheme or self.adapter
+        address = without_credentials(target.get("host") or target.get("server") or "")
+        host, _, port = re.sub(r"^\w+://|^tcp:|[;/].*", "", address).partition(",")
+        host, port = self.namespace_address(host, port or target.get("port") or self.default_port)
+        if not host:
+            return scheme or "unknown"
+        return f"{scheme}://{host}:{port}" if port else f"{scheme}://{host}"
 
-    def change_hash(self, entry: CatalogEntry) -> str | None:
-        """Like `values_hash`, but it need not be equal for equal rows."""
-        return self.values_hash(entry, entry.columns)
+    def namespace_address(self, host: str, port: str) -> tuple[str, str]:
+        """Returns a host and port as its OpenLineage namespace spells them."""
+        return host, port
 
-    def oversize_sql(self, entry: CatalogEntry) -> str | None:
-        """A cheap query whose one value strengthens `storage` for a table too large to scan."""
-        return None
 
-    def writes_sql(self, entry: CatalogEntry) -> str | None:
-        """A query of one row: the table's row count, and whether its creation wrote every row."""
-        return None
-
-    def mark_sql(self, entry: CatalogEntry, token: str) -> str | None:
-        """A statement that makes a table too large to scan recognisable, where that takes one."""
-        return None
-
-    def identifier(self, name: str) -> str:
-        return exp.to_identifier(name, quoted=True).sql(self.dialect)
-
-    def relation(self, entry: CatalogEntry) -> str:
-        return ".".join(map(self.identifier, entry.spelling or entry.name))
-
-    def text(self, text: str) -> str:
-        return exp.Literal.string(text).sql(self.dialect)
-
-    def text_list(self, texts: Iterable[str]) -> str:
-        return ", ".join(map(self.text, sorted(set(texts)))) or "null"
+def without_credentials(location: str) -> str:
+    """Removes the user, password and query string from a URL."""
+    return re.sub(r"(?<=://)[^/]*@", "", location.partition("?")[0])

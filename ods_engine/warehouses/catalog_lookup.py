@@ -8,7 +8,7 @@ from ods_engine.models.observations import Observation
 from ods_engine.planning.relation_properties import declared_kinds, relation_property
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import CatalogEntry
+from ods_engine.warehouses.catalog import CatalogEntry
 from ods_engine.warehouses.probe_context import NO_LOAD_TIME, ProbeContext
 from ods_engine.warehouses.probes import Answer, ProbeFailure
 
@@ -29,7 +29,7 @@ class CatalogLookup:
             places = defaultdict(list)
             for name in filter(self._is_reached, self._names):
                 if len(name) == 3:
-                    places[warehouse.place(name)].append(name)
+                    places[warehouse.probe_group(name)].append(name)
             size = warehouse.names_per_probe
             for group in places.values():
                 self._batches += [group[at : at + size] for at in range(0, len(group), size)]

@@ -13,7 +13,7 @@ from ods_engine.models.observations import Function
 from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads, query_reads
 from ods_engine.utils.digests import digest
-from ods_engine.warehouses.base import CatalogEntry, Warehouse
+from ods_engine.warehouses.catalog import CatalogEntry, CatalogWarehouse
 from ods_engine.warehouses.probes import Row
 
 
@@ -50,7 +50,7 @@ def read_listings(rows: Sequence[Row]) -> list[RelationRows]:
 
 
 def is_among(
-    warehouse: Warehouse,
+    warehouse: CatalogWarehouse,
     names: Collection[TableName],
     schema: str = "table_schema",
     table: str = "table_name",
@@ -66,18 +66,18 @@ def is_among(
     return f"({' or '.join(conditions)})"
 
 
-def doubt_calls(reads: Reads) -> Reads:
+def unknown_if_calls(reads: Reads) -> Reads:
     """A view runs with its owner's rights, so it can call functions that no listing shows."""
     if reads.qualified_calls and not reads.unknown:
         return reads.model_copy(update={"unknown": "it calls a user-defined function"})
     return reads
 
 
-def doubt_short_names(reads: Reads) -> Reads:
+def unknown_if_short_names(reads: Reads) -> Reads:
     """For SQL whose names resolve where it was written, which the catalog doesn't tell."""
     if any(len(table) < 3 for table in reads.tables) and not reads.unknown:
         return reads.model_copy(update={"unknown": "it names a table without its database"})
-    return doubt_calls(reads)
+    return unknown_if_calls(reads)
 
 
 def read_sql_functions(rows: Sequence[Row], dialect: str) -> Iterable[tuple[str, Function]]:
@@ -86,5 +86,5 @@ def read_sql_functions(rows: Sequence[Row], dialect: str) -> Iterable[tuple[str,
         name, body = str(row[0]).lower(), (row[1] or "").strip().rstrip(";")
         reads = Reads(unknown=f"it calls {name}(), whose code ODS can't see")
         if body:
-            reads = doubt_short_names(query_reads(f"select ({body}\n)", dialect))
+            reads = unknown_if_short_names(query_reads(f"select ({body}\n)", dialect))
         yield name, Function(definition=digest(row), reads=reads)

@@ -11,31 +11,16 @@ from ods_engine.redaction.column_names import HiddenNames
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.utils.digests import keyed_digest
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import Warehouse
-from ods_engine.warehouses.bigquery import BigQuery
 from ods_engine.warehouses.catalog_lookup import CatalogLookup
-from ods_engine.warehouses.databricks import Databricks
-from ods_engine.warehouses.duckdb import DuckDB
 from ods_engine.warehouses.load_times import LoadTimes
-from ods_engine.warehouses.lock_waits import without_lock_waits
-from ods_engine.warehouses.metadata_warehouse import OnMetadataWarehouse
 from ods_engine.warehouses.one_row_queries import OneRowQueries
-from ods_engine.warehouses.postgres import Postgres
 from ods_engine.warehouses.probe_context import ProbeContext
 from ods_engine.warehouses.probes import Answer, Connection, ProbeFailure
-from ods_engine.warehouses.redshift import Redshift
+from ods_engine.warehouses.registry import known_warehouses, warehouse_for
 from ods_engine.warehouses.sessions import read_session, session_probes
-from ods_engine.warehouses.snowflake import Snowflake
 from ods_engine.warehouses.table_signals import TableSignals
 
-WAREHOUSES: dict[str, Warehouse] = {
-    "bigquery": BigQuery(),
-    "databricks": Databricks(),
-    "duckdb": DuckDB(),
-    "postgres": Postgres(),
-    "redshift": Redshift(),
-    "snowflake": Snowflake(),
-}
+WAREHOUSES = {each.adapter: each.catalog for each in known_warehouses() if each.catalog}
 
 
 class Observer:
@@ -51,10 +36,9 @@ class Observer:
     ) -> None:
         """`hashes_contents` None hashes built tables only where a scan is not billed."""
         self._warehouse_state = warehouse_state
-        warehouse = WAREHOUSES.get(warehouse_state.project.adapter)
-        connection = without_lock_waits(connection, warehouse_state.project.adapter)
-        if isinstance(warehouse, Snowflake):
-            connection = OnMetadataWarehouse(connection)
+        facts = warehouse_for(warehouse_state.project.adapter)
+        connection = facts.for_metadata(facts.without_lock_waits(connection))
+        warehouse = WAREHOUSES.get(facts.adapter) and facts.catalog
         self._probing = ProbeContext(
             warehouse_state, connection, warehouse, partial(keyed_digest, key), warn, hidden
         )
@@ -64,7 +48,7 @@ class Observer:
         warehouse_state.lists_grants = warehouse is not None and warehouse.lists_grants
         #: True once nodes are building, when the SQL of the project's own views isn't worth a lock.
         self.is_busy = False
-        self._doubts_functions = False
+        self._functions_are_stale = False
 
     def open(
         self, names: Collection[TableName], env_names: Collection[str]
@@ -90,13 +74,13 @@ class Observer:
     def invalidate_all(self) -> None:
         """After a node that may have changed anything. Only what is needed is looked at again."""
         self._warehouse_state.all_invalidated_at = datetime.now(UTC)
-        self._doubts_functions = True
+        self._functions_are_stale = True
 
     def recheck_functions(self, inputs: Collection[str]) -> bool:
         """Lists the functions again, if these inputs have one that is in doubt. True if it did."""
-        if not (self._doubts_functions and any(key.startswith(FUNCTION) for key in inputs)):
+        if not (self._functions_are_stale and any(key.startswith(FUNCTION) for key in inputs)):
             return False
-        probing, self._doubts_functions = self._probing, False
+        probing, self._functions_are_stale = self._probing, False
         now = read_session(probing, probing.connection.ask(session_probes(probing.warehouse)))
         self._warehouse_state.session = self._warehouse_state.session.model_copy(
             update={"functions": now.functions}
@@ -182,7 +166,7 @@ class Observer:
     def listed_rows(self, name: TableName) -> int | None:
         """A table's row count, where the catalog's is exact."""
         entry = self._probing.entries.get(name)
-        is_exact = isinstance(self._probing.warehouse, Snowflake | BigQuery)
+        is_exact = self._probing.warehouse and self._probing.warehouse.lists_exact_rows
         return entry.estimated_rows if entry and entry.is_versioned and is_exact else None
 
     def _look_up(self, names: Collection[TableName]) -> set[TableName]:

@@ -8,7 +8,7 @@ from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.redaction.column_names import HiddenNames
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.utils.digests import has_stand_in
-from ods_engine.warehouses.base import CatalogEntry, Warehouse
+from ods_engine.warehouses.catalog import CatalogEntry, CatalogWarehouse
 from ods_engine.warehouses.probes import Answer, Connection, ProbeFailure, Row
 
 NO_LOAD_TIME = "if rows are only added to it, declare it append-only and give it a loaded_at_field"
@@ -19,7 +19,7 @@ class ProbeContext:
     warehouse_state: WarehouseState
     connection: Connection
     #: None for an adapter that has no file of its own.
-    warehouse: Warehouse | None
+    warehouse: CatalogWarehouse | None
     #: A view's SQL and a table's rows can hold a var, so their digests are keyed.
     digest: Callable[..., str]
     warn: Callable[[str], None]

@@ -1,7 +1,7 @@
 """Probes as Jinja templates that print rows as JSON. Any dbt can render them."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -31,6 +31,18 @@ class Connection(Protocol):
     is_cheap: bool
 
     def ask(self, probes: Sequence[str]) -> list[Answer]: ...
+
+
+class RewritingConnection:
+    """Rewrites every probe, since dbt can close and reopen the session between any two."""
+
+    def __init__(self, connection: Connection, rewrite: Callable[[str], str]) -> None:
+        self._connection, self._rewrite = connection, rewrite
+        self.is_cheap = connection.is_cheap
+
+    def ask(self, probes: Sequence[str]) -> list[Answer]:
+        """Sends the rewritten probes."""
+        return self._connection.ask(list(map(self._rewrite, probes)))
 
 
 class Query(str):

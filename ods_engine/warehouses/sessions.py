@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from ods_engine.models.observations import Function, WarehouseSession
 from ods_engine.sql.reads import merge_reads
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import Warehouse
+from ods_engine.warehouses.catalog import CatalogWarehouse
 from ods_engine.warehouses.probe_context import ProbeContext
 from ods_engine.warehouses.probes import Answer
 
 
-def session_probes(warehouse: Warehouse | None) -> list[str]:
+def session_probes(warehouse: CatalogWarehouse | None) -> list[str]:
     if warehouse is None:
         return [probes.query("select current_date as today")]
     return [probe for probe in (warehouse.session_probe, warehouse.functions_probe) if probe]
@@ -25,11 +25,11 @@ def read_session(probing: ProbeContext, answers: Sequence[Answer]) -> WarehouseS
     can_list = warehouse.functions_probe is not None
     session = warehouse.read_session(rows) if rows else WarehouseSession(has_catalog=can_list)
     functions = _functions(probing, warehouse, answers[1]) if session.has_catalog else None
-    return session.model_copy(update={"functions": functions, "binds_views": warehouse.binds_views})
+    return warehouse.with_facts(session).model_copy(update={"functions": functions})
 
 
 def _functions(
-    probing: ProbeContext, warehouse: Warehouse, answer: Answer
+    probing: ProbeContext, warehouse: CatalogWarehouse, answer: Answer
 ) -> dict[str, Function] | None:
     rows = probing.rows(answer, "list the warehouse's functions")
     if rows is None:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from ods_engine.sql.names import TableName
 from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
+from ods_engine.warehouses.catalog import CatalogEntry, CatalogWarehouse
 from ods_engine.warehouses.one_row_queries import OneRowQueries
 from ods_engine.warehouses.probe_context import NO_LOAD_TIME, ProbeContext
 from ods_engine.warehouses.probes import ProbeFailure, Row
+from ods_engine.warehouses.schemas import Columns
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,11 @@ class Scan:
 
 class TableSignals:
     def __init__(
-        self, probing: ProbeContext, warehouse: Warehouse, budget: int, hashes_contents: bool | None
+        self,
+        probing: ProbeContext,
+        warehouse: CatalogWarehouse,
+        budget: int,
+        hashes_contents: bool | None,
     ) -> None:
         self._probing, self._warehouse, self._budget = probing, warehouse, budget
         self._may_scan = hashes_contents is True or not warehouse.bills_scans

@@ -14,7 +14,7 @@ from ods_engine.features.drift.schema_diff import compare, summary
 from ods_engine.models.table_schemas import SourceGroup, TableSchema, TrackedSource
 from ods_engine.store.database import Address, Database
 from ods_engine.store.sources import Sources
-from ods_engine.warehouses.observer import WAREHOUSES
+from ods_engine.warehouses.registry import warehouse_for
 from tests.support.warehouses import DuckDB
 from tests.warehouses.observing import SqlConnection, Watch
 
@@ -133,7 +133,7 @@ def test_bigquerys_catalog_and_its_api_give_one_shape():
     ]
     lines = {"name": "lines", "type": "RECORD", "mode": "REPEATED", "fields": members}
     table = {"type": "TABLE", "schema": {"fields": [{"name": "id", "type": "FLOAT"}, lines]}}
-    [entry] = WAREHOUSES["bigquery"].read_catalog([("p", "d", "t", json.dumps(table))])
+    [entry] = warehouse_for("bigquery").read_catalog([("p", "d", "t", json.dumps(table))])
     assert (
         versions.outline(entry.columns, watch.warehouse_state.project).columns == seen.shape.columns
     )

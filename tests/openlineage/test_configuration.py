@@ -13,8 +13,9 @@ import yaml
 from ods_engine import OdsError, ParentRun
 from ods_engine.features.openlineage.client import Client
 from ods_engine.features.openlineage.configuration import find_backend
-from ods_engine.features.openlineage.namespaces import acceptable, dataset_namespace
+from ods_engine.features.openlineage.naming import acceptable
 from ods_engine.features.openlineage.parents import find_parent
+from ods_engine.warehouses.registry import warehouse_for
 from tests.openlineage.script import plain_run
 from tests.support.commands import run
 from tests.support.projects import write_files
@@ -44,7 +45,10 @@ def http(host):
 @pytest.mark.parametrize("namespace", NAMESPACES)
 def test_namespaces(namespace):
     for target in NAMESPACES[namespace]:
-        assert acceptable(dataset_namespace({k: str(v) for k, v in target.items()})) == namespace
+        values = {k: str(v) for k, v in target.items()}
+        assert (
+            acceptable(warehouse_for(values.get("type", "")).dataset_namespace(values)) == namespace
+        )
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,12 @@ import sqlglot
 
 from ods_engine import ErrorCode, OdsError
 from ods_engine.features.usage import history
+from ods_engine.features.usage.export_rows import query_histories
 from ods_engine.features.usage.importer import opened_intake
-from ods_engine.features.usage.postgres import sync_postgres
+from ods_engine.features.usage.pg_stat_statements import sync_postgres
 from ods_engine.features.usage.relations import Relations
 from ods_engine.project.manifest import load_project
+from ods_engine.warehouses.registry import warehouse_for
 from tests.usage.exports import ago, readers, unused
 
 
@@ -121,10 +123,10 @@ def test_evictions_leave_the_day_uncovered(shop, played, store, usage):
     assert not unused(found)
 
 
-@pytest.mark.parametrize("source", history.HISTORIES)
-def test_the_cloud_sql_parses_in_its_dialect(source):
-    query = sqlglot.parse_one(history.HISTORIES[source].sql(1, 2, "us"), source)
-    assert query.named_selects == list(history.HISTORIES[source].columns)
+@pytest.mark.parametrize("log", query_histories(), ids=lambda log: log.source)
+def test_the_cloud_sql_parses_in_its_dialect(log):
+    query = sqlglot.parse_one(log.sql(1, 2, "us"), log.source)
+    assert query.named_selects == list(log.columns)
 
 
 def test_pages_lose_no_row_and_a_later_sync_starts_near_the_last(shop, store, usage, monkeypatch):
@@ -142,7 +144,8 @@ def test_pages_lose_no_row_and_a_later_sync_starts_near_the_last(shop, store, us
         relations = Relations(load_project(shop.root / "target/manifest.json"), {})
         with opened_intake(relations) as intake:
             settings, connection = shop.engine(store)._settings, SimpleNamespace(ask=ask)
-            new = history.sync_history(settings, intake, connection, "databricks", "db", None)
+            log = warehouse_for("databricks").query_history
+            new = history.sync_history(settings, intake, connection, log, "db", None)
             return intake.report(new).inputs[0].rows, new
 
     monkeypatch.setattr(history, "PAGE_ROWS", 2)

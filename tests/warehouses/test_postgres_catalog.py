@@ -5,7 +5,7 @@ import time
 import duckdb
 import pytest
 
-from ods_engine.warehouses.postgres import Postgres
+from ods_engine.warehouses.registry import warehouse_for
 from tests.warehouses.observing import Database, Watch
 
 PARTITIONED = """
@@ -21,7 +21,7 @@ def database(postgres_database):
 
 
 def entry(database):
-    warehouse = Postgres()
+    warehouse = warehouse_for("postgres")
     probe = warehouse.catalog_probe([(database.name, "one", "t")], [])
     [rows] = Watch("postgres", database.run).connection.ask([probe])
     [found] = warehouse.read_catalog(rows)
@@ -81,7 +81,7 @@ def test_rows_written_after_the_creation_are_told_apart(database, later, answer)
     database.run("""
         begin; create table one.t__dbt_tmp as select generate_series(1, 2) as n;
         alter table one.t__dbt_tmp rename to t; commit""")
-    sql = Postgres().writes_sql(entry(database))
+    sql = warehouse_for("postgres").writes_sql(entry(database))
     database.run(later)
     assert database.run(sql) == [answer]
 

@@ -12,10 +12,9 @@ from ods_engine.project.graph import Project
 from ods_engine.project.node import Node
 from ods_engine.sql.names import relation_key
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.observer import WAREHOUSES
 from ods_engine.warehouses.probes import Connection, ProbeFailure
-from ods_engine.warehouses.schemas.base import Contents
-from ods_engine.warehouses.schemas.reading import Place, read_schemas
+from ods_engine.warehouses.registry import warehouse_for
+from ods_engine.warehouses.schemas import SchemaContents, SchemaName, read_schemas
 
 LEFTOVER = re.compile(r"__dbt_(tmp|backup)\w*$", re.IGNORECASE)
 
@@ -24,15 +23,16 @@ class CatalogReader:
     def __init__(self, connection: Connection, project: Project, database: str | None) -> None:
         self._connection = connection
         self._project = project
+        self._warehouse = warehouse_for(project.adapter)
         self._session = WarehouseSession(database=database and database.lower())
-        self.schemas: dict[Place, Contents] = {}
+        self.schemas: dict[SchemaName, SchemaContents] = {}
 
     def look(
         self, nodes: Collection[Node], also_list: Collection[Node] = ()
     ) -> list[ObservedSchema]:
         """A sighting for each of `nodes`. The schemas of `also_list` are only listed."""
         seen_at = datetime.now(UTC)
-        wanted = defaultdict[Place, set[str]](set)
+        wanted = defaultdict[SchemaName, set[str]](set)
         wanted |= {place: set() for node in also_list if (place := self._place(node))}
         described = {}
         for node in nodes:
@@ -40,7 +40,7 @@ class CatalogReader:
                 wanted[place].add(node.relation[-1])
             elif node.relation and "*" not in node.relation[-1]:
                 described[node.id] = probes.description(node)
-        self.schemas = read_schemas(self._connection, self._project.adapter, wanted)
+        self.schemas = read_schemas(self._connection, self._warehouse, wanted)
         answers = dict(zip(described, self._connection.ask([*described.values()]), strict=True))
         sightings = []
         for node in nodes:
@@ -85,14 +85,14 @@ class CatalogReader:
             if (problem := each.details_problem) and not each.problem
         ]
 
-    def _place(self, node: Node) -> Place | None:
+    def _place(self, node: Node) -> SchemaName | None:
         """None where the catalog can't show it, so that dbt has to describe it."""
-        name, warehouse = node.relation or (), WAREHOUSES.get(self._project.adapter)
+        name, warehouse = node.relation or (), self._warehouse.catalog
         is_reached = len(name) == 3 and warehouse and warehouse.reaches(name, self._session)
         return (name[0], name[1]) if is_reached else None
 
 
-def shape_of(contents: Contents, table: str, project: Project) -> TableSchema | None:
+def shape_of(contents: SchemaContents, table: str, project: Project) -> TableSchema | None:
     if not contents.columns.get(table):
         return None
     shape = outline(contents.columns[table], project)

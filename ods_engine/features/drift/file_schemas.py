@@ -10,8 +10,13 @@ from contextlib import suppress
 from itertools import islice
 from typing import IO, Any
 
-from ods_engine.features.drift.nested_types import MAX_DEPTH
-from ods_engine.models.table_schemas import UNKNOWN_TYPE, FieldPath, TableConstraint, TableSchema
+from ods_engine.models.table_schemas import (
+    MAX_FIELD_DEPTH,
+    UNKNOWN_TYPE,
+    FieldPath,
+    TableConstraint,
+    TableSchema,
+)
 from ods_engine.utils.text_files import decoded
 
 FORMATS = ("csv", "parquet", "json", "jsonl")
@@ -106,8 +111,8 @@ def _json_shape(text: str, is_cut: bool) -> TableSchema:
         pending: list[tuple[FieldPath, Any]] = [((key,), value) for key, value in record.items()]
         while pending:
             path, value = pending.pop()
-            if len(path) > MAX_DEPTH:
-                raise UnreadableFileError(f"it is nested more than {MAX_DEPTH} levels deep")
+            if len(path) > MAX_FIELD_DEPTH:
+                raise UnreadableFileError(f"it is nested more than {MAX_FIELD_DEPTH} levels deep")
             types[path].update([] if value is None else [_JSON_TYPES.get(type(value), "array")])
             for inner in value if isinstance(value, list) else [value]:
                 if isinstance(inner, dict):
@@ -136,7 +141,9 @@ def _json_records(text: str, is_cut: bool) -> Iterator[object]:
         try:
             record, at = decoder.raw_decode(text, at)
         except RecursionError as error:
-            raise UnreadableFileError(f"it is nested more than {MAX_DEPTH} levels deep") from error
+            raise UnreadableFileError(
+                f"it is nested more than {MAX_FIELD_DEPTH} levels deep"
+            ) from error
         except ValueError as error:
             if is_cut and has_any and (is_array or "\n" not in text[at:]):
                 return

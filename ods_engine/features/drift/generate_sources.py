@@ -19,8 +19,8 @@ from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.sql.names import relation_key
 from ods_engine.store.database import Database
 from ods_engine.utils.errors import ErrorCode, OdsError
-from ods_engine.warehouses.schemas.base import Contents
-from ods_engine.warehouses.schemas.reading import READERS, read_schemas
+from ods_engine.warehouses.registry import known_warehouses, warehouse_for
+from ods_engine.warehouses.schemas import SchemaContents, read_schemas
 
 
 def generate_sources(
@@ -63,7 +63,8 @@ def generate_sources(
     if database:
         source["database"] = database
     source["schema"] = _as_written(contents.schema, project.dialect)
-    if not is_plain_name(contents.schema, project.dialect) and project.adapter != "bigquery":
+    keeps_case = warehouse_for(project.adapter).keeps_schema_case
+    if not is_plain_name(contents.schema, project.dialect) and not keeps_case:
         source["quoting"] = {"schema": True}
     source["tables"] = [
         _table(written, contents.names[key], shape if with_columns else None, project.dialect)
@@ -90,21 +91,24 @@ def generate_sources(
     )
 
 
-def _find_schema(dbt: DbtSession, database: str, schema: str) -> Contents:
+def _find_schema(dbt: DbtSession, database: str, schema: str) -> SchemaContents:
     """As it was typed, or else as the warehouse folds it."""
     adapter, rules = dbt.project.adapter, rules_for(dbt.project.dialect)
-    if adapter not in READERS:
-        hint = f"it works on {', '.join(READERS)}"
+    warehouse = warehouse_for(adapter)
+    if not warehouse.catalog:
+        hint = (
+            f"it works on {', '.join(each.adapter for each in known_warehouses() if each.catalog)}"
+        )
         raise OdsError(ErrorCode.NOT_INSPECTED, f"ODS can't list a schema on {adapter}", hint)
     places = [(database, schema)]
-    if adapter != "bigquery":
+    if not warehouse.keeps_schema_case:
         databases = [rules.fold(database, quoted) for quoted in (True, False)]
         places = [(each, rules.fold(schema, q)) for each in databases for q in (True, False)]
     problems = []
     for place in dict.fromkeys(places):
-        contents = read_schemas(dbt.connection, adapter, {place: ()})[place]
+        contents = read_schemas(dbt.connection, warehouse, {place: ()})[place]
         if contents.names and not contents.problem:
-            contents = read_schemas(dbt.connection, adapter, {place: contents.names})[place]
+            contents = read_schemas(dbt.connection, warehouse, {place: contents.names})[place]
         if contents.names and not contents.problem:
             return contents
         problems.append(contents.problem)

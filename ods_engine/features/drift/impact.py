@@ -15,6 +15,7 @@ from ods_engine.project.node import Node
 from ods_engine.results.drift import SchemaChange
 from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.sql.columns.model import UNNAMED
+from ods_engine.warehouses.registry import warehouse_for
 
 Action = Literal["rebuild", "full_refresh", "refused"]
 _REPLACED = ("table", "view", "ephemeral")
@@ -288,7 +289,7 @@ class _Judge:
 
     def _is_bound(self, dataset: Dataset) -> bool:
         node = dataset.node
-        if node is None or self._graph.project.adapter not in ("postgres", "redshift"):
+        if node is None or not warehouse_for(self._graph.project.adapter).binds_views:
             return False
         is_view = node.materialized.endswith("view") and node.config.get("bind") is not False
         return is_view or dataset.is_ephemeral

@@ -6,32 +6,19 @@ sqlglot would respell the types, and it rejects fields that are named like keywo
 import re
 from collections.abc import Iterator
 
-from ods_engine.models.table_schemas import FieldPath
+from ods_engine.models.table_schemas import MAX_FIELD_DEPTH, FieldPath
 
-MAX_DEPTH = 32
 _QUOTED = r""""(?:[^"]|"")*"|`(?:[^`]|``)*`"""
 _TOKEN = re.compile(rf"""{_QUOTED}|'(?:[^']|'')*'|\b(struct|union)[(<]|[(<)>,]""", re.IGNORECASE)
 _MEMBER = re.compile(rf"\s*({_QUOTED}|[^\s:]+)[\s:]+(.+?)\s*", re.DOTALL)
-_BIGQUERY_NAMES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL", "RECORD": "STRUCT"}
-#: A word that a space follows is a field's name, not a type.
-_BIGQUERY_LEGACY = re.compile(rf"\b({'|'.join(_BIGQUERY_NAMES)})(?![\w ])")
-_BIGQUERY_EXTRAS = re.compile(r"`| NOT NULL| COLLATE '[^']*'|(?<=\d,) (?=\d+\))|, ?0(?=\))")
 
 
 def flattened(path: FieldPath, type_: str) -> Iterator[tuple[FieldPath, str]]:
     """The column, then every field in it. A struct's own type leaves its members out."""
-    outer, members = _split(type_) if len(path) < MAX_DEPTH else (type_, [])
+    outer, members = _split(type_) if len(path) < MAX_FIELD_DEPTH else (type_, [])
     yield path, outer
     for name, inner in members:
         yield from flattened((*path, name), inner)
-
-
-def one_spelling(type_: str, adapter: str) -> str:
-    """BigQuery's API, which runs read, and its catalog have different words for one type."""
-    if adapter != "bigquery":
-        return type_
-    plain = _BIGQUERY_EXTRAS.sub("", type_)
-    return _BIGQUERY_LEGACY.sub(lambda word: _BIGQUERY_NAMES[word[0]], plain)
 
 
 def _split(type_: str) -> tuple[str, list[tuple[str, str]]]:

@@ -17,7 +17,6 @@ from ods_engine.context.project_context import ProjectContext, artifact_project,
 from ods_engine.features.drift.catalog import CatalogReader
 from ods_engine.features.drift.impact import BuiltModel, below
 from ods_engine.features.drift.locations import configured_locations
-from ods_engine.features.drift.nested_types import one_spelling
 from ods_engine.features.drift.source_history import KnownSource
 from ods_engine.lineage.cache_inputs import CacheInputs
 from ods_engine.lineage.compiled_sql import current_sql
@@ -32,6 +31,7 @@ from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.sql.columns.model import TableColumns
 from ods_engine.sql.names import TableName
 from ods_engine.utils.errors import OdsError
+from ods_engine.warehouses.registry import warehouse_for
 
 _QUOTED = re.compile(r"'([^']+)'")
 
@@ -69,8 +69,8 @@ class _SourceColumns(WarehouseColumns):
 
     def as_last_seen(self, node_id: str, relation: TableName | None) -> TableColumns | None:
         listed = super().of(node_id, relation) or {}
-        adapter = self._project.adapter
-        return {name: kind and one_spelling(kind, adapter) for name, kind in listed.items()} or None
+        canonical = warehouse_for(self._project.adapter).canonical_type
+        return {name: kind and canonical(kind) for name, kind in listed.items()} or None
 
     def folded(self, columns: Collection[tuple[str, str]]) -> TableColumns:
         fold = rules_for(self._project.dialect).fold

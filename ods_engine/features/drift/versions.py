@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from ods_engine.config.settings import Settings
-from ods_engine.features.drift.nested_types import one_spelling
 from ods_engine.features.drift.schema_diff import compare, completed, summary
 from ods_engine.models.table_schemas import (
     SchemaVersionRecord,
@@ -22,6 +21,7 @@ from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.store.database import Database
 from ods_engine.store.sources import Sources
 from ods_engine.utils.digests import digest
+from ods_engine.warehouses.registry import warehouse_for
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ def source_subject(source: Node, seen_at: datetime) -> TrackedSource:
 
 
 def outline(columns: Iterable[tuple[str, str]], project: Project) -> TableSchema:
-    spelled = ((name, one_spelling(type_, project.adapter)) for name, type_ in columns)
+    canonical = warehouse_for(project.adapter).canonical_type
+    spelled = ((name, canonical(type_)) for name, type_ in columns)
     return TableSchema.outline(spelled, case_blind=rules_for(project.dialect).case_blind)
 
 

@@ -29,8 +29,7 @@ from ods_engine.features.openlineage.assertions import (
 )
 from ods_engine.features.openlineage.datasets import RunDatasets
 from ods_engine.features.openlineage.facets import PRODUCER
-from ods_engine.features.openlineage.namespaces import acceptable, dataset_namespace
-from ods_engine.features.openlineage.naming import NameCase, Naming
+from ods_engine.features.openlineage.naming import NameCase, Naming, acceptable
 from ods_engine.features.openlineage.node_snapshots import NodeSnapshot
 from ods_engine.features.openlineage.size_limit import ODS_FACET, Json
 from ods_engine.lineage.graph import LineageGraph
@@ -40,6 +39,7 @@ from ods_engine.redaction.sql_values import Masker
 from ods_engine.results.events import CheckFinished, NodeFinished, NodeStarted
 from ods_engine.results.plan import PlanEntry
 from ods_engine.version import __version__
+from ods_engine.warehouses.registry import warehouse_for
 
 _ENDINGS = {"success": "COMPLETE", "error": "FAIL"}
 _TICK = timedelta(milliseconds=1)
@@ -99,9 +99,9 @@ class Translator:
         self, project: Project, target: Mapping[str, str], scope: str, selected: Sequence[Node]
     ) -> Iterator[Json]:
         run = self._run
-        namespace = acceptable(run.dataset_namespace or dataset_namespace(target))
-        # Snowflake stores names in upper case, and that is how Airflow and loaders report them.
-        case = run.dataset_case or ("upper" if target.get("type") == "snowflake" else "keep")
+        warehouse = warehouse_for(target.get("type", ""))
+        namespace = acceptable(run.dataset_namespace or warehouse.dataset_namespace(target))
+        case = run.dataset_case or warehouse.dataset_case
         self._project = project
         self._datasets = RunDatasets(project, Naming(namespace, case), run.indirect_in_fields)
         self._about["scope"] = scope

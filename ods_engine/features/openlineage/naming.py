@@ -39,3 +39,8 @@ def namespace_warnings(namespace: str) -> list[str]:
     if re.fullmatch(r"[A-Za-z0-9_.:/@+;=-]{1,1024}", namespace):
         return []
     return ["Marquez refuses a namespace with anything but letters, digits and _-.:/@+;="]
+
+
+def acceptable(namespace: str) -> str:
+    """Replaces the characters that Marquez refuses in a namespace, and cuts it to fit."""
+    return re.sub(r"[^A-Za-z0-9_\-.:/@+;=]", "_", namespace)[:1024]

@@ -4,35 +4,18 @@ import json
 import re
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from ods_engine.features.usage.relations import Relations
 from ods_engine.features.usage.statements import HIDDEN, OWN, SKIPPED, QueryReads, Statements
 from ods_engine.models.usage import EVERY_COLUMN, UNTOLD
-from ods_engine.results.usage import UsageSource
 from ods_engine.sql.names import TableName
 from ods_engine.utils.table_reader import Row, cell, name_parts, unity_table
+from ods_engine.warehouses.query_history import QueryHistory
+from ods_engine.warehouses.registry import known_warehouses, warehouse_for
 
-NEEDED = (
-    "export Snowflake's ACCESS_HISTORY (query_id, query_start_time, user_name, "
-    "direct_objects_accessed, base_objects_accessed), Unity Catalog's table_lineage or "
-    "column_lineage (event_time, created_by, source_table_full_name) or BigQuery's JOBS (job_id, "
-    "creation_time, user_email, query, referenced_tables), with its headings"
-)
 _ACCESSED = ("direct_objects_accessed", "base_objects_accessed")
-_HEADINGS: dict[UsageSource, list[Collection[str]]] = {
-    "snowflake": [["query_id"], ["query_start_time"], _ACCESSED],
-    "bigquery": [
-        ["job_id"],
-        ["creation_time"],
-        ["query", "referenced_tables", "referenced_tables_table_id"],
-    ],
-    "databricks": [
-        ["event_time", "event_date"],
-        ["source_table_full_name", "source_table_name", "target_table_full_name", "source_path"],
-    ],
-}
 _ZONE = re.compile(r"\s*(?:UTC|GMT|Z)$|\s+(?=[+-]\d\d(?::?\d\d)?$)", re.IGNORECASE)
 _EPOCH = re.compile(r"\d{10,19}(\.\d*)?|\d\.\d{8,}[eE]\+?\d\d?")
 _REASON = re.compile(r"""reason["']?\s*[:=]\s*["']?(?!null|None)\w""")
@@ -57,10 +40,17 @@ class Record(NamedTuple):
     can_tell: bool = True
 
 
-def source_of(headings: Collection[str]) -> UsageSource | None:
-    for source, needed in _HEADINGS.items():
-        if all(any(name in headings for name in names) for names in needed):
-            return source
+def query_histories() -> list[QueryHistory]:
+    """Lists the query logs that an export can be of, the one with the most headings first."""
+    known = (each.query_history for each in known_warehouses() if each.query_history)
+    return sorted(known, key=lambda history: -len(history.headings))
+
+
+def history_with(headings: Collection[str]) -> QueryHistory | None:
+    """Recognises an export by its headings."""
+    for history in query_histories():
+        if all(any(name in headings for name in names) for names in history.headings):
+            return history
     return None
 
 
@@ -68,15 +58,19 @@ class Records:
     def __init__(self, relations: Relations) -> None:
         self._relations = relations
         self._own = relations.own_queries
-        self._statements = Statements(relations, "bigquery")
+        self._statements = cache(
+            lambda adapter: Statements(relations, warehouse_for(adapter).dialect)
+        )
         self._cached_access = lru_cache(maxsize=2048)(self._access)
 
-    def read(self, source: UsageSource, row: Row) -> Record:
-        if source == "snowflake":
-            return self._snowflake(row)
-        return self._bigquery(row) if source == "bigquery" else self._databricks(row)
+    def read(self, history: QueryHistory, row: Row) -> Record:
+        """Reads one row. Raises BadRowError if it lacks a time or an id, or holds broken JSON."""
+        if history.row_format == "jobs":
+            return self._job_row(row, history.source)
+        is_lineage = history.row_format == "lineage"
+        return self._lineage_row(row) if is_lineage else self._accessed_objects_row(row)
 
-    def _snowflake(self, row: Row) -> Record:
+    def _accessed_objects_row(self, row: Row) -> Record:
         text, tag = row.get("query_text"), _tag(row.get("query_tag"))
         cells = [row.get(name) for name in (*_ACCESSED, "objects_modified")]
         cells.append(row.get("object_modified_by_ddl"))
@@ -116,7 +110,7 @@ class Records:
             reading.suspect(relations.views_over(reading.nodes))
         return reading
 
-    def _databricks(self, row: Row) -> Record:
+    def _lineage_row(self, row: Row) -> Record:
         at = _time(row, "event_time" if "event_time" in row else "event_date")
         reader, reading = _reader(row, "created_by"), QueryReads()
         source, target = unity_table(row, "source"), unity_table(row, "target")
@@ -134,12 +128,12 @@ class Records:
         query_id = cell(row.get("statement_id")) or f"{at} {cell(row.get('entity_run_id'))}"
         return Record(query_id, at, reader, reading, not row.keys().isdisjoint(_UNITY_SIGNS))
 
-    def _bigquery(self, row: Row) -> Record:
+    def _job_row(self, row: Row, adapter: str) -> Record:
         at, reader = _time(row, "creation_time"), _reader(row, "user_email")
         can_tell = not row.keys().isdisjoint(("query", "labels", "labels_key"))
-        return Record(_required(row, "job_id"), at, reader, self._job(row), can_tell)
+        return Record(_required(row, "job_id"), at, reader, self._job(row, adapter), can_tell)
 
-    def _job(self, row: Row) -> QueryReads:
+    def _job(self, row: Row, adapter: str) -> QueryReads:
         if (
             _has_failed(row.get("error_result"))
             or cell(row.get("error_result_reason"))
@@ -154,7 +148,9 @@ class Records:
         if (has_label and self._own.has(sql, "dbt")) or any(map(relations.is_built, written)):
             return OWN
         has_sql = isinstance(sql, str) and bool(cell(sql[:200]))
-        named = self._statements.read(str(sql)) if has_sql else QueryReads(is_unanalysed=True)
+        named = (
+            self._statements(adapter).read(str(sql)) if has_sql else QueryReads(is_unanalysed=True)
+        )
         if named.kind != "query":
             return named
         referenced = set(_job_tables(row, "referenced_tables")) - (written if has_sql else set())

@@ -10,7 +10,13 @@ from functools import partial
 from pathlib import Path
 
 from ods_engine.config.settings import Settings
-from ods_engine.features.usage.export_rows import NEEDED, BadRowError, Record, Records, source_of
+from ods_engine.features.usage.export_rows import (
+    BadRowError,
+    Record,
+    Records,
+    history_with,
+    query_histories,
+)
 from ods_engine.features.usage.relations import Relations
 from ods_engine.features.usage.staging import Staging
 from ods_engine.models.usage import ANYWHERE, DAY, DAYS_KEPT, Coverage, UsageWatch, is_node, moment
@@ -20,6 +26,8 @@ from ods_engine.store.usage import UsageStore
 from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.utils.table_reader import TableFile
 from ods_engine.utils.wording import listed
+from ods_engine.warehouses.query_history import QueryHistory
+from ods_engine.warehouses.registry import warehouse_for
 
 _MAX_NAMES = 1000
 
@@ -106,10 +114,11 @@ class ImportCounts:
                 "artifacts (--target-dir), or sync that --target"
             )
         if self.counts["hidden"]:
+            can_grant = warehouse_for(self.source).has_statement_counters
             fix = "grant pg_read_all_stats to dbt's role and sync again, or "
             yield (
                 f"{self.name} doesn't show what {listed(sorted(self.hidden_readers), 5)} read, so "
-                f"nothing can be called unused; {fix if self.source == 'postgres' else ''}"
+                f"nothing can be called unused; {fix if can_grant else ''}"
                 "list them in usage.ignore_readers"
             )
         if self.counts["reads"] and not self.can_tell:
@@ -137,24 +146,28 @@ class UsageImporter:
 
     def take_file(self, path: Path, shown: str) -> None:
         error = partial(_unreadable, shown)
-        found: list[UsageSource] = []
+        found: list[QueryHistory] = []
+        exports = ", or ".join(each.export_advice for each in query_histories())
+        needed = f"export {exports}, with its headings"
 
         def has_headings(headings: Collection[str]) -> bool:
-            found[:] = filter(None, [source_of(headings)])
+            found[:] = filter(None, [history_with(headings)])
             return bool(found)
 
         account = None
         latest = time.time() + 2 * DAY
-        for line, row in TableFile(path, has_headings, NEEDED, error, whole_rows=True).rows():
+        for line, row in TableFile(path, has_headings, needed, error, whole_rows=True).rows():
             if account is None:
-                self.accounts.append(account := ImportCounts(shown, found[0], self.relations))
-                if account.source == "snowflake" and "base_objects_accessed" not in row:
-                    self.warnings.append(
-                        f"{shown} has no base_objects_accessed, so it misses each read through "
-                        "a view outside the project"
-                    )
+                self.accounts.append(
+                    account := ImportCounts(shown, found[0].source, self.relations)
+                )
+                self.warnings += (
+                    f"{shown} has no {column}, so it misses {missed}"
+                    for column, missed in found[0].missed_without.items()
+                    if column not in row
+                )
             try:
-                record = self.records.read(account.source, row)
+                record = self.records.read(found[0], row)
                 if record.at > latest:
                     raise BadRowError("its time is in the future")
             except BadRowError as problem:

@@ -10,8 +10,8 @@ from ods_engine.config.settings import Settings
 from ods_engine.dbt.invocation import usage_error
 from ods_engine.features.usage import importer
 from ods_engine.features.usage.column_readers import who_report
-from ods_engine.features.usage.history import HISTORIES, sync_history
-from ods_engine.features.usage.postgres import sync_postgres
+from ods_engine.features.usage.history import sync_history
+from ods_engine.features.usage.pg_stat_statements import sync_postgres
 from ods_engine.features.usage.readers import DEFAULT_DAYS, load_window
 from ods_engine.features.usage.relations import Relations
 from ods_engine.features.usage.unused import unused_report
@@ -24,6 +24,7 @@ from ods_engine.results.usage import UnusedReport, UsageImportReport, WhoReport
 from ods_engine.sql.columns.model import TableColumns
 from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.utils.paths import typed_path
+from ods_engine.warehouses.registry import warehouse_for
 
 MAX_DAYS = 36_500
 
@@ -69,14 +70,14 @@ class Usage:
         ):
             adapter, place = dbt.project.adapter, dbt.target.location_digest
             taken.warnings += dbt.context.warnings
-            if adapter == "postgres":
+            warehouse = warehouse_for(adapter)
+            if warehouse.has_statement_counters:
                 if days is not None:
                     taken.warnings.append("--days has no effect: PostgreSQL keeps no history")
                 return taken.report(sync_postgres(settings, taken, dbt.connection, place))
-            for source in HISTORIES:
-                if source == adapter:
-                    new = sync_history(settings, taken, dbt.connection, source, place, days)
-                    return taken.report(new)
+            if history := warehouse.query_history:
+                new = sync_history(settings, taken, dbt.connection, history, place, days)
+                return taken.report(new)
             raise OdsError(
                 ErrorCode.USAGE_UNAVAILABLE,
                 f"ODS can't sync usage from {adapter}",

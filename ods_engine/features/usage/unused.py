@@ -11,6 +11,7 @@ from ods_engine.project.node import Node, loaded_at
 from ods_engine.results.usage import UnjudgedNode, UnusedNode, UnusedReport
 from ods_engine.sql.columns.model import Certainty, ListUse
 from ods_engine.utils.wording import listed
+from ods_engine.warehouses.registry import warehouse_for
 
 #: A dataset, and the columns of it that are used.
 Use = tuple[str, Collection[str]]
@@ -56,8 +57,8 @@ def unused_report(graph: LineageGraph, window: Window) -> UnusedReport:
     if evidence.covered_days < evidence.days:
         missing = evidence.days - evidence.covered_days
         warnings.append(f"what is listed may have been read on the {missing} day(s) not covered")
-    if "databricks" in evidence.sources:
-        warnings.append("Unity Catalog records a read only where it can infer lineage")
+    histories = (warehouse_for(source).query_history for source in evidence.sources)
+    warnings += (history.caveat for history in histories if history and history.caveat)
     return UnusedReport(
         evidence=evidence, nodes=nodes, columns=columns, unjudged=unjudged, warnings=warnings
     )

@@ -9,10 +9,12 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from ods_engine.models.observations import Function, WarehouseSession
+from ods_engine.models.table_schemas import TableConstraint
 from ods_engine.sql.names import TableName
 from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
+from ods_engine.warehouses.base import TypeRules
+from ods_engine.warehouses.catalog import CatalogEntry, CatalogWarehouse
 from ods_engine.warehouses.flat_catalog import (
     RelationRows,
     is_among,
@@ -20,15 +22,28 @@ from ods_engine.warehouses.flat_catalog import (
     read_sql_functions,
 )
 from ods_engine.warehouses.probes import Row
+from ods_engine.warehouses.schemas import (
+    Columns,
+    SchemaContents,
+    SchemaProbe,
+    listing_probe,
+)
 
 _MATERIALIZED = re.compile(r"\bcreate\s+materialized\s+view\b", re.IGNORECASE)
 #: FNV_HASH reads the bytes of these, so no setting hides a digit or shifts a zone.
 _BINARY = re.compile(r"smallint|integer|bigint|numeric|real|double|boolean|date|timestamp")
 _TEXTUAL = re.compile(r"character|text|time |interval")
+_KEY_DEFINITION = re.compile(r"([A-Z ]+?) \((.*?)\)(?: (.*))?", re.DOTALL)
+_CLUSTER_HOST = re.compile(r"([^.]+)\.[^.]+\.([^.]+)\.redshift(?:-serverless)?\.amazonaws\.com.*")
 
 
-class Redshift(Warehouse):
-    dialect = "redshift"
+class Redshift(CatalogWarehouse):
+    """Amazon Redshift, provisioned or serverless."""
+
+    types = TypeRules(bare_decimal=(18, 0), bare_text=256)
+    has_table_versions = False
+    default_keyed_strategy = "delete+insert"
+    default_port = "5439"
     binds_views = True
     session_probe = probes.query("""
         select to_char(current_date, 'YYYY-MM-DD') as today,
@@ -131,6 +146,36 @@ class Redshift(Warehouse):
                 parts.append(f"case when upper({value}) = lower({value}) then 'i' else '' end")
         return f"strtol(left(md5({' || '.join(parts)}), 15), 16)::decimal(38, 0)"
 
+    def schema_probes(
+        self, database: str, schema: str, tables: Collection[str]
+    ) -> list[SchemaProbe]:
+        name = self.text(schema)
+        listing = listing_probe(
+            f"svv_tables where lower(table_schema) = {name}", "lower(table_name)"
+        )
+        if not tables:
+            return [listing]
+        relations = "pg_class c join pg_namespace n on n.oid = c.relnamespace"
+        rules = probes.query(f"""
+            select lower(c.relname) as name, pg_get_constraintdef(k.oid) as definition
+            from {relations} join pg_constraint k on k.conrelid = c.oid
+            where lower(n.nspname) = {name} and k.contype in ('p', 'u', 'f')
+            union all
+            select lower(c.relname), 'NOT NULL (' || quote_ident(a.attname) || ')'
+            from {relations} join pg_attribute a on a.attrelid = c.oid
+            where lower(n.nspname) = {name} and a.attnum > 0 and a.attnotnull""")
+        columns = self.column_probes(database, schema, tables)
+        return [listing, *columns, SchemaProbe(rules, _read_definitions, is_detail=True)]
+
+    def comparable_sql(self, column: str, types: Collection[str]) -> str:
+        if {each.lower() for each in types} == {"boolean"}:
+            return f"cast({column} as integer)"
+        return super().comparable_sql(column, types)
+
+    def namespace_address(self, host: str, port: str) -> tuple[str, str]:
+        cluster = _CLUSTER_HOST.fullmatch(host)
+        return f"{cluster[1]}.{cluster[2]}" if cluster else host, port
+
 
 def _entry(listing: RelationRows) -> CatalogEntry:
     kind, oid, size, sql = listing.parts.get("relation", [None] * 4)
@@ -143,3 +188,11 @@ def _entry(listing: RelationRows) -> CatalogEntry:
     else:
         entry = listing.entry("other", why="it is an external table or a materialized view")
     return replace(entry, name=tuple(part.lower() for part in entry.name), spelling=entry.name)
+
+
+def _read_definitions(contents: SchemaContents, rows: Sequence[Row]) -> None:
+    for table, definition in rows:
+        if match := _KEY_DEFINITION.fullmatch(str(definition)):
+            columns = tuple(name.strip('"') for name in match[2].split(", "))
+            constraint = TableConstraint(match[1].lower(), columns, match[3] or "")
+            contents.constraints[str(table)].append(constraint)

@@ -7,11 +7,22 @@ from functools import partial
 from typing import Any
 
 from ods_engine.models.observations import WarehouseSession
+from ods_engine.models.table_schemas import TableConstraint
 from ods_engine.sql.names import TableName
 from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
+from ods_engine.warehouses.base import TypeRules
+from ods_engine.warehouses.catalog import CatalogEntry, CatalogWarehouse
 from ods_engine.warehouses.probes import Row
+from ods_engine.warehouses.query_history import QueryHistory, columns_of
+from ods_engine.warehouses.schemas import (
+    Columns,
+    SchemaContents,
+    SchemaProbe,
+    keys_sql,
+    listing_probe,
+    read_keys,
+)
 
 #: A wildcard, or a decorator that picks a partition or a past time.
 _NOT_ONE_TABLE = re.compile(r"[*$@]")
@@ -30,12 +41,47 @@ _GET_TABLES = """
         {%- do rows.append(name + [tojson(table.to_api_repr())]) -%}
       {%- endif -%}
     {%- endfor -%}"""
+_STANDARD_TYPES = {"INTEGER": "INT64", "FLOAT": "FLOAT64", "BOOLEAN": "BOOL", "RECORD": "STRUCT"}
+#: A word that a space follows is a field's name, not a type.
+_LEGACY_TYPE = re.compile(rf"\b({'|'.join(_STANDARD_TYPES)})(?![\w ])")
+_TYPE_EXTRAS = re.compile(r"`| NOT NULL| COLLATE '[^']*'|(?<=\d,) (?=\d+\))|, ?0(?=\))")
+_HISTORY = QueryHistory(
+    source="bigquery",
+    name="INFORMATION_SCHEMA.JOBS",
+    row_format="jobs",
+    headings=[
+        ["job_id"],
+        ["creation_time"],
+        ["query", "referenced_tables", "referenced_tables_table_id"],
+    ],
+    export_advice="BigQuery's JOBS (job_id, creation_time, user_email, query, referenced_tables)",
+    columns={
+        "creation_time": "unix_millis(j.creation_time)",
+        **columns_of("j", "job_id user_email job_type statement_type state cache_hit query"),
+        "error_result_reason": "j.error_result.reason",
+        **columns_of("j", "labels destination_table referenced_tables", "to_json_string"),
+    },
+    rest="from `region-{region}`.INFORMATION_SCHEMA.JOBS j "
+    "where j.creation_time >= timestamp_millis({since})",
+    hint="it needs the permission bigquery.jobs.listAll on the project",
+    region_probe="{{ tojson([[target.get('location') or 'US']]) }}",
+)
 
 
-class BigQuery(Warehouse):
-    """Its functions are not listed. A call to one always names a dataset, and so means build."""
+class BigQuery(CatalogWarehouse):
+    """Google BigQuery. Its functions aren't listed: a call names a dataset, and so builds."""
 
-    dialect = "bigquery"
+    types = TypeRules(
+        bare_decimal=(38, 9),
+        integers_are="BIGINT",
+        floats_are_double=True,
+        compares_strictly=True,
+        lists_struct_fields=True,
+    )
+    default_keyed_strategy = "merge"
+    keeps_schema_case = True
+    query_history = _HISTORY
+    lists_exact_rows = True
     text_type = "string"
     names_per_probe = 100
     session_probe = probes.query(
@@ -58,7 +104,7 @@ class BigQuery(Warehouse):
     def reaches(self, name: TableName, session: WarehouseSession) -> bool:
         return not _NOT_ONE_TABLE.search(name[-1])
 
-    def place(self, name: TableName) -> TableName:
+    def probe_group(self, name: TableName) -> TableName:
         return name[:2]
 
     def catalog_probe(self, names: Collection[TableName], with_sql: Collection[TableName]) -> str:
@@ -75,6 +121,37 @@ class BigQuery(Warehouse):
         # %T writes a literal of each value, in UTC, and tells a JSON null from NULL.
         values = ", ".join(["0", *(self.identifier(name) for name, _ in columns)])
         return f"cast(farm_fingerprint(format('%T', struct({values}))) as bignumeric)"
+
+    def schema_probes(
+        self, database: str, schema: str, tables: Collection[str]
+    ) -> list[SchemaProbe]:
+        # A run calls the API once for each table. Here one query covers a dataset.
+        dataset = ".".join(map(self.identifier, (database, schema)))
+
+        def view(name: str) -> str:
+            return f"{dataset}.INFORMATION_SCHEMA.{name.upper()}"
+
+        if not tables:
+            return [listing_probe(view("tables"))]
+        columns = f"""
+            select table_name, column_name, data_type, is_nullable from {view("columns")}
+            where is_hidden = 'NO' and {self.among("table_name", tables)}
+            order by table_name, ordinal_position"""
+        return [
+            listing_probe(view("tables")),
+            SchemaProbe(probes.query(columns), _read_bigquery_columns),
+            SchemaProbe(probes.query(keys_sql(view, "true")), read_keys, is_detail=True),
+        ]
+
+    def canonical_type(self, type_: str) -> str:
+        # The API, which runs read, and INFORMATION_SCHEMA have different words for one type.
+        return _LEGACY_TYPE.sub(lambda word: _STANDARD_TYPES[word[0]], _TYPE_EXTRAS.sub("", type_))
+
+    def comparable_sql(self, column: str, types: Collection[str]) -> str:
+        return f"to_json_string({column})"
+
+    def dataset_namespace(self, target: Mapping[str, str]) -> str:
+        return "bigquery"
 
 
 def _entry(name: TableName, table: Mapping[str, Any]) -> CatalogEntry:
@@ -131,3 +208,10 @@ def _type(field: Mapping[str, Any]) -> str:
     if collation := field.get("collation"):
         text += f" COLLATE '{collation}'"
     return f"ARRAY<{text}>" if field.get("mode") == "REPEATED" else text
+
+
+def _read_bigquery_columns(contents: SchemaContents, rows: Sequence[Row]) -> None:
+    for table, column, type_, is_nullable in (map(str, row) for row in rows):
+        contents.columns[table] = (*contents.columns.get(table, ()), (column, type_))
+        if is_nullable == "NO" and not type_.startswith("ARRAY"):
+            contents.constraints[table].append(TableConstraint("not null", (column,)))

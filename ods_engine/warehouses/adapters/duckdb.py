@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from ods_engine.models.observations import Function, WarehouseSession
 from ods_engine.planning.relation_properties import PropertyKind
@@ -11,8 +11,14 @@ from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads, query_reads
 from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
+from ods_engine.warehouses.base import TypeRules, without_credentials
+from ods_engine.warehouses.catalog import CatalogEntry, CatalogWarehouse
 from ods_engine.warehouses.probes import Row
+from ods_engine.warehouses.schemas import (
+    Columns,
+    SchemaProbe,
+    read_json_tables,
+)
 
 _MARK = re.compile(r" ?\[ods:\w+\]")
 #: DuckDB's own hash of these is one-to-one, and far quicker than MD5 of their text.
@@ -33,8 +39,14 @@ _SESSION = """
         floor(epoch(now()))::bigint::varchar, version()"""
 
 
-class DuckDB(Warehouse):
-    dialect = "duckdb"
+class DuckDB(CatalogWarehouse):
+    """DuckDB, in a local file, in memory or on MotherDuck."""
+
+    types = TypeRules(drops_text_length=True)
+    busy_message = "Could not set lock"
+    has_portable_versions = True
+    lists_all_functions = True
+    default_keyed_strategy = "delete+insert"
     bills_scans = False
     lists_grants = True
     session_probe = probes.collecting(
@@ -191,6 +203,46 @@ class DuckDB(Warehouse):
         # A comment is lost when the table is replaced.
         comment = f"{_MARK.sub('', entry.comment or '')} [ods:{token}]".lstrip()
         return f"comment on table {self.relation(entry)} is {self.text(comment)}"
+
+    def schema_probes(
+        self, database: str, schema: str, tables: Collection[str]
+    ) -> list[SchemaProbe]:
+        text = self.text
+        here = f"lower(database_name) = {text(database)} and lower(schema_name) = {text(schema)}"
+        wanted = f"{here} and {self.among('lower(table_name)', tables)}"
+        sql = f"""
+            with relations as (
+                select table_name from duckdb_tables() where {here}
+                union all
+                select view_name from duckdb_views() where {here}
+            ), described as (
+                select table_name, to_json(list(
+                    json_array([column_name], data_type, not is_nullable) order by column_index
+                ))::varchar as members
+                from duckdb_columns() where {wanted} group by table_name
+            ), constrained as (
+                select table_name, to_json(list(json_array(
+                    lower(constraint_type),
+                    constraint_column_names,
+                    regexp_extract(constraint_text, '^(?:CHECK|FOREIGN KEY .*?\\) )(.*)', 1)
+                )))::varchar as rules
+                from duckdb_constraints() where {wanted} and constraint_type <> 'NOT NULL'
+                group by table_name
+            )
+            select lower(table_name) as name, table_name as spelling, members, rules
+            from relations left join described using (table_name)
+            left join constrained using (table_name)
+            union all
+            select null, null, null, null from duckdb_databases()
+            where lower(database_name) = {text(database)}"""
+        return [SchemaProbe(probes.query(sql), read_json_tables)]
+
+    def is_local_file(self, location: str) -> bool:
+        return not re.match(r"\w\w+:|:memory:", location)
+
+    def dataset_namespace(self, target: Mapping[str, str]) -> str:
+        # Unresolved, as openlineage-dbt has it. A MotherDuck path can end in a token.
+        return f"duckdb://{without_credentials(target.get('path', ':memory:'))}"
 
 
 def _has_variant(columns: Columns) -> bool:

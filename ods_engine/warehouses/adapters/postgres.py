@@ -8,15 +8,21 @@ from ods_engine.models.observations import Function, WarehouseSession
 from ods_engine.sql.names import TableName
 from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
-from ods_engine.warehouses.postgres_objects import (
+from ods_engine.warehouses.adapters.postgres_objects import (
     FIRST_USER_OID,
     NO_JIT,
     PROBE,
     TYPE_DEFINITION,
     read_objects,
 )
-from ods_engine.warehouses.probes import Row
+from ods_engine.warehouses.base import TypeRules
+from ods_engine.warehouses.catalog import CatalogEntry, CatalogWarehouse
+from ods_engine.warehouses.probes import Connection, Query, RewritingConnection, Row
+from ods_engine.warehouses.schemas import (
+    Columns,
+    SchemaProbe,
+    read_json_tables,
+)
 
 _KINDS: dict[str | None, Literal["table", "view"]] = {
     "r": "table",
@@ -65,7 +71,7 @@ _COLUMN_TYPES = f"""
     ) select string_agg(' ' || nullif({TYPE_DEFINITION}, ''), '' order by t.typname, t.oid)
     from parts join pg_type t on t.oid = part"""
 #: Of the relation `c`, without their names, and without the functions that lock it to print them.
-_FITTINGS = """
+_PROPERTIES = """
     select json_agg(json_build_array(kind, detail))::text from (
         select 'grant' as kind, concat_ws(' ', grantee, privilege_type, is_grantable) as detail
         from aclexplode(c.relacl) where grantee <> c.relowner
@@ -93,11 +99,19 @@ _FITTINGS = """
         union all
         select 'rule', md5(concat(c.relrowsecurity, polcmd, polroles, polqual, polwithcheck))
         from pg_policy where polrelid = c.oid
-    ) as fittings where detail is not null"""
+    ) as properties where detail is not null"""
+#: Less than the deadlock timeout of one second, so that a probe loses a deadlock, never a build.
+_GIVE_UP = "set lock_timeout = '800ms'"
 
 
-class Postgres(Warehouse):
-    dialect = "postgres"
+class Postgres(CatalogWarehouse):
+    """PostgreSQL. `postgres_objects` reads its functions, types and operators."""
+
+    types = TypeRules(compares_strictly=True)
+    lists_all_functions = True
+    default_keyed_strategy = "delete+insert"
+    has_statement_counters = True
+    default_port = "5432"
     bills_scans = False
     binds_views = True
     lists_grants = True
@@ -165,7 +179,7 @@ class Postgres(Warehouse):
                     where ev_class = c.oid and rulename = '_RETURN'),
                 case when c.relkind = 'v' and c.relname in ({printed})
                     then pg_get_viewdef(c.oid) end,
-                ({_FITTINGS})
+                ({_PROPERTIES})
             from pg_class c join pg_namespace n on n.oid = c.relnamespace,
                 lateral ({_TREE}) as tree
             where c.relname in ({self.text_list(name[-1] for name in names)})
@@ -226,3 +240,69 @@ class Postgres(Warehouse):
         # Unlike a row's text, its binary form follows no setting of zone, style or precision.
         row = f"row({', '.join(self.identifier(name) for name, _ in columns)})"
         return f"hashtextextended(encode(record_send({row}), 'hex'), 0)"
+
+    def schema_probes(
+        self, database: str, schema: str, tables: Collection[str]
+    ) -> list[SchemaProbe]:
+        text = self.text
+        sql = f"""
+            with recursive relations as (
+                select c.oid, c.relname, {self.among("c.relname", tables)} as is_wanted
+                from pg_class c join pg_namespace n on n.oid = c.relnamespace
+                where n.nspname = {text(schema)} and c.relkind in ('r', 'p', 'm', 'v', 'f')
+            ), members as (
+                select r.oid, array[a.attname::text collate "C"] as path,
+                    array[a.attnum] as place, a.atttypid, a.atttypmod, a.attnotnull
+                from relations r join pg_attribute a on a.attrelid = r.oid
+                where r.is_wanted and a.attnum > 0 and not a.attisdropped
+                union all
+                select m.oid, m.path || a.attname::text, m.place || a.attnum, a.atttypid,
+                    a.atttypmod, false
+                from members m
+                join pg_type t on t.oid = m.atttypid
+                join pg_type inner_type on inner_type.oid in (t.oid, t.typelem, t.typbasetype)
+                    and inner_type.typrelid <> 0
+                join pg_attribute a on a.attrelid = inner_type.typrelid
+                where a.attnum > 0 and not a.attisdropped
+            ), described as (
+                select m.oid, json_agg(json_build_array(
+                    m.path,
+                    format_type(m.atttypid, m.atttypmod) || coalesce((
+                        select ' ' || json_agg(enumlabel order by enumsortorder)::text
+                        from pg_enum where enumtypid in (m.atttypid, t.typelem)
+                    ), ''),
+                    m.attnotnull
+                ) order by m.place)::text as members
+                from members m join pg_type t on t.oid = m.atttypid group by m.oid
+            ), rules as (
+                select r.oid, json_agg(json_build_array(
+                    case k.contype when 'p' then 'primary key' when 'u' then 'unique'
+                        when 'f' then 'foreign key' when 'c' then 'check' else 'exclusion' end,
+                    array(
+                        select attname from pg_attribute
+                        where attrelid = r.oid and attnum = any(k.conkey)
+                        order by array_position(k.conkey, attnum)
+                    ),
+                    case when k.contype in ('p', 'u') then '' else regexp_replace(
+                        pg_get_constraintdef(k.oid, true), '^(CHECK |FOREIGN KEY .*?\\) )', ''
+                    ) end
+                ))::text as rules
+                from relations r join pg_constraint k on k.conrelid = r.oid
+                where r.is_wanted and k.contype in ('p', 'u', 'f', 'c', 'x') group by r.oid
+            )
+            select relname::text as name, relname::text as spelling, members, rules
+            from relations left join described using (oid) left join rules using (oid)
+            union all
+            select null, null, null, null where current_database() = {text(database)}"""
+        # Its estimates are wild, and compiling the query would take longer than running it.
+        return [SchemaProbe(probes.query(f"set local jit = off; {sql}"), read_json_tables)]
+
+    def without_lock_waits(self, connection: Connection) -> Connection:
+        return RewritingConnection(connection, _giving_up)
+
+
+def _giving_up(probe: str) -> str:
+    if isinstance(probe, Query):
+        return probes.query(*(f"{_GIVE_UP}; {sql}" for sql in probe.statements))
+    step = f"{{%- do adapter.execute({probes.literal(_GIVE_UP)}) -%}}"
+    return step + probe if "adapter." in probe else probe

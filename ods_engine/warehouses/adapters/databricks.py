@@ -11,15 +11,25 @@ from ods_engine.sql.names import TableName
 from ods_engine.sql.reads import Reads
 from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.base import CatalogEntry, Columns, Warehouse
+from ods_engine.warehouses.base import TypeRules
+from ods_engine.warehouses.catalog import CatalogEntry, CatalogWarehouse
 from ods_engine.warehouses.flat_catalog import (
     RelationRows,
-    doubt_short_names,
     is_among,
     read_listings,
     read_sql_functions,
+    unknown_if_short_names,
 )
 from ods_engine.warehouses.probes import Row
+from ods_engine.warehouses.query_history import QueryHistory, columns_of
+from ods_engine.warehouses.schemas import (
+    Columns,
+    SchemaProbe,
+    keys_sql,
+    listing_probe,
+    not_null_sql,
+    read_keys,
+)
 
 _HIVE = "hive_metastore"
 _TABLES = ("MANAGED", "EXTERNAL", "MANAGED_SHALLOW_CLONE", "EXTERNAL_SHALLOW_CLONE")
@@ -36,10 +46,40 @@ _EXACT_TIMES = (
     "map('timeZone', 'UTC', 'timestampFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSS', "
     "'timestampNTZFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSS')"
 )
+_UNITY = "created_by statement_id entity_run_id source_table_full_name target_table_full_name"
+_UNITY_COLUMNS = f"event_time, event_date, {_UNITY.replace(' ', ', ')}"
+_HISTORY = QueryHistory(
+    source="databricks",
+    name="system.access lineage",
+    row_format="lineage",
+    headings=[
+        ["event_time", "event_date"],
+        ["source_table_full_name", "source_table_name", "target_table_full_name", "source_path"],
+    ],
+    export_advice="Unity Catalog's table_lineage or column_lineage "
+    "(event_time, created_by, source_table_full_name)",
+    columns={
+        "event_time": "unix_millis(l.event_time)",
+        **columns_of("l", f"{_UNITY} source_column_name"),
+        **columns_of("q", "statement_text client_application"),
+    },
+    rest=f"from (select {_UNITY_COLUMNS}, source_column_name from system.access.column_lineage "
+    f"union all select {_UNITY_COLUMNS}, null from system.access.table_lineage) l "
+    "left join system.query.history q on q.statement_id = l.statement_id "
+    "where l.event_date >= date_sub(to_date(timestamp_millis({since})), 1) "
+    "and l.event_time >= timestamp_millis({since})",
+    hint="it needs USE SCHEMA and SELECT on system.access and system.query",
+    caveat="Unity Catalog records a read only where it can infer lineage",
+)
 
 
-class Databricks(Warehouse):
-    dialect = "databricks"
+class Databricks(CatalogWarehouse):
+    """Databricks. Only Unity Catalog can be read; dbt describes what is in the Hive metastore."""
+
+    types = TypeRules(bare_decimal=(10, 0))
+    default_keyed_strategy = "merge"
+    doctor_provider = "databricks"
+    query_history = _HISTORY
     text_type = "string"
     session_probe = probes.query(
         "select string(current_date()) as today, current_timezone() as time_zone, "
@@ -72,7 +112,7 @@ class Databricks(Warehouse):
     def reaches(self, name: TableName, session: WarehouseSession) -> bool:
         return len(name) == 3 and name[0] != _HIVE
 
-    def place(self, name: TableName) -> TableName:
+    def probe_group(self, name: TableName) -> TableName:
         return name[:1]
 
     def catalog_probe(self, names: Collection[TableName], with_sql: Collection[TableName]) -> str:
@@ -104,7 +144,7 @@ class Databricks(Warehouse):
         return (_entry(listing) for listing in read_listings(rows) if "table" in listing.parts)
 
     def view_reads(self, sql: str) -> Reads:
-        return doubt_short_names(super().view_reads(sql))
+        return unknown_if_short_names(super().view_reads(sql))
 
     def version_sql(self, entry: CatalogEntry) -> str:
         # With the time, because a table made again at the same path counts from zero again.
@@ -124,6 +164,23 @@ class Databricks(Warehouse):
         # Hashing the columns themselves skips nulls, so (1, null) would equal (null, 1).
         values = ", ".join(self.identifier(name) for name, _ in columns)
         return f"cast(xxhash64(to_json(struct({values}), {_EXACT_TIMES})) as decimal(20, 0))"
+
+    def schema_probes(
+        self, database: str, schema: str, tables: Collection[str]
+    ) -> list[SchemaProbe]:
+        views = f"{self.identifier(database)}.information_schema"
+        here = f"table_schema = {self.text(schema)}"
+        listing = listing_probe(f"{views}.tables where {here}")
+        if not tables:
+            return [listing]
+        keys = probes.query(
+            keys_sql(f"{views}.{{}}".format, f"c.{here}"), not_null_sql(f"{views}.columns", here)
+        )
+        columns = self.column_probes(database, schema, tables)
+        return [listing, *columns, SchemaProbe(keys, read_keys, is_detail=True)]
+
+    def namespace_address(self, host: str, port: str) -> tuple[str, str]:
+        return host, ""
 
 
 def _entry(listing: RelationRows) -> CatalogEntry:

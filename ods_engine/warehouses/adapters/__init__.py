@@ -1,0 +1,1 @@
+"""One module for each warehouse, with everything that ODS knows about it."""

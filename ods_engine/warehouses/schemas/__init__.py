@@ -1,1 +1,0 @@
-"""Reads whole schemas: their tables' names, columns, nested fields and constraints."""

@@ -14,7 +14,7 @@ from ods_engine.utils.paths import typed_path
 
 if TYPE_CHECKING:
     from ods_engine.config.schema import Document
-    from ods_engine.store.database import Address
+    from ods_engine.config.store_address import Address
 
 DEFAULT_STATE_DB = ".ods/state.db"
 MAX_ENVIRONMENT_CHARS = 128
@@ -88,7 +88,7 @@ class Settings:
         return replace(self._store_address(), traceless=self.traceless)
 
     def _store_address(self) -> "Address":
-        from ods_engine.store.database import Address  # Not before dbt is starting.
+        from ods_engine.config.store_address import Address  # Not before dbt is starting.
 
         if self.state_db is not None:
             return Address.parse(self.state_db, self.working_dir)

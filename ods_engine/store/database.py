@@ -7,19 +7,18 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self, TypeVar
 
 import sqlalchemy as sa
 from pydantic import BaseModel
 
+from ods_engine.config.store_address import Address as Address
 from ods_engine.store import tables
 from ods_engine.store.read_only_sqlite import outdated, traceless_query
 from ods_engine.store.tables import SCHEMA_VERSION, VERSION_TABLE
 from ods_engine.utils.atomic_writes import OWNER_ONLY, OWNER_ONLY_FOLDER, restrict_to_owner
 from ods_engine.utils.errors import ErrorCode, OdsError
-from ods_engine.utils.paths import typed_path
 
 #: How the names of a SQLite database and of its side files end.
 FILE_ENDINGS = ("", "-wal", "-shm", "-journal")
@@ -31,37 +30,6 @@ _DAMAGE_SIGNS = ("malformed", "not a database", "no such table", "no such column
 _RECOVERY = "run `ods state doctor`; `ods state reset --yes` sets it aside and deletes nothing"
 
 Document = TypeVar("Document", bound=BaseModel)
-
-
-@dataclass(frozen=True)
-class Address:
-    """A SQLite file or a PostgreSQL database."""
-
-    #: Safe to show: it has no password.
-    display: str
-    path: Path | None = None
-    url: sa.URL | None = field(default=None, repr=False)
-    #: It is only read: never migrated, and with no side file made.
-    traceless: bool = False
-
-    @classmethod
-    def parse(cls, text: str, base_dir: Path) -> "Address":
-        if "://" not in text:
-            return cls(display=text, path=typed_path(base_dir, text))
-        try:
-            url = sa.make_url(text)
-        except (sa.exc.ArgumentError, ValueError):
-            url = None
-        if url is None or url.drivername.partition("+")[0] not in ("postgres", "postgresql"):
-            raise OdsError(
-                ErrorCode.STATE_INPUT,
-                "the state database is neither a file path nor a PostgreSQL URL",
-                "use a path, or postgresql://user@host:port/database",
-            )
-        # An unescaped @ in a password leaves part of it in the host.
-        host = (url.host or "").rpartition("@")[2]
-        display = f"postgresql://{host}{f':{url.port}' if url.port else ''}/{url.database or ''}"
-        return cls(display=display, url=url.set(drivername="postgresql+psycopg"))
 
 
 class Database:

@@ -9,6 +9,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from pydantic import BaseModel
 
+from ods_engine.config.store_address import Address
 from ods_engine.models.records import NodeRecord
 from ods_engine.models.table_schemas import SchemaVersionRecord, SourceGroup, TrackedSource
 from ods_engine.models.usage import Coverage, Cursor, Tallies
@@ -22,7 +23,7 @@ from ods_engine.results.history import (
 )
 from ods_engine.store import tables
 from ods_engine.store.consistency import disagreements
-from ods_engine.store.database import FILE_ENDINGS, Address, Database, newer_schema, unique_suffix
+from ods_engine.store.database import FILE_ENDINGS, Database, newer_schema, unique_suffix
 from ods_engine.store.leases import has_live_runs
 from ods_engine.store.runs import JournalEntry, NodeSet, RunRow
 from ods_engine.store.tables import SCHEMA_VERSION

@@ -13,13 +13,14 @@ import pytest
 from ods_engine import Engine, OdsError
 from ods_engine.config import load_config
 from ods_engine.config.settings import resolve_settings
+from ods_engine.config.store_address import Address
 from ods_engine.features.health.alerts import after_run, delivery, webhooks
 from ods_engine.features.health.alerts.incidents import AlertContext, firing, update_incidents
 from ods_engine.features.health.alerts.signals import AlertSignal
 from ods_engine.models.records import NodeRecord
 from ods_engine.project.manifest import load_project
 from ods_engine.store import alerts
-from ods_engine.store.database import Address, Database
+from ods_engine.store.database import Database
 from ods_engine.store.records import Records
 from tests.alerts.webhook import ROUTES, TOKEN, receiving
 from tests.health.conftest import MANIFEST

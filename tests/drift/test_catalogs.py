@@ -8,11 +8,12 @@ from types import SimpleNamespace
 import pytest
 import sqlglot
 
+from ods_engine.config.store_address import Address
 from ods_engine.features.drift import versions
 from ods_engine.features.drift.catalog import CatalogReader
 from ods_engine.features.drift.schema_diff import compare, summary
 from ods_engine.models.table_schemas import SourceGroup, TableSchema, TrackedSource
-from ods_engine.store.database import Address, Database
+from ods_engine.store.database import Database
 from ods_engine.store.sources import Sources
 from ods_engine.warehouses.registry import warehouse_for
 from tests.support.warehouses import DuckDB

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from ods_engine.config.store_address import Address
 from ods_engine.features.drift import versions
 from ods_engine.models.table_schemas import SourceGroup, TableSchema, TrackedSource
-from ods_engine.store.database import Address, Database
+from ods_engine.store.database import Database
 from tests.drift.using import names
 from tests.support.projects import write_project
 from tests.support.warehouses import DuckDB

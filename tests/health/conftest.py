@@ -8,10 +8,11 @@ from datetime import UTC, datetime
 import pytest
 
 from ods_engine import Engine
+from ods_engine.config.store_address import Address
 from ods_engine.models.records import NodeRecord
 from ods_engine.planning.node_plan import record_key
 from ods_engine.project.manifest import load_project
-from ods_engine.store.database import Address, Database
+from ods_engine.store.database import Database
 from ods_engine.store.measurements import Measurements
 from ods_engine.store.records import Records
 from ods_engine.store.runs import RunRow, Runs

@@ -10,12 +10,13 @@ import pytest
 
 from benchmarks import anomalies
 from ods_engine.config.schema import Deadline
+from ods_engine.config.store_address import Address
 from ods_engine.features.health.anomalies import _range_of_gap
 from ods_engine.features.health.baseline import DAY, HOUR, WEEK, Tolerance, ordinary_range
 from ods_engine.features.health.timeliness import _last_window
 from ods_engine.features.health.volumes import judge_volume
 from ods_engine.store import measurements
-from ods_engine.store.database import Address, Database
+from ods_engine.store.database import Database
 from ods_engine.store.measurements import Mark, Point, SourceState, Watch
 from tests.alerts.webhook import ROUTES, receiving
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from alembic import command, config
 
 from ods_engine import Engine
-from ods_engine.store.database import Address
+from ods_engine.config.store_address import Address
 from ods_engine.store.tables import SCHEMA_VERSION, VERSION_TABLE
 from tests.store.keeping_format import FORMATS, answers, write_its_project
 

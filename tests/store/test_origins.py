@@ -10,8 +10,9 @@ import pytest
 from ods_cli.frame.plain import render_plain
 from ods_cli.state.views.history import history_view, run_history_view
 from ods_engine import Engine, NodeStarted, OdsError, RunOrigin
+from ods_engine.config.store_address import Address
 from ods_engine.models.records import NodeRecord
-from ods_engine.store.database import Address, Database
+from ods_engine.store.database import Database
 from ods_engine.store.leases import LeaseManager
 from ods_engine.store.records import Records
 from ods_engine.store.runs import RunRow, Runs

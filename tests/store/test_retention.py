@@ -4,10 +4,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
+from ods_engine.config.store_address import Address
 from ods_engine.models.records import NodeRecord
 from ods_engine.results.events import RunFinished
 from ods_engine.store import maintenance, tables
-from ods_engine.store.database import Address, Database
+from ods_engine.store.database import Database
 from ods_engine.store.records import Records
 from ods_engine.store.retention import IDLE_JOURNALS_KEPT, JOURNALS_KEPT, Retention
 from ods_engine.store.runs import RunRow, Runs

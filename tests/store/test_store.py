@@ -13,9 +13,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from ods_engine import Engine, OdsError
+from ods_engine.config.store_address import Address
 from ods_engine.models.records import NodeRecord
 from ods_engine.store import tables
-from ods_engine.store.database import Address, Database
+from ods_engine.store.database import Database
 from ods_engine.store.leases import LeaseManager
 from ods_engine.store.records import Records
 from ods_engine.store.runs import RunRow, Runs

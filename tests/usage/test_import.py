@@ -9,8 +9,8 @@ from itertools import permutations
 import pytest
 
 from ods_engine import Engine, ErrorCode, OdsError
+from ods_engine.config.store_address import Address
 from ods_engine.store import maintenance
-from ods_engine.store.database import Address
 from tests.support.commands import run
 from tests.support.environment import ODS
 from tests.usage.exports import (

@@ -12,7 +12,7 @@ from ods_engine.features.health.freshness import NEVER, is_credible
 from ods_engine.planning.node_plan import record_key
 from ods_engine.project.graph import Project
 from ods_engine.results.events import NodeFinished, RunEvent
-from ods_engine.results.plan import ReasonCode
+from ods_engine.results.reasons import Trait, codes_with
 from ods_engine.store.database import Database
 from ods_engine.store.measurements import Mark, Measurements, Point, SourceState, Watch
 from ods_engine.store.records import Records
@@ -22,7 +22,7 @@ from ods_engine.utils.errors import OdsError
 #: Schemas made for a pull request come and go, and their entries must not pile up.
 _FORGOTTEN_AFTER = timedelta(days=90)
 #: A copy, or a build from nothing, says nothing about how long the usual build takes.
-_UNUSUAL_BUILDS = {ReasonCode.BUILT_ELSEWHERE, ReasonCode.FULL_REFRESH}
+_UNUSUAL_BUILDS = codes_with(Trait.UNUSUAL_DURATION)
 _log = logging.getLogger(__name__)
 
 

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from ods_engine.config.settings import Settings
+from ods_engine.config.store_address import Address
 from ods_engine.features.openlineage.client import Client
 from ods_engine.features.openlineage.configuration import Backend
 from ods_engine.features.openlineage.events import standby_for
@@ -18,7 +19,7 @@ from ods_engine.features.openlineage.outbox_sender import (
     events,
 )
 from ods_engine.features.openlineage.size_limit import Json, encode, fit
-from ods_engine.store.database import Address, Database
+from ods_engine.store.database import Database
 from ods_engine.store.outbox import OutboxEvent
 from ods_engine.utils.errors import OdsError
 

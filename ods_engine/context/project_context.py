@@ -1,4 +1,8 @@
-"""The project as its artifacts show it, with its records, set up for an unchecked forecast."""
+"""Loads a project from dbt's artifacts together with its stored state.
+
+Everything that answers without running dbt starts here: plans, explanations, health, the dashboard
+and the MCP server. Nothing is checked against the warehouse, so a plan made here is a forecast.
+"""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -19,18 +23,14 @@ from ods_engine.context.planner_settings import (
 from ods_engine.planning.fingerprints import CompileContext, Fingerprinter
 from ods_engine.planning.forecast import forecast
 from ods_engine.planning.from_artifacts import compiled_renderings
-from ods_engine.planning.node_plan import NodePlan
+from ods_engine.planning.node_plan import NodePlan, record_key
 from ods_engine.planning.planner import Planner, PlanOptions
 from ods_engine.planning.warehouse_state import WarehouseState
-from ods_engine.project.artifacts import Freshness
+from ods_engine.project.artifacts import Freshness, load_freshness
 from ods_engine.project.graph import Project
 from ods_engine.project.manifest import load_project
 from ods_engine.project.project_files import load_settings, newer_file, read_yaml_file, seed_digest
 from ods_engine.project.seeds import seed_columns
-from ods_engine.runs.scope import (
-    all_record_keys,
-    is_by_column,
-)
 from ods_engine.store.database import Database
 from ods_engine.store.records import Records
 from ods_engine.store.runs import RunRow, Runs
@@ -61,6 +61,25 @@ def project_name(settings: Settings) -> str:
     return artifact_project(settings).name
 
 
+def all_record_keys(project: Project) -> set[str]:
+    """Gives the store's key for each node of the project that can have a record."""
+    nodes = project.nodes.values()
+    return {record_key(project, node) for node in nodes if node.is_buildable or node.is_test}
+
+
+def is_by_column(settings: Settings) -> bool:
+    """Says whether changes are followed column by column, not model by model."""
+    return bool(settings.values.state.precision != "model")
+
+
+def find_freshness(settings: Settings, named: object, *, use_default: bool) -> Freshness | None:
+    """Loads the sources.json that is named, or with `use_default` the target folder's, if any."""
+    if named is not None:
+        return load_freshness(settings.working_dir / str(named))
+    default = settings.target_dir / "sources.json"
+    return load_freshness(default) if use_default and default.is_file() else None
+
+
 class ProjectContext:
     def __init__(
         self,
@@ -77,23 +96,23 @@ class ProjectContext:
         self.scope = settings.scope(project.name)
         self.based_on = Runs(database).head(self.scope) if database else None
         self.warnings: list[str] = []
-        sighting = load_observation_cache(settings.target_dir)
+        cached = load_observation_cache(settings.target_dir)
         #: The run that says which warehouse the scope's records belong to.
-        self.last_run = self._find_last_run(sighting.location)
+        self.last_run = self._find_last_run(cached.location)
         self.location = self.last_run.location if self.last_run else ""
         self.records = Records(database, self.location) if database else None
         if self.records and self.last_run:
             self.records.load(all_record_keys(project))
-        if sighting.location != self.location:
-            sighting = ObservationCache()
-        now = {"date": _today(sighting.session.timezone), "epoch": int(time.time())}
+        if cached.location != self.location:
+            cached = ObservationCache()
+        now = {"date": _today(cached.session.timezone), "epoch": int(time.time())}
         self.warehouse_state = WarehouseState(
             project,
             self.records.by_key if self.records else {},
             checked=False,
-            session=sighting.session.model_copy(update=now),
+            session=cached.session.model_copy(update=now),
             declared=declarations(settings),
-            observations=dict(sighting.observations),
+            observations=dict(cached.observations),
             freshness=freshness,
         )
         project_settings = load_settings(settings.project_dir, cli_vars)
@@ -124,7 +143,7 @@ class ProjectContext:
         nodes = [n for n in self.project.nodes.values() if n.is_buildable or n.is_test]
         return forecast(self.planner, nodes, compiled_renderings(nodes))
 
-    def _find_last_run(self, sighted_location: str) -> RunRow | None:
+    def _find_last_run(self, cached_location: str) -> RunRow | None:
         if self.database is None:
             return None
         runs, wanted = Runs(self.database), self.settings.target
@@ -136,8 +155,19 @@ class ProjectContext:
         if wanted is not None:
             candidates = [run for run in candidates if not run.target or run.target.name == wanted]
         # Colleagues can share a scope; the target folder says which warehouse is ours.
-        ours = [run for run in candidates if run.location == sighted_location]
+        ours = [run for run in candidates if run.location == cached_location]
         return next(iter(ours or candidates), None)
+
+
+@contextmanager
+def open_project_context(
+    settings: Settings, vars: Mapping[str, Any], sources: object, project: Project | None = None
+) -> Iterator[ProjectContext]:
+    """Loads the project, unless it is given, and its state. The store is open inside the block."""
+    with existing_store(settings) as database:
+        project = project or artifact_project(settings)
+        freshness = find_freshness(settings, sources, use_default=True)
+        yield ProjectContext(settings, project, database, vars, freshness)
 
 
 def _today(zone_name: str | None) -> str:

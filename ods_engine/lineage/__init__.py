@@ -1,5 +1,11 @@
-"""Column lineage of a whole project, and the questions that it answers."""
+"""The column graph of a whole project, and the impact of a change on it."""
 
-from ods_engine.lineage.service import Lineage
+from typing import Any
 
-__all__ = ["Lineage"]
+
+def __getattr__(name: str) -> Any:
+    if name != "Lineage":
+        raise AttributeError(name)
+    from ods_engine.features.lineage.service import Lineage
+
+    return Lineage

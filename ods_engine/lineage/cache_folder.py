@@ -43,3 +43,19 @@ class CacheFolder:
 
     def _seal(self, content: bytes) -> bytes:
         return f'["{hmac.digest(self.key, content, "sha256").hex()}",'.encode()
+
+
+class MemoryFolder(CacheFolder):
+    """A cache folder for a server: it reads what commands left, and keeps what is new in memory."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._written: dict[str, bytes] = {}
+
+    def read(self, name: str) -> bytes | None:
+        """Gives what was written here, or else what is on disk."""
+        return self._written.get(name) or super().read(name)
+
+    def write(self, name: str, content: bytes) -> None:
+        """Keeps the content in memory only."""
+        self._written[name] = content

@@ -4,18 +4,22 @@ import hashlib
 import hmac
 import os
 import stat
-from collections.abc import Mapping
+import time
+from collections.abc import Hashable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from ods_engine.config.settings import Settings
+from ods_engine.context.reload_cache import PLAN_LIFE_SECS, file_mark, store_mark
 from ods_engine.project.project_files import load_settings
 from ods_engine.utils.digests import keyed_digest
 
 #: A store is hashed in memory.
 _MAX_STORE_BYTES = 256 << 20
 _ABSENT = "absent"
+#: The files of the project folder that hold its settings and vars.
+SETTINGS_FILES = ("dbt_project.yml", "vars.yml")
 
 
 class CacheInputs:
@@ -87,6 +91,37 @@ class CacheInputs:
             load_settings(settings.project_dir, self._vars),
         )
         return content and keyed_digest(self._key, content, repr(context))
+
+
+class WatchedInputs(CacheInputs):
+    """Inputs for a server. It compares times and sizes, since hashing would slow every answer."""
+
+    def __init__(self, settings: Settings, vars: Mapping[str, Any]) -> None:
+        super().__init__(b"", settings, vars)
+        self._marks: dict[Path, Hashable] = {}
+        #: (the store's mark, when it was taken), if the store was asked.
+        self._asked: tuple[Hashable, float] | None = None
+
+    def note_file(self, path: Path, max_bytes: int = 0) -> None:
+        """Takes the file's mark, the first time that it is read."""
+        self._marks.setdefault(path, file_mark(path))
+
+    def note_state(self) -> None:
+        """Takes the marks of the store and of the project's settings."""
+        for name in SETTINGS_FILES:
+            self.note_file(self._settings.project_dir / name)
+        self._asked = self._asked or (store_mark(self._settings.store.path), time.monotonic())
+
+    @property
+    def are_unchanged(self) -> bool:
+        """Whether all that was noted still has the same mark."""
+        if self._asked is not None:
+            mark, at = self._asked
+            # Nothing here shows that another machine has written to a store on a server.
+            has_expired = mark is None and time.monotonic() - at > PLAN_LIFE_SECS
+            if has_expired or mark != store_mark(self._settings.store.path):
+                return False
+        return self._is_complete and all(file_mark(p) == mark for p, mark in self._marks.items())
 
 
 def _store_digest(path: Path) -> str | None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from ods_engine.lineage.graph import CONFIDENCE, EDGE_KINDS, Dataset, Edge, LineageGraph
-from ods_engine.lineage.links import Link
 from ods_engine.results.lineage import (
     ColumnEdge,
     ColumnEnd,
@@ -15,6 +14,7 @@ from ods_engine.results.lineage import (
     UpstreamColumn,
 )
 from ods_engine.sql.columns.model import Certainty, Input, QueryAnalysis
+from ods_engine.warehouses.links import Link
 
 Linker = Callable[[Dataset], Link]
 

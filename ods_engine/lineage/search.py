@@ -3,8 +3,8 @@
 import heapq
 from collections.abc import Iterable, Iterator
 
-from ods_engine.features.erd.joins import joins_of
 from ods_engine.lineage.graph import CONFIDENCE, EDGE_KINDS, Dataset, LineageGraph
+from ods_engine.lineage.joins import joins_of
 from ods_engine.results.lineage import EdgeKind, LineageDocument, RelationColumn
 from ods_engine.results.lookup import JoinKeys, NodeLookup, QueryLineage, QueryOutput, SearchHit
 from ods_engine.sql.columns.model import Input, ListUse

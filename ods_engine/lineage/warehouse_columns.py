@@ -3,18 +3,15 @@
 import csv
 import hashlib
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
 
-from ods_engine.project.artifacts import parse_time, reading_artifact
+from ods_engine.project.catalog import KnownColumns, read_catalog
 from ods_engine.project.node import Node
 from ods_engine.sql.columns.dialects import Rules
 from ods_engine.sql.columns.model import TableColumns
 from ods_engine.sql.names import TableName, relation_key
-from ods_engine.utils.errors import ErrorCode
 
 #: The files of the target folder that list columns: dbt's catalog, and the last probe.
 LISTINGS = ("catalog.json", "ods-sighting.json")
@@ -22,28 +19,7 @@ LISTINGS = ("catalog.json", "ods-sighting.json")
 MAX_HASHED_SEED_BYTES = 1 << 20
 
 
-class KnownColumns(NamedTuple):
-    seen_at: datetime
-    #: (name, type), as the warehouse spells them.
-    columns: tuple[tuple[str, str | None], ...]
-
-
-def read_catalog(path: Path) -> dict[str, KnownColumns]:
-    """By node id. Empty when there is no catalog."""
-    if not path.exists():
-        return {}
-    hint = "write it again with `dbt docs generate`, or delete it"
-    with reading_artifact(path, ErrorCode.ARTIFACTS, hint) as document:
-        seen_at = parse_time(document["metadata"]["generated_at"])
-        entries = {**(document.get("sources") or {}), **document["nodes"]}
-        return {
-            node_id: KnownColumns(seen_at, _top_level(entry["columns"].values()))
-            for node_id, entry in entries.items()
-            if entry["columns"]
-        }
-
-
-def _read_sighting(target_dir: Path) -> dict[str, KnownColumns]:
+def _probed_columns(target_dir: Path) -> dict[str, KnownColumns]:
     """By relation key."""
     from ods_engine.context.observation_cache import load_observation_cache  # Slow to import.
 
@@ -54,22 +30,11 @@ def _read_sighting(target_dir: Path) -> dict[str, KnownColumns]:
     }
 
 
-def _top_level(columns: Iterable[Mapping[str, str]]) -> tuple[tuple[str, str | None], ...]:
-    """BigQuery's catalog also lists each field of a struct, as `address.zip`."""
-    ordered = sorted(columns, key=lambda column: int(column["index"]))
-    names = {column["name"] for column in ordered}
-    return tuple(
-        (column["name"], str(column["type"]) if column.get("type") else None)
-        for column in ordered
-        if "." not in column["name"] or column["name"].partition(".")[0] not in names
-    )
-
-
 class WarehouseColumns:
     def __init__(self, target_dir: Path, rules: Rules) -> None:
-        catalog, sighting = (target_dir / name for name in LISTINGS)
+        catalog, probed = (target_dir / name for name in LISTINGS)
         self._catalog = read_catalog(catalog)
-        self._probed = _read_sighting(target_dir) if sighting.exists() else {}
+        self._probed = _probed_columns(target_dir) if probed.exists() else {}
         self._rules = rules
 
     def of(self, node_id: str, relation: TableName | None) -> TableColumns | None:
@@ -100,7 +65,7 @@ def seed_header(seed: Node, folders: Iterable[Path], rules: Rules) -> list[str] 
             lines = io.StringIO(text.removeprefix("\ufeff"), newline="")
             header = next(csv.reader(lines, delimiter=seed.config.get("delimiter") or ","))
             quoted = seed.config.get("quote_columns")
-            quoted = rules.name != "snowflake" if quoted is None else bool(quoted)
+            quoted = rules.quotes_seed_columns if quoted is None else bool(quoted)
             names = [rules.fold(name if quoted else name.strip(), quoted) for name in header]
             # dbt makes up names for blank and repeated headings.
             return names if all(names) and len(set(names)) == len(names) else None

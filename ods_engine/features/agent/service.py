@@ -3,14 +3,16 @@
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from ods_engine.config.settings import Settings
+from ods_engine.context.reload_cache import ReloadCache
 from ods_engine.features.agent import overview
 from ods_engine.features.agent.join_catalog import JoinCatalog
 from ods_engine.features.agent.join_paths import NoRouteError
-from ods_engine.features.agent.project_cache import KeptLineage, ProjectCache
+from ods_engine.features.agent.project_cache import ProjectCache
 from ods_engine.features.ci.service import Review
 from ods_engine.features.drift import source_history
 from ods_engine.features.failures.past_runs import explain_failure
@@ -48,25 +50,23 @@ class AgentAnswers:
         self, settings: Settings, sources: str | Path | None, lineage_options: Mapping[str, Any]
     ) -> None:
         self._settings = replace(settings, traceless=True)
-        self._reader = ProjectCache(self._settings, sources, lineage_options)
-        self._surveyed: KeptLineage | None = None
-        #: Of that lineage, without guesses and with them.
-        self._atlases: dict[bool, JoinCatalog] = {}
+        self._cache = ProjectCache(self._settings, sources, lineage_options)
+        self._join_catalogs = ReloadCache()
 
     def summary(self) -> ProjectSummary:
-        lineage = self._reader.lineage()
+        lineage = self._cache.lineage()
         has_catalog = (self._settings.target_dir / "catalog.json").is_file()
-        return overview.summarise(lineage.whole, lineage.summary, has_catalog)
+        return overview.summarise(lineage.loader.graph, lineage.loader.summary(), has_catalog)
 
     def search(self, query: str, limit: int) -> SearchReport:
-        graph = self._reader.lineage().whole
+        graph = self._cache.lineage().loader.graph
         hits = search(graph, query, sys.maxsize)
         return SearchReport(
             query=query, hits=hits[:limit], total=len(hits), warnings=list(graph.warnings)
         )
 
     def node(self, name: str) -> ColumnsReport:
-        return self._reader.lineage().columns(name)
+        return self._cache.lineage().columns(name)
 
     def lineage(
         self,
@@ -75,35 +75,35 @@ class AgentAnswers:
         downstream: int | None = None,
         format: Literal["json", "mermaid"] = "json",
     ) -> LineageAnswer:
-        lineage = self._reader.lineage()
+        lineage = self._cache.lineage()
         document = lineage.document(focus, upstream, downstream)
         lines = () if format == "json" else formats.render(document, format)
         return LineageAnswer(
             **dict(document),
             rendered="".join(f"{line}\n" for line in lines) or None,
-            warnings=list(lineage.whole.warnings),
+            warnings=list(lineage.loader.graph.warnings),
         )
 
     def impact(self, columns: Sequence[str], base: str | None) -> ImpactReport:
-        reader = self._reader
+        cache = self._cache
         if base is not None:
-            return reader.steadily(lambda: reader.new_lineage().impact(columns, base))
+            return cache.consistently(lambda: cache.new_lineage().impact(columns, base))
         if not columns:
             raise _incomplete("there is no change to follow", "give `columns` or `base_dir`")
-        return reader.steadily(lambda: reader.lineage().impact(columns))
+        return cache.consistently(lambda: cache.lineage().impact(columns))
 
     def opaque(self) -> OpaqueReport:
-        lineage = self._reader.lineage()
-        return overview.list_opaque(lineage.static, lineage.whole)
+        lineage = self._cache.lineage()
+        return overview.list_opaque(lineage.loader.static_graph, lineage.loader.graph)
 
     def compare(self, observed: str | None) -> CompareReport:
-        reader = self._reader
+        cache = self._cache
         if observed is not None:
-            return reader.steadily(lambda: reader.new_lineage(observed=observed).compare())
-        if reader.options["observed"] is None:
+            return cache.consistently(lambda: cache.new_lineage(observed=observed).compare())
+        if cache.options["observed"] is None:
             hint = "give `observed_file`, or start the server with --observed FILE"
             raise _incomplete("there is no observed lineage to compare with", hint)
-        return reader.lineage().compare()
+        return cache.lineage().compare()
 
     def erd(
         self,
@@ -138,37 +138,32 @@ class AgentAnswers:
 
     def policies(self, model: str | None) -> PoliciesReport:
         target_dir = self._settings.show(self._settings.target_dir)
-        return plans.policies(self._reader.project(), target_dir, [model] if model else [])
+        return plans.policies(self._cache.project(), target_dir, [model] if model else [])
 
     def plan(self, select: Sequence[str]) -> PlanReport:
-        return plans.plan(self._reader.forecast(), select)
+        return plans.plan(self._cache.forecast(), select)
 
     def explain(self, node: str, question: Question) -> ExplainReport:
-        return plans.explain(self._reader.forecast(), node, question)
+        return plans.explain(self._cache.forecast(), node, question)
 
     def explain_failure(self, node: str, run_id: str | None) -> FailureReport:
-        return self._reader.steadily(lambda: explain_failure(self._settings, node, run_id))
+        return self._cache.consistently(lambda: explain_failure(self._settings, node, run_id))
 
     def review(self, base: str) -> ReviewReport:
-        review = Review(self._settings, vars=self._reader.options["vars"])
-        return self._reader.steadily(lambda: review.against(base))
+        review = Review(self._settings, vars=self._cache.options["vars"])
+        return self._cache.consistently(lambda: review.against(base))
 
     def health(self, strict: bool) -> HealthReport:
-        def check() -> HealthReport:
-            return self._reader.at_desk(lambda d: check_health(d, strict=strict, record=False))
-
-        return self._reader.for_a_while(f"health {strict}", check)
+        check = partial(check_health, strict=strict, record=False)
+        return self._cache.with_state(f"health {strict}", check)
 
     def drift(self, connection: str | None) -> MetadataStatus:
-        return self._reader.steadily(lambda: source_history.status(self._settings, connection))
+        return self._cache.consistently(lambda: source_history.status(self._settings, connection))
 
     def _join_catalog(self, infer: bool) -> JoinCatalog:
-        lineage = self._reader.lineage()
-        if lineage is not self._surveyed:
-            self._surveyed, self._atlases = lineage, {}
-        if infer not in self._atlases:
-            self._atlases[infer] = JoinCatalog(self._settings, lineage.static, infer)
-        return self._atlases[infer]
+        loader = self._cache.lineage().loader
+        make = partial(JoinCatalog, self._settings, loader.static_graph, infer)
+        return self._join_catalogs(infer, make, mark=loader)
 
 
 def _incomplete(message: str, hint: str) -> OdsError:

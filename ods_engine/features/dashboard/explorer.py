@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ods_engine.features.dashboard.errors import NotFoundError
 from ods_engine.features.dashboard.graph_layout import NodePosition, arrange
+from ods_engine.features.lineage.service import Lineage
 from ods_engine.lineage.graph import Dataset, LineageGraph
-from ods_engine.lineage.loaded import LoadedLineage
 from ods_engine.results.dashboard.explorer import ExplorerGraph, ExplorerReport, NodeDetails
 from ods_engine.results.lineage import LineageDocument
 from ods_engine.sql.columns.model import Certainty
@@ -52,7 +52,7 @@ def graph_json(drawn: ExplorerGraph) -> str:
 
 
 def write_explorer(
-    lineage: LoadedLineage,
+    lineage: Lineage,
     render: Callable[[ExplorerGraph, str | None], str],
     destination: str | Path,
     *,
@@ -62,15 +62,16 @@ def write_explorer(
     downstream: int | None = None,
 ) -> tuple[ExplorerReport, Path]:
     """Also gives the page's path. `render` gets the file that has the graph, or None to hold it."""
-    graph = lineage.whole
+    loader = lineage.loader
+    graph = loader.graph
     drawn = explorer_graph(graph, lineage.document(focus, upstream, downstream))
     page = Path(destination, "index.html") if as_site else destination
     if as_site:
-        _make_folder(lineage.path(destination), str(destination))
-        lineage.write(Path(destination, "graph.json"), [graph_json(drawn)])
-    lineage.write(page, [render(drawn, "graph.json" if as_site else None)])
+        _make_folder(loader.path(destination), str(destination))
+        loader.write(Path(destination, "graph.json"), [graph_json(drawn)])
+    loader.write(page, [render(drawn, "graph.json" if as_site else None)])
     report = ExplorerReport(
-        summary=lineage.summary,
+        summary=loader.summary(),
         warnings=list(graph.warnings),
         format="site" if as_site else "html",
         output_file=str(page),
@@ -78,7 +79,7 @@ def write_explorer(
         node_edges=len(drawn.node_edges),
         column_edges=len(drawn.column_edges),
     )
-    return report, lineage.path(page)
+    return report, loader.path(page)
 
 
 def _make_folder(path: Path, shown: str) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
+from ods_engine.context.reload_cache import ReloadCache
 from ods_engine.features.dashboard.errors import NotFoundError, UnavailableError
-from ods_engine.features.dashboard.memo import Memo
 from ods_engine.features.dashboard.view import View
 from ods_engine.results.events import RunEvent, RunFinished
 from ods_engine.store.run_queries import RunQueries
@@ -41,7 +41,7 @@ class JournalRead:
     #: The store was reset or replaced, and no longer has the run.
     is_gone: bool = False
     #: `cached(key, make)`, for whatever is derived from this reading.
-    cached: Memo = field(default_factory=Memo, compare=False)
+    cached: ReloadCache = field(default_factory=ReloadCache, compare=False)
 
     @property
     def events(self) -> list[RunEvent]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ods_engine.features.dashboard.node_status import record_of
 from ods_engine.features.dashboard.view import DashboardPlan, View
-from ods_engine.lineage.warehouse_columns import KnownColumns, read_catalog
+from ods_engine.project.catalog import KnownColumns, read_catalog
 from ods_engine.project.node import Node
 from ods_engine.results.dashboard.catalog import NodeColumn, NodeTest
 

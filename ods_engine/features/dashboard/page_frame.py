@@ -36,5 +36,5 @@ def shell(view: View, sections: list[ShellSection]) -> Shell:
 
 
 def serving_report(view: View, url: str, exposed: bool, watching: bool) -> ServingReport:
-    summary = view.analysis.lineage.summary
+    summary = view.analysis.lineage.loader.summary()
     return ServingReport(summary=summary, url=url, exposed=exposed, watching=watching)

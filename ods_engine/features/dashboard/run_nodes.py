@@ -11,13 +11,13 @@ from ods_engine.features.dashboard.redacted_text import shown_summary
 from ods_engine.features.dashboard.run_failures import run_failures
 from ods_engine.features.dashboard.run_items import offset_ms
 from ods_engine.features.dashboard.view import View
-from ods_engine.lineage.links import Link
 from ods_engine.results.dashboard.runs import BuildReason, NodeCard, RunNode, RunTest
 from ods_engine.results.dashboard.state import NodeName
 from ods_engine.results.reasons import reason_label
 from ods_engine.results.run import CheckRun, NodeStats, TestCounts
 from ods_engine.runs.stats import checks_by_node
 from ods_engine.store.run_queries import RunQueries
+from ods_engine.warehouses.links import Link
 
 _NAMES_PER_REASON = 8
 

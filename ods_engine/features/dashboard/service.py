@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ods_engine.config.settings import Settings
+from ods_engine.context.reload_cache import file_mark
+from ods_engine.context.store_watch import StoreState, StoreWatch
 from ods_engine.features.dashboard.node_status import standing_under
-from ods_engine.features.dashboard.store import StoreState, StoreWatch, file_mark
-from ods_engine.features.dashboard.unsaved import MemoryFolder, UnsavedLineage
 from ods_engine.features.dashboard.view import DashboardAnalysis, View, shown_error
-from ods_engine.lineage.loaded import LoadedLineage
+from ods_engine.features.lineage.service import Lineage
+from ods_engine.lineage.cache_folder import MemoryFolder
 from ods_engine.lineage.warehouse_columns import LISTINGS
 from ods_engine.utils.digests import digest
 from ods_engine.utils.errors import ErrorCode, OdsError
@@ -22,7 +23,7 @@ from ods_engine.utils.paths import typed_path
 
 log = logging.getLogger(__name__)
 
-LOOK_EVERY_SECS = 1.0
+POLL_EVERY_SECS = 1.0
 #: Where runs overlap and the store is never quiet, this is the least time between reloads.
 BUSY_RELOAD_SECS = 30.0
 
@@ -65,8 +66,8 @@ class Dashboard:
         self._options: dict[str, Any] = {"dialect": dialect, "observed": observed, "vars": vars}
         self._options["trust_observed"] = trust_observed
         #: For the offline explorer. As in any lineage command, it saves its analysis.
-        self.new_lineage = partial(LoadedLineage, settings, **self._options)
-        self._cache = MemoryFolder(settings.target_dir)
+        self.new_lineage = partial(Lineage, settings, **self._options)
+        self._memory = MemoryFolder(settings.target_dir)
         here, target_dir = settings.working_dir, settings.target_dir
         self._artifacts = [target_dir / name for name in ("manifest.json", *LISTINGS)]
         self._artifacts += [typed_path(here, observed)] if observed else []
@@ -75,7 +76,7 @@ class Dashboard:
         self._closed = threading.Event()
         self._watcher: threading.Thread | None = None
         self._view: View | None = None
-        self._look = StoreState()
+        self._store_state = StoreState()
         self._seen: _Marks | None = None
         self._tried: _Marks | None = None
         self._analysed: Hashable = None
@@ -106,13 +107,13 @@ class Dashboard:
         """Reloads whatever has changed. `patient` waits for runs to end, and writes to settle."""
         with self._lock:
             view = self._view
-            look = self._look = self._store.look(view.scope if view else None)
-            before, marks = self._seen, self._marks(look)
+            state = self._store_state = self._store.poll(view.scope if view else None)
+            before, marks = self._seen, self._marks(state)
             self._seen = marks
-            is_due = view is None or not patient or self._is_due(look, marks, before)
+            is_due = view is None or not patient or self._is_due(state, marks, before)
             if is_due and marks != self._tried:
                 self._reload(marks)
-            if self._view and self._view.database is not self._look.database:
+            if self._view and self._view.database is not self._store_state.database:
                 # A first run must be followed live, so a new store can't wait for its end.
                 self._view = self._new_view(self._view.analysis, marks)
 
@@ -133,33 +134,33 @@ class Dashboard:
         return StoreWatch(self.settings.store)
 
     def _watch(self) -> None:
-        while not self._closed.wait(LOOK_EVERY_SECS):
+        while not self._closed.wait(POLL_EVERY_SECS):
             try:
                 self.refresh(patient=True)
                 if self._view is not None:
                     self._view.keep_planned()
             except Exception:
-                log.exception("couldn't look for changes")
+                log.exception("couldn't check for changes")
 
-    def _marks(self, look: StoreState) -> _Marks:
+    def _marks(self, state: StoreState) -> _Marks:
         return _Marks(
             artifacts=tuple(file_mark(path) for path in self._artifacts),
             sources=file_mark(self._sources_path),
-            state=(look.head, look.is_busy, look.error and str(look.error)),
-            writes=look.writes,
+            state=(state.head, state.is_busy, state.error and str(state.error)),
+            writes=state.writes,
         )
 
-    def _is_due(self, look: StoreState, marks: _Marks, before: _Marks | None) -> bool:
+    def _is_due(self, state: StoreState, marks: _Marks, before: _Marks | None) -> bool:
         """Other environments' runs can write for hours. They neither delay nor cause a reload."""
         assert before is not None and self._tried is not None
         has_waited = time.monotonic() - self._tried_at >= BUSY_RELOAD_SECS
-        if has_waited and look.head != self._tried_head:
+        if has_waited and state.head != self._tried_head:
             return True
-        if look.is_busy or marks.own != before.own:
+        if state.is_busy or marks.own != before.own:
             return False
         if marks.own != self._tried.own:
             return True
-        return has_waited if look.is_busy_elsewhere else marks == before
+        return has_waited if state.is_busy_elsewhere else marks == before
 
     def _reload(self, marks: _Marks) -> None:
         last = self._view
@@ -167,8 +168,10 @@ class Dashboard:
             is_kept = last is not None and self._still_stands(last.analysis, marks)
             analysis = last.analysis if last and is_kept else self._analyse()
             if last is None:
-                self._look = self._store.look(self.settings.scope(analysis.graph.project.name))
-                now = self._marks(self._look)
+                self._store_state = self._store.poll(
+                    self.settings.scope(analysis.graph.project.name)
+                )
+                now = self._marks(self._store_state)
                 marks = self._seen = marks._replace(state=now.state, writes=now.writes)
             view = self._new_view(analysis, marks)
             if last is not None:
@@ -179,35 +182,39 @@ class Dashboard:
         except Exception as error:
             log.exception("couldn't load the project")
             self._fail(OdsError(ErrorCode.INTERNAL, f"loading failed: {type(error).__name__}"))
-        self._tried, self._tried_at, self._tried_head = marks, time.monotonic(), self._look.head
+        self._tried, self._tried_at, self._tried_head = (
+            marks,
+            time.monotonic(),
+            self._store_state.head,
+        )
 
     def _still_stands(self, analysis: DashboardAnalysis, marks: _Marks) -> bool:
-        can_learn = analysis.lacks_store and self._look.database is not None
+        can_learn = analysis.lacks_store and self._store_state.database is not None
         return marks.artifacts == self._analysed and not can_learn
 
     def _analyse(self) -> DashboardAnalysis:
-        lineage = UnsavedLineage(self.settings, self._cache, **self._options)
-        graph = lineage.whole
+        lineage = Lineage(self.settings, memory=self._memory, **self._options)
+        graph = lineage.loader.graph
         is_partial = any(each.is_opaque for each in graph.queries)
         return DashboardAnalysis(
-            lineage, graph, lacks_store=is_partial and self._look.database is None
+            lineage, graph, lacks_store=is_partial and self._store_state.database is None
         )
 
     def _new_view(self, analysis: DashboardAnalysis, marks: _Marks) -> View:
-        error = self._look.error
+        error = self._store_state.error
         if error is not None:
             log.warning("couldn't read the state: %s", error)
         return View(
             settings=self.settings,
             analysis=analysis,
-            database=self._look.database,
+            database=self._store_state.database,
             store_error=shown_error(error, self.remote) if error else None,
             generation=self._view.generation + 1 if self._view else 1,
             stamp=digest(repr(marks))[:16],
             remote=self.remote,
             sources=self._sources,
             vars=self._vars,
-            is_busy=lambda: self._look.is_busy,
+            is_busy=lambda: self._store_state.is_busy,
             prepare=standing_under,
         )
 

@@ -12,24 +12,21 @@ from pathlib import Path
 from typing import Any
 
 from ods_engine.config.settings import Settings
-from ods_engine.context.project_context import ProjectContext
-from ods_engine.features.dashboard.memo import Memo, Value
+from ods_engine.context.project_context import ProjectContext, find_freshness
+from ods_engine.context.reload_cache import PLAN_LIFE_SECS, ReloadCache, Value
+from ods_engine.features.lineage.service import Lineage
 from ods_engine.features.state import plans
 from ods_engine.lineage.graph import LineageGraph
-from ods_engine.lineage.links import Link
-from ods_engine.lineage.loaded import LoadedLineage
 from ods_engine.project.graph import Project
 from ods_engine.results.lineage import LineageDocument
 from ods_engine.results.plan import PlanEntry, PlanReport
-from ods_engine.runs.scope import find_freshness
 from ods_engine.store.database import Database
 from ods_engine.store.runs import Runs
 from ods_engine.utils.errors import OdsError
+from ods_engine.warehouses.links import Link
 
 log = logging.getLogger(__name__)
 
-#: Lag tolerances run out while no file changes.
-PLAN_LIFE_SECS = 30.0
 #: An older plan is never shown.
 PLAN_GRACE_SECS = 600.0
 #: A plan that is slow to make lives longer: at least so many times its CPU time.
@@ -41,11 +38,11 @@ HIDDEN_ERROR = "the details are in the server's log"
 class DashboardAnalysis:
     """What comes from the artifacts. It outlives views that differ only in their state."""
 
-    lineage: LoadedLineage
+    lineage: Lineage
     graph: LineageGraph
     #: It was made without the store, which vouches for the SQL of reused models.
     lacks_store: bool
-    memo: Memo = field(default_factory=Memo)
+    cached: ReloadCache = field(default_factory=ReloadCache)
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ class DashboardPlan:
     #: Fit to show, also beyond loopback.
     error: str | None = None
     #: `cached(key, make)`, for whatever is derived from this plan.
-    cached: Memo = field(default_factory=Memo)
+    cached: ReloadCache = field(default_factory=ReloadCache)
     made_at: float = field(default_factory=time.monotonic)
 
     @cached_property
@@ -95,7 +92,7 @@ class View:
     #: Derives from a new plan what most pages will want, before any page gets it.
     prepare: Callable[["View", DashboardPlan], object] = field(repr=False)
     loaded_at: datetime = field(default_factory=lambda: datetime.now(UTC))
-    _memo: Memo = field(default_factory=Memo, init=False)
+    _cached: ReloadCache = field(default_factory=ReloadCache, init=False)
     _planning: _Planning = field(default_factory=_Planning, init=False)
 
     @property
@@ -149,16 +146,16 @@ class View:
 
     def cached(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """Until the artifacts or the state are reloaded."""
-        return self._memo(key, make)
+        return self._cached(key, make)
 
     def cached_for_project(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """Until the artifacts are reloaded. `make` must read neither the store nor the plan."""
-        return self.analysis.memo(key, make)
+        return self.analysis.cached(key, make)
 
     def link(self, node_id: str) -> Link:
         """To a model's, seed's, snapshot's or source's relation in the warehouse's own UI."""
         dataset = self.graph.datasets.get(node_id)
-        return self.analysis.lineage.link(dataset) if dataset else Link()
+        return self.analysis.lineage.loader.link(dataset) if dataset else Link()
 
     def local(self, value: Value) -> Value | None:
         """For a path or an error's text: None beyond loopback."""

@@ -21,8 +21,6 @@ _FAMILIES = {
     "boolean": r"bool(ean)?",
     "uuid": r"uuid",
 }
-#: The others convert text and booleans to whatever they are compared with.
-_STRICT_DIALECTS = ("postgres", "bigquery", "trino", "athena")
 _Column = tuple[str, str]
 
 
@@ -82,7 +80,7 @@ class _Checker:
         for column, other in zip(claim.columns, claim.to_columns, strict=False):
             types = self._type(claim.node, column), self._type(str(claim.to), other)
             families = {_family(each) for each in types}
-            is_strict = claim.basis == "declared" or self._graph.dialect in _STRICT_DIALECTS
+            is_strict = claim.basis == "declared" or rules_for(self._graph.dialect).strict_types
             converts = not is_strict and families & {"text", "boolean"}
             if len(families) == 2 and None not in families and not converts:
                 message = f"{ours} references {theirs}, but {types[0]} can't match {types[1]}"

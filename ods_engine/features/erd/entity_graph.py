@@ -7,12 +7,12 @@ from functools import cached_property
 
 from ods_engine.features.erd.contradictions import find_contradictions
 from ods_engine.features.erd.declared_keys import ENTITY_KINDS, DeclaredKey, DeclaredKeys
-from ods_engine.features.erd.joins import read_joins
 from ods_engine.features.erd.keys import TableKeys, by_node
 from ods_engine.features.erd.keys_by_name import KeysByName, guess_key
 from ods_engine.features.erd.missing_tests import find_gaps
 from ods_engine.features.erd.relationships import Relationships
 from ods_engine.lineage.graph import LineageGraph
+from ods_engine.lineage.joins import read_joins
 from ods_engine.project.node import Node
 from ods_engine.results.erd import (
     Contradiction,

@@ -10,7 +10,7 @@ from ods_engine.config.settings import Settings
 from ods_engine.features.erd.entity_graph import EntityGraph
 from ods_engine.features.erd.formats import render
 from ods_engine.lineage.graph import LineageGraph
-from ods_engine.lineage.loaded import LoadedLineage
+from ods_engine.lineage.loader import LineageLoader
 from ods_engine.results.erd import DiagramReport, EntityReport, ErdFormat, ValidationReport
 from ods_engine.utils.errors import ErrorCode, ExitStatus, OdsError
 
@@ -29,7 +29,7 @@ class Erd:
         infer: bool = False,
         vars: Mapping[str, Any] | None = None,
     ) -> None:
-        self._lineage = LoadedLineage(settings, dialect=dialect, vars=vars)
+        self._lineage = LineageLoader(settings, dialect=dialect, vars=vars)
         self._target_dir = settings.show(settings.target_dir)
         self._infer = infer
 
@@ -103,7 +103,7 @@ class Erd:
 
     @cached_property
     def _graph(self) -> LineageGraph:
-        return self._lineage.whole
+        return self._lineage.graph
 
     @cached_property
     def _survey(self) -> EntityGraph:

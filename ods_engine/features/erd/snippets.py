@@ -7,12 +7,12 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import yaml
-from sqlglot import Dialect, exp
+from sqlglot import exp
 
 from ods_engine.features.erd.declared_keys import DeclaredKeys
 from ods_engine.lineage.graph import LineageGraph
 from ods_engine.project.node import Node
-from ods_engine.sql.columns.dialects import rules_for
+from ods_engine.sql.columns.dialects import reserved_words, rules_for
 
 _DATA_TESTS_SINCE = (1, 8)
 _ARGUMENTS_SINCE = (1, 10, 8)
@@ -35,9 +35,7 @@ class Snippets:
                 self._tested[each.node, *each.columns].add((each.kind, each.to))
         numbers = re.findall(r"\d+", graph.project.dbt_version)[:3]
         self._version = tuple(map(int, numbers)) or _ARGUMENTS_SINCE
-        # sqlglot lists no reserved words for some dialects. DuckDB's are the standard's.
-        generators = (Dialect.get_or_raise(d).generator_class for d in (graph.dialect, "duckdb"))
-        self._reserved = {word for each in generators for word in each.RESERVED_KEYWORDS}
+        self._reserved = reserved_words(graph.dialect)
 
     def file(self, entity: str) -> str:
         """The file that describes it, or a new one beside it. A package's starts `package://`."""

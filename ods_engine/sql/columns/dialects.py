@@ -42,6 +42,10 @@ class Rules:
     values_column: tuple[str, int] = ("column", 1)
     #: Columns that any table may have, and that no catalog lists.
     pseudo_columns: tuple[str, ...] = ()
+    #: It won't convert text or a boolean to the type that it is compared with.
+    strict_types: bool = False
+    #: dbt quotes a seed's headings unless `quote_columns` says otherwise.
+    quotes_seed_columns: bool = True
     upper_case: bool = False
     case_blind: bool = False
 
@@ -70,11 +74,18 @@ _RULES = {
     "duckdb": Rules(row_values=True, generating_functions=True, values_column=("col", 0)),
     "postgres": Rules(lateral_aliases=False, row_values=True, generating_functions=True),
     "redshift": Rules(bare_date_parts=True, text_date_parts=("DATE_TRUNC",), implicit_unnest=True),
-    "snowflake": Rules(bare_date_parts=True),
+    "snowflake": Rules(bare_date_parts=True, quotes_seed_columns=False),
     "spark": _SPARK,
     "trino": Rules(lateral_aliases=False, values_column=("_col", 0)),
 }
 _GENERIC = Rules(row_values=True, generating_functions=True, bare_date_parts=True)
+
+
+def reserved_words(dialect: str) -> set[str]:
+    """Gives the words that a name must be quoted to be, in lower case."""
+    # sqlglot lists no reserved words for some dialects. DuckDB's are the standard's.
+    generators = (Dialect.get_or_raise(each).generator_class for each in (dialect, "duckdb"))
+    return {word for each in generators for word in each.RESERVED_KEYWORDS}
 
 
 @cache
@@ -83,6 +94,7 @@ def rules_for(dialect: str) -> Rules:
     return replace(
         _RULES.get(dialect, _GENERIC),
         name=dialect,
+        strict_types=dialect in ("athena", "bigquery", "postgres", "trino"),
         upper_case=strategy
         in (NormalizationStrategy.UPPERCASE, NormalizationStrategy.CASE_INSENSITIVE_UPPERCASE),
         case_blind=strategy

@@ -1,6 +1,5 @@
-"""The dashboard's hold on the store. It never creates, migrates or writes one."""
+"""Polls the store for a long-lived reader. It never creates, migrates or writes one."""
 
-import os
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from ods_engine.context.reload_cache import file_mark, log_mark, store_mark
 from ods_engine.store import tables
 from ods_engine.store.database import Address, Database, newer_schema
 from ods_engine.store.leases import live_runs
@@ -53,7 +53,7 @@ class _UnheldFile(Database):
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
         # Beside a run it takes SQLite's locks. With no log, taking them would make one.
-        has_log = _log_mark(self._path) is not None
+        has_log = log_mark(self._path) is not None
         with super().reading() if has_log else self._at_rest.reading() as connection:
             connection.detach()
             yield connection
@@ -67,7 +67,7 @@ class StoreWatch:
         self._database: Database | None = None
         self._identity: Hashable = None
 
-    def look(self, scope: str | None) -> StoreState:
+    def poll(self, scope: str | None) -> StoreState:
         try:
             database = self._current()
             # Each time, since a newer ODS can migrate it, and a file can be copied over it.
@@ -119,8 +119,7 @@ class StoreWatch:
                 others = set(connection.scalars(sa.select(runs.c.run_id).where(*is_other)))
             writes: Hashable
             if path is not None:
-                log = _log_mark(path)  # Any command's read leaves an empty one.
-                writes = (file_mark(path), log if log and log[-1] else None)
+                writes = store_mark(path)
             else:
                 writes = connection.exec_driver_sql(_POSTGRES_WRITES).scalar()
         return StoreState(
@@ -130,16 +129,3 @@ class StoreWatch:
             is_busy=bool(live - others),
             is_busy_elsewhere=bool(others),
         )
-
-
-def _log_mark(store: Path) -> tuple[int, int, int] | None:
-    return file_mark(Path(f"{os.path.realpath(store)}-wal"))
-
-
-def file_mark(path: Path) -> tuple[int, int, int] | None:
-    """(inode, time, size). None for a file that isn't there."""
-    try:
-        found = path.stat()
-    except OSError:
-        return None
-    return found.st_ino, found.st_mtime_ns, found.st_size

@@ -1,13 +1,11 @@
-"""Links to a relation in the warehouse's own UI."""
+"""Links to a relation in the warehouse's own UI. Cheap to import: cached lineage needs it."""
 
 import re
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 from urllib.parse import quote
 
 from ods_engine.config.settings import Settings
-
-if TYPE_CHECKING:
-    from ods_engine.lineage.graph import Dataset
+from ods_engine.sql.names import TableName
 
 _HOST = re.compile(r"(?:https://)?([a-z0-9.-]+(?::\d+)?)(?:[/?#].*)?", re.IGNORECASE)
 
@@ -21,7 +19,8 @@ class Link(TypedDict, total=False):
     relation_url_unavailable: str
 
 
-def databricks_host(settings: Settings) -> str | None:
+def ui_host(settings: Settings) -> str | None:
+    """Gives the address of the warehouse's UI, from the environment or the settings."""
     configured = (
         setting.value
         for setting in settings.config.under("providers")
@@ -32,22 +31,23 @@ def databricks_host(settings: Settings) -> str | None:
     return settings.env.get("DATABRICKS_HOST") or next(configured, None)
 
 
-def link(dataset: "Dataset", adapter: str, host: str | None) -> Link:
-    relation = ".".join(dataset.relation) if dataset.relation else None
+def relation_link(name: TableName, is_ephemeral: bool, adapter: str, host: str | None) -> Link:
+    """Links to a relation, or says why there is no link. `name` is empty if it has none."""
+    relation = ".".join(name) if name else None
     # Only the host is kept, so a credential or a query in the setting never reaches a link.
     match = _HOST.fullmatch((host or "").strip())
     if adapter != "databricks":
         why = f"ODS has no links into {adapter or 'this warehouse'}"
     elif match is None:
         why = "set DATABRICKS_HOST to the workspace's https URL"
-    elif dataset.is_ephemeral:
+    elif is_ephemeral:
         why = "an ephemeral model builds no relation"
-    elif len(dataset.relation or ()) != 3:
+    elif len(name) != 3:
         why = "it has no catalog, schema and table"
-    elif {"", ".", ".."} & set(dataset.address):
+    elif {"", ".", ".."} & set(name):
         why = "a browser would read part of its name as another address"
     else:
-        path = "/".join(quote(part, safe="") for part in dataset.address)
+        path = "/".join(quote(part, safe="") for part in name)
         return Link(
             relation=relation,
             relation_url=f"https://{match[1]}/explore/data/{path}",

@@ -1,0 +1,1 @@
+"""`ods lineage`: the public `Lineage` service, and its export as OpenLineage events."""

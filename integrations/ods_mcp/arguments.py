@@ -11,8 +11,8 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from ods_engine import ErrorCode, OdsError
-from ods_engine.features.agent.service import AgentAnswers
-from ods_engine.utils.wording import listed, near_matches
+from ods_engine.features.agent import AgentAnswers
+from ods_engine.toolkit import listed, near_matches
 
 MAX_TEXT_CHARS = 2000
 MAX_LIST_ITEMS = 200

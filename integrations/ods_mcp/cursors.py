@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ods_engine import ErrorCode, OdsError
-from ods_engine.utils.digests import digest
+from ods_engine.toolkit import digest
 from ods_mcp.pages import Json, cut, encode
 
 #: Paged results are kept up to this size in all, and the newest whatever its size.

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from mcp import types
 from pydantic import BaseModel
 
-from ods_engine.features.agent.service import AgentAnswers
+from ods_engine.features.agent import AgentAnswers
 from ods_mcp.arguments import MAX_TEXT_CHARS, unknown
 
 JSON = "application/json"

@@ -11,9 +11,8 @@ from mcp import MCPError, types
 from mcp.server import Server
 from pydantic import BaseModel
 
-from ods_engine import ErrorCode, OdsError
-from ods_engine.features.agent.service import AgentAnswers
-from ods_engine.version import __version__
+from ods_engine import ErrorCode, OdsError, __version__
+from ods_engine.features.agent import AgentAnswers
 from ods_mcp.arguments import unknown
 from ods_mcp.cursors import Pager
 from ods_mcp.pages import Json, encode

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from ods_engine.features.agent.service import AgentAnswers
+from ods_engine.features.agent import AgentAnswers
 from ods_mcp.arguments import ONE_OR_MANY, Text, Texts, Tool
 
 MAX_JOINED_TABLES = 12

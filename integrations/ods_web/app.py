@@ -8,9 +8,9 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from ods_engine.features.dashboard.service import Dashboard
+from ods_engine import __version__
+from ods_engine.features.dashboard import Dashboard
 from ods_engine.results.dashboard.shell import Problem
-from ods_engine.version import __version__
 from ods_web import routes
 from ods_web.error_responses import answer_problems
 from ods_web.guard import Access, Guard

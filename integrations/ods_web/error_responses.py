@@ -8,10 +8,15 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from ods_engine.features.dashboard.errors import BadQueryError, NotFoundError, UnavailableError
-from ods_engine.features.dashboard.service import Dashboard
-from ods_engine.features.dashboard.view import HIDDEN_ERROR, shown_error
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
+from ods_engine.features.dashboard import (
+    HIDDEN_ERROR,
+    BadQueryError,
+    Dashboard,
+    NotFoundError,
+    UnavailableError,
+    shown_error,
+)
 from ods_web.frame import render, route_path
 
 log = logging.getLogger(__name__)

@@ -9,8 +9,7 @@ from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
-from ods_engine.features.dashboard.service import Dashboard
-from ods_engine.features.dashboard.view import View
+from ods_engine.features.dashboard import Dashboard, View
 from ods_web import filters, navigation
 
 

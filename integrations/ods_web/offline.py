@@ -10,7 +10,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from ods_engine.features.dashboard.explorer import graph_json
+from ods_engine.features.dashboard import graph_json
 from ods_engine.results.dashboard.explorer import ExplorerGraph
 from ods_web.filters import FILTERS
 

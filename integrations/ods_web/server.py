@@ -10,8 +10,8 @@ from types import FrameType
 
 import uvicorn
 
-from ods_engine.features.dashboard.service import Dashboard
-from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine import ErrorCode, OdsError
+from ods_engine.features.dashboard import Dashboard
 from ods_web.app import create_app
 from ods_web.guard import LOOPBACK_NAMES, Access, host_name
 

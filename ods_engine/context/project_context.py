@@ -15,18 +15,21 @@ from zoneinfo import ZoneInfo
 from ods_engine.config.settings import Settings
 from ods_engine.context.observation_cache import ObservationCache, load_observation_cache
 from ods_engine.context.planner_settings import (
+    all_record_keys,
     declarations,
     digest_key,
     env_digests,
+    find_freshness,
+    is_by_column,
     start_time_rule,
 )
 from ods_engine.planning.fingerprints import CompileContext, Fingerprinter
 from ods_engine.planning.forecast import forecast
 from ods_engine.planning.from_artifacts import compiled_renderings
-from ods_engine.planning.node_plan import NodePlan, record_key
+from ods_engine.planning.node_plan import NodePlan
 from ods_engine.planning.planner import Planner, PlanOptions
 from ods_engine.planning.warehouse_state import WarehouseState
-from ods_engine.project.artifacts import Freshness, load_freshness
+from ods_engine.project.artifacts import Freshness
 from ods_engine.project.graph import Project
 from ods_engine.project.manifest import load_project
 from ods_engine.project.project_files import load_settings, newer_file, read_yaml_file, seed_digest
@@ -59,25 +62,6 @@ def project_name(settings: Settings) -> str:
         with suppress(OSError, ValueError, KeyError):
             return str(read_yaml_file(settings.project_dir / "dbt_project.yml")["name"])
     return artifact_project(settings).name
-
-
-def all_record_keys(project: Project) -> set[str]:
-    """Gives the store's key for each node of the project that can have a record."""
-    nodes = project.nodes.values()
-    return {record_key(project, node) for node in nodes if node.is_buildable or node.is_test}
-
-
-def is_by_column(settings: Settings) -> bool:
-    """Says whether changes are followed column by column, not model by model."""
-    return bool(settings.values.state.precision != "model")
-
-
-def find_freshness(settings: Settings, named: object, *, use_default: bool) -> Freshness | None:
-    """Loads the sources.json that is named, or with `use_default` the target folder's, if any."""
-    if named is not None:
-        return load_freshness(settings.working_dir / str(named))
-    default = settings.target_dir / "sources.json"
-    return load_freshness(default) if use_default and default.is_file() else None
 
 
 class ProjectContext:

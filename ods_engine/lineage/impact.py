@@ -18,6 +18,7 @@ from ods_engine.results.lineage import (
     ReachedContract,
     ReachedExposure,
 )
+from ods_engine.warehouses.observer import WAREHOUSES
 
 
 def impact_report(
@@ -117,7 +118,8 @@ def changed_parts(report: ImpactReport) -> dict[str, set[str] | None]:
 
 def bound_views(graph: LineageGraph, rebuilt: Collection[Dataset]) -> list[Dataset]:
     """Views that go when dbt drops a table with `cascade`, whichever columns they use."""
-    if graph.project.adapter not in ("postgres", "redshift"):
+    warehouse = WAREHOUSES.get(graph.project.adapter)
+    if warehouse is None or not warehouse.binds_views:
         return []
     dropped, views = {dataset.id for dataset in rebuilt}, []
     for dataset in graph.datasets.values():

@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ods_engine.features.dashboard import erd_page
+from ods_engine.features.dashboard import entity_diagram
 from ods_web.erd_drawing import draw
 from tests.web.history import MARKUP, MARKUP_COLUMN
 from tests.web.serving import client_of
@@ -50,13 +50,13 @@ def test_each_untested_relationship_has_a_number_and_its_test(client):
 def test_boxes_never_overlap_and_a_large_scope_is_drawn_in_part(history, monkeypatch):
     dashboard = history.engine().dashboard()
     with client_of(dashboard) as client:
-        page = erd_page.erd_page(dashboard.view, erd_page.ErdQuery(all=True))
+        page = entity_diagram.erd_page(dashboard.view, entity_diagram.ErdQuery(all=True))
         boxes, curves = draw(page, all_columns=True)
         assert (len(boxes), len(curves)) == (page.total_entities, len(page.erd.relationships))
         for a, b in combinations(boxes, 2):
             beside = a.x + a.width < b.x or b.x + b.width < a.x
             assert beside or a.y + a.height < b.y or b.y + b.height < a.y
-        monkeypatch.setattr(erd_page, "MAX_DRAWN", 2)
+        monkeypatch.setattr(entity_diagram, "MAX_DRAWN", 2)
         assert "the 2 entities nearest to orders" in client.get("/erd?select=orders&depth=9").text
 
 

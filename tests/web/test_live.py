@@ -283,7 +283,7 @@ def test_a_reset_store_ends_the_stream(history, tmp_path, monkeypatch):
         followed = live.open_journal(dashboard.view, history.runs["fixed"])
         copy.engine().reset()
         dashboard.refresh()
-        (end,) = live.messages(followed.read(dashboard.view), 4, remote=False)
+        (end,) = live.stream_messages(followed.read(dashboard.view), 4, remote=False)
     assert json.loads(end.data)["reason"] == "replaced"
 
 

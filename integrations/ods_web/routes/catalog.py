@@ -5,10 +5,7 @@ from typing import Annotated, Literal, get_args
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from ods_engine.features.dashboard.catalog import catalog_page
-from ods_engine.features.dashboard.freshness import freshness_page
-from ods_engine.features.dashboard.node_page import node_page
-from ods_engine.features.dashboard.source_drift import drift_page
+from ods_engine.features.dashboard import catalog_page, drift_page, freshness_page, node_page
 from ods_engine.results.dashboard.catalog import CatalogPage, CatalogQuery, CatalogSort, NodePage
 from ods_engine.results.dashboard.inputs import DriftPage, FreshnessPage
 from ods_web.frame import CurrentView, render, url

@@ -6,9 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse
 
-from ods_engine.features.dashboard.erd_page import ErdQuery, erd_page
-from ods_engine.features.dashboard.errors import NotFoundError
-from ods_engine.features.dashboard.listing import paged
+from ods_engine.features.dashboard import ErdQuery, NotFoundError, erd_page, paged
 from ods_engine.results.dashboard.erd import ErdPage
 from ods_web import erd_drawing
 from ods_web.frame import CurrentView, render

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from ods_engine.features.dashboard.home import home_page
+from ods_engine.features.dashboard import home_page
 from ods_engine.results.dashboard.home import HomePage
 from ods_web.charts import time_axis
 from ods_web.frame import CurrentView, render

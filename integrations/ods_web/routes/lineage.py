@@ -5,11 +5,19 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
-from ods_engine.features.dashboard import simulator
-from ods_engine.features.dashboard.explorer import explorer_graph, graph_json, requested
-from ods_engine.features.dashboard.live import open_journal
-from ods_engine.features.dashboard.plan_overlay import overlay
-from ods_engine.lineage.search import look_up, search
+from ods_engine.features.dashboard import (
+    MAX_QUERY_TEXT,
+    column_suggestions,
+    explorer_graph,
+    graph_json,
+    impact_of,
+    look_up,
+    open_journal,
+    overlay,
+    requested,
+    search,
+    simulate,
+)
 from ods_engine.results.dashboard.explorer import ChangeImpact, ExplorerGraph, Overlay
 from ods_engine.results.dashboard.simulator import SimulatorPage
 from ods_engine.results.lineage import ChangeKind
@@ -18,8 +26,8 @@ from ods_web.frame import CurrentView, render
 
 router = APIRouter()
 
-Text = Annotated[str, Query(max_length=simulator.MAX_TEXT)]
-OptionalText = Annotated[str | None, Query(max_length=simulator.MAX_TEXT)]
+Text = Annotated[str, Query(max_length=MAX_QUERY_TEXT)]
+OptionalText = Annotated[str | None, Query(max_length=MAX_QUERY_TEXT)]
 # Only described here: which `column` each value belongs to depends on their order.
 _SIMULATOR_QUERY = [
     {
@@ -54,14 +62,14 @@ def explorer_page(
 
 @router.get("/lineage/impact", include_in_schema=False)
 def simulator_page(request: Request, view: CurrentView) -> HTMLResponse:
-    page = simulator.simulate(view, request.query_params.multi_items())
+    page = simulate(view, request.query_params.multi_items())
     return render(
         request,
         view,
         "lineage/simulator.html",
         400 if page.error else 200,
         page=page,
-        suggestions=simulator.suggestions(view.graph, page.changes),
+        suggestions=column_suggestions(view.graph, page.changes),
     )
 
 
@@ -95,7 +103,7 @@ def impact(
     view: CurrentView, node: Text, column: OptionalText = None, kind: ChangeKind = "modified"
 ) -> ChangeImpact:
     """What must run if a node's column changes, or with no column its rows."""
-    return simulator.impact_of(view.graph, node, column or None, kind)
+    return impact_of(view.graph, node, column or None, kind)
 
 
 @router.get("/api/lineage/overlay")
@@ -107,6 +115,6 @@ def state_overlay(view: CurrentView) -> Overlay:
 @router.get("/api/lineage/impact", openapi_extra={"parameters": _SIMULATOR_QUERY})
 def simulation(request: Request, response: Response, view: CurrentView) -> SimulatorPage:
     """What some changes to columns would break. A 400 has the same body, with its `error`."""
-    page = simulator.simulate(view, request.query_params.multi_items())
+    page = simulate(view, request.query_params.multi_items())
     response.status_code = 400 if page.error else 200
     return page

@@ -12,11 +12,16 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
-from ods_engine.features.dashboard import live
-from ods_engine.features.dashboard.journal import Journal
-from ods_engine.features.dashboard.service import Dashboard
+from ods_engine import OdsError
+from ods_engine.features.dashboard import (
+    Dashboard,
+    Journal,
+    StreamMessage,
+    open_journal,
+    runs_in_progress,
+    stream_messages,
+)
 from ods_engine.results.dashboard.live import LiveRuns, Message
-from ods_engine.utils.errors import OdsError
 from ods_web.frame import CurrentDashboard, CurrentView
 
 MAX_STREAMS = 64
@@ -52,7 +57,7 @@ class EventStream(StreamingResponse):
 @router.get("/api/runs/live")
 def live_runs(view: CurrentView) -> LiveRuns:
     """The runs of the dashboard's environment that are going on, on any machine."""
-    return live.live_runs(view)
+    return runs_in_progress(view)
 
 
 @router.get(
@@ -68,13 +73,13 @@ def events(
     last_event_id: Annotated[int, Header(ge=0)] = 0,
 ) -> Response:
     """A run's journal as Server-Sent Events, or with `since`, the later ones as JSON lines."""
-    journal = live.open_journal(view, run_id)
+    journal = open_journal(view, run_id)
     if since is None:
         stream = _stream(dashboard, journal, last_event_id)
         return EventStream(stream, headers={"X-Accel-Buffering": "no"})
     lines = (
         f'{{"event":"{each.event}","data":{each.data},"id":{each.id or "null"}}}\n'
-        for each in live.messages(journal.read(view), since, view.remote)
+        for each in stream_messages(journal.read(view), since, view.remote)
     )
     return Response("".join(lines), media_type="application/x-ndjson")
 
@@ -89,7 +94,7 @@ async def _stream(dashboard: Dashboard, journal: Journal, after: int) -> AsyncIt
             except OdsError as error:
                 log.info("couldn't read a run's journal, and will try again: %s", error)
         assert journal.last is not None
-        batch = live.messages(journal.last, after, dashboard.remote)
+        batch = stream_messages(journal.last, after, dashboard.remote)
         if batch or time.monotonic() - spoke_at >= HEARTBEAT_SECS:
             yield _frames(batch) or ": waiting\n\n"
             spoke_at = time.monotonic()
@@ -100,7 +105,7 @@ async def _stream(dashboard: Dashboard, journal: Journal, after: int) -> AsyncIt
         await asyncio.sleep(_WAKE_SECS)
 
 
-def _frames(batch: Iterable[live.Encoded]) -> str:
+def _frames(batch: Iterable[StreamMessage]) -> str:
     return "".join(
         f"event: {each.event}\n"
         + (f"id: {each.id}\n" if each.id else "")

@@ -6,7 +6,7 @@ from itertools import chain
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 
-from ods_engine.features.dashboard import page_frame
+from ods_engine.features.dashboard import page_shell, page_version
 from ods_engine.results.dashboard.shell import Shell, ShellItem, ShellSection, Version
 from ods_web.frame import CurrentDashboard, CurrentView
 from ods_web.navigation import SECTIONS, Item
@@ -25,7 +25,7 @@ async def health() -> str:
 @router.get("/api/version")
 async def version(dashboard: CurrentDashboard, view: CurrentView) -> Version:
     """Which load is being served. Open pages ask this to know when to reload."""
-    return page_frame.version(view, dashboard.reload_error)
+    return page_version(view, dashboard.reload_error)
 
 
 @router.get("/api/shell")
@@ -43,7 +43,7 @@ def frame(view: CurrentView) -> Shell:
         )
         for key, items in by_section.items()
     ]
-    return page_frame.shell(view, sections)
+    return page_shell(view, sections)
 
 
 def _item(item: Item) -> ShellItem:

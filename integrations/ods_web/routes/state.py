@@ -5,10 +5,16 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from ods_engine.features.dashboard.plans import PlanQuery, plan_page, why_of
-from ods_engine.features.dashboard.run_nodes import node_card
-from ods_engine.features.dashboard.run_page import RunQuery, run_page
-from ods_engine.features.dashboard.runs import RunsQuery, runs_page
+from ods_engine.features.dashboard import (
+    PlanQuery,
+    RunQuery,
+    RunsQuery,
+    node_card,
+    plan_page,
+    run_page,
+    runs_page,
+    why_of,
+)
 from ods_engine.results.dashboard.plans import PlanPage, Why
 from ods_engine.results.dashboard.runs import RunPage, RunsPage
 from ods_web.frame import CurrentView, render, url

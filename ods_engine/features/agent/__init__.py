@@ -1,1 +1,5 @@
-"""Answers for agents, from a process that lives long and changes nothing."""
+"""What `ods mcp` answers. `AgentAnswers` is all that the MCP server may use."""
+
+from ods_engine.features.agent.service import AgentAnswers
+
+__all__ = ["AgentAnswers"]

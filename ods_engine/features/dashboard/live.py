@@ -29,7 +29,7 @@ NO_JOURNAL = f"only the newest {JOURNALS_KEPT} runs that did work keep their jou
 STOPPED = "It stopped without finishing. Whatever it was building builds again next time."
 
 
-class Encoded(NamedTuple):
+class StreamMessage(NamedTuple):
     """A `Message`, with its data as one line of JSON."""
 
     event: str
@@ -37,7 +37,7 @@ class Encoded(NamedTuple):
     id: int | None = None
 
 
-def live_runs(view: View) -> live.LiveRuns:
+def runs_in_progress(view: View) -> live.LiveRuns:
     if view.store_error:
         raise UnavailableError(view.store_error)
     if view.database is None:
@@ -60,13 +60,13 @@ def open_journal(view: View, name: str) -> Journal:
     return journal
 
 
-def messages(reading: JournalRead, after: int, remote: bool) -> list[Encoded]:
+def stream_messages(reading: JournalRead, after: int, remote: bool) -> list[StreamMessage]:
     """Those with a higher id, up to `MESSAGES_AT_ONCE`. `end` follows the run's very last."""
     first = bisect_right(reading.entries, after, key=lambda entry: entry.number)
     entries = reading.entries[first : first + MESSAGES_AT_ONCE]
     found = [_encoded(entry, reading.run, remote) for entry in entries]
     if len(found) < MESSAGES_AT_ONCE and (end := _end(reading)):
-        found.append(Encoded("end", end.model_dump_json()))
+        found.append(StreamMessage("end", end.model_dump_json()))
     return found
 
 
@@ -104,12 +104,12 @@ def _end(reading: JournalRead) -> live.StreamEnd | None:
     return live.StreamEnd(reason="finished", outcome=run.outcome, note="The run finished.")
 
 
-def _encoded(entry: JournalLine, run: RunRow, remote: bool) -> Encoded:
+def _encoded(entry: JournalLine, run: RunRow, remote: bool) -> StreamMessage:
     if entry.encoded is None:
         event = entry.event and _live_event(entry.event, run, remote)
         data = event or live.Unreadable(line=entry.number)
         entry.encoded = ("run_event" if event else "unreadable", data.model_dump_json())
-    return Encoded(*entry.encoded, entry.number)
+    return StreamMessage(*entry.encoded, entry.number)
 
 
 def _live_event(event: events.RunEvent, run: RunRow, remote: bool) -> live.LiveEvent | None:

@@ -11,7 +11,7 @@ from ods_engine.results.dashboard.shell import (
 )
 
 
-def version(view: View, reload_error: str | None) -> Version:
+def page_version(view: View, reload_error: str | None) -> Version:
     return Version(
         generation=view.generation,
         stamp=view.stamp,
@@ -20,7 +20,7 @@ def version(view: View, reload_error: str | None) -> Version:
     )
 
 
-def shell(view: View, sections: list[ShellSection]) -> Shell:
+def page_shell(view: View, sections: list[ShellSection]) -> Shell:
     snapshots = view.runs.snapshots(view.scope, 1) if view.runs else []
     heads = (ShellSnapshot(id=each.id, recorded_at=each.created_at) for each in snapshots)
     newest = view.runs.in_scope(view.scope, 1) if view.runs else []

@@ -17,7 +17,7 @@ from ods_engine.results.dashboard.explorer import (
     OverlayReason,
 )
 from ods_engine.results.plan import Action, PlanEntry, ReasonCode
-from ods_engine.results.reasons import MISSING_EVIDENCE, reason_label
+from ods_engine.results.reasons import Trait, codes_with, reason_label
 
 _ON_TRUST = (
     "this plan hasn't asked the warehouse, so each reuse is taken on trust; "
@@ -35,7 +35,7 @@ def next_run(entry: PlanEntry) -> NextRun:
         return "reuse" if entry.action is Action.REUSE else "clone"
     if entry.reasons[0].code is ReasonCode.NEVER_BUILT:
         return "never_built"
-    return "unknown" if entry.reasons[0].code in MISSING_EVIDENCE else "build"
+    return "unknown" if entry.reasons[0].code in codes_with(Trait.MISSING_EVIDENCE) else "build"
 
 
 def _overlay(view: View, planned: DashboardPlan) -> Overlay:

@@ -13,7 +13,7 @@ from ods_engine.project.node import TEST_KINDS
 from ods_engine.results.dashboard.plans import PlanCounts, PlanList, PlanPage, PlanRow, Why
 from ods_engine.results.dashboard.state import CommandTip
 from ods_engine.results.plan import Action, PlanEntry
-from ods_engine.results.reasons import CAVEATS, MISSING_EVIDENCE, reason_label
+from ods_engine.results.reasons import REASONS, Trait, codes_with, reason_label
 
 PAGE_SIZE = 100
 _ACTIONS = {"build": "Build", "reuse": "Reuse"}
@@ -117,11 +117,11 @@ def _rows(entries: Sequence[PlanEntry]) -> list[PlanRow]:
             code=entry.reasons[0].code,
             reason=reason_label(entry.reasons[0].code),
             why=entry.reasons[0].message,
-            unknown_evidence=entry.reasons[0].code in MISSING_EVIDENCE,
+            unknown_evidence=entry.reasons[0].code in codes_with(Trait.MISSING_EVIDENCE),
             caveats=[
                 reason_label(code)
                 for code in dict.fromkeys(reason.code for reason in entry.reasons)
-                if code in CAVEATS
+                if REASONS[code].caveat
             ],
         )
         for entry in sorted(entries, key=lambda entry: entry.action is Action.REUSE)

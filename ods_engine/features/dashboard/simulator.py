@@ -17,7 +17,7 @@ from ods_engine.results.lineage import ChangeKind
 from ods_engine.utils.errors import OdsError
 
 MAX_CHANGES = 20
-MAX_TEXT = 500
+MAX_QUERY_TEXT = 500
 MAX_SUGGESTIONS = 500
 _RETYPE_NOTE = (
     "A type change removes no column, so nothing is known to break. SQL that relies on the old "
@@ -44,7 +44,7 @@ def simulate(view: View, query: Sequence[tuple[str, str]]) -> SimulatorPage:
     )
 
 
-def suggestions(graph: LineageGraph, changes: Sequence[AskedChange]) -> list[str]:
+def column_suggestions(graph: LineageGraph, changes: Sequence[AskedChange]) -> list[str]:
     """For the form. The columns of the models that it already names come first."""
     keys = dict.fromkeys(chain((each.node for each in changes if each.node), graph.datasets))
     datasets = (graph.datasets[key] for key in keys)
@@ -77,10 +77,14 @@ def _rows(query: Sequence[tuple[str, str]]) -> list[dict[str, str]]:
 def _asked(graph: LineageGraph, column: str, change: str = "", to: str = "") -> AskedChange:
     kind = next((each for each in get_args(ColumnChange) if each == change.lower()), None)
     asked = AskedChange(
-        input=column[:MAX_TEXT], change=kind, to=(kind != "drop" and to[:MAX_TEXT]) or None
+        input=column[:MAX_QUERY_TEXT],
+        change=kind,
+        to=(kind != "drop" and to[:MAX_QUERY_TEXT]) or None,
     )
-    if max(map(len, (column, change, to))) > MAX_TEXT:
-        return asked.model_copy(update={"problem": f"a name has at most {MAX_TEXT} characters"})
+    if max(map(len, (column, change, to))) > MAX_QUERY_TEXT:
+        return asked.model_copy(
+            update={"problem": f"a name has at most {MAX_QUERY_TEXT} characters"}
+        )
     try:
         dataset, name = graph.find_column(column)
     except OdsError as error:

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ods_engine.config.settings import Settings
-from ods_engine.context.project_context import ProjectContext, find_freshness
+from ods_engine.context.planner_settings import find_freshness
+from ods_engine.context.project_context import ProjectContext
 from ods_engine.context.reload_cache import PLAN_LIFE_SECS, ReloadCache, Value
 from ods_engine.features.lineage.service import Lineage
 from ods_engine.features.state import plans

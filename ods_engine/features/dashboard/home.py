@@ -8,7 +8,7 @@ from ods_engine.features.dashboard.catalog import BADGES
 from ods_engine.features.dashboard.freshness import evidence_of
 from ods_engine.features.dashboard.journal import journal_of
 from ods_engine.features.dashboard.listing import first_steps, store_place
-from ods_engine.features.dashboard.live import live_runs
+from ods_engine.features.dashboard.live import runs_in_progress
 from ods_engine.features.dashboard.node_status import (
     HEALTH_HOW,
     NodeStatuses,
@@ -52,7 +52,7 @@ def home_page(view: View) -> home.HomePage:
         state=now.decisions.state,
         empty=first_steps(view),
         store=store_place(view),
-        live=[] if view.store_error else live_runs(view).runs,
+        live=[] if view.store_error else runs_in_progress(view).runs,
         last_run=last_run,
         tiles=_tiles(rows, last_run, len(snapshot_ids(view))),
         runs=runs,

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ods_engine.config import Config, load_config
-from ods_engine.config.run_options import ORIGIN_VARIABLE, Command, ParentRun, RunOptions
+from ods_engine.config.run_options import Command, ParentRun, RunOptions
 from ods_engine.config.settings import resolve_settings
-from ods_engine.dbt.invocation import Invocation, parse_vars
+from ods_engine.dbt.invocation import Invocation, origin_from, parse_vars
 from ods_engine.dbt.worker_process import start_early
 from ods_engine.utils.paths import typed_path
 
@@ -108,10 +108,7 @@ class Engine:
     def run(self, command: Command = "build", options: RunOptions | None = None) -> Run:
         """Starts the dbt command on what needs it. Iterate over the result for its events."""
         options = options or RunOptions()
-        if options.origin is None and ORIGIN_VARIABLE in self._settings.env:
-            from ods_engine.features.state.orchestrator_runs import origin_from
-
-            options = replace(options, origin=origin_from(self._settings.env))
+        options = replace(options, origin=options.origin or origin_from(self._settings.env))
         invocation = Invocation(self._settings, command, options)
         worker = start_early(invocation)
         try:
@@ -309,9 +306,9 @@ class Engine:
         `between` refuses the artifacts of a run from any other time. `openlineage` also sends the
         run's events, under `parent`.
         """
-        from ods_engine.features.state import orchestrator_runs, record_dbt_run
+        from ods_engine.features.state import record_dbt_run
 
-        origin = origin or orchestrator_runs.origin_from(self._settings.env)
+        origin = origin or origin_from(self._settings.env)
         request = record_dbt_run.RecordOptions(
             run_results, sources, origin, between, openlineage, parent
         )

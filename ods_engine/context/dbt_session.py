@@ -10,6 +10,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal
@@ -23,6 +24,7 @@ from ods_engine.dbt.command_line import DbtCommandLine
 from ods_engine.dbt.invocation import Invocation, usage_error
 from ods_engine.dbt.process import find_program
 from ods_engine.dbt.target import TARGET_PROBE, TargetFacts, read_target
+from ods_engine.dbt.worker.protocol import Compile
 from ods_engine.dbt.worker_client import Worker, WorkerUnusableError
 from ods_engine.dbt.worker_process import WorkerProcess, start_worker, wants_worker
 from ods_engine.models.table_schemas import SourceGroup
@@ -56,7 +58,10 @@ class DbtSession:
     project: Project
 
     def __init__(
-        self, invocation: Invocation, on_event: Callable[[RunEvent], None] = lambda event: None
+        self,
+        invocation: Invocation,
+        on_event: Callable[[RunEvent], None] | None = None,
+        is_cancelled: Callable[[], bool] = lambda: False,
     ) -> None:
         self.invocation = invocation
         self.settings = invocation.settings
@@ -73,6 +78,7 @@ class DbtSession:
             wait_secs = self.settings.values.state.lease_wait_secs
         self.lease_wait_secs: int = wait_secs
         self._on_event = on_event
+        self._caller_is_cancelled = is_cancelled
         self._cancelled = False
         self._dbt_is_exiting = False
 
@@ -99,12 +105,15 @@ class DbtSession:
         self._cancelled = True
 
     def is_cancelled(self) -> bool:
-        """Whether `cancel` has been called."""
-        return self._cancelled
+        """Whether `cancel` has been called, or the caller's own check says so."""
+        return self._cancelled or self._caller_is_cancelled()
 
     def emit(self, kind: Callable[..., RunEvent], **fields: Any) -> None:
         """Sends the caller an event of this kind, stamped with the run's id and the time."""
-        self._on_event(kind(run_id=self.run_id, scope=self.scope, at=datetime.now(UTC), **fields))
+        if self._on_event is not None:
+            self._on_event(
+                kind(run_id=self.run_id, scope=self.scope, at=datetime.now(UTC), **fields)
+            )
 
     def notice(self, message: str, level: Literal["step", "warning"] = "step") -> None:
         """Tells the caller what is happening."""
@@ -130,11 +139,8 @@ class DbtSession:
     def command_line(self, *, quiet: bool = False) -> DbtCommandLine:
         """Returns a runner of plain dbt commands. A `quiet` one has no output and no lease."""
         program = find_program(self.settings.program, self.settings.env)
-        on_line = (lambda line: None) if quiet else self._dbt_line
-        on_start = (lambda pid: None) if quiet else self.watch
-        return DbtCommandLine(
-            program, self.invocation, self.redactor, on_line, on_start, self.is_cancelled
-        )
+        dbt = DbtCommandLine(program, self.invocation, self.redactor, self.is_cancelled)
+        return dbt if quiet else replace(dbt, on_line=self._dbt_line, on_start=self.watch)
 
     def start_over(self) -> None:
         """Reads the project's settings again, before dbt is restarted because they changed."""
@@ -174,7 +180,7 @@ class DbtSession:
         writes, reads = ([resource], []) if alone else ([], [resource])
         announced = None
         while blocker := self.lease_manager.acquire(resource, target.lease_space, writes, reads):
-            if self._cancelled:
+            if self.is_cancelled():
                 raise self.dbt_failure("")
             if time.monotonic() >= deadline:
                 raise OdsError(
@@ -194,7 +200,7 @@ class DbtSession:
 
     def dbt_failure(self, message: str) -> OdsError:
         """Makes the error for a dbt that failed before any plan. `message` is already redacted."""
-        if self._cancelled:
+        if self.is_cancelled():
             return OdsError(ErrorCode.RUN_FAILED, "the run was stopped before it built anything")
         return OdsError(
             ErrorCode.RUN_FAILED,
@@ -215,7 +221,7 @@ class DbtSession:
             return {node.id: node.compiled_code for node in compiled if node.compiled_code}
         found = {}
         for node in nodes:
-            rendering = dbt.compile(node.id, False)
+            rendering = dbt.render(Compile(node.id, timeless=False))
             if isinstance(rendering, ProbeFailure):
                 self.warn(f"{self.project.label(node)} doesn't compile: {rendering.message}")
             elif rendering.sql:
@@ -239,7 +245,7 @@ class DbtSession:
     def _dbt_line(self, line: str) -> None:
         # dbt answers an interrupt with a traceback, which tells whoever asked for it nothing.
         self._dbt_is_exiting |= self._cancelled and "Traceback (most recent call" in line
-        if not self._dbt_is_exiting:
+        if self._on_event is not None and not self._dbt_is_exiting:
             self.emit(DbtOutput, line=self.redactor.output(line))
 
 

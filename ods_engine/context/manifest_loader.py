@@ -1,11 +1,12 @@
 """Gets a run its project and selection: from the last parse where that stands, else from dbt."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ods_engine.context.planner_settings import digest_key, new_fingerprinter
-from ods_engine.dbt.worker_client import Message, Worker, WorkerUnusableError
+from ods_engine.dbt.worker.protocol import Configured, Finished, Message, Parsed
+from ods_engine.dbt.worker_client import Worker
 from ods_engine.planning.fingerprints import Fingerprinter
 from ods_engine.planning.node_plan import record_key
 from ods_engine.project.graph import Project
@@ -40,7 +41,8 @@ class ManifestLoader:
         self.selected: list[str]
         self.preloaded = Preloaded()
         self._saved = self._recall()
-        self._configured = self._expect(worker.pause())
+        self._check(first := worker.pause())
+        self._configured = first if isinstance(first, Configured) else Configured()
         #: False while the project and the selection come from the last parse alone.
         self._is_confirmed = False
         if self._saved and not self._stands(self._saved, self._configured):
@@ -58,8 +60,8 @@ class ManifestLoader:
         self._is_confirmed = True
         if not self._worker.is_parsed:
             self._session.notice("dbt is parsing the project")
-        parsed = self._expect(self._worker.parse())
-        self.selected, saved = parsed["selected"], self._saved
+        parsed = self._parse()
+        self.selected, saved = parsed.selected, self._saved
         if saved and self._stands(saved, parsed):
             return saved.selections.get(self._selection) == self.selected
         if saved:
@@ -78,14 +80,15 @@ class ManifestLoader:
             saved.stand_for_parse(self._target_dir)
         elif self._session.database is not None:
             parsed = self._worker.parse()
-            if saved is None and (inputs := self._inputs(parsed, parsed.get("env", []))):
-                saved = SavedParse(inputs, parsed["env"], {}, self._worker.manifest())
+            assert isinstance(parsed, Parsed)
+            if saved is None and (inputs := self._inputs(parsed, parsed.env)):
+                saved = SavedParse(inputs, list(parsed.env), {}, self._worker.manifest())
             if saved is not None and saved.selections.get(selection) != self.selected:
                 saved.with_selection(selection, self.selected).save(self._target_dir)
 
     @property
     def invocation_id(self) -> str | None:
-        return self._configured.get("invocation_id") or self.project.invocation_id
+        return self._configured.invocation_id or self.project.invocation_id
 
     def _recall(self) -> SavedParse | None:
         """While dbt is still starting."""
@@ -103,29 +106,33 @@ class ManifestLoader:
 
     @property
     def _selection(self) -> str:
-        return self._keyed(self._configured.get("selection"))
+        return self._keyed(self._configured.selection)
 
-    def _stands(self, saved: SavedParse, message: Message) -> bool:
+    def _stands(self, saved: SavedParse, message: Configured | Parsed) -> bool:
         return self._inputs(message, saved.env) == saved.inputs
 
-    def _inputs(self, message: Message, env_names: list[str]) -> str | None:
-        if message["inputs"] is None:
+    def _inputs(self, message: Configured | Parsed, env_names: Sequence[str]) -> str | None:
+        if message.inputs is None:
             return None
         (env,) = self._worker.ask([probes.environment(env_names)])
-        return None if isinstance(env, ProbeFailure) else self._keyed(message["inputs"], env)
+        return None if isinstance(env, ProbeFailure) else self._keyed(message.inputs, env)
 
     def _keyed(self, *values: object) -> str:
         return keyed_digest(digest_key(self._session.settings, self._session.database), *values)
 
-    def _expect(self, message: Message) -> Message:
-        session = self._session
-        if message.get("is_outdated") and not session.is_cancelled():
-            raise OutdatedError(message["error"])
-        if message["type"] == "finished" or session.is_cancelled():
-            raise session.dbt_failure(session.redactor.line(message.get("error")))
-        if message["type"] not in ("configured", "parsed"):
-            raise WorkerUnusableError(message.get("reason") or "it ended before dbt had parsed")
-        return message
+    def _check(self, message: Message) -> None:
+        """Raises unless dbt has paused."""
+        if self._session.is_cancelled():
+            raise self._session.dbt_failure("")
+        if isinstance(message, Finished) and message.is_outdated:
+            raise OutdatedError(message.error)
+        if failure := self._worker.failure():
+            raise self._session.dbt_failure(failure.message)
+
+    def _parse(self) -> Parsed:
+        self._check(parsed := self._worker.parse())
+        assert isinstance(parsed, Parsed)
+        return parsed
 
 
 def _preload(session: "DbtSession", project: Project, is_over: Callable[[], bool]) -> Preloaded:

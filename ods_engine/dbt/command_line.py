@@ -31,7 +31,9 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Finished:
+class CommandResult:
+    """The exit status and output of one dbt command."""
+
     status: int
     lines: list[str]
 
@@ -49,12 +51,12 @@ class DbtCommandLine:
     program: Path
     invocation: Invocation
     redactor: Redactor
-    on_line: Callable[[str], None]
-    on_start: Callable[[int], None]
     is_cancelled: Callable[[], bool]
+    on_line: Callable[[str], None] = lambda line: None
+    on_start: Callable[[int], None] = lambda pid: None
     is_cheap: bool = False
 
-    def run(self, args: Sequence[str], shown: str | None, **env: str) -> Finished:
+    def run(self, args: Sequence[str], shown: str | None, **env: str) -> CommandResult:
         """`shown` is the command as logged. Without it, dbt's output is shown only on failure."""
         lines: list[str] = []
 
@@ -83,7 +85,7 @@ class DbtCommandLine:
                     self.on_line(line)
         command = shown or displayed(args[:2])
         _log.info("%s: exit status %s in %.1fs", command, status, time.monotonic() - started)
-        return Finished(status, lines)
+        return CommandResult(status, lines)
 
     def selected(self) -> set[str] | ProbeFailure:
         invocation = self.invocation

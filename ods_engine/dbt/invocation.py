@@ -4,12 +4,15 @@ import json
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
-from ods_engine.config.run_options import Command, RunOptions
+from ods_engine.config.run_options import ORIGIN_VARIABLE, Command, RunOptions
 from ods_engine.config.settings import DBT_VARIABLES, Settings, dbt_variable, spellings
 from ods_engine.project.project_files import load_yaml, read_yaml_file
 from ods_engine.utils.errors import ErrorCode, ExitStatus, OdsError
+
+if TYPE_CHECKING:
+    from ods_engine.results.base import RunOrigin
 
 HIDDEN = "[value removed]"
 MAX_VARS_CHARS = 100_000
@@ -69,6 +72,21 @@ def parse_vars(given: str | Mapping[str, Any] | None) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise usage_error("--vars is not a YAML mapping", "write it as '{name: value}'")
     return values
+
+
+def origin_from(env: Mapping[str, str]) -> "RunOrigin | None":
+    """Reads which orchestrator task started this process, from the variable that it sets."""
+    if not (text := env.get(ORIGIN_VARIABLE, "").strip()):
+        return None
+    from ods_engine.results.base import RunOrigin  # It would hold dbt's start back.
+
+    try:
+        return RunOrigin.model_validate_json(text)
+    except ValueError as error:
+        raise usage_error(
+            f"{ORIGIN_VARIABLE} doesn't describe a run",
+            'unset it, or write it as {"system": "cron", "job": "nightly", "run": "17"}',
+        ) from error
 
 
 class Invocation:

@@ -5,12 +5,14 @@ import queue
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, cast
 
 from ods_engine.dbt.process import STOP_GRACE_SECS
+from ods_engine.dbt.worker import protocol
+from ods_engine.dbt.worker.protocol import Message, ReplyT, ValueT
 from ods_engine.dbt.worker_process import WorkerProcess
 from ods_engine.planning.renderings import Rendering
 from ods_engine.project.graph import Project
@@ -18,7 +20,6 @@ from ods_engine.project.manifest import load_project
 from ods_engine.redaction.redactor import Redactor
 from ods_engine.warehouses.probes import Answer, ProbeFailure, Query, needs_macros
 
-Message = dict[str, Any]
 POLL_SECS = 0.1
 
 
@@ -27,7 +28,10 @@ class WorkerUnusableError(Exception):
 
 
 class Worker:
-    """dbt pauses before its parse, and goes on only when something needs that."""
+    """Talks to a running worker. dbt pauses before its parse, until something needs that.
+
+    Use it as a context manager: leaving the block ends dbt.
+    """
 
     is_cheap = True
 
@@ -60,78 +64,99 @@ class Worker:
 
     @property
     def is_parsed(self) -> bool:
-        return bool(self.pause()["type"] != "configured")
+        """Whether dbt is past the pause before its parse."""
+        return not isinstance(self.pause(), protocol.Configured)
 
     def has_news(self) -> bool:
+        """Whether there is a message to take, or the session was cancelled."""
         return not self._inbox.empty() or self._is_cancelled()
 
     def pause(self) -> Message:
-        """Waits until dbt has paused or ended."""
+        """Waits until dbt has paused or ended, and returns the message that says so."""
         while self._pause is None:
             self._pause = self.receive()
-            self._is_paused = self._pause is not None and "id" in self._pause
+            self._is_paused = isinstance(self._pause, protocol.Question)
         return self._pause
 
     def parse(self) -> Message:
-        """The `parsed` question, or what came in its place."""
-        if not self.is_parsed:
-            self.reply(self.pause(), action="parse", manifest_copy=str(self._manifest))
+        """Has dbt parse, if it hasn't. Returns `Parsed`, or the message that came in its place."""
+        if isinstance(question := self.pause(), protocol.Configured):
+            self.reply(question, protocol.Parse(str(self._manifest)))
             self._pause = None
         return self.pause()
 
+    def failure(self) -> ProbeFailure | None:
+        """Returns dbt's error if it ended instead of pausing. Raises if the worker is at fault."""
+        message = self.pause()
+        if isinstance(message, protocol.Question):
+            return None
+        if isinstance(message, protocol.Finished):
+            return ProbeFailure(self._redactor.line(message.error))
+        if isinstance(message, protocol.Unsupported):
+            raise WorkerUnusableError(message.reason)
+        raise WorkerUnusableError("it ended before dbt had parsed")
+
     def stop(self) -> None:
         """Ends dbt at its pause."""
-        self.reply(self.pause(), action="stop")
+        self._is_paused = False
+        self._send(protocol.Stop(), self.pause().id)
 
     def receive(self) -> Message | None:
-        """The next message, or None after a short wait. `gone` means that the worker has ended."""
+        """Returns the next message, or None after a short wait."""
         message = self._set_aside.popleft() if self._set_aside else self._take()
-        self._has_finished |= message is not None and message["type"] == "finished"
+        self._has_finished |= isinstance(message, protocol.Finished)
         return message
 
-    def reply(self, question: Message, **fields: object) -> None:
+    def reply(self, question: protocol.Question[ReplyT], reply: ReplyT) -> None:
+        """Answers a question, which lets that thread of dbt go on."""
         self._is_paused = False
-        self._send({"reply_to": question["id"], **fields})
+        self._send(reply, question.id)
+
+    def request(self, request: protocol.Request[ValueT]) -> ValueT | ProbeFailure:
+        """Sends a request and waits for its value. Questions that come meanwhile are kept."""
+        if not isinstance(self.pause(), protocol.Question) or self._is_gone:
+            return ProbeFailure("dbt has stopped")
+        self._send(request)
+        while not self._is_gone:
+            message = self._take()
+            if isinstance(message, protocol.Returned):
+                if message.error is not None:
+                    return ProbeFailure(self._redactor.line(message.error))
+                return cast(ValueT, message.value)
+            if message is not None:
+                self._set_aside.append(message)
+        return ProbeFailure("dbt has stopped")
 
     def ask(self, probes: Sequence[str]) -> list[Answer]:
+        """Runs each probe through dbt's connection, and returns its rows or its failure."""
         answers: list[Answer] = []
         for probe in probes:
             if isinstance(probe, Query):
-                answers.append(self._call("query", statements=probe.statements))
+                answers.append(self.request(protocol.RunQuery(probe.statements)))
                 continue
             if not self.is_parsed and needs_macros(probe):
                 self.parse()
-            value = self._call("probe", template=probe)
+            value = self.request(protocol.RenderProbe(probe))
             answers.append(value if isinstance(value, ProbeFailure) else json.loads(value))
         return answers
 
-    def compile(self, node_id: str, timeless: bool) -> Rendering | ProbeFailure:
+    def render(self, request: protocol.Compile | protocol.Preview) -> Rendering | ProbeFailure:
+        """Compiles one node without running it."""
         self.parse()
-        value = self._call("compile", node=node_id, timeless=timeless)
+        value = self.request(request)
         return value if isinstance(value, ProbeFailure) else Rendering.from_json(value)
-
-    def preview(self, node_id: str) -> Rendering | ProbeFailure:
-        """Like `compile`, for a node that dbt is still to run."""
-        self.parse()
-        value = self._call("preview", node=node_id)
-        return value if isinstance(value, ProbeFailure) else Rendering.from_json(value)
-
-    def defer(self, places: Mapping[str, Mapping[str, str | None]]) -> ProbeFailure | None:
-        """Makes every ref to these nodes mean another relation, while nodes compile and run."""
-        self.parse()
-        value = self._call("defer", places=places)
-        return value if isinstance(value, ProbeFailure) else None
 
     def project(self) -> Project | ProbeFailure:
+        """Has dbt parse, if it hasn't, and loads the manifest of that parse."""
         self.parse()
         if not self._manifest.exists():
-            failure = self._call("write_manifest", path=str(self._manifest))
-            if isinstance(failure, ProbeFailure):
+            failure = self.request(protocol.WriteManifest(str(self._manifest)))
+            if failure is not None:
                 return failure
         return load_project(self._manifest)
 
     def manifest(self) -> bytes:
-        """What `project` was read from."""
+        """Returns the manifest that `project` loaded."""
         return self._manifest.read_bytes()
 
     def __enter__(self) -> Self:
@@ -140,35 +165,17 @@ class Worker:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         # Killed, dbt would leave its connection open. After an interrupt it may be deep in a query.
         is_interrupted = self._is_cancelled() or not isinstance(error, Exception | None)
-        with closing(self):
+        try:
             if self._is_paused and not is_interrupted:
                 self.stop()
                 while not (self._has_finished or self._is_gone):
                     self.receive()
-
-    def close(self) -> None:
-        if self._has_finished:
-            # DuckDB checkpoints its file as the process exits.
-            self._child.wait(STOP_GRACE_SECS * 6)
-        self._process.close()
-        self._folder.cleanup()
-
-    def _call(self, name: str, **fields: object) -> Any:
-        if self.pause()["type"] not in ("configured", "parsed"):
-            return ProbeFailure("dbt has stopped")
-        if not self._is_gone:
-            self._send({"call": name, **fields})
-        while not self._is_gone:
-            message = self._take()
-            if message is None:
-                continue
-            if message["type"] != "return":
-                self._set_aside.append(message)
-            elif "error" in message:
-                return ProbeFailure(self._redactor.line(message["error"]))
-            else:
-                return message["value"]
-        return ProbeFailure("dbt has stopped")
+            if self._has_finished:
+                # A database file is checkpointed as the process exits.
+                self._child.wait(STOP_GRACE_SECS * 6)
+        finally:
+            self._process.close()
+            self._folder.cleanup()
 
     def _take(self) -> Message | None:
         if self._is_cancelled() and not self.is_needed():
@@ -179,20 +186,20 @@ class Worker:
             # A process that dbt forked can keep the pipe open after dbt has gone.
             if self._child.wait(0) is not None:
                 self._listener.join(POLL_SECS * 10)
-                self._inbox.put({"type": "gone"})
+                self._inbox.put(protocol.Gone())
             return None
-        self._is_gone |= message["type"] == "gone"
+        self._is_gone |= isinstance(message, protocol.Gone)
         return message
 
-    def _send(self, message: Message) -> None:
-        # A worker that has died shows as `gone` on the reading side.
+    def _send(self, message: Message, id: int = 0) -> None:
+        # A worker that has died shows as `Gone` on the reading side.
         with suppress(OSError):
-            self._process.writer.write(json.dumps(message).encode() + b"\n")
+            self._process.writer.write(protocol.encode(message, id))
             self._process.writer.flush()
 
     def _listen(self) -> None:
         with self._process.reader:
             for line in self._process.reader:
                 if line.endswith(b"\n"):
-                    self._inbox.put(json.loads(line))
-        self._inbox.put({"type": "gone"})
+                    self._inbox.put(protocol.decode(line))
+        self._inbox.put(protocol.Gone())

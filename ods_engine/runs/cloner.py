@@ -2,15 +2,12 @@
 
 from dataclasses import replace
 
-from ods_engine.dbt.worker_client import Message
+from ods_engine.dbt.worker.protocol import CopySource
 from ods_engine.planning.node_plan import CloneSource, NodePlan
 from ods_engine.project.node import Node
 from ods_engine.results.plan import Action, Reason, ReasonCode
 from ods_engine.runs.deferral import defer_target
 from ods_engine.runs.recorder import RunRecorder, clone_lease
-
-#: Where the worker copies from.
-Source = dict[str, str | None]
 
 
 class Cloner:
@@ -21,7 +18,7 @@ class Cloner:
         #: The decision that each pre-clone was made on, and what it was copied from.
         self._pre_cloned: dict[str, tuple[NodePlan, CloneSource]] = {}
 
-    def start_pre_clone(self, node_plan: NodePlan) -> Source | None:
+    def start_pre_clone(self, node_plan: NodePlan) -> CopySource | None:
         """What to fill an incremental model or a snapshot with, before dbt compiles it."""
         node, facts, run_scope = node_plan.node, node_plan.facts, self._run_scope
         when = facts.policy.pre_clone
@@ -45,11 +42,11 @@ class Cloner:
         self._pre_cloned[node.id] = (node_plan, clone_source)
         return _source(clone_source)
 
-    def settle(self, node_plan: NodePlan, gate: Message) -> NodePlan:
+    def settle(self, node_plan: NodePlan, copy_error: str | None) -> NodePlan:
         """The gate's decision, once a copy that was made or is to be made is accounted for."""
         node, clone_source = node_plan.node, node_plan.clone_source
         if node.id in self._pre_cloned:
-            return self._after_pre_clone(node_plan, gate["copy_error"])
+            return self._after_pre_clone(node_plan, copy_error)
         if clone_source is None or node_plan.decision.action is not Action.CLONE:
             return node_plan
         is_alone = self._run_scope.target.is_single_user
@@ -60,7 +57,7 @@ class Cloner:
             return node_plan
         return node_plan.without_clone_source()
 
-    def source(self, node_plan: NodePlan) -> Source | None:
+    def source(self, node_plan: NodePlan) -> CopySource | None:
         return _source(node_plan.clone_source) if node_plan.clone_source else None
 
     def finish(self, node: Node, error: str | None) -> str | None:
@@ -115,7 +112,7 @@ class Cloner:
         return self._run_scope.project.label(node)
 
 
-def _source(clone_source: CloneSource) -> Source:
+def _source(clone_source: CloneSource) -> CopySource:
     place = clone_source.record.place
     assert place is not None
     return {

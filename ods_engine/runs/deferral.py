@@ -8,6 +8,7 @@ from typing import Any
 
 from ods_engine.config.settings import Settings
 from ods_engine.dbt.profiles import output_of, read_profile
+from ods_engine.dbt.worker.protocol import Defer
 from ods_engine.dbt.worker_client import Worker
 from ods_engine.planning.node_plan import CloneSource
 from ods_engine.planning.renderings import Rendering
@@ -65,7 +66,10 @@ def with_deferral(run_scope: RunScope, worker: Worker, selected: Collection[str]
         _moved(node, places[node.id], project.dialect) for node in missing if node.id in places
     ]
     found = {node.id: node for node, exists in _existence(worker, moved) if exists}
-    if not found or worker.defer({node_id: places[node_id] for node_id in found}):
+    if not found:
+        return run_scope
+    worker.parse()
+    if worker.request(Defer({node_id: places[node_id] for node_id in found})):
         return run_scope
     names = ", ".join(project.label(node) for node in list(found.values())[:8])
     context.notice(f"reading {len(found)} missing parent(s) in {target}: {names}")

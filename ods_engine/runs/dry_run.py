@@ -2,20 +2,17 @@
 
 from collections.abc import Mapping
 
+from ods_engine.dbt.worker.protocol import Compile
 from ods_engine.dbt.worker_client import Worker
 from ods_engine.planning.forecast import forecast
 from ods_engine.planning.node_plan import NodePlan
-from ods_engine.results.plan import ReasonCode
+from ods_engine.results.reasons import Trait, codes_with
 from ods_engine.runs.report import DriverResult
 from ods_engine.runs.scope import RunScope
 from ods_engine.warehouses.probes import ProbeFailure
 
-_SETTLED_BY_COMPILE = {ReasonCode.CODE_CHANGED, ReasonCode.CHECKS_CHANGED, ReasonCode.CODE_UNKNOWN}
-_PASSES_COLUMNS_ON = {
-    ReasonCode.UPSTREAM_CODE_CHANGED,
-    ReasonCode.UPSTREAM_CODE_UNKNOWN,
-    ReasonCode.UPSTREAM_COLUMNS_CHANGED,
-}
+_SETTLED_BY_COMPILE = codes_with(Trait.OWN_CODE)
+_PASSES_COLUMNS_ON = codes_with(Trait.UPSTREAM_CODE)
 _COMPILABLE = {"model", "seed", "snapshot", "test"}
 
 
@@ -39,9 +36,8 @@ def dry_run(
     for each in to_compile(run_scope, node_plans):
         if context.is_cancelled():
             break
-        rendering = worker.compile(
-            each.node.id, planner.fingerprinter.needs_timeless_rendering(each.node)
-        )
+        timeless = planner.fingerprinter.needs_timeless_rendering(each.node)
+        rendering = worker.render(Compile(each.node.id, timeless))
         if not isinstance(rendering, ProbeFailure):
             renderings[each.node.id] = rendering
         elif _needs_sql(run_scope, each):

@@ -2,14 +2,15 @@
 
 import logging
 import time
-from collections.abc import Callable, Container
+from collections.abc import Container
 from dataclasses import replace
 
 from ods_engine.context.dbt_session import LEASE_RETRY_SECS
 from ods_engine.context.manifest_loader import ManifestLoader
 from ods_engine.dbt.invocation import displayed
 from ods_engine.dbt.profiles import allows_clones
-from ods_engine.dbt.worker_client import Message, Worker
+from ods_engine.dbt.worker import protocol
+from ods_engine.dbt.worker_client import Worker
 from ods_engine.dbt.worker_process import WorkerProcess
 from ods_engine.planning.forecast import forecast
 from ods_engine.planning.node_plan import NodePlan, record_key
@@ -35,6 +36,7 @@ from ods_engine.warehouses.probes import ProbeFailure
 Forecast = dict[str, NodePlan]
 #: Creating schemas and running start hooks can collide, so runs take turns at it.
 _STARTING = "starting:"
+_STOPPED = protocol.SetResult("skipped", "stopped")
 _log = logging.getLogger(__name__)
 
 
@@ -93,7 +95,7 @@ def _read_stamp_readers(worker: Worker, run_scope: RunScope, node_plans: Forecas
     readers = planner.stamp_readers
     while (unread := readers.unread - tried) and not run_scope.context.is_cancelled():
         tried |= unread
-        previews = {node_id: worker.preview(node_id) for node_id in sorted(unread)}
+        previews = {node_id: worker.render(protocol.Preview(node_id)) for node_id in sorted(unread)}
         readers.learn({key: r for key, r in previews.items() if not isinstance(r, ProbeFailure)})
         node_plans = forecast(planner, run_scope.nodes)
     return node_plans
@@ -108,23 +110,15 @@ class WorkerLoop:
         self._run_recorder = run_recorder
         self._driver_result = DriverResult(self._run_recorder, "worker", command)
         self._renderings: dict[str, Rendering] = {}
-        self._copies = Cloner(self._run_recorder)
+        self._cloner = Cloner(self._run_recorder)
         self._hashes = ColumnHashes(run_scope)
         self._proofs = FixedPointChecks(run_scope)
         self._finished_builds = FinishedBuilds(self._run_recorder, self._hashes, self._proofs)
         worker.is_needed = self._finished_builds.has_waiting
         #: Questions that wait for another run's lease, with the moment each gives up.
-        self._waiting: list[tuple[Message, float]] = []
+        self._waiting: list[tuple[protocol.BeforeCompile, float]] = []
         self._announced: set[str] = set()
         self._has_company = False
-        self._handlers: dict[str, Callable[[Message], None]] = {
-            "started": self._started,
-            "prepare": self._prepare,
-            "gate": self._gate,
-            "result": self._result,
-            "executed": self._executed,
-            "ended": self._ended,
-        }
 
     def hold(self, node_plans: Forecast | None) -> DriverResult:
         context = self._context
@@ -135,12 +129,25 @@ class WorkerLoop:
             self._act_on(_read_stamp_readers(self._worker, self._run_scope, node_plans))
         retry_at = 0.0
         while True:
-            message = self._worker.receive()
-            if message is not None and message["type"] in ("finished", "gone"):
-                self._finished_builds.settle()
-                return self._end(message)
-            if message is not None:
-                self._handlers[message["type"]](message)
+            match message := self._worker.receive():
+                case protocol.Finished() | protocol.Gone():
+                    self._finished_builds.settle()
+                    return self._end(message)
+                case protocol.StartHooksDone():
+                    self._started(message)
+                case protocol.BeforeCompile():
+                    self._prepare(message)
+                case protocol.BeforeExecute():
+                    self._worker.reply(message, self._gate(message))
+                case protocol.AfterNode():
+                    self._worker.reply(message, self._result(message))
+                case protocol.NodesDone():
+                    self._executed()
+                    self._worker.reply(message, protocol.Continue())
+                case protocol.EndHooksDone():
+                    if not context.is_cancelled():
+                        self._finished_builds.adopt_properties()
+                    self._worker.reply(message, protocol.Continue())
             if self._waiting and time.monotonic() > retry_at:
                 waiting, self._waiting = self._waiting, []
                 for question, deadline in waiting:
@@ -179,16 +186,16 @@ class WorkerLoop:
         run_scope = self._run_scope
         if not run_scope.target.is_single_user:
             self._context.wait_for(_STARTING, run_scope.target, alone=True)
-        self._worker.reply(
-            self._worker.parse(),
-            action="go",
+        reply = protocol.StartBuild(
             gated=[node.id for node in run_scope.nodes],
             drop=sorted(run_scope.dropped),
             settled=sorted(settled),
             edges=run_scope.ordering_edges(),
         )
+        if isinstance(parsed := self._worker.parse(), protocol.Parsed):
+            self._worker.reply(parsed, reply)
 
-    def _started(self, question: Message) -> None:
+    def _started(self, question: protocol.StartHooksDone) -> None:
         context = self._context
         assert context.database and context.lease_manager
         with context.database.writing() as connection:
@@ -198,13 +205,13 @@ class WorkerLoop:
             self._driver_result.note_other_parents()
             self._run_recorder.announce(node_plans)
         self._run_scope.observer.is_busy = True
-        self._worker.reply(question)
+        self._worker.reply(question, protocol.Continue())
 
-    def _prepare(self, question: Message, deadline: float | None = None) -> None:
+    def _prepare(self, question: protocol.BeforeCompile, deadline: float | None = None) -> None:
         """Before the compile: takes the node's lease, and reuses it if its record proves enough."""
-        context, node = self._context, self._project.nodes[question["node"]]
+        context, node = self._context, self._project.nodes[question.node]
         if context.is_cancelled():
-            self._worker.reply(question, action="skip", status="skipped", message="stopped")
+            self._worker.reply(question, _STOPPED)
             return
         node_plan = self._assess(node)
         if not self._run_scope.target.is_single_user:
@@ -218,20 +225,16 @@ class WorkerLoop:
                 self._prepare(question, deadline)
                 return
         if node_plan.builds and node.id in self._run_scope.held_back:
-            self._worker.reply(question, action="skip", status="skipped", message="held back")
+            self._worker.reply(question, protocol.SetResult("skipped", "held back"))
         elif node_plan.builds or node_plan.runs_only_hooks:
             self._run_recorder.decisions[node.id] = node_plan
             stale = [node, *self._project.real_parents(node)] if self._has_company else []
             refresh = [each.id for each in stale if each.is_buildable and each.relation]
-            self._worker.reply(
-                question,
-                action="compile",
-                refresh=refresh,
-                timeless=self._run_scope.planner.fingerprinter.needs_timeless_rendering(node),
-                copy=self._copies.start_pre_clone(node_plan),
-            )
+            timeless = self._run_scope.planner.fingerprinter.needs_timeless_rendering(node)
+            pre_clone = self._cloner.start_pre_clone(node_plan)
+            self._worker.reply(question, protocol.CompileNode(refresh, timeless, pre_clone))
         else:
-            self._reuse(question, node_plan)
+            self._worker.reply(question, self._reuse(node_plan))
 
     def _assess(self, node: Node, rendering: Rendering | None = None) -> NodePlan:
         self._settle_parents(node)
@@ -257,13 +260,13 @@ class WorkerLoop:
             self._run_recorder.leased.add(node.id)
         return blocker
 
-    def _wait(self, question: Message, blocker: str, deadline: float) -> None:
+    def _wait(self, question: protocol.BeforeCompile, blocker: str, deadline: float) -> None:
         self._has_company = True
-        node = self._project.nodes[question["node"]]
+        node = self._project.nodes[question.node]
         if time.monotonic() >= deadline:
             self._run_recorder.decisions.pop(node.id, None)
             message = "gave up waiting for another run; see state.lease_wait_secs"
-            self._worker.reply(question, action="skip", status="error", message=message)
+            self._worker.reply(question, protocol.SetResult("error", message))
             return
         if node.id not in self._announced and not node.is_test:
             self._announced.add(node.id)
@@ -281,17 +284,18 @@ class WorkerLoop:
         run_scope.observer.forget(keys)
         return True
 
-    def _gate(self, question: Message) -> None:
-        node = self._project.nodes[question["node"]]
-        rendering = self._renderings[node.id] = Rendering.from_json(question["rendering"])
-        node_plan = self._copies.settle(self._assess(node, rendering), question)
+    def _gate(self, question: protocol.BeforeExecute) -> protocol.BuildNode | protocol.SetResult:
+        """Makes the final decision on a node, now that its SQL is known."""
+        node = self._project.nodes[question.node]
+        rendering = self._renderings[node.id] = Rendering.from_json(question.rendering)
+        node_plan = self._cloner.settle(self._assess(node, rendering), question.copy_error)
         self._run_recorder.decisions[node.id] = node_plan
         if self._context.is_cancelled():
-            self._worker.reply(question, action="skip", status="skipped", message="stopped")
-        elif hooks_touch_deferred(self._run_scope, node, rendering):
+            return _STOPPED
+        if hooks_touch_deferred(self._run_scope, node, rendering):
             message = "a hook may write to a parent in another target; select that parent too"
-            self._worker.reply(question, action="skip", status="error", message=message)
-        elif node_plan.builds:
+            return protocol.SetResult("error", message)
+        if node_plan.builds:
             has_macros = self._run_scope.planner.fingerprinter.has_own_materialization_macros(node)
             if node_plan.may_write_anywhere or has_macros:
                 self._finished_builds.stop_waiting()
@@ -299,31 +303,27 @@ class WorkerLoop:
                 listener.node_compiled(node.id, rendering.sql)
             self._hashes.before_build(node_plan)
             self._proofs.before_build(node_plan, rendering)
-            self._run_recorder.start([node_plan], question["thread"])
-            self._worker.reply(question, action="build", copy=self._copies.source(node_plan))
-        elif node_plan.runs_only_hooks:
-            self._worker.reply(question, action="hooks", status="success", message="REUSED")
-        else:
-            self._reuse(question, node_plan)
+            self._run_recorder.start([node_plan], question.thread)
+            return protocol.BuildNode(self._cloner.source(node_plan))
+        if node_plan.runs_only_hooks:
+            return protocol.SetResult("success", "REUSED", run_hooks=True)
+        return self._reuse(node_plan)
 
-    def _reuse(self, question: Message, node_plan: NodePlan) -> None:
+    def _reuse(self, node_plan: NodePlan) -> protocol.SetResult:
         self._run_recorder.reuse(node_plan)
         check = node_plan.standing_record.check if node_plan.standing_record else None
-        self._worker.reply(
-            question,
-            action="reuse",
-            status=check.status if check else "success",
-            failures=(check.failures or 0) if check else None,
-            message="REUSED: the recorded result stands" if check else "REUSED",
-        )
+        if check is None:
+            return protocol.SetResult("success", "REUSED")
+        message = "REUSED: the recorded result stands"
+        return protocol.SetResult(check.status, message, check.failures or 0)
 
-    def _result(self, question: Message) -> None:
-        node = self._project.nodes.get(question["node"])
-        rendering = self._renderings.pop(question["node"], None)
-        flaw = None
+    def _result(self, question: protocol.AfterNode) -> protocol.Continue | protocol.SetResult:
+        node = self._project.nodes.get(question.node)
+        rendering = self._renderings.pop(question.node, None)
+        error = None
         if node is not None and node.id not in self._run_recorder.finished:
             self._settle_parents(node)
-            result = NodeResult.from_json(question["result"])
+            result = NodeResult.from_json(question.result)
             node_plan = self._run_recorder.decisions.get(node.id)
             if rendering is None or node_plan is None:
                 self._run_recorder.finish(node, result)
@@ -331,22 +331,22 @@ class WorkerLoop:
                 self._run_recorder.decisions[node.id] = self._with_effects(node_plan, question)
                 self._run_recorder.finish(node, result)
             elif node.id in self._run_recorder.started:
-                flaw = self._after_build(node_plan, rendering, result, question)
+                error = self._after_build(node_plan, rendering, result, question)
             elif node_plan.runs_only_hooks and result.status == "success":
                 self._forget_hooked(node_plan)
                 self._run_recorder.reuse(node_plan)
             else:
                 self._run_recorder.finish(node, result)
-        self._worker.reply(question, flaw=flaw)
+        return protocol.SetResult("error", error) if error else protocol.Continue()
 
     def _forget_hooked(self, node_plan: NodePlan) -> None:
         written = self._run_scope.planner.inputs.written_by_hooks(node_plan.facts.code)
         self._run_scope.observer.forget(written)
 
-    def _with_effects(self, node_plan: NodePlan, result: Message) -> NodePlan:
+    def _with_effects(self, node_plan: NodePlan, question: protocol.AfterNode) -> NodePlan:
         """Takes in what the node really sent, and forgets the looks that this makes outdated."""
         planner, observer = self._run_scope.planner, self._run_scope.observer
-        node_plan = planner.with_sent(node_plan, SentStatements(**result.get("sent", {})))
+        node_plan = planner.with_sent(node_plan, SentStatements(**question.sent or {}))
         if node_plan.may_write_anywhere:
             observer.invalidate_all()
         if SETS_FOR_ALL in node_plan.facts.code.analysis.statements:
@@ -355,15 +355,19 @@ class WorkerLoop:
         return planner.after_hooks(node_plan)
 
     def _after_build(
-        self, node_plan: NodePlan, rendering: Rendering, result: NodeResult, question: Message
+        self,
+        node_plan: NodePlan,
+        rendering: Rendering,
+        result: NodeResult,
+        question: protocol.AfterNode,
     ) -> str | None:
         """Returns why the node must fail, though dbt saw nothing wrong."""
         node, run_scope = node_plan.node, self._run_scope
-        if (other_branch := question.get("other_branch")) is not None:
+        if (other_branch := question.other_branch) is not None:
             node_plan = run_scope.planner.with_other_branch(node_plan, rendering, other_branch)
         expected = node_plan.facts.code.analysis.sent
         node_plan = self._run_recorder.decisions[node.id] = self._with_effects(node_plan, question)
-        if question.get("copy_error") and node_plan.clone_source:
+        if question.copy_error and node_plan.clone_source:
             self._hashes.start_over(replace(node_plan, clone_source=None))
         elif node_plan.facts.code.analysis.sent != expected:
             self._hashes.start_over(node_plan)
@@ -371,13 +375,13 @@ class WorkerLoop:
             self._finished_builds.add(node, result)
             return None
         run_scope.observer.after_build([node])
-        flaw = self._copies.finish(node, question.get("copy_error"))
+        error = self._cloner.finish(node, question.copy_error)
         self._run_recorder.finish(
-            node, replace(result, status="error", message=flaw) if flaw else result
+            node, replace(result, status="error", message=error) if error else result
         )
-        return flaw
+        return error
 
-    def _executed(self, question: Message) -> None:
+    def _executed(self) -> None:
         self._finished_builds.settle()
         self._run_recorder.invalidate_moved_inputs()
         views = self._run_scope.views_at_risk(self._run_recorder.started)
@@ -386,25 +390,16 @@ class WorkerLoop:
             self._driver_result.note_dropped(views)
         for listener in self._context.listeners:
             listener.nodes_finished()
-        self._worker.reply(question)
 
-    def _ended(self, question: Message) -> None:
-        if not self._context.is_cancelled():
-            self._finished_builds.adopt_properties()
-        self._worker.reply(question)
-
-    def _end(self, message: Message) -> DriverResult:
-        driver_result = self._driver_result
-        if (
-            self._run_scope.nodes
-            and not self._run_recorder.decisions
-            and not self._run_recorder.finished
-        ):
-            raise self._context.dbt_failure(self._context.redactor.line(message.get("error")))
-        if message["type"] == "gone":
-            driver_result.error = "dbt ended without finishing"
-        elif message["error"]:
-            driver_result.error = self._context.redactor.line(message["error"])
-        elif not message["succeeded"]:
-            driver_result.dbt_failed = True
-        return driver_result
+    def _end(self, message: protocol.Finished | protocol.Gone) -> DriverResult:
+        result, recorder, redactor = self._driver_result, self._run_recorder, self._context.redactor
+        error = message.error if isinstance(message, protocol.Finished) else None
+        if self._run_scope.nodes and not recorder.decisions and not recorder.finished:
+            raise self._context.dbt_failure(redactor.line(error))
+        if isinstance(message, protocol.Gone):
+            result.error = "dbt ended without finishing"
+        elif error:
+            result.error = redactor.line(error)
+        elif not message.succeeded:
+            result.dbt_failed = True
+        return result

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import itertools
-import json
 import os
 import queue
 import signal
 import threading
 from typing import Any, Callable
 
+from .protocol import Message, Question, ReplyT, Request, Returned, decode, encode
+
 
 class Channel:
+    """Carries messages for all of dbt's threads. It kills dbt when the engine has gone."""
+
     def __init__(self, read_fd: int, write_fd: int) -> None:
         for descriptor in (read_fd, write_fd):
             os.set_inheritable(descriptor, False)
@@ -19,12 +22,13 @@ class Channel:
         self._writer = os.fdopen(write_fd, "wb")
         self._lock = threading.Lock()
         self._ids = itertools.count()
-        self._replies: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
-        self._calls: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self._replies: dict[int, queue.SimpleQueue[Any]] = {}
+        self._requests: queue.SimpleQueue[Request[Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, name="ods-channel", daemon=True).start()
 
-    def send(self, kind: str, **fields: Any) -> None:
-        line = json.dumps({"type": kind, **fields}, default=str).encode() + b"\n"
+    def send(self, message: Message, id: int = 0) -> None:
+        """Writes a message to the engine."""
+        line = encode(message, id)
         try:
             with self._lock:
                 self._writer.write(line)
@@ -32,32 +36,33 @@ class Channel:
         except BrokenPipeError:
             _die()
 
-    def ask(self, kind: str, **fields: Any) -> dict[str, Any]:
-        """Blocks this thread until the engine answers."""
-        question = next(self._ids)
-        self._replies[question] = queue.SimpleQueue()
-        self.send(kind, id=question, **fields)
-        reply = self._replies[question].get()
-        del self._replies[question]
+    def ask(self, question: Question[ReplyT]) -> ReplyT:
+        """Sends a question, and blocks this thread until the engine replies."""
+        id = next(self._ids)
+        self._replies[id] = queue.SimpleQueue()
+        self.send(question, id)
+        reply: ReplyT = self._replies[id].get()
+        del self._replies[id]
         return reply
 
-    def answer_calls(self, handle: Callable[[dict[str, Any]], Any]) -> None:
-        """Serves the engine's own requests, one at a time, for ever."""
+    def answer_requests(self, handle: Callable[[Request[Any]], Any]) -> None:
+        """Serves the engine's requests, one at a time, for ever."""
         while True:
-            call = self._calls.get()
+            request = self._requests.get()
             try:
-                self.send("return", value=handle(call))
+                self.send(Returned(handle(request)))
             except Exception as error:
-                self.send("return", error=str(error) or type(error).__name__)
+                self.send(Returned(error=str(error) or type(error).__name__))
 
     def _listen(self) -> None:
         for line in self._reader:
             if not line.endswith(b"\n"):
                 break
-            message = json.loads(line)
-            (self._replies[message["reply_to"]] if "reply_to" in message else self._calls).put(
-                message
-            )
+            message = decode(line)
+            if isinstance(message, Request):
+                self._requests.put(message)
+            else:
+                self._replies[message.id].put(message)
         _die()
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
+from .protocol import CopySource
+
 #: What `create_or_replace_clone` can't make or doesn't carry over, so the materialization must.
 _NEEDS_A_REAL_COPY = (
     "automatic_clustering",
@@ -22,7 +24,7 @@ def copy_table(
     adapter: Any,
     context: dict[str, Any],
     materialize_table: Callable[[], Any],
-    source: dict[str, Any],
+    source: CopySource,
     with_hooks: bool,
 ) -> None:
     """Leaves a real table with this target's grants, and never a view."""

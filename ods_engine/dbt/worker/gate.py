@@ -1,4 +1,7 @@
-"""The conversation with the engine. Everything that touches dbt is in `internals`."""
+"""The worker's main loop: runs dbt, and asks the engine what to do wherever dbt is paused.
+
+Everything that touches dbt itself is in `internals`.
+"""
 
 from __future__ import annotations
 
@@ -8,12 +11,14 @@ import gc
 import os
 import sys
 import threading
-from typing import Any, Callable
+from typing import Any, Callable, NoReturn
 
+from . import protocol
 from .channel import Channel
 
 
 def serve(channel: Channel, args: list[str]) -> None:
+    """Runs dbt with these arguments under the engine's control, and ends the process."""
     # Importing dbt makes many objects and no garbage; collecting meanwhile costs a fifth of it.
     gc.disable()
     try:
@@ -24,15 +29,14 @@ def serve(channel: Channel, args: list[str]) -> None:
         gc.enable()
         internals.install(Gate(channel))
     except Exception as error:
-        channel.send("unsupported", reason=f"{type(error).__name__}: {error}")
+        channel.send(protocol.Unsupported(f"{type(error).__name__}: {error}"))
     else:
-        succeeded, failure = internals.invoke(args)
-        channel.send("finished", succeeded=succeeded, error=failure)
+        channel.send(protocol.Finished(*internals.invoke(args)))
     _exit()
 
 
 class Gate:
-    """Called by dbt's threads at the points that `internals.install` wraps."""
+    """Asks the engine a question at each point of dbt that `internals.install` wraps."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
@@ -49,60 +53,65 @@ class Gate:
         self.logs: dict[str, Any] = {}
 
     def configured(self, setup: Any) -> None:
-        """Before the parse, which a run with nothing to do may not need."""
-        self._take_calls(setup)
+        """Pauses before the parse, which a run with nothing to do may not need."""
+        self._take_requests(setup)
         self._setup = setup
-        self.manifest_copy = self._pause("configured", setup.describe())["manifest_copy"]
+        reply = self._channel.ask(setup.describe())
+        if isinstance(reply, protocol.Stop):
+            self._stop()
+        self.manifest_copy = reply.manifest_copy
         # dbt would parse with the settings that it has, and save that as the parse of the new ones.
         if not setup.settings.are_untouched():
             error = "its settings files keep changing"
-            self._channel.send("finished", succeeded=False, error=error, is_outdated=True)
+            self._channel.send(protocol.Finished(False, error, is_outdated=True))
             _exit()
 
     def parsed(self, task: Any) -> None:
-        """The project is parsed and the selection resolved; nothing has been written yet."""
-        self._take_calls(task)
+        """Pauses after the parse, and rearranges dbt's queue as the engine says."""
+        self._take_requests(task)
         try:
-            facts = task.describe()
+            selected = task.selected()
         except Exception as error:
-            self._channel.send("unsupported", reason=f"{type(error).__name__}: {error}")
+            self._channel.send(protocol.Unsupported(f"{type(error).__name__}: {error}"))
             _exit()
-        parse = self._setup.describe_parse(task.manifest) if self._setup else {"inputs": None}
-        reply = self._pause("parsed", {**facts, **parse})
+        inputs, env = self._setup.describe_parse(task.manifest) if self._setup else (None, [])
+        reply = self._channel.ask(protocol.Parsed(selected, inputs, env))
+        if isinstance(reply, protocol.Stop):
+            self._stop()
         task.point_refs(away=False)
-        self._gated = set(reply["gated"])
-        task.rearrange(set(reply["drop"]), set(reply["settled"]), reply["edges"])
+        self._gated = set(reply.gated)
+        task.rearrange(set(reply.drop), set(reply.settled), reply.edges)
 
     def started(self) -> None:
-        """Schemas exist and the start hooks have run."""
-        self._channel.ask("started")
+        """Pauses after the start hooks."""
+        self._channel.ask(protocol.StartHooksDone())
         self._task.point_refs(away=True)
 
     def executed(self) -> None:
-        """Every node is done, and the end hooks have not run."""
+        """Pauses after the last node, before the end hooks."""
         self._task.point_refs(away=False)
-        self._channel.ask("executed")
+        self._channel.ask(protocol.NodesDone())
 
     def ended(self) -> None:
-        """The end hooks have run."""
-        self._channel.ask("ended")
+        """Pauses after the end hooks."""
+        self._channel.ask(protocol.EndHooksDone())
 
     def around_node(self, node: Any, run: Callable[[], Any]) -> Any:
-        """Wraps a node's compile and execute together."""
+        """Asks before a node is compiled and after it has its result. `run` compiles and runs it."""
         if node.id not in self._gated:
             result = run()
             if node.failed(result):
-                self._channel.ask("result", node=node.id, result=node.describe_result(result))
+                self._channel.ask(protocol.AfterNode(node.id, node.describe_result(result)))
             return result
-        reply = {"action": "compile"}
+        reply: protocol.CompileNode | protocol.SetResult = protocol.CompileNode()
         if not node.is_skipped:
-            reply = self._channel.ask("prepare", node=node.id)
-        if reply["action"] == "compile":
-            node.refresh_cache(reply.get("refresh") or [])
-            if reply.get("timeless"):
+            reply = self._channel.ask(protocol.BeforeCompile(node.id))
+        if isinstance(reply, protocol.CompileNode):
+            node.refresh_cache(reply.refresh)
+            if reply.timeless:
                 self._timeless.add(node.id)
-            if reply.get("copy"):
-                self._copy_errors[node.id] = node.pre_clone(reply["copy"])
+            if reply.pre_clone:
+                self._copy_errors[node.id] = node.pre_clone(reply.pre_clone)
             result = run()
         else:
             result = node.stand_in(reply)
@@ -110,76 +119,68 @@ class Gate:
         # Before a first build, the incremental branch may query a table that isn't there.
         late = node.render_incremental(compiled) if compiled and not node.failed(result) else None
         log = self.logs.pop(node.id, None)
-        reply = self._channel.ask(
-            "result",
-            node=node.id,
-            result=node.describe_result(result),
-            other_branch=late,
-            sent=log.describe() if log else {},
-            copy_error=self._copy_errors.pop(node.id, None),
+        sent, copy_error = log.describe() if log else None, self._copy_errors.pop(node.id, None)
+        last = self._channel.ask(
+            protocol.AfterNode(node.id, node.describe_result(result), late, sent, copy_error)
         )
-        flaw = reply["flaw"]
-        return node.stand_in({"status": "error", "message": flaw}) if flaw else result
+        return node.stand_in(last) if isinstance(last, protocol.SetResult) else result
 
     def before_execute(self, node: Any, compiled: Any, execute: Callable[[], Any]) -> Any:
-        """The gate itself: the SQL is compiled, and nothing has been written."""
+        """Asks whether to build a node whose SQL is compiled. `execute` builds it."""
         if node.id not in self._gated:
             return execute()
         rendering = node.render(compiled, node.id in self._timeless)
         thread = threading.current_thread().name
         copy_error = self._copy_errors.pop(node.id, None)
-        reply = self._channel.ask(
-            "gate", node=node.id, rendering=rendering, thread=thread, copy_error=copy_error
-        )
-        if reply["action"] == "hooks":
-            node.run_hooks(compiled)
-        if reply["action"] != "build":
+        reply = self._channel.ask(protocol.BeforeExecute(node.id, rendering, thread, copy_error))
+        if isinstance(reply, protocol.SetResult):
+            if reply.run_hooks:
+                node.run_hooks(compiled)
             return node.stand_in(reply)
         if node.has_branches and rendering["branch"] == "full":
             self._first_builds[node.id] = compiled
-        if reply["copy"]:
-            self._copy_errors[node.id] = error = node.clone(compiled, reply["copy"])
+        if reply.clone:
+            self._copy_errors[node.id] = error = node.clone(compiled, reply.clone)
             if error is None:
-                message = f"CLONED from {reply['copy']['target']}"
-                return node.stand_in({"status": "success", "message": message})
+                message = f"CLONED from {reply.clone['target']}"
+                return node.stand_in(protocol.SetResult("success", message))
         return execute()
 
-    def _pause(self, point: str, facts: dict[str, Any]) -> dict[str, Any]:
-        reply = self._channel.ask(point, **facts)
-        if reply["action"] == "stop":
-            self._task.close()
-            self._channel.send("finished", succeeded=True, error=None)
-            _exit()
-        return reply
+    def _stop(self) -> NoReturn:
+        self._task.close()
+        self._channel.send(protocol.Finished(True))
+        _exit()
 
-    def _take_calls(self, task: Any) -> None:
+    def _take_requests(self, task: Any) -> None:
         is_first = self._task is None
         # dbt keeps its invocation in context variables, which a new thread doesn't inherit.
         self._task, self._variables = task, contextvars.copy_context()
         if is_first:
-            serve = (lambda call: self._variables.run(self._handle, call),)
-            answer = self._channel.answer_calls
+            serve = (lambda request: self._variables.run(self._handle, request),)
+            answer = self._channel.answer_requests
             threading.Thread(target=answer, args=serve, name="ods-probe", daemon=True).start()
 
-    def _handle(self, call: dict[str, Any]) -> Any:
-        if call["call"] == "query":
-            return self._task.query(call["statements"])
-        if call["call"] == "compile":
-            return self._task.compile(call["node"], call["timeless"])
-        if call["call"] == "preview":
-            return self._task.preview(call["node"])
-        if call["call"] == "disconnect":
-            return self._task.disconnect()
-        if call["call"] == "compile_offline":
-            return self._task.compile_offline()
-        if call["call"] == "defer":
-            return self._task.defer(call["places"])
-        if call["call"] == "write_manifest":
-            return self._task.write_manifest(call["path"])
-        return self._task.probe(call["template"])
+    def _handle(self, request: protocol.Request[Any]) -> Any:
+        task = self._task
+        if isinstance(request, protocol.RenderProbe):
+            return task.probe(request.template)
+        if isinstance(request, protocol.RunQuery):
+            return task.query(request.statements)
+        if isinstance(request, protocol.Compile):
+            return task.compile(request.node, request.timeless)
+        if isinstance(request, protocol.Preview):
+            return task.preview(request.node)
+        if isinstance(request, protocol.Defer):
+            return task.defer(request.places)
+        if isinstance(request, protocol.WriteManifest):
+            return task.write_manifest(request.path)
+        if isinstance(request, protocol.Disconnect):
+            return task.disconnect()
+        assert isinstance(request, protocol.CompileOffline)
+        return task.compile_offline()
 
 
-def _exit() -> None:
+def _exit() -> NoReturn:
     """Ends the process without unwinding: from inside dbt, that would report an error."""
     atexit._run_exitfuncs()
     sys.stdout.flush()

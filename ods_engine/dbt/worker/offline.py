@@ -7,6 +7,8 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from typing import Any
 
+from .protocol import OfflineNode
+
 _COMPILED_KINDS = ("model", "snapshot", "test")
 #: Kept as well as raised, since an adapter can swallow the error.
 _refusals: list[None] = []
@@ -19,18 +21,15 @@ def refuse_connection(*args: Any) -> None:
     raise RuntimeError("ODS compiles this without the warehouse")
 
 
-def compile_all(adapter: Any, compiler: Any, manifest: Any) -> dict[str, dict[str, Any]]:
-    """By node id: its `sql`, `error` or `invalid` ref, or nothing if it needs the warehouse.
-
-    An incremental model also gets its other `branch`, if that needs no warehouse.
-    """
+def compile_all(adapter: Any, compiler: Any, manifest: Any) -> dict[str, OfflineNode]:
+    """Compiles every SQL model, snapshot and test, and returns the outcomes by node id."""
     # A first build, at a fixed time, so that two compiles of one project come out the same.
     fixed = {
         "is_incremental": lambda: False,
         "run_started_at": datetime(2000, 1, 1, tzinfo=timezone.utc),
         "invocation_id": "00000000-0000-0000-0000-000000000000",
     }
-    found: dict[str, dict[str, Any]] = {}
+    found: dict[str, OfflineNode] = {}
     for key, node in list(manifest.nodes.items()):
         if node.resource_type not in _COMPILED_KINDS or getattr(node, "language", "") != "sql":
             continue

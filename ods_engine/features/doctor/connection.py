@@ -13,7 +13,7 @@ from ods_engine.context.planner_settings import declarations
 from ods_engine.dbt.command_line import DbtCommandLine
 from ods_engine.dbt.invocation import Invocation
 from ods_engine.dbt.target import TargetFacts
-from ods_engine.dbt.worker_client import Worker
+from ods_engine.dbt.worker_client import Worker, WorkerUnusableError
 from ods_engine.features.doctor.installed_dbt import InstalledDbt
 from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.graph import Project
@@ -39,7 +39,7 @@ class DoctorConnection:
         #: Why ODS can't run inside this dbt, if it can't.
         self.gate_problem: str | None = None
         #: What dbt said if it couldn't get as far as the gate.
-        self.failure: str | None = None
+        self._failure: ProbeFailure | None = None
         self._has_entered = False
         self._connection: Worker | DbtCommandLine = self._session.command_line(quiet=True)
         if installed.interpreter is None:
@@ -48,9 +48,7 @@ class DoctorConnection:
             self._start_worker(stack)
 
     def target(self) -> TargetFacts | ProbeFailure:
-        if self.failure is not None:
-            return ProbeFailure(self.failure)
-        return self._session.ask_target(self._connection)
+        return self._failure or self._session.ask_target(self._connection)
 
     def observe(
         self, project: Project, names: Collection[TableName], budget: int
@@ -70,12 +68,11 @@ class DoctorConnection:
         return warehouse_state, problems
 
     def _start_worker(self, stack: ExitStack) -> None:
-        # It is never told to go, so it can't build.
-        worker, redactor = stack.enter_context(self._session.start_worker()), self._session.redactor
-        first = worker.parse()
-        if first["type"] == "parsed":
+        # It is never told to start the build, so it can't write.
+        worker = stack.enter_context(self._session.start_worker())
+        worker.parse()
+        try:
+            self._failure = worker.failure()
             self._connection = worker
-        elif first["type"] == "finished":
-            self.failure = redactor.line(first.get("error"))
-        else:
-            self.gate_problem = redactor.line(first.get("reason") or "it ended before it parsed")
+        except WorkerUnusableError as error:
+            self.gate_problem = self._session.redactor.line(str(error))

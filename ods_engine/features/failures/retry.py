@@ -8,9 +8,8 @@ from ods_engine.config import load_config
 from ods_engine.config.run_options import RunOptions
 from ods_engine.config.settings import Settings, resolve_settings
 from ods_engine.context.project_context import existing_store
-from ods_engine.dbt.invocation import Invocation, parse_vars, usage_error
+from ods_engine.dbt.invocation import Invocation, origin_from, parse_vars, usage_error
 from ods_engine.features.failures.retry_selection import RetrySelection, narrow
-from ods_engine.features.state.orchestrator_runs import origin_from
 from ods_engine.project.graph import Project
 from ods_engine.results.events import CheckFinished, NodeFinished, RunEvent
 from ods_engine.results.failures import Retried

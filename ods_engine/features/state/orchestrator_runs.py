@@ -1,28 +1,15 @@
 """The runs that an orchestrator started: finding them, closing the dead, keeping its outcome."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import get_args
 
-from ods_engine.config.run_options import ORIGIN_VARIABLE
 from ods_engine.dbt.invocation import usage_error
 from ods_engine.results.base import RunOrigin
 from ods_engine.results.history import OriginOutcome, RunSummary
 from ods_engine.store.database import Database
 from ods_engine.store.leases import evict_if_dead
 from ods_engine.store.runs import RunRow, Runs
-
-
-def origin_from(env: Mapping[str, str]) -> RunOrigin | None:
-    """How an orchestrator reaches a run that one of its tasks starts in a shell."""
-    text = env.get(ORIGIN_VARIABLE, "").strip()
-    try:
-        return RunOrigin.model_validate_json(text) if text else None
-    except ValueError as error:
-        raise usage_error(
-            f"{ORIGIN_VARIABLE} doesn't describe a run",
-            'unset it, or write it as {"system": "cron", "job": "nightly", "run": "17"}',
-        ) from error
 
 
 def summaries(runs: Runs, rows: Sequence[RunRow]) -> list[RunSummary]:

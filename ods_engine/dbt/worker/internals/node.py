@@ -16,6 +16,7 @@ from dbt.task import run as run_task
 from dbt.task.base import RunResult
 
 from .. import cloning
+from ..protocol import CopySource, SetResult
 from .writes import WRITES_WHILE_COMPILING, GuardedAdapter, compiling
 
 try:
@@ -79,11 +80,11 @@ class Node:
             return self._render_branch(compiled, True)
         return None
 
-    def clone(self, compiled: Any, source: dict[str, Any]) -> str | None:
+    def clone(self, compiled: Any, source: CopySource) -> str | None:
         """Copies another target's table in place of the build. Returns the error, if any."""
         return self._copy(compiled, source, with_hooks=True)
 
-    def pre_clone(self, source: dict[str, Any]) -> str | None:
+    def pre_clone(self, source: CopySource) -> str | None:
         with self._runner.adapter.connection_named(self.id, self._node):
             return self._copy(self._node, source, with_hooks=False)
 
@@ -91,7 +92,7 @@ class Node:
         context = generate_runtime_model_context(compiled, self._runner.config, self._manifest)
         cloning.run_hooks_alone(self._runner.adapter, context)
 
-    def _copy(self, node: Any, source: dict[str, Any], with_hooks: bool) -> str | None:
+    def _copy(self, node: Any, source: CopySource, with_hooks: bool) -> str | None:
         runner, adapter = self._runner, self._runner.adapter
         try:
             context = generate_runtime_model_context(
@@ -137,18 +138,18 @@ class Node:
         for key in after.keys() - before.keys():
             adapter.cache_added(after[key])
 
-    def stand_in(self, reply: dict[str, Any]) -> Any:
+    def stand_in(self, reply: SetResult) -> Any:
         """The result of a node that dbt doesn't execute."""
         is_test = self._node.resource_type in ("test", "unit_test")
         return RunResult(
             node=self._node,
-            status=(TestStatus if is_test else RunStatus)(reply["status"]),
+            status=(TestStatus if is_test else RunStatus)(reply.status),
             timing=[],
             thread_id=threading.current_thread().name,
             execution_time=0.0,
-            message=reply["message"],
+            message=reply.message,
             adapter_response={},
-            failures=reply.get("failures"),
+            failures=reply.failures,
         )
 
     @staticmethod

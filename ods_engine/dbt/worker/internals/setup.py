@@ -14,6 +14,7 @@ from dbt.plugins import get_plugin_manager
 from dbt.utils import args_to_dict
 
 from ..files import Files, file_digest
+from ..protocol import Configured
 from .probes import Probing
 
 _SELECTION_FLAGS = (
@@ -33,8 +34,8 @@ class Setup(Probing):
         #: The files that dbt has read already, such as dbt_project.yml.
         self.settings = Files({each.project_root: () for each in self._packages.values()})
 
-    def describe(self) -> dict[str, Any]:
-        """`inputs` is None where the parse or the selection can read more than a digest covers."""
+    def describe(self) -> Configured:
+        """Digests what the parse and the selection would read, where a digest can cover that."""
         config, flags = self._config, get_flags()
         with suppress(Exception):
             self._probe_context = {
@@ -54,21 +55,21 @@ class Setup(Probing):
                     {each.project_root: _searched(each) for each in self._packages.values()}
                 )
                 selection = [getattr(flags, name, None) for name in _SELECTION_FLAGS]
-                return {
-                    "inputs": self._inputs(self._files),
-                    "selection": _digest(selection, config.manifest_selectors),
-                    "invocation_id": self._probe_context["invocation_id"],
-                }
-        return {"inputs": None}
+                return Configured(
+                    inputs=self._inputs(self._files),
+                    selection=_digest(selection, config.manifest_selectors),
+                    invocation_id=self._probe_context["invocation_id"],
+                )
+        return Configured()
 
-    def describe_parse(self, manifest: Any) -> dict[str, Any]:
-        """What a later run must find to get this manifest again."""
+    def describe_parse(self, manifest: Any) -> tuple[str | None, list[str]]:
+        """Returns the digest of what the parse read, and the names of its env vars."""
         with suppress(Exception):
             places = (file_id.partition("://") for file_id in manifest.files)
             paths = (f"{self._packages[name].project_root}/{path}" for name, _, path in places)
             if self._files and self._files.cover(paths) and self._files.are_untouched():
-                return {"inputs": self._inputs(self._files), "env": sorted(manifest.env_vars)}
-        return {"inputs": None}
+                return self._inputs(self._files), sorted(manifest.env_vars)
+        return None, []
 
     def _inputs(self, files: Files) -> str:
         config = self._config

@@ -11,6 +11,7 @@ from dbt.graph import Graph, GraphQueue
 from dbt.parser.manifest import write_manifest
 
 from .. import offline
+from ..protocol import OfflineNode
 from .node import Node
 from .probes import Probing
 from .statements import watch_adapter
@@ -44,7 +45,8 @@ class Task(Probing):
         watch_adapter(self._adapter)
         _narrow_lookups(self._adapter)
 
-    def describe(self) -> dict[str, Any]:
+    def selected(self) -> list[str]:
+        """Returns the ids that dbt selected, and gives probes the project's macros."""
         task = self._task
         selected = {*task.job_queue.get_selected_nodes(), *getattr(task, "selected_unit_tests", ())}
         # An error in making the context shows now, while falling back is still possible.
@@ -52,7 +54,7 @@ class Task(Probing):
         self._probe_context = generate_runtime_macro_context(
             macro, task.config, task.manifest, task.config.project_name
         )
-        return {"selected": sorted(selected)}
+        return sorted(selected)
 
     def write_manifest(self, path: str) -> None:
         self._task.manifest.write(path)
@@ -133,7 +135,7 @@ class Task(Probing):
             nodes.update(originals)
             task.run_count, self._has_compiled = run_count, has_compiled
 
-    def compile_offline(self) -> dict[str, dict[str, Any]]:
+    def compile_offline(self) -> dict[str, OfflineNode]:
         compiler = getattr(self._task, "compiler", None) or self._adapter.get_compiler()
         return offline.compile_all(self._adapter, compiler, self.manifest)
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from ods_engine.features.drift.service import Metadata
     from ods_engine.features.erd.service import Erd
     from ods_engine.features.failures.retry import Retry
+    from ods_engine.features.lineage.service import Lineage
     from ods_engine.features.usage.service import Usage
-    from ods_engine.lineage import Lineage
     from ods_engine.results.base import RunOrigin
     from ods_engine.results.events import RunEvent
     from ods_engine.results.export import ExportReport
@@ -215,7 +215,7 @@ class Engine:
         vars: Vars = None,
     ) -> Lineage:
         """Column lineage. `vars` are those of the last build, if it had any."""
-        from ods_engine.lineage import Lineage
+        from ods_engine.features.lineage.service import Lineage
 
         return Lineage(
             self._settings,
@@ -458,20 +458,12 @@ class Engine:
         with closing(database) if database else nullcontext():
             yield database
 
-    @contextmanager
-    def _project_context(self, vars: Vars, sources: AnyPath) -> Iterator[ProjectContext]:
-        from ods_engine.context.planner_settings import find_freshness
-        from ods_engine.context.project_context import (
-            ProjectContext,
-            artifact_project,
-            existing_store,
-        )
+    def _project_context(
+        self, vars: Vars, sources: AnyPath
+    ) -> AbstractContextManager[ProjectContext]:
+        from ods_engine.context.project_context import open_project_context
 
-        settings = self._settings
-        with existing_store(settings) as database:
-            project = artifact_project(settings)
-            freshness = find_freshness(settings, sources, use_default=True)
-            yield ProjectContext(settings, project, database, parse_vars(vars), freshness)
+        return open_project_context(self._settings, parse_vars(vars), sources)
 
 
 def _listeners(context: RunContext) -> list[RunListener]:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, get_args
 from ods_engine.config.run_options import ORIGIN_VARIABLE, Command, RunOptions
 from ods_engine.config.settings import DBT_VARIABLES, Settings, dbt_variable, spellings
 from ods_engine.project.project_files import load_yaml, read_yaml_file
+from ods_engine.redaction import HIDDEN
 from ods_engine.utils.errors import ErrorCode, ExitStatus, OdsError
 
 if TYPE_CHECKING:
     from ods_engine.results.base import RunOrigin
 
-HIDDEN = "[value removed]"
 MAX_VARS_CHARS = 100_000
 
 _VALUE_OPTIONS = {

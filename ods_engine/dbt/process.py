@@ -13,21 +13,17 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from ods_engine.redaction import without_colours
 from ods_engine.utils.errors import ErrorCode, OdsError
 
 #: How long dbt gets to cancel its queries before it is killed.
 STOP_GRACE_SECS = 10.0
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _ENTRY_POINT = "from dbt.cli.main import cli"
 #: The lines that installers put in a console script. Any other line makes it a wrapper.
 _CONSOLE_SCRIPT_LINE = re.compile(
     r"|#.*|import (re|sys)|from dbt\.cli\.main import cli|if __name__ == .*|'''exec' .*|' '''"
     r"|(el)?if sys\.argv\[0\].*|sys\.argv\[0\] = .*|sys\.exit\(cli\(\)\)"
 )
-
-
-def without_colours(text: str) -> str:
-    return _COLOUR.sub("", text)
 
 
 def find_program(program: str, env: Mapping[str, str]) -> Path:

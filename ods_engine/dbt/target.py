@@ -10,6 +10,7 @@ from ods_engine.store.leases import this_host
 from ods_engine.utils.digests import digest
 from ods_engine.utils.paths import typed_path
 from ods_engine.warehouses.probes import Row, literal
+from ods_engine.warehouses.registry import warehouse_for
 
 _PLACE_KEYS = ("path", "host", "account", "server", "project", "region_name")
 _DATABASE_KEYS = ("database", "dbname", "catalog")
@@ -44,12 +45,12 @@ class TargetFacts:
     flags: dict[str, bool]
     #: What runs take turns on: the warehouse, or the file.
     lease_space: str
-    #: The warehouse's file, for DuckDB.
+    #: The warehouse's file, if it is a local one.
     file: Path | None
 
     @property
     def is_single_user(self) -> bool:
-        """A DuckDB file admits one process."""
+        """Whether the warehouse is a file, which admits one process at a time."""
         return self.file is not None
 
 
@@ -58,7 +59,7 @@ def read_target(rows: list[Row], dbt_dir: Path, project_dir: Path) -> TargetFact
     kind = values.get("type", "")
     place = next((values[key] for key in _PLACE_KEYS if key in values), "")
     database = next((values[key] for key in _DATABASE_KEYS if key in values), None)
-    is_file = kind == "duckdb" and not re.match(r"\w\w+:|:memory:", place)
+    is_file = warehouse_for(kind).is_local_file(place)
     if is_file:
         file = typed_path(dbt_dir, place).resolve()
         # Relative, so that a checkout can move with its database file.

@@ -132,7 +132,8 @@ class Worker:
         answers: list[Answer] = []
         for probe in probes:
             if isinstance(probe, Query):
-                answers.append(self.request(protocol.RunQuery(probe.statements)))
+                rows = self.request(protocol.RunQuery(probe.statements))
+                answers.append(rows)
                 continue
             if not self.is_parsed and needs_macros(probe):
                 self.parse()

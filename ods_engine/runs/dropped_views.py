@@ -11,9 +11,8 @@ from ods_engine.runs.recorder import RunRecorder
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.utils.digests import digest
 from ods_engine.warehouses.catalog_lookup import CatalogLookup
-from ods_engine.warehouses.lock_waits import without_lock_waits
-from ods_engine.warehouses.observer import WAREHOUSES
 from ods_engine.warehouses.probe_context import ProbeContext
+from ods_engine.warehouses.registry import warehouse_for
 
 _LOOK_SECS = 20
 _VIEWS = ("view", "materialized_view")
@@ -89,17 +88,15 @@ def _views_over(run_recorder: RunRecorder, rebuilt: Collection[str]) -> list[Nod
 def _look(run_recorder: RunRecorder, names: Sequence[TableName]) -> dict[str, str]:
     """By key, the kind of each relation that a new dbt process could find out about in time."""
     run_scope, deadline = run_recorder.run_scope, time.monotonic() + _LOOK_SECS
-    adapter = run_scope.project.adapter
+    warehouse = warehouse_for(run_scope.project.adapter)
     warehouse_state = WarehouseState(
         run_scope.project, {}, checked=True, session=run_scope.warehouse_state.session
     )
     try:
         dbt = run_recorder.context.command_line(quiet=True)
         dbt.is_cancelled = lambda: time.monotonic() > deadline
-        connection = without_lock_waits(dbt, adapter)
-        probing = ProbeContext(
-            warehouse_state, connection, WAREHOUSES.get(adapter), digest, _log.info
-        )
+        connection = warehouse.without_lock_waits(dbt)
+        probing = ProbeContext(warehouse_state, connection, warehouse.catalog, digest, _log.info)
         lookup = CatalogLookup(probing, names, is_busy=True)
         lookup.finish(connection.ask(lookup.probes))
     except Exception:  # The run's own error matters more.

@@ -11,6 +11,7 @@ from ods_engine.sql.names import parse_table_name
 from ods_engine.store.records import Records
 from ods_engine.utils.digests import digest
 from ods_engine.warehouses.observer import Observer
+from ods_engine.warehouses.registry import warehouse_for
 
 
 class OtherTargets:
@@ -31,8 +32,8 @@ class OtherTargets:
         return bool(self._places_of(node))
 
     def with_code(self, node: Node, portable: str) -> Iterable[CloneSource]:
-        # Only DuckDB's versions are of the data itself; others mean nothing on another server.
-        is_anywhere = self._warehouse_state.project.adapter == "duckdb"
+        # Unless a version is a hash of the data itself, it means nothing on another server.
+        is_anywhere = warehouse_for(self._warehouse_state.project.adapter).has_portable_versions
         return [
             clone_source
             for clone_source in self._read(node, holding=portable)

@@ -5,7 +5,8 @@ from dataclasses import fields
 from pathlib import Path
 
 from ods_engine.config.run_options import RunOptions
-from ods_engine.dbt.invocation import HIDDEN, Invocation
+from ods_engine.dbt.invocation import Invocation
+from ods_engine.redaction import HIDDEN
 from ods_engine.store.requests import SavedRequest
 
 #: Their tasks make temporary profiles and folders, so only they can run one again.

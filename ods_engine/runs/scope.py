@@ -31,11 +31,9 @@ from ods_engine.store.records import Records
 from ods_engine.store.runs import Runs
 from ods_engine.utils.digests import keyed_digest
 from ods_engine.utils.errors import ErrorCode, OdsError
-from ods_engine.warehouses.lock_waits import without_lock_waits
 from ods_engine.warehouses.observer import Observer
 from ods_engine.warehouses.probes import Connection
-
-__all__ = ["RunScope", "all_record_keys", "find_freshness", "is_by_column"]
+from ods_engine.warehouses.registry import warehouse_for
 
 
 class RunScope:
@@ -54,7 +52,7 @@ class RunScope:
         self.context = context
         self.project = project
         self.target = target
-        self._connection = without_lock_waits(connection, project.adapter)
+        self._connection = warehouse_for(project.adapter).without_lock_waits(connection)
         settings, invocation, database = context.settings, context.invocation, context.database
         options = invocation.options
         selected = set(selected)

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ods_engine.features.failures.error_patterns import catalogue
 from ods_engine.features.failures.evidence import did_you_mean
+from ods_engine.redaction.error_patterns import catalogue
 from ods_engine.redaction.redactor import Redactor
 from tests.support.projects import write_files
 

@@ -4,7 +4,7 @@ import pytest
 
 from ods_engine import Engine, RunOptions
 from ods_engine.planning.declarations import APPEND_ONLY_LINE, ONLY_ODS_WRITES_LINE
-from ods_engine.warehouses.observer import WAREHOUSES
+from ods_engine.warehouses.registry import warehouse_for
 from tests.runs.test_interruptions import stalled_at, wait_until
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
@@ -47,7 +47,7 @@ def reasons(engine, **options):
 
 
 def test_an_adapter_without_table_versions_relies_on_declarations(tmp_path, monkeypatch):
-    monkeypatch.delitem(WAREHOUSES, "duckdb")
+    monkeypatch.setattr(type(warehouse_for("duckdb")), "catalog", None)
     warehouse = DuckDB(tmp_path / "demo.duckdb")
     for name in NAMES:
         warehouse.execute(f"create table {name} as select timestamp '2026-01-01' as seen")

@@ -97,7 +97,7 @@ class Gate:
         self._channel.ask(protocol.EndHooksDone())
 
     def around_node(self, node: Any, run: Callable[[], Any]) -> Any:
-        """Asks before a node is compiled and after it has its result. `run` compiles and runs it."""
+        """Asks before a node is compiled and after its result. `run` compiles and runs it."""
         if node.id not in self._gated:
             result = run()
             if node.failed(result):

@@ -240,7 +240,7 @@ class RenderProbe(Request[str]):
 
 
 @dataclass
-class RunQuery(Request[List[List[Optional[str]]]]):
+class RunQuery(Request[List[Sequence[Optional[str]]]]):
     """Runs plain SQL, and returns the rows of all the statements as text."""
 
     statements: Sequence[str]

@@ -41,7 +41,7 @@ class OfflineDbt:
         return self.parse(project_dir, self.settings.target)
 
     def _compile_with(self, worker: Worker, session: DbtSession) -> ProjectVersion | ProbeFailure:
-        if not worker.is_parsed and worker.request(Disconnect()):
+        if not worker.is_parsed and worker.request(Disconnect()) is not None:
             raise WorkerUnusableError
         worker.parse()
         if failure := worker.failure():

@@ -20,11 +20,10 @@ from ods_engine.planning.warehouse_state import (
     WarehouseState,
     is_relation,
 )
-from ods_engine.project.graph import Project
 from ods_engine.project.node import is_loaded_by_plugin, loaded_at
 from ods_engine.results.plan import ReasonCode
-from ods_engine.warehouses.observer import WAREHOUSES
 from ods_engine.warehouses.probe_context import NO_LOAD_TIME
+from ods_engine.warehouses.registry import warehouse_for
 
 _AS_LOGIC = "use `current_date`, or set the model's `evaluate_volatile_sql` state config to false"
 _PER_RUN = {"invocation_id", "thread_id", "random", "modules.datetime"}
@@ -44,7 +43,7 @@ def relation_existence(warehouse_state: WarehouseState) -> CheckOutcome:
     project = warehouse_state.project
     adapter = fact("adapter", project.adapter or "none", "manifest")
     nodes = unverified_nodes(warehouse_state, project.buildable)
-    if not _has_signals(project) and not warehouse_state.observations:
+    if not warehouse_for(project.adapter).has_table_versions and not warehouse_state.observations:
         nodes = [
             n for n in project.buildable if not warehouse_state.declared.has_no_other_writer(n)
         ]
@@ -61,16 +60,16 @@ def relation_existence(warehouse_state: WarehouseState) -> CheckOutcome:
 def relation_versions(warehouse_state: WarehouseState) -> CheckOutcome:
     project = warehouse_state.project
     adapter = fact("adapter", project.adapter or "none", "manifest")
-    sources, warehouse = project.of_kind("source"), WAREHOUSES.get(project.adapter)
+    sources, warehouse = project.of_kind("source"), warehouse_for(project.adapter)
     if not sources:
         return ok("the project has no sources", adapter)
     how = (
         "the warehouse's metadata"
-        if warehouse and warehouse.bills_scans
+        if warehouse.catalog and warehouse.bills_scans
         else "a scan of their rows"
     )
     lacking = unversioned_sources(warehouse_state, project.nodes.values())
-    if not _has_signals(project):
+    if not warehouse.has_table_versions:
         how = "their load times"
         lacking = [
             s for s in sources if not (warehouse_state.declared.is_append_only(s) and loaded_at(s))
@@ -87,11 +86,6 @@ def relation_versions(warehouse_state: WarehouseState) -> CheckOutcome:
         fact("missing_capability", "relation_versions"),
         *([fact("sources_without_loaded_at_field", some(bare))] if bare else []),
     )
-
-
-def _has_signals(project: Project) -> bool:
-    """Redshift and the adapters without a file of their own offer no version of a table."""
-    return project.adapter in WAREHOUSES and project.adapter != "redshift"
 
 
 def reuse(project_context: ProjectContext) -> CheckOutcome:

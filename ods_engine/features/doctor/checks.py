@@ -31,6 +31,7 @@ from ods_engine.store.database import Database
 from ods_engine.store.tables import SCHEMA_VERSION
 from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.utils.paths import typed_path
+from ods_engine.warehouses.registry import warehouse_for
 
 PROVIDERS = ("dbt", "databricks", "sqlite", "postgres", "openlineage")
 _SETTING_NAMES = {"dbt": "program", "dbt_profile": "profile"}
@@ -256,7 +257,7 @@ class _Examination:
 
     def _provider(self, check: DoctorCheck) -> str | None:
         if check.id in _VERSIONS and self._is_sound(_MANIFEST):
-            return "databricks" if self._patient.project.adapter == "databricks" else "dbt"
+            return warehouse_for(self._patient.project.adapter).doctor_provider
         if check.id == _STORE and self._is_sound(_SETTINGS):
             return "postgres" if self._patient.settings.store.url else "sqlite"
         return check.provider

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ods_engine.config.settings import Settings
-from ods_engine.dbt.process import find_interpreter, find_program, without_colours
+from ods_engine.dbt.process import find_interpreter, find_program
 from ods_engine.features.doctor.check_result import CheckOutcome, fact, finding, ok
 from ods_engine.features.doctor.configuration import place
 from ods_engine.project.graph import Project
+from ods_engine.redaction import without_colours
 from ods_engine.utils.errors import ErrorCode, OdsError
 
 _TIMEOUT_SECS = 120

@@ -4,8 +4,8 @@ from ods_engine.config.settings import Settings
 from ods_engine.features.doctor.check_result import CheckOutcome, fact, finding, ok, some
 from ods_engine.features.doctor.configuration import environment, place
 from ods_engine.features.doctor.connection import DoctorConnection
-from ods_engine.features.failures.error_patterns import catalogue
 from ods_engine.project.graph import Project
+from ods_engine.redaction.error_patterns import catalogue
 from ods_engine.results.run import ErrorSummary
 from ods_engine.sql.names import relation_key
 from ods_engine.warehouses.probes import ProbeFailure

@@ -12,11 +12,11 @@ from ods_engine.features.failures.commands import (
     state_command,
     with_places,
 )
-from ods_engine.features.failures.error_patterns import Recognised, catalogue
 from ods_engine.features.failures.evidence import Diagnosis
 from ods_engine.features.failures.failure_context import FailureContext
 from ods_engine.features.failures.related_facts import around_check, around_node
 from ods_engine.project.node import Node
+from ods_engine.redaction.error_patterns import Recognised, catalogue
 from ods_engine.results.events import NodeFinished
 from ods_engine.results.failures import (
     Category,
@@ -175,7 +175,7 @@ def _explain_error(
 
 def _unrecognised(error: ErrorSummary) -> tuple[Category, str]:
     heading = error.outer_kind or error.kind
-    # dbt-duckdb reports the database's errors, each with a kind of its own, as its own.
+    # An adapter may report the database's errors, with their kinds, as its own.
     if heading == "Runtime Error" and error.outer_kind and " " in (error.kind or ""):
         heading = "Database Error"
     return _UNRECOGNISED.get(heading, ("internal", "dbt reported an error"))
@@ -249,7 +249,8 @@ def _selector(failure_context: FailureContext, check: CheckRun, target: FailedCh
     if target.test is None or not check.tested:
         return check.name
     node = check.tested[0]
-    return f"{'source:' * node.startswith('source.')}{failure_context.label(node)},test_name:{target.test}"
+    method = "source:" if node.startswith("source.") else ""
+    return f"{method}{failure_context.label(node)},test_name:{target.test}"
 
 
 def _test_failure(

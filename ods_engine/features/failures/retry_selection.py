@@ -6,17 +6,10 @@ from dataclasses import dataclass
 from ods_engine.project.graph import Project
 from ods_engine.results.failures import Retried, Withheld
 from ods_engine.results.plan import Action, Plan, PlanEntry, ReasonCode
+from ods_engine.results.reasons import Trait, codes_with
 
 #: These hold again as soon as a node has built, so they are no sign that it has changed since.
-_RECURRING = {
-    ReasonCode.FULL_REFRESH,
-    ReasonCode.ALWAYS_RUNS,
-    ReasonCode.POLICY_BLOCKS_REUSE,
-    ReasonCode.MISSING_DATA_EVIDENCE,
-    ReasonCode.CLOCK,
-    ReasonCode.MAY_CHANGE_AGAIN,
-    ReasonCode.RELATION_UNVERIFIED,
-}
+_RECURRING = codes_with(Trait.RECURS)
 
 
 @dataclass(frozen=True)

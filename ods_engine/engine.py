@@ -231,7 +231,9 @@ class Engine:
         """Source drift. `on_event` gets dbt's output, and the events of a rebuild."""
         from ods_engine.features.drift.service import Metadata
 
-        return Metadata(self._settings, vars=parse_vars(vars), on_event=on_event)
+        return Metadata(
+            self._settings, listeners=_listeners, vars=parse_vars(vars), on_event=on_event
+        )
 
     def review(
         self, *, vars: Vars = None, on_event: Callable[[RunEvent], None] | None = None

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from ods_engine.dbt.invocation import parse_vars, usage_error
     from ods_engine.features.ci.rules import Rule
     from ods_engine.features.openlineage.configuration import find_backend
-    from ods_engine.features.openlineage.namespaces import dataset_namespace
     from ods_engine.planning.policies import policy_for, uses_dbt_state
     from ods_engine.project.code_versions import CodeVersions
     from ods_engine.project.graph import Project
@@ -33,6 +32,7 @@ if TYPE_CHECKING:
     from ods_engine.utils.digests import digest
     from ods_engine.utils.errors import ExitStatus
     from ods_engine.utils.wording import listed, near_matches
+    from ods_engine.warehouses.registry import dataset_namespace
 
 __all__ = [
     "OWNER_ONLY",
@@ -87,7 +87,7 @@ _NAMES_BY_MODULE = {
     "ods_engine.dbt.invocation": ("parse_vars", "usage_error"),
     "ods_engine.features.ci.rules": ("Rule",),
     "ods_engine.features.openlineage.configuration": ("find_backend",),
-    "ods_engine.features.openlineage.namespaces": ("dataset_namespace",),
+    "ods_engine.warehouses.registry": ("dataset_namespace",),
     "ods_engine.planning.policies": ("policy_for", "uses_dbt_state"),
     "ods_engine.project.code_versions": ("CodeVersions",),
     "ods_engine.project.graph": ("Project",),

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from ods_engine.models.records import StoredModel
 from ods_engine.results.base import RunOrigin
 from ods_engine.store.database import Database
+from ods_engine.store.delivery_queue import DeliveryQueue
 from ods_engine.store.tables import alerts, incidents
 
 ALERTS_KEPT = 5000
@@ -49,9 +50,9 @@ class Incident(StoredModel):
     announced: tuple[Alert, ...]
 
 
-class AlertStore:
+class AlertStore(DeliveryQueue):
     def __init__(self, database: Database, scope: str) -> None:
-        self.database = database
+        super().__init__(database, alerts)
         self._scope = scope
         self._ours = _column.scope == scope
 
@@ -83,16 +84,13 @@ class AlertStore:
         return dropped
 
     def waiting(self, levels: Collection[Level]) -> int:
-        query = sa.select(sa.func.count()).where(self._ours, _column.level.in_(levels))
-        with self.database.reading() as connection:
-            return connection.scalar(query) or 0
+        return self.count(self._ours, _column.level.in_(levels))
 
     def claim(self, levels: Collection[Level], limit: int) -> dict[int, Alert]:
         """The oldest alerts. None while another sender has some, or a recovery could overtake."""
-        query = sa.select(alerts).where(self._ours, _column.level.in_(levels))
         with self.database.writing() as connection:
             now = self.database.now(connection)
-            rows = connection.execute(query.order_by(_column.id).limit(limit)).all()
+            rows = self.oldest(connection, limit, self._ours, _column.level.in_(levels))
             if any(row.claimed_until > now for row in rows):
                 return {}
             claimed = {row.id: self.database.decode(Alert, row.doc) for row in rows}
@@ -101,6 +99,7 @@ class AlertStore:
         return claimed
 
     def settle(self, ids: Collection[int], *, is_delivered: bool) -> None:
-        change = alerts.delete() if is_delivered else alerts.update().values(claimed_until=0)
-        with self.database.writing() as connection:
-            connection.execute(change.where(_column.id.in_(ids)))
+        if is_delivered:
+            self.delete(_column.id.in_(ids))
+        else:
+            self.update(_column.id.in_(ids), claimed_until=0)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from ods_engine.store.database import Database
+from ods_engine.store.delivery_queue import DeliveryQueue
 from ods_engine.store.tables import outbox
 
 WAITING = "waiting"
@@ -37,19 +38,19 @@ class Backlog(NamedTuple):
     elsewhere: int
 
 
-class Outbox:
+class Outbox(DeliveryQueue):
     """One backend's view of the queue. Runs that share a store may have different backends."""
 
     def __init__(self, database: Database, destination: str) -> None:
-        self._database = database
+        super().__init__(database, outbox)
         self._destination = destination
         self._is_ours = _column.destination == destination
         self._is_waiting = sa.and_(self._is_ours, _column.status == WAITING)
 
-    def add(self, run_id: str, letters: Iterable[OutboxEvent]) -> None:
+    def add(self, run_id: str, events: Iterable[OutboxEvent]) -> None:
         """A START comes with its standby, which its ending replaces: exactly one is ever sent."""
-        with self._database.writing() as connection:
-            for subject, doc, standby_doc in letters:
+        with self.database.writing() as connection:
+            for subject, doc, standby_doc in events:
                 connection.execute(
                     outbox.delete().where(_column.subject == subject, _column.status == STANDBY)
                 )
@@ -62,7 +63,8 @@ class Outbox:
                         )
 
     def first(self) -> Queued | None:
-        return self._one(sa.select(_column.id).where(self._is_waiting).order_by(_column.id))
+        with self.database.reading() as connection:
+            return _queued(self.oldest(connection, 1, self._is_waiting))
 
     def first_of_another_subject(self, subject: str) -> Queued | None:
         """The least tried of the events that can overtake without passing their own START."""
@@ -71,39 +73,35 @@ class Outbox:
             .where(self._is_waiting, _column.subject != subject)
             .group_by(_column.subject)
         )
-        ids = sa.select(_column.id).where(_column.id.in_(leaders))
-        return self._one(ids.order_by(_column.attempts, _column.id))
+        query = sa.select(outbox).where(_column.id.in_(leaders)).limit(1)
+        with self.database.reading() as connection:
+            return _queued(connection.execute(query.order_by(_column.attempts, _column.id)).all())
 
     def remove(self, event: Queued) -> None:
         """A refused START goes with its delivered ending: sent later, it would reopen the run."""
         earlier = sa.and_(_column.subject == event.subject, _column.id < event.id)
-        self._write(
-            outbox.delete().where(
-                (_column.id == event.id) | (earlier & (_column.status == REFUSED))
-            )
-        )
+        self.delete((_column.id == event.id) | (earlier & (_column.status == REFUSED)))
 
     def count_attempt(self, event: Queued) -> None:
-        row = outbox.update().where(_column.id == event.id)
-        self._write(row.values(attempts=_column.attempts + 1))
+        self.update(_column.id == event.id, attempts=_column.attempts + 1)
 
     def set_aside(self, event: Queued) -> None:
-        self._write(outbox.update().where(_column.id == event.id).values(status=REFUSED))
+        self.update(_column.id == event.id, status=REFUSED)
 
     def adopt_all(self) -> None:
         """Queues the refused events again, and those that were meant for another backend."""
-        rows = outbox.update().where(_column.status != STANDBY)
-        self._write(rows.values(status=WAITING, destination=self._destination, attempts=0))
+        is_final = _column.status != STANDBY
+        self.update(is_final, status=WAITING, destination=self._destination, attempts=0)
 
     def open_runs(self) -> list[str]:
         query = sa.select(_column.run_id).where(_column.status == STANDBY).distinct()
-        with self._database.reading() as connection:
+        with self.database.reading() as connection:
             return list(connection.scalars(query))
 
     def release_standbys(self, run_id: str) -> None:
         """Moves them to the end of the queue, last begun first, so nodes end before the run."""
         theirs = sa.and_(_column.run_id == run_id, _column.status == STANDBY)
-        with self._database.writing() as connection:
+        with self.database.writing() as connection:
             rows = connection.execute(sa.select(outbox).where(theirs).order_by(_column.id.desc()))
             copies = [{**row, "status": WAITING} for row in rows.mappings().all()]
             connection.execute(outbox.delete().where(theirs))
@@ -114,7 +112,7 @@ class Outbox:
     def backlog(self) -> Backlog:
         query = sa.select(_column.destination, _column.status, sa.func.count())
         query = query.where(_column.status != STANDBY).group_by(_column.destination, _column.status)
-        with self._database.reading() as connection:
+        with self.database.reading() as connection:
             rows: Sequence[Any] = connection.execute(query).all()
         counts = {(place, status): count for place, status, count in rows}
         waiting = counts.pop((self._destination, WAITING), 0)
@@ -124,7 +122,7 @@ class Outbox:
     def trim(self, max_bytes: int) -> int:
         """Drops refused events, then the oldest OpenLineage runs. Returns how many events went."""
         droppable = _column.status != STANDBY
-        with self._database.reading() as connection:
+        with self.database.reading() as connection:
             total = connection.scalar(sa.select(sa.func.sum(_column.size)).where(droppable)) or 0
             if total <= max_bytes:
                 return 0
@@ -136,7 +134,7 @@ class Outbox:
                 .order_by(has_waiting, sa.func.max(_column.id))
             ).all()
         dropped = 0
-        with self._database.writing() as connection:
+        with self.database.writing() as connection:
             for subject, size in subjects:
                 if total <= max_bytes:
                     break
@@ -145,12 +143,6 @@ class Outbox:
                 total -= size
         return dropped
 
-    def _one(self, ids: sa.Select[Any]) -> Queued | None:
-        query = ids.add_columns(_column.subject, _column.attempts, _column.doc).limit(1)
-        with self._database.reading() as connection:
-            row = connection.execute(query).first()
-        return Queued._make(row) if row else None
 
-    def _write(self, statement: sa.Executable) -> None:
-        with self._database.writing() as connection:
-            connection.execute(statement)
+def _queued(rows: Sequence[Any]) -> Queued | None:
+    return next((Queued(row.id, row.subject, row.attempts, row.doc) for row in rows), None)

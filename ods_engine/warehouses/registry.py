@@ -4,6 +4,7 @@ To add a warehouse, write a module in `adapters/` and add its class to `_CLASSES
 `Warehouse` to state facts about it, or `CatalogWarehouse` to read its catalog as well.
 """
 
+from collections.abc import Mapping
 from functools import cache
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
@@ -50,3 +51,8 @@ def known_warehouses() -> list["Warehouse"]:
 def is_busy_message(text: str) -> bool:
     """Tells whether an error says that another process holds a warehouse's file."""
     return any(each.busy_message and each.busy_message in text for each in known_warehouses())
+
+
+def dataset_namespace(target: Mapping[str, str]) -> str:
+    """Returns the OpenLineage namespace of Jinja's `target`, whichever warehouse it is on."""
+    return warehouse_for(target.get("type", "")).dataset_namespace(target)

@@ -8,7 +8,7 @@ from ods_engine.features.openlineage.node_snapshots import sight
 from ods_engine.models.observations import Observation, WarehouseSession
 from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.manifest import project_from_manifest
-from ods_engine.redaction.sql_values import Masker
+from ods_engine.redaction import Redactor
 from ods_engine.results.events import CheckFinished, NodeFinished, NodeStarted
 from ods_engine.results.plan import PlanEntry, Reason
 from ods_engine.results.run import CheckRun, NodeStats
@@ -39,7 +39,7 @@ class Script:
         self.now = datetime(2026, 3, 1, tzinfo=UTC)
         self.run_id = str(uuid.uuid4())
         run = RunIdentity(self.run_id, "build", self.now, **identity)
-        self.translator = Translator(run, Masker(cli_vars or {}, env or {}))
+        self.translator = Translator(run, Redactor(cli_vars or {}, env or {}))
         selected = list(self.project.nodes.values())
         self.events = list(self.translator.open(self.project, target, "p/dev", selected))
 

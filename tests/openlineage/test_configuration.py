@@ -15,7 +15,7 @@ from ods_engine.features.openlineage.client import Client
 from ods_engine.features.openlineage.configuration import find_backend
 from ods_engine.features.openlineage.naming import acceptable
 from ods_engine.features.openlineage.parents import find_parent
-from ods_engine.warehouses.registry import warehouse_for
+from ods_engine.warehouses.registry import dataset_namespace
 from tests.openlineage.script import plain_run
 from tests.support.commands import run
 from tests.support.projects import write_files
@@ -46,9 +46,7 @@ def http(host):
 def test_namespaces(namespace):
     for target in NAMESPACES[namespace]:
         values = {k: str(v) for k, v in target.items()}
-        assert (
-            acceptable(warehouse_for(values.get("type", "")).dataset_namespace(values)) == namespace
-        )
+        assert acceptable(dataset_namespace(values)) == namespace
 
 
 @pytest.mark.parametrize(

@@ -300,7 +300,7 @@ def test_analysis_that_outlasts_the_run_is_dropped_and_its_events_are_not(
     monkeypatch.setattr(emitting, "_SHORTEST_ANALYSIS_SECS", 0)
     site, script = Site(tmp_path, marquez.url, wait_secs=LONG_ENOUGH), plain_run("a")
     now, backend = datetime.now(UTC), find_backend(site.env, tmp_path)
-    occasion = emitting.Occasion(site.settings, "build", {}, None)
+    occasion = emitting.RunDescription(site.settings, "build", {}, None)
     emitter = emitting.Emitter(occasion, backend, script.run_id, now, lambda: False)
 
     def late(translator):

@@ -7,7 +7,7 @@ import pytest
 
 from ods_engine import ParentRun
 from ods_engine.features.openlineage.events import RunIdentity, Translator, standby_for
-from ods_engine.redaction.sql_values import Masker
+from ods_engine.redaction import Redactor
 from ods_engine.results.run import ErrorSummary
 from tests.openlineage.marquez import Marquez
 from tests.openlineage.script import Script, node, plain_run
@@ -272,8 +272,8 @@ def test_a_run_that_breaks_off_closes_what_it_began():
 
 def test_a_run_that_dies_before_its_plan_starts_and_fails():
     script = Script()
-    masker = Masker({"region": "atlantis"}, {})
-    translator = Translator(RunIdentity(script.run_id, "build", script.now), masker)
+    redactor = Redactor({"region": "atlantis"}, {})
+    translator = Translator(RunIdentity(script.run_id, "build", script.now), redactor)
     problem = "Test 'test.p.accepted_values_a__gold.0123456789' in atlantis is bad"
     events = list(translator.close(script.now.replace(second=9), "failed", problem, "shop"))
     assert received(events).summary() == [("START", "ods-shop"), ("FAIL", "ods-shop")]
@@ -283,11 +283,11 @@ def test_a_run_that_dies_before_its_plan_starts_and_fails():
 
 
 def test_sql_loses_the_values_of_vars_and_of_secret_variables():
-    masker = Masker(
+    redactor = Redactor(
         {"pin": 4711, "who": ["o'hara"], "on": True, "n": 7},
         {"SHOP_API_KEY": "k-123456", "DBT_ENV_SECRET_X": "abc", "USE_TOKEN": "true"},
     )
-    masked = masker.sql("select 4711, 'o''hara', true, 7, x7, 'k-123456', 'abc'")
+    masked = redactor.sql("select 4711, 'o''hara', true, 7, x7, 'k-123456', 'abc'")
     assert masked.replace("[value removed]", "?") == "select ?, '?', true, ?, x7, '?', '?'"
 
 

@@ -15,9 +15,9 @@ from ods_engine.config.settings import Settings
 from ods_engine.dbt.invocation import usage_error
 from ods_engine.features.drift.schema_diff import members
 from ods_engine.features.drift.source_history import KnownSource, matching, recall
-from ods_engine.features.drift.writing import write_whole
 from ods_engine.models.table_schemas import SchemaVersionRecord
 from ods_engine.results.metadata import ExportFormat, MetadataExportReport
+from ods_engine.utils.atomic_writes import write_user_file
 from ods_engine.utils.paths import typed_path
 
 Cell = str | int | None
@@ -95,7 +95,7 @@ def export(
     else:
         files = {path: (_workbook if format == "xlsx" else _json)(datasets, scope)}
     for file, content in files.items():
-        write_whole(file, content, may_replace=True)
+        write_user_file(file, content, may_replace=True)
     empty = "no source is recorded yet, so the export has headings and no rows"
     return MetadataExportReport(
         format=format,

@@ -10,14 +10,14 @@ import yaml
 from ods_engine.context.dbt_session import DbtSession
 from ods_engine.features.drift.catalog import LEFTOVER, shape_of
 from ods_engine.features.drift.source_yaml import column_entry, declared_type, is_plain_name
-from ods_engine.features.drift.versions import ObservedSchema, record, with_stand_ins
-from ods_engine.features.drift.writing import write_whole
+from ods_engine.features.drift.versions import ObservedSchema, record, target_space, with_stand_ins
 from ods_engine.features.drift.yaml_editing import JINJA
 from ods_engine.models.table_schemas import TableSchema, TrackedSource
 from ods_engine.results.metadata import GeneratedSources, TableNote
 from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.sql.names import relation_key
 from ods_engine.store.database import Database
+from ods_engine.utils.atomic_writes import write_user_file
 from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.warehouses.registry import known_warehouses, warehouse_for
 from ods_engine.warehouses.schemas import SchemaContents, read_schemas
@@ -31,7 +31,7 @@ def generate_sources(
     with_columns: bool,
     output_file: Path | None,
 ) -> GeneratedSources:
-    project, settings = dbt.project, dbt.context.settings
+    project, settings = dbt.project, dbt.settings
     contents = _find_schema(dbt, database or dbt.target.database or "", schema)
     place = (contents.database, contents.schema)
     sources = project.of_kind("source")
@@ -72,22 +72,22 @@ def generate_sources(
     ]
     text = yaml.safe_dump({"version": 2, "sources": [source]}, sort_keys=False, allow_unicode=True)
     if tables and output_file:
-        write_whole(output_file, text.encode(), may_replace=False)
+        write_user_file(output_file, text.encode(), may_replace=False)
         sightings = [
             ObservedSchema(_subject(project.name, name, written, (*place, key)), shape)
             for written, (key, shape) in tables.items()
         ]
         declared = {*(each.id for each in sources), *(each.subject.id for each in sightings)}
         with closing(Database.open(settings.store)) as store:
-            hidden = [with_stand_ins(each, dbt.context.hidden_names) for each in sightings]
-            record(store, dbt.space, hidden, declared)
+            hidden = [with_stand_ins(each, dbt.hidden_names) for each in sightings]
+            record(store, target_space(dbt.settings, dbt.project, dbt.target), hidden, declared)
     return GeneratedSources(
         source=name,
         tables=list(tables),
         skipped=skipped,
         yaml=text if tables else None,
         output_file=settings.show(output_file) if tables and output_file else None,
-        warnings=dbt.context.warnings,
+        warnings=dbt.warnings,
     )
 
 

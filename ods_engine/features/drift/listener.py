@@ -1,24 +1,32 @@
-"""Records the shapes that a run read anyway. It asks the warehouse nothing."""
+"""Detects source drift from the columns that a run reads anyway, with no query of its own."""
 
 import logging
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from ods_engine.features.drift import versions
 from ods_engine.features.drift.versions import ObservedSchema
 from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.results.drift import SourceDrift
+from ods_engine.results.run import RunReport
+from ods_engine.runs.listener import RunListener
+from ods_engine.runs.scope import RunScope
 from ods_engine.store.sources import Sources
 from ods_engine.utils.errors import OdsError
-
-if TYPE_CHECKING:
-    from ods_engine.runs.scope import RunScope
 
 _log = logging.getLogger(__name__)
 
 
-def note_drift(run_scope: "RunScope") -> list[SourceDrift]:
-    """The pending drift of the sources that the run looked at. A dry run records nothing."""
+class DriftListener(RunListener):
+    """Adds the sources' pending drift to a run's report."""
+
+    def amend_report(
+        self, report: RunReport, run_scope: RunScope, dbt_error: str | None
+    ) -> RunReport:
+        return report.model_copy(update={"drift": note_drift(run_scope)})
+
+
+def note_drift(run_scope: RunScope) -> list[SourceDrift]:
+    """Records the probed sources' schemas, unless the run is dry, and returns their drift."""
     try:
         return _note(run_scope)
     except Exception as error:  # A side channel never fails a build.
@@ -28,7 +36,7 @@ def note_drift(run_scope: "RunScope") -> list[SourceDrift]:
         return []
 
 
-def _note(run_scope: "RunScope") -> list[SourceDrift]:
+def _note(run_scope: RunScope) -> list[SourceDrift]:
     context, project = run_scope.context, run_scope.project
     database, sightings = context.database, list(_sightings(run_scope.warehouse_state))
     if database is None:

@@ -20,12 +20,14 @@ from ods_engine.features.drift.versions import (
     incorporate,
     is_undone,
     pending_changes,
+    target_space,
 )
 from ods_engine.models.table_schemas import TrackedSource
 from ods_engine.results.drift import SchemaChange
 from ods_engine.results.events import RunEvent
 from ods_engine.results.metadata import AffectedModel, PendingSource, PropagationReport
 from ods_engine.results.run import RunReport
+from ods_engine.runs.listener import ListenerFactory
 from ods_engine.runs.run import Run
 from ods_engine.store.database import Database
 from ods_engine.utils.errors import OdsError
@@ -50,6 +52,7 @@ class Propagation:
     connection: str | None
     select: Sequence[str]
     include_unread: bool
+    listeners: ListenerFactory
 
     def run(self, consent: Callable[[PropagationReport], bool] | None) -> PropagationReport:
         knowledge = recall(self.settings, history=True)
@@ -61,11 +64,15 @@ class Propagation:
             around = from_artifacts(self.settings, self.vars, knowledge.sources, pending)
         if around is None:
             with dbt_session(self.settings, self.vars, self.on_event, will_compile=True) as dbt:
-                knowledge = recall(self.settings, target=dbt.space, history=True)
+                knowledge = recall(
+                    self.settings,
+                    target=target_space(dbt.settings, dbt.project, dbt.target),
+                    history=True,
+                )
                 pending = self._pending(knowledge)
                 known = knowledge.sources
                 around = gather(self.settings, self.vars, dbt.project, known, pending, dbt)
-                warnings = dbt.context.warnings
+                warnings = dbt.warnings
         assert around is not None
         plan = self._plan(around, pending, warnings)
         if not (plan.stages or plan.carried or plan.declarations.files):
@@ -171,7 +178,7 @@ class Propagation:
 
     def _rebuild(self, nodes: Sequence[str], is_full: bool) -> RunReport:
         options = RunOptions(nodes=nodes, force=nodes, full_refresh=is_full, vars=self.vars or None)
-        with Run(Invocation(self.settings, "build", options)) as run:
+        with Run(Invocation(self.settings, "build", options), self.listeners) as run:
             for event in run:
                 self.on_event(event)
             return run.result()

@@ -11,6 +11,7 @@ from ods_engine.features.drift.versions import (
     SchemaUpdate,
     drift_of,
     record,
+    target_space,
     with_stand_ins,
 )
 from ods_engine.project.node import Node
@@ -26,13 +27,15 @@ def refresh_sources(
     dbt: "DbtSession", database: Database, sources: Collection[Node]
 ) -> list[ConnectionRefresh]:
     project = dbt.project
-    dbt.context.notice("reading the warehouse's catalog")
+    dbt.notice("reading the warehouse's catalog")
     survey = CatalogReader(dbt.connection, project, dbt.target.database)
     seen = survey.look(sources, also_list=project.buildable)
-    sightings = [with_stand_ins(each, dbt.context.hidden_names) for each in seen]
+    sightings = [with_stand_ins(each, dbt.hidden_names) for each in seen]
     for warning in survey.warnings:
-        dbt.context.warn(warning)
-    space = dbt.space.model_copy(update={"leftovers": dict(survey.leftovers)})
+        dbt.warn(warning)
+    space = target_space(dbt.settings, dbt.project, dbt.target).model_copy(
+        update={"leftovers": dict(survey.leftovers)}
+    )
     update = record(database, space, sightings, {each.id for each in project.of_kind("source")})
     return [
         _report(

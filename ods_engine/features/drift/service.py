@@ -26,6 +26,7 @@ from ods_engine.results.metadata import (
     PropagationReport,
     RefreshReport,
 )
+from ods_engine.runs.listener import ListenerFactory
 from ods_engine.store.database import Database
 from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.utils.paths import typed_path
@@ -41,10 +42,12 @@ class Metadata:
         self,
         settings: Settings,
         *,
+        listeners: ListenerFactory,
         vars: Mapping[str, Any] | None = None,
         on_event: Callable[[RunEvent], None] | None = None,
     ) -> None:
         self._settings = settings
+        self._listeners = listeners
         self._vars = vars or {}
         self._on_event = on_event or (lambda event: None)
 
@@ -68,12 +71,12 @@ class Metadata:
                 if connection is not None and connection not in names:
                     raise source_history.unknown_connection(connection, {*names, *locations})
                 for name in sorted(names & locations.keys()):
-                    dbt.context.warn(f"a source and a file location are both named `{name}`")
+                    dbt.warn(f"a source and a file location are both named `{name}`")
                 sources = dbt.project.of_kind("source")
                 chosen = [each for each in sources if connection in (None, each.source_name)]
                 with closing(Database.open(settings.store)) as database:
                     reports += refresh_sources(dbt, database, chosen)
-                warnings = dbt.context.warnings
+                warnings = dbt.warnings
         for location in (each for each in locations.values() if connection in (None, each.name)):
             project = source_history.project_name(settings)
             with closing(Database.open(settings.store)) as database:
@@ -102,7 +105,13 @@ class Metadata:
         from ods_engine.features.drift.propagate import Propagation  # Lineage is slow to import.
 
         return Propagation(
-            self._settings, self._vars, self._on_event, connection, _listed(select), include_unread
+            self._settings,
+            self._vars,
+            self._on_event,
+            connection,
+            _listed(select),
+            include_unread,
+            self._listeners,
         ).run(consent)
 
     def generate_sources(

@@ -13,7 +13,6 @@ from ods_engine.config.settings import Settings
 from ods_engine.features.drift.schema_diff import members
 from ods_engine.features.drift.source_history import KnownSource
 from ods_engine.features.drift.versions import pending_changes
-from ods_engine.features.drift.writing import write_whole
 from ods_engine.features.drift.yaml_editing import JINJA, ColumnsEdit, TableKey, edited
 from ods_engine.models.table_schemas import TableSchema
 from ods_engine.project.graph import Project
@@ -21,6 +20,7 @@ from ods_engine.project.node import Node
 from ods_engine.project.project_files import MAX_YAML_BYTES
 from ods_engine.results.metadata import DeclarationEdit
 from ods_engine.sql.columns.dialects import rules_for
+from ods_engine.utils.atomic_writes import write_user_file
 from ods_engine.utils.errors import ErrorCode, OdsError
 
 
@@ -47,8 +47,8 @@ class SourceYaml:
         for path, (before, after) in self.files.items():
             names = (Path(f"{path}.{stamp}{f'-{n}' if n else ''}.bak") for n in count())
             backup = next(name for name in names if not name.exists())
-            write_whole(backup, before, may_replace=False)
-            write_whole(path, after, may_replace=True)
+            write_user_file(backup, before, may_replace=False)
+            write_user_file(path, after, may_replace=True)
             backups[settings.show(path)] = settings.show(backup)
         return backups
 

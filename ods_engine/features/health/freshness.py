@@ -3,10 +3,10 @@
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from ods_engine.planning.policies import format_duration, parse_duration
 from ods_engine.project.artifacts import Freshness
 from ods_engine.project.node import Node, loaded_at
 from ods_engine.store.measurements import SourceState
+from ods_engine.utils.durations import format_duration, parse_duration
 
 #: The load time of a source in which no row has one. dbt calls that stale.
 NEVER = datetime(1, 1, 2, tzinfo=UTC)

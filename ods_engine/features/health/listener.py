@@ -1,9 +1,9 @@
-"""Where a run meets the health checks and alerts. Nothing here raises."""
+"""Runs the health checks and alerts as part of a run. Nothing here raises."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING
 
+from ods_engine.context.project_context import ProjectContext
 from ods_engine.features.health import probes
 from ods_engine.features.health.measurements import (
     FinishedRun,
@@ -14,33 +14,32 @@ from ods_engine.features.health.measurements import (
 )
 from ods_engine.results.events import NodeFinished, RunEvent
 from ods_engine.results.run import RunReport
+from ods_engine.runs.context import RunContext
+from ods_engine.runs.listener import RunListener
+from ods_engine.runs.scope import RunScope
 from ods_engine.store.measurements import Measurements, Watch
 from ods_engine.store.runs import RunRow
 from ods_engine.warehouses.probes import Connection
 
-if TYPE_CHECKING:
-    from ods_engine.context.project_context import ProjectContext
-    from ods_engine.runs.context import RunContext
-    from ods_engine.runs.scope import RunScope
 
+class HealthListener(RunListener):
+    """Measures sources and built tables, holds back readers of stale sources, and alerts."""
 
-class HealthListener:
-    def __init__(self, context: "RunContext") -> None:
+    def __init__(self, context: RunContext) -> None:
         #: By id, the nodes and tests that must not run because a source is stale, with why.
-        self.held: Mapping[str, str] = {}
+        self._held: Mapping[str, str] = {}
         self._context = context
         self._has_alerts = bool(context.settings.config.under("alerts"))
-        self.counts_nulls = bool(context.settings.config.under("health.null_rates"))
+        self.queries_after_nodes = bool(context.settings.config.under("health.null_rates"))
         self._seen: tuple[RunScope, Connection, Watch] | None = None
         self._looks: dict[str, HealthProbes] = {}
         self._null_rates: Mapping[str, NullCount] = {}
 
-    def look(self, run_scope: "RunScope", connection: Connection) -> None:
-        """After the sources have been measured, and before anything is built."""
+    def warehouse_probed(self, run_scope: RunScope, connection: Connection) -> Collection[str]:
         context = self._context
         holds = context.settings.values.health.hold_stale_sources
         if context.invocation.is_dry and not holds:
-            return
+            return ()
         self._seen = (run_scope, connection, Watch())
         # Without the earlier looks, a source that has a load time is still asked for it.
         with harmless() as warnings:
@@ -53,13 +52,13 @@ class HealthListener:
                 *self._seen, is_wanted_now=holds or self._has_alerts
             )
             if holds:
-                self.held = probes.held_back(run_scope, self._seen[2], self._looks)
+                self._held = probes.held_back(run_scope, self._seen[2], self._looks)
         self._warn(warnings)
+        return self._held
 
-    def count_nulls(self) -> None:
-        """After the last node, while dbt can still be asked."""
+    def nodes_finished(self) -> None:
         context = self._context
-        if not self.counts_nulls or self._seen is None or context.is_cancelled():
+        if not self.queries_after_nodes or self._seen is None or context.is_cancelled():
             return
         run_scope, connection, _ = self._seen
         with harmless() as warnings:
@@ -72,24 +71,23 @@ class HealthListener:
             self._null_rates = probes.count_nulls(run_scope, connection, watch, versions)
         self._warn(warnings)
 
-    def finish(self, ending: RunReport | BaseException | None) -> list[str]:
-        """After the leases are given up. Returns warnings."""
+    def run_closed(self, result: RunReport | BaseException | None) -> list[str]:
         context = self._context
         if context.invocation.is_dry:
             return []
         with harmless() as warnings:
-            if isinstance(ending, RunReport) and self._seen is not None:
-                warnings += self._conclude(self._seen[0], ending)
+            if isinstance(result, RunReport) and self._seen is not None:
+                warnings += self._conclude(self._seen[0], result)
             elif self._has_alerts and not context.is_cancelled():
                 from ods_engine.features.health.alerts.after_run import (
                     alert_unplanned,  # Most runs never need it.
                 )
 
                 origin = context.invocation.options.origin
-                warnings += alert_unplanned(context.settings, ending, context.run_id, origin)
+                warnings += alert_unplanned(context.settings, result, context.run_id, origin)
         return warnings
 
-    def _conclude(self, run_scope: "RunScope", report: RunReport) -> list[str]:
+    def _conclude(self, run_scope: RunScope, report: RunReport) -> list[str]:
         context = self._context
         assert context.database and run_scope.records
         built = run_scope.project.in_order(report.record.advanced if report.record else ())
@@ -116,11 +114,11 @@ class HealthListener:
                 self._looks,
                 {key: count for key, count in counts.items() if count is not None},
                 self._null_rates,
-                self.held,
+                self._held,
             )
             return conclude(ended, report.problem)
 
-    def _measurements(self, run_scope: "RunScope") -> Measurements:
+    def _measurements(self, run_scope: RunScope) -> Measurements:
         assert self._context.database is not None
         location = run_scope.target.target.location_digest
         return Measurements(self._context.database, location)
@@ -131,7 +129,7 @@ class HealthListener:
 
 
 def conclude_recorded(
-    project_context: "ProjectContext", run: RunRow, events: Sequence[RunEvent]
+    project_context: ProjectContext, run: RunRow, events: Sequence[RunEvent]
 ) -> list[str]:
     """For a run of plain dbt that has just been recorded. Returns warnings."""
     assert project_context.database and project_context.records

@@ -15,7 +15,7 @@ from ods_engine.features.openlineage.configuration import Backend
 from ods_engine.features.openlineage.parents import find_parent
 from ods_engine.features.openlineage.size_limit import Json
 from ods_engine.project.project_files import read_yaml_file
-from ods_engine.redaction.sql_values import Masker
+from ods_engine.redaction import Redactor
 from ods_engine.utils.errors import OdsError
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Emitter:
         self._wait_secs: float = self._settings.values.openlineage.wait_secs
         self._steps: queue.SimpleQueue[Step | None] = queue.SimpleQueue()
         self._warnings: list[str] = []
-        self._masker = Masker(occasion.vars, self._settings.env, self._settings.project_dir)
+        self._redactor = Redactor(occasion.vars, self._settings.env, self._settings.project_dir)
         self._sql: dict[str, str] = {}
         self._ended_at = 0.0
         self._has_store = True
@@ -80,7 +80,7 @@ class Emitter:
     def sql_to_trace(self, translator: "Translator", node_id: str, sql: str | None) -> str | None:
         """For use inside a step. None once there is no time left for column analysis."""
         if sql and self._settings.values.openlineage.sql:
-            self._sql[translator.node_run_id(node_id)] = self._masker.sql(sql)
+            self._sql[translator.node_run_id(node_id)] = self._redactor.sql(sql)
         if sql and self._is_hurried:
             self._untraced += 1
             return None
@@ -188,7 +188,7 @@ class Emitter:
             dataset_case=options.dataset_case,
             indirect_in_fields=options.indirect_in_fields,
         )
-        return Translator(identity, self._masker)
+        return Translator(identity, self._redactor)
 
     def _project_name(self) -> str:
         """Not from the manifest, which some other run wrote."""

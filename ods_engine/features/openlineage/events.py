@@ -35,7 +35,7 @@ from ods_engine.features.openlineage.size_limit import ODS_FACET, Json
 from ods_engine.lineage.graph import LineageGraph
 from ods_engine.project.graph import Project
 from ods_engine.project.node import Node
-from ods_engine.redaction.sql_values import Masker
+from ods_engine.redaction import Redactor
 from ods_engine.results.events import CheckFinished, NodeFinished, NodeStarted
 from ods_engine.results.plan import PlanEntry
 from ods_engine.version import __version__
@@ -81,9 +81,9 @@ class _TestGroup:
 class Translator:
     """Every event of a job has all its inputs and outputs: Marquez retires those left out."""
 
-    def __init__(self, run: RunIdentity, masker: Masker) -> None:
+    def __init__(self, run: RunIdentity, redactor: Redactor) -> None:
         self._run = run
-        self._masker = masker
+        self._redactor = redactor
         self._own: ParentRun | None = None
         self._about: Json = {"command": run.command}
         self._run_facets: Json = {}
@@ -238,7 +238,7 @@ class Translator:
         return _ods_facet(about)
 
     def _error(self, message: str, language: str) -> Json:
-        masked = self._masker.message(message)[:2000]
+        masked = self._redactor.message(message)[:2000]
         return _facet(error_message_run.ErrorMessageRunFacet, masked, language)
 
     def _run_event(self, state: str, at: datetime, facets: Json) -> Json:

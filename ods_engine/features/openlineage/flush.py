@@ -1,6 +1,5 @@
 """Sends what earlier runs left in the queue."""
 
-import time
 import uuid
 from contextlib import closing
 
@@ -14,6 +13,7 @@ from ods_engine.features.openlineage.outbox_sender import (
 from ods_engine.results.openlineage import FlushReport
 from ods_engine.store.database import Database
 from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.utils.polling import poll
 
 _TURN_WAIT_SECS = 30
 _TURN_RETRY_SECS = 0.2
@@ -40,9 +40,12 @@ def flush(settings: Settings, everything: bool) -> FlushReport:
         sender.close_dead_runs()
         if everything:
             sender.outbox.adopt_all()
-        deadline = time.monotonic() + _TURN_WAIT_SECS
-        while (problem := sender.drain()) == BUSY and time.monotonic() < deadline:
-            time.sleep(_TURN_RETRY_SECS)
+        problem = poll(
+            sender.drain,
+            lambda why: why == BUSY,
+            timeout_secs=_TURN_WAIT_SECS,
+            pause_secs=_TURN_RETRY_SECS,
+        )
         backlog = sender.outbox.backlog()
     return report.model_copy(
         update={

@@ -1,79 +1,83 @@
-"""Where a run meets OpenLineage. On the run's thread it only copies, and it never raises."""
+"""Passes a run's events to OpenLineage. On the run's thread it only copies, and never raises."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime
 from typing import TYPE_CHECKING
 
-from ods_engine.dbt.invocation import Invocation
 from ods_engine.features.openlineage.configuration import find_backend
-from ods_engine.features.openlineage.emitter import Emitter, RunDescription, fault
 from ods_engine.features.openlineage.node_snapshots import NodeSnapshot, sight
 from ods_engine.planning.plan_entries import plan_entry
 from ods_engine.results.events import CheckFinished, NodeFinished, NodeStarted, RunEvent, RunStarted
 from ods_engine.results.run import RunReport
+from ods_engine.runs.context import RunContext
+from ods_engine.runs.listener import RunListener
+from ods_engine.runs.recorder import RunRecorder
 from ods_engine.utils.digests import has_stand_in
 from ods_engine.utils.errors import ErrorCode, OdsError
 
 if TYPE_CHECKING:
+    from ods_engine.features.openlineage.emitter import Emitter
     from ods_engine.features.openlineage.events import Translator
-    from ods_engine.runs.recorder import RunRecorder
 
 _STORE_FAILURES = (ErrorCode.STORE_UNAVAILABLE, ErrorCode.STORE_DAMAGED)
 _log = logging.getLogger(__name__)
 
 
-class OpenLineageListener:
-    """Does nothing at all unless a backend is configured."""
+class OpenLineageListener(RunListener):
+    """Reports a run to the OpenLineage backend. Does nothing unless one is configured."""
 
-    def __init__(self, is_cancelled: Callable[[], bool]) -> None:
-        #: Set before the run's first event.
-        self.run_recorder: RunRecorder | None = None
-        self._is_cancelled = is_cancelled
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
         self._emitter: Emitter | None = None
         self._sql: dict[str, str] = {}
         self._warnings: list[str] = []
 
-    def start(self, invocation: Invocation, run_id: str, started_at: datetime) -> None:
-        settings = invocation.settings
+    def run_starting(self) -> None:
+        context, invocation, settings = (
+            self._context,
+            self._context.invocation,
+            self._context.settings,
+        )
         with self._harmless():
-            backend = (
-                None if invocation.is_dry else find_backend(settings.env, settings.working_dir)
-            )
-            if backend is not None:
-                parent = invocation.options.parent
-                occasion = RunDescription(settings, invocation.command, invocation.vars, parent)
-                self._emitter = Emitter(occasion, backend, run_id, started_at, self._is_cancelled)
+            if invocation.is_dry or not (
+                backend := find_backend(settings.env, settings.working_dir)
+            ):
+                return
+            from ods_engine.features.openlineage.emitter import Emitter, RunDescription
 
-    def compiled(self, node_id: str, sql: str | None) -> None:
-        """The SQL that this run's own dbt invocation runs for the node."""
+            parent = invocation.options.parent
+            run = RunDescription(settings, invocation.command, invocation.vars, parent)
+            self._emitter = Emitter(
+                run, backend, context.run_id, context.started_at, context.is_cancelled
+            )
+
+    def node_compiled(self, node_id: str, sql: str | None) -> None:
         if self._emitter is not None and sql:
             self._sql[node_id] = sql
 
-    def observe(self, event: RunEvent) -> None:
-        if self._emitter is not None and self.run_recorder is not None:
+    def on_event(self, event: RunEvent) -> None:
+        if self._emitter is not None and self._context.run_recorder is not None:
             with self._harmless():
-                self._submit(event, self._emitter, self.run_recorder)
+                self._submit(event, self._emitter, self._context.run_recorder)
 
-    def finish(self, ending: RunReport | BaseException | None) -> list[str]:
-        """Returns warnings."""
+    def run_closed(self, result: RunReport | BaseException | None) -> list[str]:
         if self._emitter is not None:
             with self._harmless():
-                if isinstance(ending, RunReport):
-                    outcome, problem = str(ending.outcome), ending.problem
+                if isinstance(result, RunReport):
+                    outcome, problem = str(result.outcome), result.problem
                 else:
-                    outcome = "cancelled" if self._is_cancelled() else "failed"
-                    problem = f"internal error: {type(ending).__name__}"
-                    if isinstance(ending, OdsError):
-                        problem = f"{ending.code}: {ending.message}"
+                    outcome = "cancelled" if self._context.is_cancelled() else "failed"
+                    problem = f"internal error: {type(result).__name__}"
+                    if isinstance(result, OdsError):
+                        problem = f"{result.code}: {result.message}"
                 # Trying a store again that has just failed could take its whole timeout.
-                has_store = not isinstance(ending, OdsError) or ending.code not in _STORE_FAILURES
+                has_store = not isinstance(result, OdsError) or result.code not in _STORE_FAILURES
                 self._warnings += self._emitter.finish(outcome, problem, has_store)
         return self._warnings
 
-    def _submit(self, event: RunEvent, emitter: Emitter, run_recorder: "RunRecorder") -> None:
+    def _submit(self, event: RunEvent, emitter: "Emitter", run_recorder: RunRecorder) -> None:
         run_scope = run_recorder.run_scope
         project = run_scope.project
         if isinstance(event, RunStarted):
@@ -98,9 +102,7 @@ class OpenLineageListener:
             else:
                 emitter.submit(lambda each: each.node_finished(event, traced(each)))
 
-    def _sight(
-        self, event: NodeStarted | NodeFinished, run_recorder: "RunRecorder"
-    ) -> NodeSnapshot:
+    def _sight(self, event: NodeStarted | NodeFinished, run_recorder: RunRecorder) -> NodeSnapshot:
         run_scope, sql = run_recorder.run_scope, self._sql.pop(event.node, None)
         if isinstance(event, NodeFinished) and event.stats.status in ("reused", "skipped"):
             return NodeSnapshot()
@@ -120,4 +122,6 @@ class OpenLineageListener:
             self._warnings.append(f"no OpenLineage events are sent, because {error.message}")
         except Exception as error:
             _log.debug("the OpenLineage fault came from here", exc_info=True)
+            from ods_engine.features.openlineage.emitter import fault
+
             self._warnings.append(fault(error))

@@ -15,10 +15,8 @@ from ods_engine.features.usage.pg_stat_statements import sync_postgres
 from ods_engine.features.usage.readers import DEFAULT_DAYS, load_window
 from ods_engine.features.usage.relations import Relations
 from ods_engine.features.usage.unused import unused_report
-from ods_engine.lineage.cache_folder import CacheFolder
-from ods_engine.lineage.cache_inputs import CacheInputs
 from ods_engine.lineage.graph import LineageGraph
-from ods_engine.lineage.loading import load_graph
+from ods_engine.lineage.loader import LineageLoader
 from ods_engine.results.events import RunEvent
 from ods_engine.results.usage import UnusedReport, UsageImportReport, WhoReport
 from ods_engine.sql.columns.model import TableColumns
@@ -69,7 +67,7 @@ class Usage:
             importer.opened_intake(Relations(dbt.project, columns)) as taken,
         ):
             adapter, place = dbt.project.adapter, dbt.target.location_digest
-            taken.warnings += dbt.context.warnings
+            taken.warnings += dbt.warnings
             warehouse = warehouse_for(adapter)
             if warehouse.has_statement_counters:
                 if days is not None:
@@ -95,9 +93,7 @@ class Usage:
 
     @cached_property
     def _graph(self) -> LineageGraph:
-        folder = CacheFolder(self._settings.target_dir)
-        inputs = CacheInputs(folder.key, self._settings, self._vars)
-        return load_graph(self._settings, None, self._vars, inputs, folder)
+        return LineageLoader(self._settings, vars=self._vars).graph
 
     def _columns(self) -> dict[str, TableColumns | None]:
         return {key: dataset.columns for key, dataset in self._graph.datasets.items()}

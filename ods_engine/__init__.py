@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from ods_engine.features.drift.service import Metadata
     from ods_engine.features.erd.service import Erd
     from ods_engine.features.failures.errors import FailedStartError
+    from ods_engine.features.lineage.service import Lineage
     from ods_engine.features.usage.service import Usage
-    from ods_engine.lineage import Lineage
     from ods_engine.results.base import RunOrigin
     from ods_engine.results.doctor import CheckupReport
     from ods_engine.results.drift import SourceDrift
@@ -168,7 +168,7 @@ _MODULE_BY_NAME = {
     "Erd": "ods_engine.features.erd.service",
     "ErrorCode": "ods_engine.utils.errors",
     "FailedStartError": "ods_engine.features.failures.errors",
-    "Lineage": "ods_engine.lineage",
+    "Lineage": "ods_engine.features.lineage.service",
     "Metadata": "ods_engine.features.drift.service",
     "OdsError": "ods_engine.utils.errors",
     "ParentRun": "ods_engine.config.run_options",

@@ -37,6 +37,7 @@ from ods_engine.project.seeds import seed_columns
 from ods_engine.store.database import Database
 from ods_engine.store.records import Records
 from ods_engine.store.runs import RunRow, Runs
+from ods_engine.warehouses.registry import warehouse_for
 
 _RECENT_RUNS = 200
 
@@ -94,7 +95,9 @@ class ProjectContext:
             project,
             self.records.by_key if self.records else {},
             checked=False,
-            session=cached.session.model_copy(update=now),
+            session=warehouse_for(project.adapter).with_facts(
+                cached.session.model_copy(update=now)
+            ),
             declared=declarations(settings),
             observations=dict(cached.observations),
             freshness=freshness,

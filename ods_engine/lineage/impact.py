@@ -18,7 +18,7 @@ from ods_engine.results.lineage import (
     ReachedContract,
     ReachedExposure,
 )
-from ods_engine.warehouses.observer import WAREHOUSES
+from ods_engine.warehouses.registry import warehouse_for
 
 
 def impact_report(
@@ -118,8 +118,7 @@ def changed_parts(report: ImpactReport) -> dict[str, set[str] | None]:
 
 def bound_views(graph: LineageGraph, rebuilt: Collection[Dataset]) -> list[Dataset]:
     """Views that go when dbt drops a table with `cascade`, whichever columns they use."""
-    warehouse = WAREHOUSES.get(graph.project.adapter)
-    if warehouse is None or not warehouse.binds_views:
+    if not warehouse_for(graph.project.adapter).binds_views:
         return []
     dropped, views = {dataset.id for dataset in rebuilt}, []
     for dataset in graph.datasets.values():

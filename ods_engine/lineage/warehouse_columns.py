@@ -12,6 +12,7 @@ from ods_engine.project.node import Node
 from ods_engine.sql.columns.dialects import Rules
 from ods_engine.sql.columns.model import TableColumns
 from ods_engine.sql.names import TableName, relation_key
+from ods_engine.warehouses.registry import warehouse_for
 
 #: The files of the target folder that list columns: dbt's catalog, and the last probe.
 LISTINGS = ("catalog.json", "ods-sighting.json")
@@ -65,7 +66,9 @@ def seed_header(seed: Node, folders: Iterable[Path], rules: Rules) -> list[str] 
             lines = io.StringIO(text.removeprefix("\ufeff"), newline="")
             header = next(csv.reader(lines, delimiter=seed.config.get("delimiter") or ","))
             quoted = seed.config.get("quote_columns")
-            quoted = rules.quotes_seed_columns if quoted is None else bool(quoted)
+            quoted = (
+                warehouse_for(rules.name).quotes_seed_columns if quoted is None else bool(quoted)
+            )
             names = [rules.fold(name if quoted else name.strip(), quoted) for name in header]
             # dbt makes up names for blank and repeated headings.
             return names if all(names) and len(set(names)) == len(names) else None

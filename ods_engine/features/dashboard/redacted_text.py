@@ -3,20 +3,14 @@
 import re
 import shlex
 from collections.abc import Sequence
-from pathlib import PurePath
 
 from ods_engine.features.dashboard.view import View
-from ods_engine.results.failures import FailureExplanation, FailureLocation, Suggestion
+from ods_engine.redaction import without_local_paths
+from ods_engine.results.failures import FailureExplanation
 from ods_engine.results.run import ErrorSummary
 from ods_engine.runs.saved_request import ORCHESTRATORS, command_line
 from ods_engine.store.runs import RunRow
 
-_PATH_FLAGS = frozenset(
-    f"--{name}"
-    for name in ("project-dir", "profiles-dir", "target-dir", "state-db", "state", "dbt", "sources")
-)
-_ABSOLUTE_PATH = re.compile(r"(?<![^\s`(])(?:~?/|[A-Za-z]:\\)[^\s`)]+")
-_PROJECT_FILE = re.compile(r"`[^`]+/[^`/]+\.(?:sql|py|ya?ml|csv)`")
 _FILE = re.compile(r"^`[^`]+`")
 _WITHHELD = "dbt's message is shown only on loopback"
 
@@ -55,37 +49,4 @@ def shown_failure(failure: FailureExplanation, run: RunRow, remote: bool) -> Fai
     """An orchestrator's paths are those of its worker, and would mislead anywhere else."""
     if not remote and not (run.origin and run.origin.system in ORCHESTRATORS):
         return failure
-    steps = [
-        Suggestion(text=_pathless(step.text, remote), commands=list(map(_placeless, step.commands)))
-        for step in failure.suggestions
-    ]
-    update: dict[str, object] = {"suggestions": steps}
-    if remote:
-        line = failure.location and failure.location.reported_line
-        update |= {
-            "location": FailureLocation(reported_line=line) if line else None,
-            "engine_message": None,
-            "detail": failure.detail and _pathless(failure.detail, remote),
-            "evidence": [
-                each.model_copy(update={"text": _pathless(each.text, remote), "data": None})
-                for each in failure.evidence
-            ],
-        }
-    return failure.model_copy(update=update)
-
-
-def _pathless(text: str, remote: bool) -> str:
-    """A path within the project holds on any machine, so only a remote reader loses it."""
-    text = _ABSOLUTE_PATH.sub("…", text)
-    return _PROJECT_FILE.sub("its file", text) if remote else text
-
-
-def _placeless(command: str) -> str:
-    program, *given = shlex.split(command)
-    kept, words = [PurePath(program).name], iter(given)
-    for word in words:
-        if word in _PATH_FLAGS:
-            next(words, None)
-        else:
-            kept.append(word)
-    return shlex.join(kept)
+    return without_local_paths(failure, remote)

@@ -12,6 +12,7 @@ from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.results.erd import Contradiction, ContradictionKind, Diagram
 from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.sql.columns.model import UNNAMED, Kind, TableColumns
+from ods_engine.warehouses.registry import warehouse_for
 
 _FAMILIES = {
     "number": r"u?(tiny|small|big|huge)?int(eger|\d+)?|(big)?(numeric|decimal)|number|float\d*"
@@ -77,10 +78,11 @@ class _Checker:
             message = f"{ours} references {theirs}, which is another number of columns"
             yield _about("unequal_sides", [claim], message, "list as many columns on each side")
             return
+        type_rules = warehouse_for(self._graph.dialect).types
         for column, other in zip(claim.columns, claim.to_columns, strict=False):
             types = self._type(claim.node, column), self._type(str(claim.to), other)
             families = {_family(each) for each in types}
-            is_strict = claim.basis == "declared" or rules_for(self._graph.dialect).strict_types
+            is_strict = claim.basis == "declared" or type_rules.compares_strictly
             converts = not is_strict and families & {"text", "boolean"}
             if len(families) == 2 and None not in families and not converts:
                 message = f"{ours} references {theirs}, but {types[0]} can't match {types[1]}"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from functools import cache, lru_cache
+from itertools import count
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
@@ -19,13 +20,21 @@ from ods_engine.sql.columns.model import (
     TableId,
     TableLookup,
 )
-from ods_engine.sql.columns.values import Field, Relation, UnsupportedSqlError, Value, derived
+from ods_engine.sql.columns.values import (
+    CopiedColumn,
+    Field,
+    Relation,
+    UnsupportedSqlError,
+    Value,
+    derived,
+)
 from ods_engine.sql.columns.verbatim_text import VerbatimText
 from ods_engine.sql.names import TableName
 from ods_engine.sql.parsing import UnreadableSqlError, parse
 
 if TYPE_CHECKING:
     from ods_engine.sql.columns.scope import Scope
+    from ods_engine.sql.columns.sources import FromClause
 
 #: Stars over self-joins double the columns at each step, and nested recursion multiplies passes.
 MAX_WORK = 1_000_000
@@ -59,6 +68,9 @@ class Context:
         self.notes: dict[str, None] = {}
         #: The offsets of the calls in `dropped` that an expression has accounted for.
         self.claimed: set[int] = set()
+        #: Set to find joins. It gets each `select`, and values then say what they are copies of.
+        self.on_select: Callable[[exp.Select, Scope, FromClause], None] | None = None
+        self.readings = count()
         self._find_table = find_table
         self._work = 0
 
@@ -118,6 +130,8 @@ class Context:
             value = Value(frozenset([Input(table, name, Kind.IDENTITY)]), label + name, certainty)
             if type_name and (nested := _nested_type(type_name, self.rules.name)):
                 value = self._shaped(value, nested)
+            if self.on_select:
+                value = value._replace(copy_of=CopiedColumn(table, name))
             return Field(name, value, frozenset([TableColumn(table, name)]))
 
         if not columns:

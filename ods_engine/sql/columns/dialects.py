@@ -42,10 +42,6 @@ class Rules:
     values_column: tuple[str, int] = ("column", 1)
     #: Columns that any table may have, and that no catalog lists.
     pseudo_columns: tuple[str, ...] = ()
-    #: It won't convert text or a boolean to the type that it is compared with.
-    strict_types: bool = False
-    #: dbt quotes a seed's headings unless `quote_columns` says otherwise.
-    quotes_seed_columns: bool = True
     upper_case: bool = False
     case_blind: bool = False
 
@@ -74,7 +70,7 @@ _RULES = {
     "duckdb": Rules(row_values=True, generating_functions=True, values_column=("col", 0)),
     "postgres": Rules(lateral_aliases=False, row_values=True, generating_functions=True),
     "redshift": Rules(bare_date_parts=True, text_date_parts=("DATE_TRUNC",), implicit_unnest=True),
-    "snowflake": Rules(bare_date_parts=True, quotes_seed_columns=False),
+    "snowflake": Rules(bare_date_parts=True),
     "spark": _SPARK,
     "trino": Rules(lateral_aliases=False, values_column=("_col", 0)),
 }
@@ -94,7 +90,6 @@ def rules_for(dialect: str) -> Rules:
     return replace(
         _RULES.get(dialect, _GENERIC),
         name=dialect,
-        strict_types=dialect in ("athena", "bigquery", "postgres", "trino"),
         upper_case=strategy
         in (NormalizationStrategy.UPPERCASE, NormalizationStrategy.CASE_INSENSITIVE_UPPERCASE),
         case_blind=strategy

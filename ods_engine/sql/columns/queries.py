@@ -33,7 +33,18 @@ _KEY_LISTS = (exp.Order, exp.Cluster, exp.Tuple, exp.Cube, exp.Rollup, exp.Group
 
 
 def evaluate_query(node: exp.Expr, scope: Scope) -> Relation:
-    """`scope` gives the CTEs and the outer queries that `node` can see."""
+    """Gives a query's result. `scope` has the CTEs and the outer queries that it can see."""
+    try:
+        return _query(node, scope)
+    except UnsupportedSqlError:
+        if not scope.context.on_select:
+            raise
+        # One part that can't be followed need not hide the joins of the others.
+        scope.context.spend(0)
+        return Relation([], UNKNOWN, rest=unknown_field)
+
+
+def _query(node: exp.Expr, scope: Scope) -> Relation:
     if isinstance(node, exp.Values):
         return renamed(values_rows(node, scope), node.args.get("alias"), scope.context)
     if not isinstance(node, exp.Select | exp.SetOperation | exp.Subquery):
@@ -92,7 +103,7 @@ def _recursive(cte: exp.CTE, name: str, scope: Scope) -> Relation:
         anchor = anchor.this.unnest()
     current = renamed(
         evaluate_query(anchor, replace(scope, ctes=_with_ctes(union, scope))), alias, context
-    )
+    ).with_copies(lambda _: None)
     if current.rest is not None:
         raise UnsupportedSqlError("it recurses over a table whose columns are unknown")
 
@@ -128,6 +139,8 @@ def _select(node: exp.Select, scope: Scope) -> Relation:
         windows={context.name(window.this): window for window in node.args.get("windows") or ()},
         effects=Effects(),
     )
+    if context.on_select:
+        context.on_select(node, scope, clause)
     select_list = SelectList(node, scope)
     output, effects = select_list.relation, scope.effects
     generators = list(effects.generators)
@@ -149,6 +162,8 @@ def _select(node: exp.Select, scope: Scope) -> Relation:
         if group.args.get("all"):
             rows.add_all(select_list.keys, Kind.GROUP_BY).add(_list_of(output, scope))
         _add_keys(group, output, late, rows, Kind.GROUP_BY)
+        if context.on_select:
+            output = output.with_copies(lambda copy: copy._replace(is_regrouped=True))
     for key in ("having", "qualify"):
         if test := node.args.get(key):
             rows.mark(key).add(evaluate(test.this, late), Kind.FILTER)
@@ -212,8 +227,8 @@ def _maybe_numbered(relation: Relation, rest: Callable[[str], Field]) -> Relatio
         stem, _, number = name.rpartition("_")
         twins = [*relation.named(name), *([any_named(stem)] if stem and number.isdigit() else [])]
         field = either_field(name, [rest(name), *twins])
-        own = relation.named(name) or [rest(name)]
-        return field._replace(origins=either_field(name, own).origins)
+        own = either_field(name, relation.named(name) or [rest(name)])
+        return Field(name, field.value._replace(copy_of=own.value.copy_of), own.origins)
 
     fields = [any_named(field.name) for field in relation.fields]
     return Relation(fields, relation.rows, relation.stars, any_named)
@@ -334,6 +349,8 @@ def _combined(node: exp.SetOperation, left: Relation, right: Relation, scope: Sc
     for name, ours, theirs in pairs:
         both = Blend(str(len(ours))).add_all(field.value for field in ours + theirs).value()
         origins = frozenset(origin for field in ours + theirs for origin in field.origins)
+        if isinstance(node, exp.Intersect) and len(ours) == 1:
+            both = both._replace(copy_of=ours[0].value.copy_of)
         is_subtracted = isinstance(node, exp.Except) and ours
         fields.append(
             Field(name, either_field(name, ours).value if is_subtracted else both, origins)

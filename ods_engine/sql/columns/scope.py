@@ -100,8 +100,12 @@ class Scope:
         self.context.note(f"it names `{'.'.join(parts)}`, which is not a known column")
         return UNKNOWN
 
-    def find(self, parts: Sequence[str], guess: bool = True) -> Value | None:
-        """With `guess`, the name may also belong to a table whose columns are unknown."""
+    def find(self, parts: Sequence[str], guess: bool = True, nearest: bool = False) -> Value | None:
+        """Gives what a dotted name means here or in an outer query, or None.
+
+        With `guess`, the name may also belong to a table whose columns are unknown. With `nearest`,
+        such a guess hides the outer queries.
+        """
         found: list[Value] = []
         scope: Scope | None = self
         depth = 0
@@ -116,7 +120,7 @@ class Scope:
             if not scope.effects.inside_aggregate:
                 scope.effects.ungrouped += here
             found += here
-            if is_certain:
+            if is_certain or (nearest and here):
                 break
             scope, depth = scope.outer, depth + 1
         return either(found) if found else None

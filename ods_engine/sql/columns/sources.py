@@ -18,6 +18,7 @@ from ods_engine.sql.columns.values import (
     Field,
     Relation,
     UnsupportedSqlError,
+    Value,
     either_field,
     relabelled_fields,
     unknown_field,
@@ -68,6 +69,8 @@ class FromClause:
         self._count = 0
         #: Join conditions with what each can see. They wait for the select list's aliases.
         self.conditions: list[tuple[exp.Expr, Joined]] = []
+        #: The left and the right column of each key of a `using` or a natural join.
+        self.shared_keys: list[tuple[Value, Value]] = []
 
     def read(self, select: exp.Select) -> Joined:
         clause = select.args.get("from_")
@@ -145,6 +148,9 @@ class FromClause:
             relation.stars,
             None if rest is None else cache(lambda name: relabelled_fields([rest(name)], label)[0]),
         )
+        if self._context.on_select:
+            reading = next(self._context.readings)
+            bound = bound.with_copies(lambda copy: copy._replace(reading=(reading, *copy.reading)))
         return Joined((Source(names, bound),), bound)
 
     def _pivoted(self, item: Joined, node: exp.Expr) -> Joined:
@@ -152,7 +158,8 @@ class FromClause:
             scope = self._scope.over(*item)
             alias = pivot.args.get("alias")
             names = (self._context.name(alias.this),) if alias else item.sources[-1].names
-            item = self._bind(names, renamed(pivoted(pivot, scope), alias, self._context))
+            relation = pivoted(pivot, scope).with_copies(lambda _: None)
+            item = self._bind(names, renamed(relation, alias, self._context))
         return item
 
     def _join(self, left: Joined, right: Joined, join: exp.Join, before: Joined) -> Joined:
@@ -173,6 +180,8 @@ class FromClause:
         for key in keys:
             ours, theirs = (self._context.require(side.relation, key) for side in (left, right))
             rows.add_all((field.value for field in (*ours, *theirs)), Kind.JOIN)
+            if len(ours) == len(theirs) == 1:
+                self.shared_keys.append((ours[0].value, theirs[0].value))
             kept = {"FULL": ours + theirs, "RIGHT": theirs}.get(join.side, ours)
             merged[key] = Field(key, either_field(key, kept).value)
         if join.kind in ("SEMI", "ANTI"):

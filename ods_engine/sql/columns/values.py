@@ -24,6 +24,17 @@ class UnsupportedSqlError(Exception):
     """The query uses something whose lineage can't be told. The message never quotes a value."""
 
 
+class CopiedColumn(NamedTuple):
+    """A table's column that has come through the query unchanged."""
+
+    table: TableId
+    column: str
+    #: Each `from` item that it came through, outermost first. The sides of a self-join differ.
+    reading: tuple[int, ...] = ()
+    #: It came through a `group by`, so its rows are no longer the table's.
+    is_regrouped: bool = False
+
+
 class Value(NamedTuple):
     inputs: frozenset[Input] = frozenset()
     digest: str = ""
@@ -33,6 +44,8 @@ class Value(NamedTuple):
     members: "tuple[tuple[str, Value], ...] | None" = None
     #: An array's elements, where something is known about them.
     element: "Value | None" = None
+    #: Set only while joins are being found.
+    copy_of: CopiedColumn | None = None
 
 
 UNKNOWN = Value(certainty=Certainty.UNKNOWN)
@@ -87,6 +100,17 @@ class Relation:
     def with_rows(self, rows: Value) -> "Relation":
         return Relation(self.fields, rows, self.stars, self.rest)
 
+    def with_copies(self, change: Callable[[CopiedColumn], CopiedColumn | None]) -> "Relation":
+        """Applies `change` to the `copy_of` of each column that has one."""
+
+        def changed(field: Field) -> Field:
+            copy = field.value.copy_of
+            return field._replace(value=field.value._replace(copy_of=copy and change(copy)))
+
+        rest = self.rest
+        new_rest = None if rest is None else lambda name: changed(rest(name))
+        return Relation(list(map(changed, self.fields)), self.rows, self.stars, new_rest)
+
 
 def unknown_field(name: str) -> Field:
     return Field(name, UNKNOWN)
@@ -120,7 +144,7 @@ class Blend:
         self.volatile = False
 
     def add(self, value: Value, kind: Kind = Kind.IDENTITY) -> "Blend":
-        inputs, digest, certainty, volatile, _, _ = value
+        inputs, digest, certainty, volatile, _, _, _ = value
         if kind is _IDENTITY:
             self.inputs |= inputs
         else:
@@ -179,10 +203,10 @@ def derived(value: Value, label: str, kind: Kind, extra: Value | None = None) ->
 
 def relabelled(value: Value, label: str) -> Value:
     """The same value under another digest, as each side of a self-join needs."""
-    inputs, digest, certainty, volatile, members, element = value
+    inputs, digest, certainty, volatile, members, element, copy_of = value
     if members or element:
-        return derived(value, label, Kind.IDENTITY)
-    return _new(Value, (inputs, label + digest, certainty, volatile, members, None))
+        return derived(value, label, Kind.IDENTITY)._replace(copy_of=copy_of)
+    return _new(Value, (inputs, label + digest, certainty, volatile, members, None, copy_of))
 
 
 def relabelled_fields(fields: Iterable[Field], label: str) -> list[Field]:

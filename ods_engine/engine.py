@@ -241,7 +241,9 @@ class Engine:
         """What merging a change would do. `on_event` gets dbt's output, and a build's events."""
         from ods_engine.features.ci.service import Review
 
-        return Review(self._settings, vars=parse_vars(vars), on_event=on_event)
+        return Review(
+            self._settings, vars=parse_vars(vars), on_event=on_event, listeners=_listeners
+        )
 
     def usage(
         self, *, vars: Vars = None, on_event: Callable[[RunEvent], None] | None = None

@@ -9,7 +9,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ods_engine.config import Config, Flag, SecretRef, Setting, Source, load_config, shown_value
+    from ods_engine.config import (
+        Config,
+        Flag,
+        SecretRef,
+        Setting,
+        SettingSource,
+        load_config,
+        shown_value,
+    )
     from ods_engine.config.run_options import Command
     from ods_engine.config.settings import Settings, dbt_variable, resolve_settings
     from ods_engine.dbt.invocation import parse_vars, usage_error
@@ -32,7 +40,7 @@ if TYPE_CHECKING:
     from ods_engine.utils.digests import digest
     from ods_engine.utils.errors import ExitStatus
     from ods_engine.utils.wording import listed, near_matches
-    from ods_engine.warehouses.registry import dataset_namespace
+    from ods_engine.warehouses.registry import is_busy_message, warehouse_for
 
 __all__ = [
     "OWNER_ONLY",
@@ -48,12 +56,12 @@ __all__ = [
     "Rule",
     "SecretRef",
     "Setting",
+    "SettingSource",
     "Settings",
-    "Source",
-    "dataset_namespace",
     "dbt_variable",
     "digest",
     "find_backend",
+    "is_busy_message",
     "listed",
     "load_config",
     "load_project",
@@ -70,6 +78,7 @@ __all__ = [
     "shown_value",
     "usage_error",
     "uses_dbt_state",
+    "warehouse_for",
 ]
 
 _NAMES_BY_MODULE = {
@@ -78,7 +87,7 @@ _NAMES_BY_MODULE = {
         "Flag",
         "SecretRef",
         "Setting",
-        "Source",
+        "SettingSource",
         "load_config",
         "shown_value",
     ),
@@ -87,7 +96,6 @@ _NAMES_BY_MODULE = {
     "ods_engine.dbt.invocation": ("parse_vars", "usage_error"),
     "ods_engine.features.ci.rules": ("Rule",),
     "ods_engine.features.openlineage.configuration": ("find_backend",),
-    "ods_engine.warehouses.registry": ("dataset_namespace",),
     "ods_engine.planning.policies": ("policy_for", "uses_dbt_state"),
     "ods_engine.project.code_versions": ("CodeVersions",),
     "ods_engine.project.graph": ("Project",),
@@ -105,6 +113,7 @@ _NAMES_BY_MODULE = {
     "ods_engine.utils.digests": ("digest",),
     "ods_engine.utils.errors": ("ExitStatus",),
     "ods_engine.utils.wording": ("listed", "near_matches"),
+    "ods_engine.warehouses.registry": ("is_busy_message", "warehouse_for"),
 }
 
 

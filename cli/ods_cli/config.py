@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ods_cli.frame import Fields, Group, Line, Output, Table, Title, Tree, View, current_session
-from ods_engine.toolkit import Config, SecretRef, Setting, Source, shown_value
+from ods_engine.toolkit import Config, SecretRef, Setting, SettingSource, shown_value
 
 
 @click.group(cls=Group)
@@ -64,7 +64,7 @@ def _value_json(value: Any) -> Any:
     return value
 
 
-def _source_json(source: Source) -> dict[str, str]:
+def _source_json(source: SettingSource) -> dict[str, str]:
     name_field = {"profile": "name", "env": "var", "flag": "flag"}.get(source.layer)
     fields: dict[str, str] = {"layer": source.layer}
     if name_field:

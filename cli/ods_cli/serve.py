@@ -82,7 +82,7 @@ def serve(
     **options: Any,
 ) -> None:
     """Serve the dashboard. It only reads: it runs no dbt, and never changes the state."""
-    from ods_engine.features.dashboard.page_frame import serving_report
+    from ods_engine.features.dashboard import serving_report
     from ods_web import server
 
     session = current_session()

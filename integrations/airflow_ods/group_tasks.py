@@ -176,7 +176,7 @@ class OdsNodeOperator(BaseOperator):
         result = runner.run_ods(context, nodes, force=nodes if force else ())
         runner.conclude(context, result, None if result.report.succeeded else result.problem())
         if dropped := result.report.missing_relations:
-            # Postgres drops the views over a table that is rebuilt.
+            # Some warehouses drop the views over a table that is rebuilt.
             views = runner.run_ods(context, dropped)
             runner.conclude(context, views, None if views.report.succeeded else views.problem())
         # A skipped task would lose its asset events.

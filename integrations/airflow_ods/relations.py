@@ -41,16 +41,16 @@ def sound_relations(result: "RunResult") -> list[Relation]:
 
 def asset_uri(target: "Target", node: "Node") -> str:
     """As Airflow's providers spell a table. `target` never holds a credential."""
-    from ods_engine.toolkit import dataset_namespace
+    from ods_engine.toolkit import warehouse_for
 
     place = target.location
     host, _, port = place.rpartition(":")
     if not port.isdecimal():
         host, port = place, ""
-    # MotherDuck's `md:name` would read as a host and a port.
+    # A location such as `md:name` would read as a host and a port.
     path = quote(place)
     values = {"host": host, "port": port, "account": place, "region_name": place, "path": path}
-    namespace = dataset_namespace({"type": target.kind, **values})
+    namespace = warehouse_for(target.kind).dataset_namespace(values)
     names = (node.database, node.schema, node.alias or node.name)
     table = "/".join(quote(name.strip('"`'), safe="") for name in names if name)
     return f"{namespace}/{table}" if "://" in namespace else f"{namespace}://{table}"

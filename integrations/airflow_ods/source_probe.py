@@ -7,13 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ods_engine import ErrorCode, OdsError, RunOptions
-from ods_engine.toolkit import Command
+from ods_engine.toolkit import Command, is_busy_message
 
 if TYPE_CHECKING:
     from ods_engine import Engine, RunReport, SourceVersion
 
-#: What DuckDB says when a process outside ODS, such as a loader, has its file.
-_FILE_IS_LOCKED = "Could not set lock on file"
 _NODES_NAMED = 20
 
 
@@ -36,10 +34,10 @@ def look(engine: "Engine", command: Command, options: RunOptions) -> SourceProbe
         with engine.run(command, replace(options, dry_run=True, wait_secs=0)) as run:
             report = run.result()
     except OdsError as error:
-        if error.code is ErrorCode.STATE_CONFLICT or _FILE_IS_LOCKED in error.message:
+        if error.code is ErrorCode.STATE_CONFLICT or is_busy_message(error.message):
             return None
         raise
-    if any(_FILE_IS_LOCKED in text for text in (*report.warnings, report.problem or "")):
+    if any(map(is_busy_message, (*report.warnings, report.problem or ""))):
         return None
     return SourceProbe(_stale(report), report.sources, report.warnings)
 

@@ -16,12 +16,19 @@ from dagster_ods.sensor_selection import RunRequestPlan, SensorSelection, Sensor
 from dagster_ods.sources import OBSERVER_KEY, sources_by_key
 from dagster_ods.step import SENSOR_TAG
 from ods_engine import ErrorCode, OdsError, RunOptions, RunReport
-from ods_engine.toolkit import CodeVersions, Project, digest, listed, load_project, load_settings
+from ods_engine.toolkit import (
+    CodeVersions,
+    Project,
+    digest,
+    is_busy_message,
+    listed,
+    load_project,
+    load_settings,
+)
 
 _CURSOR = TypeAdapter(dict[str, RunRequestPlan])
 _UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "STARTING", "STARTED", "CANCELING")]
 _UNREAD = ("couldn't read the warehouse's date", "couldn't read the warehouse's catalog")
-_DUCKDB_LOCK = "Could not set lock"
 _NAMES_SHOWN = 5
 
 
@@ -125,7 +132,7 @@ class _Tick:
         try:
             report, project = self._forecast()
         except OdsError as error:
-            if error.code is ErrorCode.STATE_CONFLICT or _DUCKDB_LOCK in error.message:
+            if error.code is ErrorCode.STATE_CONFLICT or is_busy_message(error.message):
                 return dg.SensorResult(skip_reason=f"The warehouse is busy: {error.message}")
             raise
 

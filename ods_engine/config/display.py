@@ -1,4 +1,4 @@
-"""Values as they may be shown. Not every credential can be told by its key, and so refused."""
+"""Prepares a setting's value for display, since not every credential can be told by its key."""
 
 import re
 from typing import Any
@@ -11,7 +11,7 @@ URL_USER = re.compile(r"(?:(?<=http://)|(?<=https://))([^/@\s]+)@|(?<=://)([^/@:
 
 
 def shown_value(setting: Setting) -> Any:
-    """Its value, without any text that could be a credential."""
+    """The setting's value, without any text that could be a credential."""
     return _shown(setting.value, _is_file_option(setting.path))
 
 

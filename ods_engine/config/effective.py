@@ -25,17 +25,23 @@ class Flag(NamedTuple):
 
 
 class ConfigFile(NamedTuple):
+    """A place where a configuration file can be, and whether one is there."""
+
     kind: FileKind
     path: Path
     loaded: bool
 
 
 class Profile(NamedTuple):
+    """The profile in use, and the flag, variable or key that selected it."""
+
     name: str
     selected_by: str
 
 
-class Source(NamedTuple):
+class SettingSource(NamedTuple):
+    """The file, profile, variable or flag that set a value."""
+
     layer: Literal["file", "profile", "env", "flag"]
     #: The profile, variable or flag.
     name: str = ""
@@ -50,15 +56,18 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class Setting:
+    """The value of one key, with where it came from and what it overrides."""
+
     path: KeyPath
     #: A TOML value other than a table, or a `SecretRef`.
     value: Any
-    source: Source
+    source: SettingSource
     #: What lower layers set at, above or under this key, highest first.
     overridden: tuple["Setting", ...] = ()
 
     @property
     def key(self) -> str:
+        """The dotted key, such as `state.db`."""
         return dotted(self.path)
 
     @property
@@ -78,7 +87,7 @@ class Setting:
 
 @dataclass(frozen=True)
 class Config:
-    """`Config()` is the empty configuration."""
+    """The merged layers of configuration. `Config()` is the empty one."""
 
     settings: Mapping[KeyPath, Setting] = field(default_factory=dict)
     files: tuple[ConfigFile, ...] = ()
@@ -92,6 +101,7 @@ class Config:
         return next((file.path.parent for file in self.files if file.kind == "project"), None)
 
     def get(self, key: str) -> Setting | None:
+        """The setting of a dotted key, or None if no layer sets it."""
         return self.settings.get(tuple(key.split(".")))
 
     def under(self, key: str | None = None) -> list[Setting]:
@@ -103,6 +113,7 @@ class Config:
         ]
 
     def dbt_providers(self) -> list[str]:
+        """The names of the providers whose kind is `dbt`."""
         return [
             setting.path[1]
             for setting in self.under("providers")

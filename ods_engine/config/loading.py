@@ -14,7 +14,7 @@ from ods_engine.config.effective import (
     KeyPath,
     Profile,
     Setting,
-    Source,
+    SettingSource,
 )
 from ods_engine.config.secrets import read_secrets
 from ods_engine.config.toml_files import check_depth, read_file, read_variable
@@ -24,7 +24,9 @@ _VARIABLE_PREFIX = "ODS__"
 
 
 class Layer(NamedTuple):
-    source: Source
+    """The keys that one file, profile, variable or flag sets."""
+
+    source: SettingSource
     document: dict[str, Any]
 
 
@@ -52,7 +54,9 @@ def load_config(
         merged.apply(layers[-1])
 
     for flag in flags or ():
-        merged.apply(Layer(Source("flag", flag.name), _nest(flag.key.split("."), flag.value)))
+        merged.apply(
+            Layer(SettingSource("flag", flag.name), _nest(flag.key.split("."), flag.value))
+        )
 
     config = Config(merged.settings, files, selected, merged.tree)
     if layers:
@@ -81,7 +85,7 @@ def _find_files(working_dir: Path, env: Mapping[str, str]) -> tuple[ConfigFile, 
 
 def _file_layers(file: ConfigFile) -> Iterator[Layer]:
     """The file's top level, then each of its profiles, selected or not."""
-    source = Source("file", file=file)
+    source = SettingSource("file", file=file)
     document = read_file(file.path)
     profiles = document.pop("profiles", {})
     if not isinstance(profiles, dict) or not all(isinstance(p, dict) for p in profiles.values()):
@@ -92,7 +96,7 @@ def _file_layers(file: ConfigFile) -> Iterator[Layer]:
         )
     yield Layer(source, read_secrets(document, source))
     for name, table in profiles.items():
-        source = Source("profile", name, file)
+        source = SettingSource("profile", name, file)
         yield Layer(source, read_secrets(table, source))
 
 
@@ -130,7 +134,7 @@ def _variable_layer(name: str, text: str, existing: Any) -> Layer:
         existing = table.get(path[-1])
     document = _nest(path, read_variable(name, text))
     check_depth(document, name)
-    source = Source("env", name)
+    source = SettingSource("env", name)
     return Layer(source, read_secrets(document, source))
 
 
@@ -155,7 +159,7 @@ class _Merged:
         tree: dict[str, Any],
         table: dict[str, Any],
         parent: KeyPath,
-        source: Source,
+        source: SettingSource,
         replaced_above: tuple[Setting, ...],
     ) -> None:
         for key, value in table.items():

@@ -1,4 +1,4 @@
-"""What a caller asks of one run."""
+"""`RunOptions`: what a caller asks of one run."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -48,32 +48,44 @@ TimeOfDay = Annotated[str, PlainValidator(_time_of_day)]
 
 
 class Section(BaseModel):
+    """The base of every table in ods.toml. It refuses unknown keys, and converts no value."""
+
     model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
 
 
-class Project(Section):
+class ProjectSection(Section):
+    """`[project]`: the project's name."""
+
     name: Text | None = None
 
 
-class Output(Section):
+class OutputSection(Section):
+    """`[output]`: how commands print their results."""
+
     format: Literal["human", "plain", "json"] | None = None
     color: Literal["auto", "always", "never"] | None = None
     width: Annotated[int, Field(ge=20, le=65535)] | None = None
 
 
-class Log(Section):
+class LogSection(Section):
+    """`[log]`: how much ODS logs."""
+
     level: Literal["off", "error", "warn", "info", "debug", "trace"] | None = None
 
 
-class Cost(Section):
+class CostSection(Section):
+    """`[state.cost]`: the price of an hour of building, to show savings as money."""
+
     rate_per_hour: Annotated[float, Field(ge=0, allow_inf_nan=False)]
     unit: Text
 
 
-class State(Section):
+class StateSection(Section):
+    """`[state]`: the store, and how runs decide what to reuse."""
+
     db: Annotated[Any, PlainValidator(_text_or_secret)] = None
     environment: Text | None = None
-    cost: Cost | None = None
+    cost: CostSection | None = None
     digest_key: Annotated[Any, PlainValidator(_secret)] = None
     scan_budget_rows: Count = 10_000_000
     skip_hooks_when_idle: bool = False
@@ -91,7 +103,9 @@ class State(Section):
     retention_days: Annotated[int, Field(ge=0, le=36500)] = 90
 
 
-class OpenLineage(Section):
+class OpenLineageSection(Section):
+    """`[openlineage]`: what OpenLineage events hold, and how they are sent."""
+
     sql: bool = False
     job_name: Text | None = None
     dataset_namespace: Text | None = None
@@ -103,6 +117,8 @@ class OpenLineage(Section):
 
 
 class HealthSelector(Section):
+    """The nodes that a health check applies to."""
+
     resource_type: list[str] | None = None
     tags: list[str] | None = None
     path: list[str] | None = None
@@ -110,16 +126,22 @@ class HealthSelector(Section):
 
 
 class HealthCheck(Section):
+    """`[health.builtin.NAME]`: a check's severity and its nodes."""
+
     severity: Literal["error", "warn", "info", "off"] | None = None
     select: HealthSelector | None = None
     exclude: HealthSelector | None = None
 
 
 class RegisteredCheck(HealthCheck):
+    """`[health.registered.NAME]`: the same for a check from a plugin."""
+
     timeout_secs: Annotated[int, Field(ge=1, le=3600)] = 60
 
 
 class Deadline(Section):
+    """`[health.deadlines.NAME]`: the time of day by which some nodes must be built."""
+
     select: HealthSelector
     by: TimeOfDay
     after: TimeOfDay | None = None
@@ -128,11 +150,15 @@ class Deadline(Section):
 
 
 class NullRates(Section):
+    """`[health.null_rates.NAME]`: columns whose share of nulls is watched."""
+
     select: HealthSelector
     columns: Annotated[list[Text], Field(min_length=1)]
 
 
 class Health(Section):
+    """`[health]`: the health checks."""
+
     unknown_counts_as: Literal["unknown", "warning"] = "unknown"
     min_history_days: Count = 7
     hold_stale_sources: bool = False
@@ -143,49 +169,69 @@ class Health(Section):
 
 
 class AlertRoute(Section):
+    """The webhook that alerts of one severity go to."""
+
     webhook: Annotated[Any, PlainValidator(_secret)]
     format: Literal["json", "slack"] = "json"
 
 
-class Alerts(Section):
+class AlertsSection(Section):
+    """`[alerts]`: where errors and warnings are sent."""
+
     errors: AlertRoute | None = None
     warnings: AlertRoute | None = None
 
 
 class FileLocation(Section):
+    """`[metadata.locations.NAME]`: a folder or bucket of files whose schemas are tracked."""
+
     url: Text
     options: dict[str, Any] | None = None
 
 
-class Metadata(Section):
+class MetadataSection(Section):
+    """`[metadata]`: how the schemas of sources are tracked."""
+
     probe_budget: Count = 25
     locations: dict[str, FileLocation] | None = None
 
 
-class Ci(Section):
+class CiSection(Section):
+    """`[ci]`: the severities of findings, and the keys that match rows in a data diff."""
+
     severity: dict[str, Literal["error", "warn", "info", "off"]] | None = None
     reader_days: Annotated[int, Field(ge=1, le=36500)] = 30
     keys: dict[str, Annotated[list[Text], Field(min_length=1)]] | None = None
 
 
-class Usage(Section):
+class UsageSection(Section):
+    """`[usage]`: whose queries don't count as use."""
+
     ignore_readers: list[Text] = []
 
 
-class Serve(Section):
+class ServeSection(Section):
+    """`[serve]`: the token that the dashboard asks for."""
+
     token: Annotated[Any, PlainValidator(_secret)] = None
 
 
-class Policy(Section):
+class PolicySection(Section):
+    """`[policy]`: accepted so that files that have it still load."""
+
     rules: dict[str, Any] | None = None
 
 
 class Provider(Section):
+    """`[providers.NAME]`: a tool that ODS drives, and its settings."""
+
     kind: Text | None = None
     settings: dict[str, Any] | None = None
 
 
 class DbtSettings(Section):
+    """The settings of the provider whose kind is `dbt`."""
+
     program: Text | None = None
     project_dir: Text | None = None
     profiles_dir: Text | None = None
@@ -195,18 +241,20 @@ class DbtSettings(Section):
 
 
 class Document(Section):
+    """The whole of ods.toml."""
+
     version: Annotated[int, AfterValidator(_known_version)] | None = None
     default_profile: Text | None = None
-    project: Project | None = None
-    output: Output | None = None
-    log: Log | None = None
-    state: State = Field(default_factory=State.model_construct)
-    openlineage: OpenLineage = Field(default_factory=OpenLineage.model_construct)
+    project: ProjectSection | None = None
+    output: OutputSection | None = None
+    log: LogSection | None = None
+    state: StateSection = Field(default_factory=StateSection.model_construct)
+    openlineage: OpenLineageSection = Field(default_factory=OpenLineageSection.model_construct)
     health: Health = Field(default_factory=Health.model_construct)
-    metadata: Metadata = Field(default_factory=Metadata.model_construct)
-    alerts: Alerts = Field(default_factory=Alerts.model_construct)
-    ci: Ci = Field(default_factory=Ci.model_construct)
-    usage: Usage = Field(default_factory=Usage.model_construct)
-    serve: Serve = Field(default_factory=Serve.model_construct)
-    policy: Policy | None = None
+    metadata: MetadataSection = Field(default_factory=MetadataSection.model_construct)
+    alerts: AlertsSection = Field(default_factory=AlertsSection.model_construct)
+    ci: CiSection = Field(default_factory=CiSection.model_construct)
+    usage: UsageSection = Field(default_factory=UsageSection.model_construct)
+    serve: ServeSection = Field(default_factory=ServeSection.model_construct)
+    policy: PolicySection | None = None
     providers: dict[str, Provider] | None = None

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ods_engine.config.effective import KeyPath, Source, dotted
+from ods_engine.config.effective import KeyPath, SettingSource, dotted
 from ods_engine.utils.errors import ErrorCode, OdsError
 
 _HINT = 'put the value in an environment variable, and write { secret = "env:NAME" }'
@@ -27,9 +27,11 @@ class SecretRef:
 
     @property
     def reference(self) -> str:
+        """The reference as it is written, such as `env:NAME`."""
         return f"env:{self.variable}"
 
     def resolve(self, env: Mapping[str, str]) -> str:
+        """Reads the secret from the environment. Raises if the variable is unset or empty."""
         if value := env.get(self.variable):
             return value
         raise OdsError(
@@ -42,7 +44,9 @@ class SecretRef:
         return f"secret({self.reference})"
 
 
-def read_secrets(value: Any, source: Source, path: KeyPath = (), secret: bool = False) -> Any:
+def read_secrets(
+    value: Any, source: SettingSource, path: KeyPath = (), secret: bool = False
+) -> Any:
     """Turn each reference in a TOML value into a `SecretRef`, and refuse plaintext credentials.
 
     `secret` says that a key on the way here names a credential.
@@ -71,7 +75,7 @@ def _names_credential(key: str) -> bool:
     return _CREDENTIAL_KEY.search(re.sub(r"[\W_]", "", key.lower())) is not None
 
 
-def _read_reference(table: dict[str, Any], source: Source, path: KeyPath) -> SecretRef:
+def _read_reference(table: dict[str, Any], source: SettingSource, path: KeyPath) -> SecretRef:
     reference = table["secret"]
     if len(table) == 1 and isinstance(reference, str):
         match = re.fullmatch(r"env:([A-Za-z_][A-Za-z0-9_]*)", reference)
@@ -80,7 +84,7 @@ def _read_reference(table: dict[str, Any], source: Source, path: KeyPath) -> Sec
     raise _refusal(path, source, "has a `secret` that is not a valid secret reference")
 
 
-def _refusal(path: KeyPath, source: Source, problem: str) -> OdsError:
+def _refusal(path: KeyPath, source: SettingSource, problem: str) -> OdsError:
     return OdsError(
         ErrorCode.PLAINTEXT_SECRET, f"`{dotted(path)}` (from {source}) {problem}", _HINT
     )

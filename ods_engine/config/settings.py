@@ -1,4 +1,7 @@
-"""Where everything is: from an argument, else a DBT_* variable, else configuration."""
+"""`Settings`: where the project, profile, target and store are, and the typed configuration.
+
+Each place comes from an argument, else a DBT_* variable, else the configuration.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -29,16 +32,18 @@ DBT_VARIABLES = {
 
 
 def spellings(name: str) -> tuple[str, str]:
-    """dbt 1.11 also reads each of its variables as DBT_ENGINE_*, and prefers that."""
+    """Both names of a dbt variable. dbt 1.11 also reads each as DBT_ENGINE_*, and prefers it."""
     return name.replace("DBT_", "DBT_ENGINE_", 1), name
 
 
 def dbt_variable(env: Mapping[str, str], name: str) -> tuple[str, str] | None:
-    """(the spelling that is set, its value)."""
+    """Looks a dbt variable up by either name. Gives the name that is set, and its value."""
     return next(((each, env[each]) for each in spellings(name) if env.get(each)), None)
 
 
 class Choice(NamedTuple):
+    """The value of one dbt setting, and where it came from."""
+
     name: str
     value: str
     source: str
@@ -46,6 +51,8 @@ class Choice(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
+    """Everything that the engine needs to know about where and how it runs."""
+
     working_dir: Path
     #: Where dbt starts, and so where a relative path in its profile does.
     dbt_dir: Path
@@ -66,6 +73,7 @@ class Settings:
     traceless: bool = False
 
     def scope(self, project: str) -> str:
+        """The name under which the store keeps this environment's runs: `project/environment`."""
         return f"{project}/{self.environment or self.target or 'default'}"
 
     @cached_property
@@ -85,6 +93,7 @@ class Settings:
 
     @property
     def store(self) -> "Address":
+        """The address of the state store."""
         return replace(self._store_address(), traceless=self.traceless)
 
     def _store_address(self) -> "Address":
@@ -101,7 +110,7 @@ class Settings:
         return Address(self.show(address.path), address.path) if address.path else address
 
     def show(self, path: Path) -> str:
-        """Relative to the working folder, when it is inside it."""
+        """A path for a message: relative to the working folder, when it is inside it."""
         inside = path.is_relative_to(self.working_dir)
         return str(path.relative_to(self.working_dir) if inside else path)
 
@@ -112,6 +121,7 @@ def resolve_settings(
     config: Config,
     env: Mapping[str, str],
 ) -> Settings:
+    """Combines the arguments in `given` with dbt's variables and the configuration."""
     chosen: dict[str, Choice] = {}
     bases: dict[str, Path] = {}
     for name in ("program", *DBT_VARIABLES):

@@ -15,6 +15,7 @@ _OVERLONG_KEY = f"(?:{_KEY_PART}){{{4 * MAX_DEPTH}}}"
 
 
 def read_file(path: Path) -> dict[str, Any]:
+    """Reads one configuration file. Raises `OdsError` if it is unreadable or too large."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -43,6 +44,7 @@ def read_variable(name: str, text: str) -> Any:
 
 
 def check_depth(value: Any, place: Path | str, depth: int = 0) -> None:
+    """Refuses a value that nests deeper than `MAX_DEPTH`."""
     if depth > MAX_DEPTH:
         raise _too_deep(place)
     if isinstance(value, dict | list):

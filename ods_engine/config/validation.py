@@ -6,7 +6,7 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from ods_engine.config.effective import Config, KeyPath, Source, dotted
+from ods_engine.config.effective import Config, KeyPath, SettingSource, dotted
 from ods_engine.config.schema import DbtSettings, Document, Section
 from ods_engine.utils.errors import ErrorCode, OdsError
 
@@ -19,7 +19,7 @@ _PROBLEMS = {
 }
 
 
-def check_keys(document: dict[str, Any], source: Source) -> None:
+def check_keys(document: dict[str, Any], source: SettingSource) -> None:
     """Refuse an unknown key in one layer, whether or not that layer takes effect."""
     for key in ("default_profile", "profiles"):
         if key in document and source.layer != "file":
@@ -72,7 +72,7 @@ def _path(error: ErrorDetails) -> KeyPath:
     return tuple(part for part in error["loc"] if isinstance(part, str))
 
 
-def _source(path: KeyPath, config: Config) -> Source | None:
+def _source(path: KeyPath, config: Config) -> SettingSource | None:
     """The layer that set this key, something under it, or else the table around it."""
     for prefix in (path, path[:-1]):
         for setting in config.settings.values():
@@ -91,11 +91,11 @@ def _keys_of(annotation: Any, path: KeyPath) -> list[str]:
     return _keys_of(fields[path[0]].annotation, path[1:]) if path else list(fields)
 
 
-def _place(path: KeyPath, source: Source | None) -> str:
+def _place(path: KeyPath, source: SettingSource | None) -> str:
     return f"`{dotted(path)}`" + (f" (from {source})" if source else "")
 
 
-def _unknown_key(path: KeyPath, source: Source | None, known: list[str]) -> OdsError:
+def _unknown_key(path: KeyPath, source: SettingSource | None, known: list[str]) -> OdsError:
     if len(path) == 1 and source and source.layer == "file":
         known = [*known, "profiles"]
     close = get_close_matches(path[-1].lower(), known, n=1)

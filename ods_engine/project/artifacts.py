@@ -17,7 +17,10 @@ MAX_ARTIFACT_BYTES = 2 << 30
 
 @contextmanager
 def reading_artifact(path: Path, code: ErrorCode, hint: str) -> Iterator[dict[str, Any]]:
-    """Yields the document. A wrong shape that the block trips over becomes a coded error too."""
+    """Reads a JSON artifact and yields it. Any problem raises an `OdsError` with this code.
+
+    That includes a wrong shape that the `with` block trips over.
+    """
     try:
         if path.stat().st_size > MAX_ARTIFACT_BYTES:
             raise OdsError(code, f"`{path}` is larger than 2 GiB", hint)
@@ -46,7 +49,7 @@ def _has_only_parquet(manifest: Path) -> bool:
 
 
 def schema_of(document: Mapping[str, Any]) -> tuple[str, int]:
-    """("manifest", 12) for a v12 manifest."""
+    """An artifact's kind and schema version, such as ("manifest", 12)."""
     match = re.search(r"/([\w-]+)/v(\d+)\.json$", document["metadata"]["dbt_schema_version"])
     if match is None:
         raise ValueError("no schema version")
@@ -54,7 +57,7 @@ def schema_of(document: Mapping[str, Any]) -> tuple[str, int]:
 
 
 def parse_time(text: str) -> datetime:
-    """dbt writes UTC, with or without saying so."""
+    """Reads one of dbt's timestamps. They are in UTC, whether or not they say so."""
     moment = datetime.fromisoformat(text)
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
@@ -75,6 +78,7 @@ class NodeResult:
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> "NodeResult":
+        """Reads one entry of the `results` list."""
         return cls(
             id=entry["unique_id"],
             status=entry["status"],
@@ -92,15 +96,19 @@ class NodeResult:
 
     @property
     def started_at(self) -> datetime | None:
+        """When its first timed step began."""
         return min((start for start, _ in self.timing.values()), default=None)
 
     @property
     def finished_at(self) -> datetime | None:
+        """When its last timed step ended."""
         return max((end for _, end in self.timing.values()), default=None)
 
 
 @dataclass(frozen=True)
 class RunResults:
+    """The contents of run_results.json, with the results by node id."""
+
     invocation_id: str
     started_at: datetime
     args: Mapping[str, Any]
@@ -108,6 +116,7 @@ class RunResults:
 
 
 def load_run_results(path: Path) -> RunResults:
+    """Reads run_results.json."""
     hint = "dbt writes it at the end of `dbt build`, `run`, `seed` or `snapshot`"
     with reading_artifact(path, ErrorCode.STATE_INPUT, hint) as document:
         if schema_of(document)[0] != "run-results":
@@ -132,6 +141,7 @@ class Freshness:
 
 
 def load_freshness(path: Path) -> Freshness:
+    """Reads sources.json, leaving out the sources that have no load time."""
     hint = "write it with `dbt source freshness`"
     with reading_artifact(path, ErrorCode.STATE_INPUT, hint) as document:
         if schema_of(document)[0] != "sources":

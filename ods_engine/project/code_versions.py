@@ -1,4 +1,4 @@
-"""Versions of a node's code from the manifest alone. No reuse ever rests on them."""
+"""Versions of a node's code from the manifest alone, for orchestrators. No reuse rests on them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,18 +12,23 @@ _DECLARED = ("checksum", "config", "relation_name", "test_metadata", "given", "e
 
 
 class CodeVersions:
+    """Digests that change when a node's code, or any code that it uses, does."""
+
     def __init__(self, project: Project, variables: Mapping[str, list[Any]] | None = None) -> None:
         self._project = project
         self._index = TemplateIndex(project, variables)
 
     def borrowed(self, node: Node) -> str | None:
-        """Of the macros and ephemerals that it runs, leaving out dbt's own. None without any."""
+        """A digest of the macros and ephemerals that the node runs, other than dbt's.
+
+        None if none.
+        """
         macros = self._reach(node).project_macros
         inlined = [(each.id, each.code.replace("\r\n", "\n")) for each in self._ephemerals(node)]
         return digest(macros, inlined) if macros or inlined else None
 
     def declared(self, node: Node) -> str:
-        """Of all that the project's files say about how to build it."""
+        """A digest of all that the project's files say about how to build the node."""
         columns = node.columns
         return digest(
             node.code,

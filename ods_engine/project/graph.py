@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Macro:
+    """One macro, with its source code."""
+
     id: str
     name: str
     package: str
@@ -24,6 +26,8 @@ class Macro:
 
 @dataclass(frozen=True)
 class Project:
+    """A parsed dbt project: its nodes, its macros, and ways to look them up."""
+
     name: str
     adapter: str
     dialect: str
@@ -37,31 +41,38 @@ class Project:
 
     @cached_property
     def children(self) -> dict[str, list[str]]:
+        """By node id, the ids of the nodes that depend on it directly."""
         return children_of(self.nodes)
 
     @cached_property
     def graph(self) -> "nx.DiGraph[str]":
+        """The dependencies as a networkx graph, with edges from parent to child."""
         import networkx as nx  # Slow to import, and a run needs only `children`.
 
         return nx.DiGraph(self.children)
 
     def of_kind(self, *kinds: str) -> list[Node]:
+        """The nodes of these resource types, parents first."""
         return [node for node in self.nodes.values() if node.kind in kinds]
 
     def in_order(self, ids: Iterable[str]) -> list[Node]:
+        """The nodes with these ids, parents first. Unknown ids are ignored."""
         wanted = set(ids)
         return [node for node in self.nodes.values() if node.id in wanted]
 
     @cached_property
     def buildable(self) -> list[Node]:
+        """The nodes that dbt creates something for, parents first."""
         return [node for node in self.nodes.values() if node.is_buildable]
 
     @cached_property
     def run_hooks(self) -> list[str]:
+        """The code of each `on-run-start` and `on-run-end` hook."""
         return [node.code for node in self.of_kind("operation") if node.code.strip()]
 
     @property
     def has_run_hooks(self) -> bool:
+        """Whether it has an `on-run-start` or `on-run-end` hook."""
         return bool(self.run_hooks)
 
     @cached_property
@@ -72,6 +83,7 @@ class Project:
 
     @cached_property
     def fqn_part_counts(self) -> Counter[str]:
+        """How often each package, folder and name occurs in the nodes' fqns."""
         return Counter(part for node in self.nodes.values() for part in node.fqn)
 
     @cached_property
@@ -81,10 +93,12 @@ class Project:
 
     @cached_property
     def sources_by_key(self) -> dict[str, Node]:
+        """The source of each relation. Of several, one that has a load time wins."""
         sources = sorted(self.of_kind("source"), key=lambda node: loaded_at(node) is not None)
         return {node.key: node for node in sources if node.key}
 
     def descendants(self, ids: Iterable[str]) -> set[str]:
+        """The ids of every node downstream of these, at any distance."""
         found: set[str] = set()
         pending = list(ids)
         while pending:
@@ -151,6 +165,7 @@ class Project:
 
 
 def children_of(nodes: Mapping[str, Node]) -> dict[str, list[str]]:
+    """By node id, the ids of its children among these nodes."""
     children: dict[str, list[str]] = {node_id: [] for node_id in nodes}
     for node in nodes.values():
         for parent in node.parents:

@@ -100,19 +100,23 @@ class JinjaReach:
 
     @property
     def reads_start_time(self) -> bool:
+        """Whether it can read `run_started_at`."""
         return START_TIME in self.roots
 
     @property
     def run_time(self) -> str | None:
+        """Something it reads that is only known at run time, or None."""
         return self.live or (START_TIME if self.reads_start_time else None)
 
 
 def has_jinja(text: str) -> bool:
+    """Whether the text has any Jinja expression, statement or comment."""
     return "{{" in text or "{%" in text or "{#" in text
 
 
 @lru_cache(maxsize=16384)
 def mentions(text: str) -> JinjaMentions:
+    """Finds the names, vars and environment variables in one template, without rendering it."""
     if not has_jinja(text):
         return JinjaMentions()
     try:
@@ -172,6 +176,7 @@ def _keys_in(code: str) -> frozenset[str]:
 
 
 def strings_in(value: Any) -> Iterator[str]:
+    """Yields every string in a value, at any depth. The keys of a mapping don't count."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, Mapping):
@@ -179,6 +184,12 @@ def strings_in(value: Any) -> Iterator[str]:
     elif isinstance(value, list | tuple):
         for item in value:
             yield from strings_in(item)
+
+
+def dbt_packages(project: Project) -> set[str]:
+    """The packages whose macros ship with dbt or with the project's adapter."""
+    inherited = _ADAPTER_PACKAGES.get(project.adapter, "dbt")
+    return {"dbt", f"dbt_{project.adapter}", inherited} - {project.name}
 
 
 class TemplateIndex:
@@ -189,11 +200,7 @@ class TemplateIndex:
 
     def __init__(self, project: Project, variables: Mapping[str, list[Any]] | None) -> None:
         self._variables = variables
-        self._dbt_packages = {
-            "dbt",
-            f"dbt_{project.adapter}",
-            _ADAPTER_PACKAGES.get(project.adapter),
-        } - {project.name}
+        self._dbt_packages = dbt_packages(project)
         self._packages = {macro.package for macro in project.macros.values()}
         self._by_name: defaultdict[str, list[Macro]] = defaultdict(list)
         self._candidates: defaultdict[str, list[Macro]] = defaultdict(list)
@@ -206,6 +213,7 @@ class TemplateIndex:
         self._reached: dict[tuple[JinjaMentions, ...], JinjaReach] = {}
 
     def named(self, name: str) -> list[Macro]:
+        """The macros with this name, in any package."""
         return self._by_name.get(name, [])
 
     def run_time_value(self, codes: Iterable[str]) -> str | None:
@@ -218,6 +226,7 @@ class TemplateIndex:
         return min(roots & _PER_RUN_NAMES, default="modules.datetime" if uses_dates else None)
 
     def reach(self, texts: Iterable[str]) -> JinjaReach:
+        """What these templates can read, through every macro and var that they name."""
         start = tuple(mentions(text) for text in texts)
         if start not in self._reached:
             self._reached[start] = self._follow(start)
@@ -262,5 +271,6 @@ class TemplateIndex:
         return "a computed macro name" if found.bare & self._packages else found.run_time
 
     def var_values(self, names: frozenset[str]) -> Mapping[str, list[Any]]:
+        """Every definition of these vars, or of all vars if a name is computed."""
         variables = self._variables or {}
         return variables if ALL_VARS in names else {name: variables.get(name, []) for name in names}

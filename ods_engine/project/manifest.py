@@ -19,6 +19,7 @@ _SECTIONS = ("nodes", "sources", "unit_tests", "functions", "exposures")
 
 
 def load_project(path: Path) -> Project:
+    """Reads manifest.json. Raises `OdsError` if it is missing, damaged or unsupported."""
     hint = "write it with `ods state compile` or `dbt parse`, or name --target-dir"
     if not any(os.path.lexists(folder / "dbt_project.yml") for folder in path.parents):
         hint = f"run ODS in your dbt project, or name it with --project-dir; there, {hint}"
@@ -37,6 +38,7 @@ def load_project(path: Path) -> Project:
 
 
 def project_from_manifest(manifest: Mapping[str, Any]) -> Project:
+    """Makes a `Project` of a parsed manifest, leaving out what dbt would never select."""
     metadata = manifest["metadata"]
     adapter = str(metadata.get("adapter_type") or "")
     dialect = dialect_for(adapter)

@@ -77,18 +77,22 @@ class Node:
 
     @cached_property
     def config(self) -> Mapping[str, Any]:
+        """Its config, as dbt resolved it."""
         return self.manifest_entry.get("config") or {}
 
     @cached_property
     def materialized(self) -> str:
+        """Its materialization, or its resource type if it has none."""
         return str(self.config.get("materialized") or self.kind)
 
     @property
     def is_ephemeral(self) -> bool:
+        """Whether dbt inlines it into its readers, and builds nothing for it."""
         return self.materialized == "ephemeral"
 
     @property
     def is_test(self) -> bool:
+        """Whether it is a data test or a unit test."""
         return self.kind in TEST_KINDS
 
     @property
@@ -101,10 +105,12 @@ class Node:
 
     @property
     def is_python(self) -> bool:
+        """Whether it is a Python model."""
         return self.manifest_entry.get("language") == "python"
 
     @property
     def is_microbatch(self) -> bool:
+        """Whether it is an incremental model with the microbatch strategy."""
         is_incremental = self.materialized == "incremental"
         return is_incremental and self.config.get("incremental_strategy") == "microbatch"
 
@@ -128,6 +134,7 @@ class Node:
 
     @cached_property
     def key(self) -> str | None:
+        """Its relation as one string, by which the store and the planner know it."""
         return relation_key(self.relation) if self.relation else None
 
     @property
@@ -137,15 +144,18 @@ class Node:
 
     @property
     def hooks(self) -> list[str]:
+        """The SQL of its pre-hooks and post-hooks, unrendered."""
         hooks = [*(self.config.get("pre-hook") or []), *(self.config.get("post-hook") or [])]
         return [hook["sql"] if isinstance(hook, Mapping) else str(hook) for hook in hooks]
 
     @property
     def code(self) -> str:
+        """Its source code, unrendered."""
         return str(self.manifest_entry.get("raw_code") or "")
 
     @property
     def compiled_code(self) -> str | None:
+        """Its compiled code, if the manifest has it."""
         code = self.manifest_entry.get("compiled_code")
         return code if isinstance(code, str) else None
 
@@ -169,6 +179,6 @@ def loaded_at(source: Node) -> tuple[str, str] | None:
 
 
 def is_loaded_by_plugin(source: Node) -> bool:
-    """dbt-duckdb copies such a source into a table whenever a node names it."""
+    """Whether an adapter's plugin copies this source into a table whenever a node names it."""
     places = (source.meta, source.manifest_entry.get("source_meta"), source.config.get("meta"))
     return any("plugin" in (place or {}) for place in (*places, source.config))

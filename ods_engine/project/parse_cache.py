@@ -25,6 +25,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class SavedParse:
+    """A manifest, with what decides whether it is still current."""
+
     #: A keyed digest of all that the parse read.
     inputs: str
     #: The environment variables among that.
@@ -35,6 +37,7 @@ class SavedParse:
 
     @classmethod
     def load(cls, target_dir: Path) -> "SavedParse | None":
+        """Reads the saved parse. None if it is missing, damaged or from another version of ODS."""
         # It is written only when the project changes, which can be long after an upgrade.
         restrict_to_owner(target_dir / FILE_NAME)
         with suppress(OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError):
@@ -45,21 +48,24 @@ class SavedParse:
         return None
 
     def project(self) -> Project | None:
+        """The project in its manifest, or None if that can't be read."""
         with suppress(OdsError, ValueError):
             return project_from_manifest(json.loads(self.manifest))
         return None
 
     def with_selection(self, digest: str, nodes: list[str]) -> "SavedParse":
+        """A copy that also remembers this selection. Only the newest few are kept."""
         selections = [*self.selections.items(), (digest, nodes)]
         return replace(self, selections=dict(selections[-_SELECTIONS_KEPT:]))
 
     def save(self, target_dir: Path) -> None:
+        """Writes it to the target folder. A failure is only logged."""
         head = {"inputs": self.inputs, "env": self.env, "selections": self.selections}
         line = json.dumps(head | {"checksum": _checksum(head, self.manifest)}).encode()
         save_cache(target_dir / FILE_NAME, line + b"\n" + self.manifest)
 
     def stand_for_parse(self, target_dir: Path) -> None:
-        """Other commands expect a manifest, and one that is no older than the project's files."""
+        """Leaves a manifest.json as a real parse would: other commands expect a current one."""
         manifest = target_dir / "manifest.json"
         if not manifest.exists():
             save_cache(manifest, self.manifest, mode=0o666)

@@ -23,6 +23,8 @@ _COSMETIC_FLAGS = {"send_anonymous_usage_stats", "use_colors", "printer_width", 
 
 @dataclass(frozen=True)
 class ProjectSettings:
+    """What the dbt_project.yml files of a project and its packages set."""
+
     #: For each var, every (where, value) that defines it.
     variables: Mapping[str, list[Any]]
     #: Settings of the root project that change how any node compiles or builds.
@@ -31,7 +33,7 @@ class ProjectSettings:
 
 
 def load_yaml(text: str | bytes) -> Any:
-    """Raises ValueError for text that is not YAML, or that aliases expand past the limit."""
+    """Parses YAML. Raises ValueError if it is invalid, or if aliases expand past the limit."""
     try:
         document = yaml.safe_load(text)
     except (yaml.YAMLError, RecursionError) as error:
@@ -48,6 +50,7 @@ def load_yaml(text: str | bytes) -> Any:
 
 
 def read_yaml_file(path: Path) -> Mapping[str, Any]:
+    """Reads a YAML mapping. Raises OSError or ValueError if the file doesn't hold one."""
     if path.stat().st_size > MAX_YAML_BYTES:
         raise ValueError("too large")
     document = load_yaml(path.read_bytes()) or {}
@@ -57,7 +60,10 @@ def read_yaml_file(path: Path) -> Mapping[str, Any]:
 
 
 def load_settings(project_dir: Path, cli_vars: Mapping[str, Any]) -> ProjectSettings | None:
-    """None when something can't be read. Nothing is then assumed about any compile."""
+    """Reads the vars and settings of a project and its packages.
+
+    None when something can't be read. Nothing is then assumed about any compile.
+    """
     try:
         root = read_yaml_file(project_dir / "dbt_project.yml")
         packages_path = str(root.get("packages-install-path") or "dbt_packages")
@@ -89,6 +95,7 @@ def _items(value: object) -> list[tuple[str, Any]]:
 
 
 def seed_path(seed: Node, settings: ProjectSettings | None) -> Path:
+    """Where a seed's file is."""
     folder = settings.package_dirs.get(seed.package_name) if settings else None
     return (folder or Path(str(seed.root_path))) / seed.file
 
@@ -117,6 +124,7 @@ def newer_file(
 
 
 def code_folders(project: Project) -> list[str]:
+    """The top-level folders that hold the root project's nodes and macros."""
     folders = {
         node.file.partition("/")[0]
         for node in project.nodes.values()
@@ -131,6 +139,7 @@ def newer_file_in(
     manifest: Path,
     kinds: tuple[str, ...] = _PROJECT_FILES,
 ) -> Path | None:
+    """Like `newer_file`, for dbt_project.yml and these folders."""
     # As text: a Path for each file would take longer than the rest.
     paths = [str(project_dir / "dbt_project.yml")]
     for folder in folders:

@@ -1,4 +1,4 @@
-"""A seed's file, column by column."""
+"""Digests each column of a seed's file, so that an edit spares the other columns' readers."""
 
 import csv
 import hashlib

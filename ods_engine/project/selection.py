@@ -15,7 +15,10 @@ _METHODS = ("fqn", "tag", "path")
 
 
 def select_offline(project: Project, selectors: Sequence[str]) -> set[str]:
-    """Spaces join and commas intersect, as in dbt. No selector means every node."""
+    """The ids of the nodes that these selectors match, without asking dbt.
+
+    Spaces join and commas intersect, as in dbt. No selector means every node.
+    """
     words = [word for selector in selectors for word in selector.split()]
     if not words:
         return set(project.nodes)

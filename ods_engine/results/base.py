@@ -1,4 +1,4 @@
-"""Parts that every result shares."""
+"""The base class of every result, and the parts that several share."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -8,14 +8,19 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Frozen(BaseModel):
-    """Every field counts as set. A set of its own would be half of each instance's memory."""
+    """An immutable model that is cheap to hold in large numbers.
+
+    Every field counts as set. A set of its own would be half of each instance's memory.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     def model_post_init(self, context: Any, /) -> None:
+        """Shares one set of field names among all instances of the class."""
         object.__setattr__(self, "__pydantic_fields_set__", _fields(type(self)))
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Copies the model, keeping the shared set of field names."""
         copied = super().model_copy(update=update, deep=deep)
         copied.model_post_init(None)
         return copied
@@ -33,6 +38,8 @@ class Result(Frozen):
 
 
 class SchemaVersion(Result):
+    """The version of a JSON document's shape."""
+
     major: int
     minor: int
 
@@ -62,7 +69,7 @@ class RunOrigin(Result):
 
 
 class Savings(Result):
-    """An estimate: the sum of the last measured time of each node and test that didn't run."""
+    """The time that reuse saved, estimated from the last measured time of what didn't run."""
 
     reused: int = 0
     built: int = 0

@@ -1,4 +1,4 @@
-"""Whether ODS can work here."""
+"""What `ods doctor` returns: whether ODS can work here."""
 
 from typing import Literal
 
@@ -8,6 +8,8 @@ CheckupStatus = Literal["ok", "warning", "error", "unknown", "skipped"]
 
 
 class CheckupEvidence(Result):
+    """One fact that a check found, such as a version or a path."""
+
     key: str
     value: str
     #: Where the value came from.
@@ -15,6 +17,8 @@ class CheckupEvidence(Result):
 
 
 class Checkup(Result):
+    """The result of one check of the setup."""
+
     id: str
     category: str
     provider: str | None
@@ -28,12 +32,16 @@ class Checkup(Result):
 
 
 class CheckupScope(Result):
+    """Which checks were asked for."""
+
     project_only: bool = False
     provider: str | None = None
     connect: bool = False
 
 
 class CheckupReport(Result):
+    """Every check of the setup, and the verdict on them all."""
+
     scope: CheckupScope
     verdict: Literal["healthy", "warnings", "failed"]
     strict: bool

@@ -1,4 +1,4 @@
-"""How a source's shape differs from the one that the project last took in."""
+"""How a source's schema differs from the one that the project last incorporated."""
 
 from datetime import datetime
 from typing import Literal
@@ -18,6 +18,8 @@ ChangeKind = Literal[
 
 
 class SchemaChange(Result):
+    """One difference between two versions of a table's schema."""
+
     kind: ChangeKind
     #: A nested field is written `address.zip`. None for a change to the table as a whole.
     column: str | None = None
@@ -31,6 +33,8 @@ class SchemaChange(Result):
 
 
 class SourceDrift(Result):
+    """The schema changes of one source table or file."""
+
     #: dbt's unique id, or `file.LOCATION.PATH`.
     source: str
     name: str

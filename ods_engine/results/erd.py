@@ -19,6 +19,8 @@ GapKind = Literal["untested_relationship", "unknown_direction", "untested_key", 
 
 
 class Key(Result):
+    """Columns that identify a row, and how that is known."""
+
     #: Spelled as the warehouse compares them.
     columns: list[str]
     basis: Basis
@@ -29,6 +31,8 @@ class Key(Result):
 
 
 class EntityColumn(Result):
+    """One column of an entity."""
+
     name: str
     data_type: str | None = None
     description: str | None = None
@@ -38,6 +42,8 @@ class EntityColumn(Result):
 
 
 class Entity(Result):
+    """A model, seed, snapshot or source in the diagram, with its columns and keys."""
+
     id: str
     name: str
     #: table, view, ephemeral, seed, snapshot or source.
@@ -50,7 +56,7 @@ class Entity(Result):
 
 
 class Relationship(Result):
-    """`from` references `to`, unless it isn't `directed`."""
+    """A link between two entities: `from` references `to`, unless it isn't `directed`."""
 
     source: str = Field(alias="from")
     from_columns: list[str]
@@ -69,6 +75,8 @@ class Relationship(Result):
 
 
 class Diagram(Result):
+    """The entities and relationships of a project, or of a selection."""
+
     schema_version: int = 1
     entities: list[Entity]
     relationships: list[Relationship]
@@ -77,6 +85,8 @@ class Diagram(Result):
 
 
 class Contradiction(Result):
+    """Keys or references that can't all be true, and how to fix them."""
+
     kind: ContradictionKind
     entity: str
     columns: list[str]
@@ -99,11 +109,15 @@ class Gap(Result):
 
 
 class ErdReport(Result):
+    """The fields that every `ods erd` report has."""
+
     target_dir: str
     warnings: list[str] = []
 
 
 class DiagramReport(ErdReport):
+    """A diagram, as data and rendered, with its relationships counted by basis."""
+
     format: ErdFormat
     entities: int
     relationships: int
@@ -117,6 +131,8 @@ class DiagramReport(ErdReport):
 
 
 class EntityReport(ErdReport):
+    """One entity, with its relationships and what is wrong or untested about them."""
+
     entity: Entity
     references: list[Relationship]
     referenced_by: list[Relationship]
@@ -127,6 +143,8 @@ class EntityReport(ErdReport):
 
 
 class ValidationReport(ErdReport):
+    """The contradictions and missing tests of the whole project."""
+
     entities: int
     relationships: int
     contradictions: list[Contradiction]
@@ -137,6 +155,7 @@ class ValidationReport(ErdReport):
 
     @property
     def error(self) -> OdsError | None:
+        """The error to exit with, or None when there is no contradiction."""
         if not self.contradictions:
             return None
         return OdsError(

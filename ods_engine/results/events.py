@@ -12,6 +12,8 @@ from ods_engine.results.run import CheckRun, NodeStats, Outcome
 
 
 class Event(Result):
+    """The fields that every event has."""
+
     schema_version: SchemaVersion = SchemaVersion(major=1, minor=2)
     run_id: str
     #: `project/environment`; empty until dbt has parsed the project.
@@ -35,13 +37,18 @@ class DbtOutput(Event):
 
 
 class Planned(Event):
-    """The forecast. The gate can still reuse a node that it builds. Not kept in the journal."""
+    """The forecast, before anything is built. Not kept in the journal.
+
+    A node that it expects to build can still be reused when its turn comes.
+    """
 
     kind: Literal["planned"] = "planned"
     plan: Plan
 
 
 class RunStarted(Event):
+    """The run has its selection, and is about to start on the nodes."""
+
     kind: Literal["run_started"] = "run_started"
     #: Every selected node, without tests.
     nodes: list[str]
@@ -58,6 +65,8 @@ class NodeQueued(Event):
 
 
 class NodeStarted(Event):
+    """dbt has started to build this node."""
+
     kind: Literal["node_started"] = "node_started"
     node: str
     name: str
@@ -65,12 +74,16 @@ class NodeStarted(Event):
 
 
 class ColumnInput(Result):
+    """An upstream column that a column's values come from."""
+
     #: dbt's id of a model, seed, snapshot or source.
     node: str
     column: str
 
 
 class NodeColumn(Result):
+    """One column of a finished node's relation."""
+
     name: str
     type: str
     #: The columns that its values come from. None when they are unknown.
@@ -78,7 +91,7 @@ class NodeColumn(Result):
 
 
 class NodeFinished(Event):
-    """One for each selected node, reused and skipped ones too."""
+    """A node has ended. There is one for each selected node, reused and skipped ones too."""
 
     kind: Literal["node_finished"] = "node_finished"
     node: str
@@ -96,6 +109,8 @@ class NodeFinished(Event):
 
 
 class CheckFinished(Event):
+    """A test has ended, or its recorded result was reused."""
+
     kind: Literal["check_finished"] = "check_finished"
     #: dbt's id. It can hold a test's arguments, so JSON and the journal have its handle instead.
     node: str = Field(repr=False)
@@ -107,13 +122,15 @@ class CheckFinished(Event):
 
 
 class FailureExplained(Event):
-    """After every node has finished, when what each failure blocked is known."""
+    """Why a node or test failed. It comes after every node, when what it blocked is known."""
 
     kind: Literal["failure_explained"] = "failure_explained"
     failure: FailureExplanation
 
 
 class RunFinished(Event):
+    """The run has ended."""
+
     kind: Literal["run_finished"] = "run_finished"
     outcome: Outcome
 

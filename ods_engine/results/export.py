@@ -25,6 +25,8 @@ PointerReason = Literal[
 
 
 class ExportedNode(Result):
+    """The target that one node points to in the exported manifest, and why."""
+
     node: str
     pointer: Pointer
     reason: PointerReason
@@ -37,12 +39,16 @@ class ExportedNode(Result):
 
 
 class ReasonCount(Result):
+    """How many nodes point somewhere for one reason."""
+
     reason: PointerReason
     pointer: Pointer
     nodes: int
 
 
 class ExportReport(Result):
+    """The files that an export wrote, and the choice that it made for each node."""
+
     dbt_state: str
     upstream: str
     scope: str
@@ -57,7 +63,7 @@ class ExportReport(Result):
 
 
 class ExportDocument(Result):
-    """ods-export.json."""
+    """The contents of ods-export.json, which is written beside the exported manifest."""
 
     schema_version: SchemaVersion = SchemaVersion(major=1, minor=0)
     generated_at: datetime

@@ -46,6 +46,8 @@ _NAMES_SHOWN = 6
 
 
 class FailedCheck(Result):
+    """What a failed test was testing."""
+
     #: The nodes that it tests.
     covers: list[str]
     #: For a generic test, such as `not_null`.
@@ -54,12 +56,16 @@ class FailedCheck(Result):
 
 
 class MatchedPattern(Result):
+    """The entry of the error catalogue that recognised a message."""
+
     catalogue: str
     version: str
     id: str
 
 
 class FailureEvidence(Result):
+    """One fact about a failure, and where ODS found it."""
+
     source: EvidenceSource
     text: str
     #: True when it proves the cause. Otherwise it is context.
@@ -68,6 +74,8 @@ class FailureEvidence(Result):
 
 
 class FailureLocation(Result):
+    """The file and line of a failure, as far as they are known."""
+
     file: str | None = None
     #: In `file`.
     line: int | None = None
@@ -77,17 +85,23 @@ class FailureLocation(Result):
 
 
 class Suggestion(Result):
+    """One thing to try, with the commands for it."""
+
     text: str
     commands: list[str] = []
 
 
 class FailureImpact(Result):
+    """What a failure kept from being built."""
+
     #: The nodes that were skipped below it, and those of them whose last good build stands.
     blocked: list[str] = []
     kept: list[str] = []
 
 
 class EngineMessage(Result):
+    """What dbt said, without its values, and where to find the full text."""
+
     engine: str = "dbt"
     kind: str | None
     message: str
@@ -95,7 +109,7 @@ class EngineMessage(Result):
 
 
 class FailureExplanation(Result):
-    """Its texts mark names with backticks."""
+    """Why a node, a test or a run failed, and what to try. Names are in backticks."""
 
     schema_version: SchemaVersion = SchemaVersion(major=1, minor=3)
     #: dbt's id, or a test's `check-…` handle. None when it is the run as a whole that failed.
@@ -138,7 +152,7 @@ class FailureExplanation(Result):
 
     @property
     def text(self) -> str:
-        """All of it, for a log."""
+        """The whole explanation as plain text, for a log."""
         lines = [f"{label}: {fact}" for label, fact in self.facts.items() if fact]
         lines += [f"- {each.text}" for each in self.evidence]
         for number, step in enumerate(self.suggestions, 1):
@@ -173,6 +187,8 @@ class FailedStartReport(Result):
 
 
 class Withheld(Result):
+    """A node that a retry left out, and why."""
+
     node: str
     reason: str
 

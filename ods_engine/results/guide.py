@@ -1,4 +1,4 @@
-"""What the MCP tools return where no command does."""
+"""What the MCP tools return to an AI agent, where no command has the same result."""
 
 from typing import Literal
 
@@ -13,10 +13,14 @@ Cardinality = Literal["one-to-one", "many-to-one", "one-to-many", "unknown"]
 
 
 class Answer(Result):
+    """The base of a tool's result."""
+
     warnings: list[str] = []
 
 
 class NodeCounts(Result):
+    """How many nodes of each kind a project has."""
+
     models: int
     #: Part of `models`.
     python_models: int
@@ -29,6 +33,8 @@ class NodeCounts(Result):
 
 
 class ProjectSummary(Answer):
+    """An overview of the project and of its artifacts."""
+
     project: str
     target_dir: str
     dbt_version: str
@@ -41,17 +47,23 @@ class ProjectSummary(Answer):
 
 
 class SearchReport(Answer):
+    """The nodes and columns whose names match a query."""
+
     query: str
     hits: list[SearchHit]
     total: int
 
 
 class LineageAnswer(LineageDocument, Answer):
+    """A part of the lineage graph, as data and perhaps as a diagram."""
+
     #: The diagram, when one was asked for.
     rendered: str | None = None
 
 
 class OpaqueNode(Result):
+    """A node whose column lineage ODS can't read, and why."""
+
     id: str
     name: str
     kind: str
@@ -64,11 +76,15 @@ class OpaqueNode(Result):
 
 
 class OpaqueReport(Answer):
+    """Every node whose column lineage ODS can't read."""
+
     opaque: list[OpaqueNode]
     note: str = "Any change to what one of these reads counts as changing all of it."
 
 
 class Grain(Result):
+    """What one row of a table stands for."""
+
     #: Empty when no key is known.
     columns: list[str]
     basis: str | None
@@ -76,12 +92,16 @@ class Grain(Result):
 
 
 class ColumnAbout(Result):
+    """A column's name, type and description."""
+
     name: str
     type: str | None
     description: str | None
 
 
 class TableAbout(Result):
+    """What a table is, how SQL names it, and its grain."""
+
     entity: str
     id: str
     kind: str
@@ -92,11 +112,15 @@ class TableAbout(Result):
 
 
 class FoundTable(TableAbout):
+    """A table that matches a search, with what matched."""
+
     matching_columns: list[ColumnAbout]
     matched_words: list[str]
 
 
 class FoundData(Answer):
+    """The tables that best match a search for data."""
+
     query: str
     results: list[FoundTable]
     total: int
@@ -104,12 +128,16 @@ class FoundData(Answer):
 
 
 class DescribedColumn(ColumnAbout):
+    """A column, with its part in the table's keys."""
+
     primary_key: bool
     references_another_table: bool
     never_null: bool
 
 
 class JoinAbout(Result):
+    """How a table joins to another, and how that is known."""
+
     entity: str
     cardinality: Cardinality
     basis: str
@@ -119,11 +147,15 @@ class JoinAbout(Result):
 
 
 class Neighbour(JoinAbout):
+    """A table that the described one can be joined to."""
+
     #: All of them must hold.
     join_on: list[str]
 
 
 class TableDescription(TableAbout, Answer):
+    """One table's columns, keys and joins."""
+
     columns: list[DescribedColumn]
     references: list[Neighbour]
     referenced_by: list[Neighbour]
@@ -133,6 +165,8 @@ class TableDescription(TableAbout, Answer):
 
 
 class QueryTable(Result):
+    """One table of a planned query."""
+
     entity: str
     alias: str
     relation: str
@@ -143,6 +177,8 @@ class QueryTable(Result):
 
 
 class QueryJoin(JoinAbout):
+    """One join of a planned query."""
+
     alias: str
     relation: str
     other: str = Field(alias="with")
@@ -154,6 +190,8 @@ class QueryJoin(JoinAbout):
 
 
 class QueryPlan(Answer):
+    """SQL that joins the requested tables, with what each join does to the rows."""
+
     base: str
     #: The base table's. It is the result's too, unless a join repeats rows.
     grain: Grain
@@ -167,6 +205,8 @@ class QueryPlan(Answer):
 
 
 class SuggestedTest(Result):
+    """A test that a column seems to lack, as YAML to paste."""
+
     model: str
     model_id: str
     column: str
@@ -178,6 +218,8 @@ class SuggestedTest(Result):
 
 
 class GapsReport(Answer):
+    """The tests that the project seems to lack."""
+
     suggestions: list[SuggestedTest]
     total: int
     note: str = "These come from names and from how models join. None has been run on the data."

@@ -12,6 +12,8 @@ Badge = Literal["healthy", "warning", "failing", "unknown"]
 
 
 class EnabledCheck(Result):
+    """A health check that was switched on."""
+
     id: str
     source: CheckSource
     severity: Severity
@@ -19,6 +21,8 @@ class EnabledCheck(Result):
 
 
 class HealthFinding(Result):
+    """What one check concluded about one node."""
+
     check: str
     source: CheckSource
     status: FindingStatus
@@ -29,6 +33,8 @@ class HealthFinding(Result):
 
 
 class NodeHealth(Result):
+    """One node's health, with the findings behind it."""
+
     id: str
     name: str
     health: Badge
@@ -37,6 +43,8 @@ class NodeHealth(Result):
 
 
 class HealthReport(Result):
+    """The health of every node at one time."""
+
     schema_version: SchemaVersion = SchemaVersion(major=1, minor=0)
     scope: str
     state_db: str

@@ -1,4 +1,4 @@
-"""What the store remembers, and its upkeep."""
+"""What the history, diff and savings commands return, and those that maintain the store."""
 
 from datetime import datetime
 from typing import Literal
@@ -14,6 +14,8 @@ OriginOutcome = Literal["succeeded", "failed", "cancelled"]
 
 
 class RunSummary(Result):
+    """When one run started and ended, how it ended, and what started it."""
+
     run_id: str
     scope: str
     command: str
@@ -29,6 +31,8 @@ class RunSummary(Result):
 
 
 class SnapshotStats(Result):
+    """The outcome and totals of the run that made a snapshot."""
+
     outcome: Outcome
     duration_ms: int | None
     live: bool
@@ -36,6 +40,8 @@ class SnapshotStats(Result):
 
 
 class SnapshotSummary(Result):
+    """One snapshot: the recorded state of every node after a run."""
+
     id: int
     parent: int | None
     created_at: datetime
@@ -47,6 +53,8 @@ class SnapshotSummary(Result):
 
 
 class HistoryReport(Result):
+    """The newest snapshots of one environment."""
+
     state_db: str
     scope: str
     #: Newest first.
@@ -58,6 +66,8 @@ class HistoryReport(Result):
 
 
 class Change(Result):
+    """One thing that changed between two builds of a node."""
+
     kind: Literal["code", "code_unknown", "data", "target", "upstream"]
     #: The change in words.
     message: str
@@ -77,6 +87,8 @@ class Change(Result):
 
 
 class NodeEvent(Result):
+    """One build, failure, test or removal in a node's history."""
+
     event: Literal["built", "failed", "tested", "dropped"]
     snapshot: int | None
     run_id: str
@@ -91,6 +103,8 @@ class NodeEvent(Result):
 
 
 class NodeHistoryReport(Result):
+    """What has happened to one node."""
+
     state_db: str
     scope: str
     node: str
@@ -99,6 +113,8 @@ class NodeHistoryReport(Result):
 
 
 class RunHistoryReport(Result):
+    """What one recorded run did."""
+
     state_db: str
     #: The store again, since that is where journals are.
     journal: str
@@ -109,18 +125,24 @@ class RunHistoryReport(Result):
 
 
 class NodeDiff(Result):
+    """How one node differs between two snapshots."""
+
     node: str
     rebuilt: bool
     changes: list[Change]
 
 
 class Diff(Result):
+    """The nodes that were added, removed or changed between two snapshots."""
+
     added: list[str]
     removed: list[str]
     changed: list[NodeDiff]
 
 
 class DiffReport(Result):
+    """A comparison of two snapshots, or of one with the project as it is now."""
+
     scope: str
     from_snapshot: int | None = Field(alias="from")
     #: None is the project as it is now.
@@ -129,6 +151,8 @@ class DiffReport(Result):
 
 
 class RunSavings(Savings):
+    """What one run saved."""
+
     run_id: str
     finished_at: datetime
     outcome: Outcome
@@ -136,12 +160,16 @@ class RunSavings(Savings):
 
 
 class Cost(Result):
+    """Saved time as money, at the configured rate."""
+
     total: float
     rate_per_hour: float
     unit: str
 
 
 class SavingsReport(Result):
+    """What reuse has saved in one environment, run by run and in total."""
+
     state_db: str
     scope: str
     estimate: bool = True
@@ -154,17 +182,23 @@ class SavingsReport(Result):
 
 
 class StoreSchema(Result):
+    """The store's schema version, and the newest that this ODS knows."""
+
     version: int | None
     latest: int
 
 
 class ScopeSummary(Result):
+    """How many snapshots one project and environment has, and which is the newest."""
+
     scope: str
     head: int | None
     snapshots: int
 
 
 class StoreProblem(Result):
+    """One kind of damage that was found in the store."""
+
     kind: Literal[
         "damaged",
         "newer_schema",
@@ -179,6 +213,8 @@ class StoreProblem(Result):
 
 
 class DoctorReport(Result):
+    """What `ods state doctor` found in the store, and what to do about it."""
+
     state_db: str
     exists: bool
     store_schema: StoreSchema | None = Field(alias="schema")
@@ -191,10 +227,14 @@ class DoctorReport(Result):
 
 
 class BackupReport(Result):
+    """Where the store was copied to."""
+
     state_db: str
     copy_path: str = Field(alias="copy")
 
 
 class ResetReport(Result):
+    """The files or tables that a reset set aside."""
+
     state_db: str
     set_aside: list[str]

@@ -15,6 +15,8 @@ LineageFormat = Literal["json", "dot", "dot-columns", "mermaid", "graphml"]
 
 
 class ObservedSummary(Result):
+    """The export of observed lineage that was used, and what it added."""
+
     file: str
     #: The opaque models that it filled in.
     stitched: list[str]
@@ -22,6 +24,8 @@ class ObservedSummary(Result):
 
 
 class LineageSummary(Result):
+    """How the column graph was made, and how much of the project it covers."""
+
     target_dir: str
     dialect: str
     analyzer: str
@@ -34,11 +38,15 @@ class LineageSummary(Result):
 
 
 class LineageReport(Result):
+    """The fields that every lineage report has."""
+
     summary: LineageSummary
     warnings: list[str] = []
 
 
 class EdgeKind(Result):
+    """How one column depends on another, in OpenLineage's terms."""
+
     type: Literal["direct", "indirect"]
     subtype: str
 
@@ -53,6 +61,8 @@ class Linked(Result):
 
 
 class ColumnInput(Result):
+    """An upstream column that a column, or a model's rows, depend on."""
+
     #: `model.column`, for people. The next two say the same without ambiguity.
     column: str
     node: str
@@ -61,6 +71,8 @@ class ColumnInput(Result):
 
 
 class ModelColumn(Result):
+    """One column of a model, with its inputs."""
+
     name: str
     inputs: list[ColumnInput]
     confidence: Confidence
@@ -68,6 +80,8 @@ class ModelColumn(Result):
 
 
 class ModelLineage(Linked):
+    """The inputs of each column of one model, and of its rows."""
+
     unique_id: str
     name: str
     confidence: Confidence
@@ -78,6 +92,8 @@ class ModelLineage(Linked):
 
 
 class ColumnUse(Result):
+    """One place where a model uses a column of a seed or a source."""
+
     #: `model.column`, or the model alone when its rows are shaped.
     column: str
     node: str
@@ -87,6 +103,8 @@ class ColumnUse(Result):
 
 
 class UpstreamColumn(Result):
+    """One column of a seed or a source, with its uses."""
+
     name: str
     #: One hop.
     used_by: list[ColumnUse]
@@ -95,6 +113,8 @@ class UpstreamColumn(Result):
 
 
 class Upstream(Linked):
+    """A seed or a source, with the uses of each of its columns."""
+
     unique_id: str
     name: str
     kind: str
@@ -102,18 +122,24 @@ class Upstream(Linked):
 
 
 class ColumnEnd(Result):
+    """One end of a column edge."""
+
     node: str
     #: None for the node's rows.
     column: str | None = None
 
 
 class ColumnEdge(Result):
+    """A dependency of one column, or of a node's rows, on another column."""
+
     source: ColumnEnd = Field(alias="from")
     to: ColumnEnd
     kind: EdgeKind
 
 
 class ColumnsReport(LineageReport):
+    """The column lineage of the chosen models, seeds and sources."""
+
     models: list[ModelLineage]
     upstreams: list[Upstream]
     #: For one seed or source: each edge downstream of it, once.
@@ -123,11 +149,15 @@ class ColumnsReport(LineageReport):
 
 
 class RelationColumn(Result):
+    """A column, named by its relation in the warehouse."""
+
     relation: list[str]
     column: str
 
 
 class Change(Result):
+    """A change whose impact is traced: to a column, to a node's rows, or to their order."""
+
     change: Literal["column", "rows", "order"]
     node: str
     relation: list[str]
@@ -138,6 +168,8 @@ class Change(Result):
 
 
 class ImpactReason(Result):
+    """One way in which a change reaches a node."""
+
     reason: Literal[
         "column",
         "wildcard",
@@ -159,6 +191,8 @@ class ImpactReason(Result):
 
 
 class NodeImpact(Result):
+    """What a change does to one downstream node."""
+
     name: str
     verdict: Verdict
     #: `inferred` also when it is reached only through an opaque model.
@@ -170,18 +204,24 @@ class NodeImpact(Result):
 
 
 class PrunedReader(Result):
+    """A node that reads a changed relation, but none of its changed columns."""
+
     node: str
     upstream: list[str]
     unused_changed_columns: list[str]
 
 
 class Impact(Result):
+    """The nodes that a change reaches, and the readers that it spares."""
+
     #: Those that break come first.
     nodes: dict[str, NodeImpact]
     pruned: list[PrunedReader]
 
 
 class ReachedExposure(Result):
+    """An exposure that reads something that changes."""
+
     unique_id: str
     name: str
     type: str | None
@@ -191,6 +231,8 @@ class ReachedExposure(Result):
 
 
 class ReachedContract(Result):
+    """A model's contract that a change reaches, and whether it must change too."""
+
     node: str
     #: Columns that the contract promises and the model would lack, and the reverse.
     missing_columns: list[str]
@@ -200,6 +242,8 @@ class ReachedContract(Result):
 
 
 class ImpactReport(LineageReport):
+    """What a change breaks or affects, and what must run because of it."""
+
     changes: list[Change]
     #: With a base: the nodes whose own code differs.
     changed_models: list[str]
@@ -218,12 +262,16 @@ class ImpactReport(LineageReport):
 
 
 class ComparedEdge(Result):
+    """An edge that only one of static and observed lineage has."""
+
     source: RelationColumn
     #: None for the rows.
     output: str | None
 
 
 class ModelComparison(Result):
+    """How well one model's static lineage agrees with what the warehouse observed."""
+
     node: str
     agreement: Agreement
     matched: int = 0
@@ -235,6 +283,8 @@ class ModelComparison(Result):
 
 
 class Comparison(Result):
+    """The agreement of static and observed lineage, model by model and in total."""
+
     models: list[ModelComparison]
     matched: int
     matched_indirect: int
@@ -244,6 +294,8 @@ class Comparison(Result):
 
 
 class CompareReport(LineageReport):
+    """A comparison of static lineage with an export of observed lineage."""
+
     records: int
     skipped: int
     #: The export's first and last `event_time`, if it has any in ISO 8601.
@@ -254,6 +306,8 @@ class CompareReport(LineageReport):
 
 
 class LineageExportReport(LineageReport):
+    """The OpenLineage events that were written to a file."""
+
     output_file: str
     events: int
     with_column_lineage: int
@@ -261,6 +315,8 @@ class LineageExportReport(LineageReport):
 
 
 class LineageNode(Linked):
+    """One dataset of the lineage graph."""
+
     id: str
     name: str
     kind: str
@@ -272,6 +328,8 @@ class LineageNode(Linked):
 
 
 class NodeEdge(Result):
+    """A dependency of one node on another."""
+
     source: str = Field(alias="from")
     to: str
     #: `declared` when no SQL that ODS could read names the parent.
@@ -279,6 +337,8 @@ class NodeEdge(Result):
 
 
 class LineageDocument(Result):
+    """The lineage graph as JSON: its nodes, and the edges between nodes and columns."""
+
     schema_version: int = 1
     nodes: list[LineageNode]
     node_edges: list[NodeEdge]
@@ -286,6 +346,8 @@ class LineageDocument(Result):
 
 
 class LineageGraphReport(LineageReport):
+    """The graph file that was written, and its size."""
+
     format: LineageFormat
     output_file: str
     nodes: int

@@ -5,6 +5,8 @@ from ods_engine.results.lineage import Confidence, EdgeKind, LineageNode, Relati
 
 
 class SearchHit(Result):
+    """A node or a column whose name matches a search."""
+
     node: str
     #: None when the node itself matches.
     column: str | None
@@ -14,6 +16,8 @@ class SearchHit(Result):
 
 
 class QueryOutput(Result):
+    """One column that a query gives, with its inputs."""
+
     name: str
     inputs: list[tuple[RelationColumn, EdgeKind]]
     confidence: Confidence
@@ -27,6 +31,8 @@ class JoinKeys(Result):
 
 
 class QueryLineage(Result):
+    """What the analysis of one model's query found."""
+
     outputs: list[QueryOutput]
     row_inputs: list[tuple[RelationColumn, EdgeKind]]
     join_keys: list[JoinKeys]
@@ -39,6 +45,8 @@ class QueryLineage(Result):
 
 
 class NodeLookup(Result):
+    """One node of the graph, with the analysis of its query."""
+
     node: LineageNode
     #: None for a seed or a source.
     lineage: QueryLineage | None

@@ -13,17 +13,23 @@ ExportFormat = Literal["csv", "xlsx", "json"]
 
 
 class Connection(Result):
+    """A place that holds sources: the warehouse, or a location of files."""
+
     name: str
     #: dbt's adapter, or a file location's protocol.
     kind: str
 
 
 class TableNote(Result):
+    """A table that was passed over, and why."""
+
     name: str
     why: str
 
 
 class ConnectionRefresh(Connection):
+    """What one refresh found in one connection."""
+
     tables: int
     #: How many of them had their shape read.
     inspected: int
@@ -42,6 +48,8 @@ class ConnectionRefresh(Connection):
 
 
 class RefreshReport(Result):
+    """What reading the sources' schemas again found."""
+
     connections: list[ConnectionRefresh]
     #: Of these connections, whenever it was found.
     pending: list[SourceDrift]
@@ -50,10 +58,13 @@ class RefreshReport(Result):
 
     @property
     def is_complete(self) -> bool:
+        """Whether every connection was listed, and no inspection failed."""
         return not any(each.problem or each.not_inspected for each in self.connections)
 
 
 class ConnectionStatus(Connection):
+    """What the store knows about one connection's tables."""
+
     #: The dbt target. None for a file location.
     target: str | None
     tables: int
@@ -65,6 +76,8 @@ class ConnectionStatus(Connection):
 
 
 class MetadataStatus(Result):
+    """What is tracked, and the schema changes that the project has yet to incorporate."""
+
     state_db: str
     connections: list[ConnectionStatus]
     pending: list[SourceDrift]
@@ -75,6 +88,8 @@ class MetadataStatus(Result):
 
 
 class DeclarationEdit(Result):
+    """An edit to the columns that one source declares in YAML."""
+
     source: str
     name: str
     file: str
@@ -86,6 +101,8 @@ class DeclarationEdit(Result):
 
 
 class AffectedModel(Result):
+    """What a propagation does with one model, and why."""
+
     node: str
     name: str
     action: Literal["rebuild", "full_refresh", "refused"]
@@ -93,12 +110,16 @@ class AffectedModel(Result):
 
 
 class PendingSource(Result):
+    """A source whose changes a propagation leaves pending, and why."""
+
     source: str
     name: str
     why: str
 
 
 class PropagationReport(Result):
+    """The plan that carries schema changes through the project, and how it went."""
+
     outcome: Literal["nothing_to_do", "planned", "declined", "succeeded", "failed"]
     changes: list[SourceDrift] = []
     edits: list[DeclarationEdit] = []
@@ -118,6 +139,8 @@ class PropagationReport(Result):
 
 
 class GeneratedSources(Result):
+    """YAML that declares the tables that the project doesn't declare yet."""
+
     source: str
     tables: list[str]
     skipped: list[TableNote]
@@ -128,6 +151,8 @@ class GeneratedSources(Result):
 
 
 class MetadataExportReport(Result):
+    """The files that the recorded schemas were exported to."""
+
     format: ExportFormat
     files: list[str]
     #: By dataset.

@@ -4,6 +4,8 @@ from ods_engine.results.base import Result
 
 
 class FlushReport(Result):
+    """How many waiting events were sent, and how many the store still holds."""
+
     state_db: str
     #: Where events go, without any credential.
     backend: str

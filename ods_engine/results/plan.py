@@ -8,12 +8,19 @@ from ods_engine.results.base import Result, Savings, SchemaVersion, Target
 
 
 class Action(StrEnum):
+    """What a run does with a node. For a test, `build` means that it runs."""
+
     BUILD = "build"
     CLONE = "clone"
     REUSE = "reuse"
 
 
 class ReasonCode(StrEnum):
+    """Why a node is built, cloned or reused. `results.reasons` says what each code implies.
+
+    The order matters: of a node's reasons, the one that comes first here is the main one.
+    """
+
     # Reasons to build.
     NEVER_BUILT = "never_built"
     TARGET_CHANGED = "target_changed"
@@ -56,6 +63,8 @@ class ReasonCode(StrEnum):
 
 
 class Reason(Result):
+    """One reason for a decision, as a code and in words."""
+
     code: ReasonCode
     message: str
     #: The node, source or relation that the reason is about, when it is not the node itself.
@@ -66,6 +75,8 @@ Exactness = Literal["exact", "semantic", "structural", "none"]
 
 
 class Evidence(Result):
+    """One fact that a decision rests on, such as a source's version, and how exact it is."""
+
     kind: str
     subject: str
     value: str | None
@@ -73,6 +84,8 @@ class Evidence(Result):
 
 
 class PolicyOrigin(Result):
+    """Whether a node's policy comes from its config or from a default."""
+
     kind: Literal["conservative_default", "format_default", "configured"]
     #: Why a default applies.
     reason: str | None = None
@@ -80,6 +93,8 @@ class PolicyOrigin(Result):
 
 
 class Policy(Result):
+    """When a node may be reused, as its `state` config in dbt sets it."""
+
     lag_tolerance_secs: int = 0
     require_fresh_data_from: Literal["any", "all"] = "any"
     evaluate_volatile_sql: bool = False
@@ -116,6 +131,8 @@ class PlanEntry(Result):
 
 
 class Plan(Result):
+    """The decision for each selected node and test, against one snapshot."""
+
     schema_version: SchemaVersion = SchemaVersion(major=1, minor=3)
     based_on: int | None
     created_at: datetime
@@ -128,6 +145,8 @@ class Plan(Result):
 
 
 class PlanReport(Result):
+    """What `ods state plan` returns."""
+
     target_dir: str
     state_db: str
     scope: str
@@ -144,12 +163,16 @@ class PlanReport(Result):
 
 
 class Explanation(Result):
+    """A decision, with the chain of upstream decisions that caused it."""
+
     entry: PlanEntry
     #: The parents that make it build. One that an earlier branch explains has no causes here.
     causes: list["Explanation"] = []
 
 
 class LastBuild(Result):
+    """The run that last built a node, and the one that last tested it."""
+
     run_id: str
     built_at: datetime
     tested_in: str | None = None
@@ -159,6 +182,8 @@ Question = Literal["explain", "why_build", "why_skip"]
 
 
 class ExplainReport(Result):
+    """Why one node would be built or reused."""
+
     scope: str
     based_on: int | None
     question: Question
@@ -169,6 +194,8 @@ class ExplainReport(Result):
 
 
 class GraphNode(Result):
+    """One node of a plan's diagram."""
+
     node: str
     name: str
     action: Action
@@ -176,6 +203,8 @@ class GraphNode(Result):
 
 
 class GraphReport(Result):
+    """A plan drawn as a Mermaid or DOT diagram."""
+
     scope: str
     format: Literal["mermaid", "dot"]
     changed_only: bool
@@ -186,21 +215,29 @@ class GraphReport(Result):
 
 
 class ModelPolicy(Policy):
+    """The policy of one model, with its lag tolerance in words."""
+
     unique_id: str
     lag_tolerance: str
 
 
 class LoadedAt(Result):
+    """How a source tells when it was last loaded."""
+
     kind: Literal["query", "field", "warehouse_metadata"]
     value: str | None = None
 
 
 class SourcePolicy(Result):
+    """One source, with how its load time is read."""
+
     unique_id: str
     loaded_at: LoadedAt
 
 
 class PoliciesReport(Result):
+    """The reuse policy of every model, and how each source is measured."""
+
     target_dir: str
     uses_dbt_state: bool
     models: list[ModelPolicy]

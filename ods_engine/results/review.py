@@ -13,6 +13,8 @@ ReviewOutcome = Literal["blocked", "unknown", "passed", "unchanged"]
 
 
 class ReviewBase(Result):
+    """The version of the project that the change is compared with."""
+
     #: The folder or the git ref, as it was given.
     name: str
     #: For a ref, the merge base that was compared with.
@@ -20,6 +22,8 @@ class ReviewBase(Result):
 
 
 class ReviewFinding(Result):
+    """One problem that a review found, with its place in the repository and its fix."""
+
     code: str
     name: str
     severity: Severity
@@ -34,6 +38,8 @@ class ReviewFinding(Result):
 
 
 class ChangedNode(Result):
+    """A node that the change edits, adds or removes."""
+
     node: str
     name: str
     kind: str
@@ -46,6 +52,8 @@ class ChangedNode(Result):
 
 
 class RebuiltNode(Result):
+    """A node that must be built again once the change is merged."""
+
     node: str
     name: str
     verdict: Verdict
@@ -55,13 +63,15 @@ class RebuiltNode(Result):
 
 
 class SparedNode(Result):
+    """A node downstream of the change that needs no build."""
+
     node: str
     name: str
     last_ms: int | None
 
 
 class Estimate(Result):
-    """The sum of last build times, as if one thread did the work."""
+    """How long some nodes take: the sum of their last build times, as if on one thread."""
 
     ms: int = 0
     timed: int = 0
@@ -69,6 +79,8 @@ class Estimate(Result):
 
 
 class ReviewExposure(Result):
+    """An exposure that the change reaches."""
+
     node: str
     name: str
     type: str | None
@@ -79,12 +91,16 @@ class ReviewExposure(Result):
 
 
 class Owner(Result):
+    """A person or team to tell about the change."""
+
     name: str
     #: The names of the models and exposures that the change reaches.
     owns: list[str]
 
 
 class ColumnDiff(Result):
+    """How one column differs between the base's table and the new one."""
+
     name: str
     #: None where that side lacks the column.
     base_type: str | None
@@ -94,7 +110,10 @@ class ColumnDiff(Result):
 
 
 class DataDiff(Result):
-    """Counts are None where they couldn't be taken, and `problem` says why."""
+    """How a rebuilt table differs from the base's.
+
+    Counts are None where they couldn't be taken, and `problem` says why.
+    """
 
     node: str
     name: str
@@ -114,6 +133,8 @@ class DataDiff(Result):
 
 
 class ReviewBuild(Result):
+    """What `ods ci --build` built, and how its tables differ from the base's."""
+
     target: str
     #: None when there was nothing to build.
     run: RunReport | None
@@ -121,6 +142,8 @@ class ReviewBuild(Result):
 
 
 class ReviewReport(Result):
+    """What a change breaks, what it costs to build, and whom to tell."""
+
     base: ReviewBase
     outcome: ReviewOutcome
     #: Errors first.

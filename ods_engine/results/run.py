@@ -37,6 +37,8 @@ class ErrorSummary(Result):
 
 
 class TestCounts(Result):
+    """How many tests ended in each way."""
+
     passed: int = 0
     failed: int = 0
     warned: int = 0
@@ -44,7 +46,7 @@ class TestCounts(Result):
 
 
 class NodeStats(Result):
-    """A figure that dbt didn't report is None, never 0."""
+    """How one node ended, and its timings. A figure that dbt didn't report is None, never 0."""
 
     status: NodeStatus
     started_at: datetime | None = None
@@ -60,6 +62,8 @@ class NodeStats(Result):
 
 
 class NodeRun(Result):
+    """One node of a run, with its statistics."""
+
     node: str
     name: str
     requested: bool = True
@@ -67,6 +71,8 @@ class NodeRun(Result):
 
 
 class CheckRun(Result):
+    """How one data test or unit test ended."""
+
     #: `check-` and the first 12 hex digits of the SHA-256 of dbt's id for the test.
     check: str
     #: What it tests, such as `not_null on orders.customer_id`.
@@ -81,6 +87,8 @@ class CheckRun(Result):
 
 
 class Totals(Result):
+    """A run's duration, its nodes by status, and the rows that they affected."""
+
     duration_ms: int | None
     by_status: dict[str, int]
     rows_affected: int
@@ -89,6 +97,8 @@ class Totals(Result):
 
 
 class RunStats(Result):
+    """The timings and results of one run, node by node."""
+
     run_id: str
     scope: str
     mode: str
@@ -106,6 +116,8 @@ class RunStats(Result):
 
 
 class ExecutedNode(Result):
+    """How one node ended, and how its tests did."""
+
     node: str
     status: Literal["success", "failed", "skipped"]
     completed_at: datetime | None
@@ -116,6 +128,8 @@ class ExecutedNode(Result):
 
 
 class Execution(Result):
+    """What dbt executed in a run."""
+
     run_id: str
     started_at: datetime
     finished_at: datetime
@@ -123,13 +137,14 @@ class Execution(Result):
     nodes: list[ExecutedNode]
     sources: list[ExecutedNode] = []
     checks_failed: list[str] = []
-    unrequested: list[str] = []
     succeeded: bool
     #: The dbt command, with `--vars` hidden.
     command: str
 
 
 class SourceTests(Result):
+    """Whether one source's tests run, and why."""
+
     source: str
     name: str
     action: Literal["test", "skip"]
@@ -138,6 +153,8 @@ class SourceTests(Result):
 
 
 class SourceVersion(Result):
+    """The version of one source's data."""
+
     source: str
     name: str
     #: Stays the same for as long as its data does. None is unknown, and `why` says why.
@@ -146,12 +163,15 @@ class SourceVersion(Result):
 
 
 class Tested(Result):
+    """The nodes whose tests passed, and those whose tests failed."""
+
     passed: list[str] = []
     failed: list[str] = []
-    ignored: list[str] = []
 
 
 class Recorded(Tested):
+    """What a run added to the store."""
+
     snapshot: int
     sources_recorded: bool
     #: Nodes with a new successful build.
@@ -162,17 +182,23 @@ class Recorded(Tested):
 
 
 class Prepared(Result):
+    """What was done before any node ran, and the run's warnings."""
+
     sources_measured: bool
     warnings: list[str] = []
 
 
 class DbtSetting(Result):
+    """One dbt setting in effect, and where it came from."""
+
     name: str
     value: str
     source: str
 
 
 class RunReport(Result):
+    """Everything about one run: its decisions, what dbt did, and what was recorded."""
+
     run_id: str
     state_db: str
     scope: str
@@ -220,6 +246,7 @@ class RunReport(Result):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def warnings(self) -> list[str]:
+        """What the user should know about, though it didn't fail the run."""
         return self.prepared.warnings
 
     @computed_field  # type: ignore[prop-decorator]
@@ -230,10 +257,13 @@ class RunReport(Result):
 
     @property
     def succeeded(self) -> bool:
+        """Whether the run ended without a problem."""
         return self.problem is None
 
 
 class RecordReport(Result):
+    """What was recorded from the artifacts of a plain dbt run."""
+
     state_db: str
     scope: str
     snapshot: int

@@ -1,4 +1,4 @@
-"""A result as JSON text."""
+"""Writes a result as JSON text."""
 
 import json
 import re
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def json_text(result: "BaseModel", exclude: set[str] | None = None) -> str:
-    """Indented and in ASCII, as from `json.dumps(..., indent=2)`, which is far slower."""
+    """The result as indented ASCII JSON, as from `json.dumps(indent=2)`, which is far slower."""
     try:
         text = result.model_dump_json(indent=2, exclude=exclude)
     except ValueError:  # Half of a surrogate pair, as in a file name that isn't UTF-8.

@@ -25,6 +25,8 @@ class UsageEvidence(Result):
 
 
 class NodeReader(Result):
+    """One user's or service's queries of one node."""
+
     node: str
     reader: str
     queries: int
@@ -36,18 +38,24 @@ class NodeReader(Result):
 
 
 class RecentReaders(Result):
+    """Who has lately read some nodes, and how much evidence there is of that."""
+
     evidence: UsageEvidence
     #: The busiest first.
     readers: list[NodeReader] = []
 
 
 class UsageExposure(Result):
+    """An exposure downstream of the node that was asked about."""
+
     unique_id: str
     name: str
     owner: str | None
 
 
 class WhoReport(Result):
+    """Who reads one node or column, directly or through what is derived from it."""
+
     node: str
     name: str
     column: str | None
@@ -62,6 +70,8 @@ class WhoReport(Result):
 
 
 class UnusedNode(Result):
+    """A node that nobody read, or its columns that nobody read."""
+
     node: str
     name: str
     kind: str
@@ -72,12 +82,16 @@ class UnusedNode(Result):
 
 
 class UnjudgedNode(Result):
+    """A node whose use can't be judged, and why."""
+
     node: str
     name: str
     why: str
 
 
 class UnusedReport(Result):
+    """The nodes and columns that nobody has lately read."""
+
     evidence: UsageEvidence
     #: Nobody read them, or anything derived from them.
     nodes: list[UnusedNode] = []
@@ -88,7 +102,7 @@ class UnusedReport(Result):
 
 
 class UsageIntake(Result):
-    """One file, or one sync. Each row is in one of the five counts after `rows`."""
+    """What was read from one file or one sync. Each row is in one of the five counts."""
 
     name: str
     source: UsageSource
@@ -109,6 +123,8 @@ class UsageIntake(Result):
 
 
 class UsageImportReport(Result):
+    """What an import or a sync of query history added to the store."""
+
     inputs: list[UsageIntake]
     #: Reads that the store didn't have. A query counts once for each node that it read.
     new_reads: int

@@ -1,6 +1,7 @@
 import pytest
 
 from ods_engine.features.ci.column_types import type_change
+from ods_engine.warehouses.registry import warehouse_for
 
 CHANGES = """
 postgres   | varchar(3)         | character varying(3)     | same
@@ -46,4 +47,4 @@ databricks | long               | bigint                   | same
 @pytest.mark.parametrize("line", CHANGES.strip().splitlines())
 def test_a_change_of_type(line):
     dialect, before, after, expected = map(str.strip, line.split("|"))
-    assert type_change(before, after, dialect) == expected
+    assert type_change(before, after, warehouse_for(dialect)) == expected

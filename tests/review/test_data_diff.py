@@ -4,6 +4,7 @@ import pytest
 import sqlglot
 
 from ods_engine.features.ci.data_diff import TablePair
+from ods_engine.warehouses.registry import warehouse_for
 from tests.support.warehouses import DuckDB
 
 ODD = 'a "b"; --'
@@ -31,7 +32,7 @@ def diff(request, tmp_path_factory):
     warehouse.execute(TABLES)
 
     def diff(key, head="b", columns=NEW):
-        pair = TablePair("a", head, OLD, columns, key, warehouse.kind)
+        pair = TablePair("a", head, OLD, columns, key, warehouse_for(warehouse.kind))
         (row,) = warehouse.query(pair.query())
         return pair.read("id", "name", [None if cell is None else str(cell) for cell in row])
 
@@ -62,5 +63,7 @@ def test_tables_that_share_no_column(diff):
 
 @pytest.mark.parametrize("dialect", ["snowflake", "bigquery", "databricks", "redshift"])
 def test_the_query_parses_in_other_dialects(dialect):
-    query = sqlglot.parse_one(TablePair("a", "b", OLD, NEW, ["id"], dialect).query(), dialect)
+    query = sqlglot.parse_one(
+        TablePair("a", "b", OLD, NEW, ["id"], warehouse_for(dialect)).query(), dialect
+    )
     assert {table.name for table in query.find_all(sqlglot.exp.Table)} == {"a", "b"}

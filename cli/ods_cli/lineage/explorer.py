@@ -36,7 +36,7 @@ def view(
     """Write an explorer for the browser, as one file that works offline."""
     import webbrowser
 
-    from ods_engine.features.dashboard.explorer import write_explorer
+    from ods_engine.features.dashboard import write_explorer
     from ods_web.offline import offline_page
 
     if site is not None and output_file is not None:

@@ -5,16 +5,15 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from ods_engine.features.ci.comparison import ProjectComparison
-from ods_engine.features.ci.rules import Rule, RuleViolation
+from ods_engine.features.ci.rules import NAMES_SHOWN, Rule, RuleViolation
 from ods_engine.project.jinja_reach import strings_in
 from ods_engine.results.review import Owner, ReviewExposure
 from ods_engine.results.usage import NodeReader
 from ods_engine.utils.wording import listed
 
-_NAMES_SHOWN = 6
-
 
 def exposures(comparison: ProjectComparison) -> list[ReviewExposure]:
+    """The exposures that read something that the change reaches."""
     base, datasets = comparison.base.project.nodes, comparison.after.datasets
     found = []
     for node in comparison.head.project.of_kind("exposure"):
@@ -36,6 +35,7 @@ def exposures(comparison: ProjectComparison) -> list[ReviewExposure]:
 
 
 def owners(comparison: ProjectComparison, reached: Iterable[ReviewExposure]) -> list[Owner]:
+    """The owners of the models and exposures that the change reaches or removes."""
     owned = defaultdict(list)
     for exposure in reached:
         owned[exposure.owner].append(exposure.name)
@@ -61,9 +61,10 @@ def changed_reads(comparison: ProjectComparison) -> dict[str, Collection[str] | 
     return wanted | dict.fromkeys([*(n.id for n in comparison.abandoned), *comparison.takeovers])
 
 
-def usage_flaws(
+def usage_violations(
     comparison: ProjectComparison, readers: Iterable[NodeReader]
 ) -> Iterator[RuleViolation]:
+    """Finds the tables and columns that go away though someone recently queried them."""
     by_node = defaultdict(list)
     for each in readers:
         by_node[each.node].append(each)
@@ -87,7 +88,7 @@ def _named(columns: list[str], readers: list[NodeReader]) -> list[str]:
 
 
 def _who(readers: list[NodeReader]) -> str:
-    return listed([each.reader for each in readers], _NAMES_SHOWN)
+    return listed([each.reader for each in readers], NAMES_SHOWN)
 
 
 def _contact(owner: Any) -> str | None:

@@ -11,39 +11,43 @@ from ods_engine.context.dbt_session import DbtSession, dbt_session
 from ods_engine.dbt.invocation import Invocation, usage_error
 from ods_engine.features.ci.comparison import ProjectComparison
 from ods_engine.features.ci.data_diff import TablePair
-from ods_engine.features.ci.diff_keys import key_candidates
-from ods_engine.features.ci.interfaces import quoted
-from ods_engine.features.ci.rules import Rule, RuleViolation
+from ods_engine.features.ci.rules import NAMES_SHOWN, Rule, RuleViolation, quoted
 from ods_engine.features.drift.catalog import CatalogReader
+from ods_engine.features.erd.keys import known_keys
 from ods_engine.project.graph import Project
 from ods_engine.project.node import Node
 from ods_engine.results.events import RunEvent
 from ods_engine.results.review import DataDiff, ReviewBuild
 from ods_engine.results.run import RunReport
 from ods_engine.runs.deferral import defer_target_of
+from ods_engine.runs.listener import ListenerFactory
 from ods_engine.runs.run import Run
 from ods_engine.sql.names import TableName
 from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.utils.wording import listed
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.probes import ProbeFailure
+from ods_engine.warehouses.registry import warehouse_for
 
-_NAMES_SHOWN = 6
 _OWN_SCHEMA = "give --target a target with a schema of its own; nothing was built"
 
 
 @dataclass(frozen=True)
 class CiBuild:
+    """One `ods ci --build`: builds the affected nodes in a target of their own."""
+
     settings: Settings
     vars: Mapping[str, Any]
     on_event: Callable[[RunEvent], None]
-    on_flaw: Callable[[RuleViolation], None]
+    on_violation: Callable[[RuleViolation], None]
     comparison: ProjectComparison
     #: The base as it is in the target of that name.
     base_in: Callable[[str], Project]
+    listeners: ListenerFactory
 
     def run(self) -> ReviewBuild:
-        keys = key_candidates(self.settings, self.comparison)
+        """Builds, tests and compares. Refuses a target that shares a schema with the base."""
+        keys = _key_candidates(self.settings, self.comparison)
         wanted = self._wanted()
         with dbt_session(self.settings, self.vars, self.on_event) as dbt:
             target, other = dbt.target.name, defer_target_of(self.settings, dbt.target)
@@ -62,7 +66,7 @@ class CiBuild:
             full_refresh=any(node.has_branches for node in dbt.project.in_order(present)),
             vars=self.vars or None,
         )
-        with Run(Invocation(self.settings, "build", options)) as run:
+        with Run(Invocation(self.settings, "build", options), self.listeners) as run:
             for event in run:
                 self.on_event(event)
             report = run.result()
@@ -81,7 +85,7 @@ class CiBuild:
                     f"{project.label(node)} wasn't built, "
                     "since its target_schema isn't this target's own"
                 )
-                self.on_flaw(RuleViolation(Rule.NOT_COMPARED, message, node))
+                self.on_violation(RuleViolation(Rule.NOT_COMPARED, message, node))
         return left
 
     def _wanted(self) -> set[str]:
@@ -116,7 +120,7 @@ class CiBuild:
             return []
         # Only after a parse do queries carry dbt's comment, which keeps them out of usage.
         with dbt_session(self.settings, self.vars, self.on_event, will_compile=True) as dbt:
-            dbt.context.notice(f"comparing {len(earlier)} table(s) with the base's")
+            dbt.notice(f"comparing {len(earlier)} table(s) with the base's")
             nodes = dbt.project.in_order(earlier)
             were, are = _columns(dbt, [earlier[node.id] for node in nodes]), _columns(dbt, nodes)
             return [
@@ -125,7 +129,30 @@ class CiBuild:
             ]
 
 
-def trial_flaws(comparison: ProjectComparison, build: ReviewBuild) -> Iterator[RuleViolation]:
+def _key_candidates(
+    settings: Settings, comparison: ProjectComparison
+) -> dict[str, list[list[str]]]:
+    """By node id, best first: the key in ods.toml, then those that the project declares."""
+    declared = known_keys(comparison.head.project)
+    found = {node: [list(key.columns) for key in keys] for node, keys in declared.items()}
+    graph = comparison.after
+    for setting in settings.config.under("ci.keys"):
+        try:
+            dataset = graph.find(setting.path[-1])
+            columns = [graph.spell(dataset, name) for name in setting.value]
+            if dataset.id in comparison.certain:
+                known = [*(dataset.columns or ()), *comparison.lost(dataset.id)]
+                for column in (name for name in columns if name not in known):
+                    raise graph.no_such_column(dataset, column)
+        except OdsError as error:
+            message = f"`{setting.key}` in {setting.source}: {error.message}"
+            raise OdsError(ErrorCode.CONFIG_INVALID, message, error.hint) from error
+        found[dataset.id] = [columns, *found.get(dataset.id, ())]
+    return found
+
+
+def build_violations(comparison: ProjectComparison, build: ReviewBuild) -> Iterator[RuleViolation]:
+    """Turns a build's failed nodes, failed tests and differing tables into violations."""
     nodes = {node.public_id: node for node in comparison.head.project.nodes.values()}
     stats = build.run.run_stats if build.run else None
     failed = [each for each in (stats.nodes if stats else ()) if each.stats.status == "error"]
@@ -196,19 +223,19 @@ def _refuse_overlap(
     project: Project, wanted: Collection[str], theirs: Collection[TableName]
 ) -> None:
     if shared := [project.label(n) for n in project.in_order(wanted) if _is_in(n, theirs)]:
-        message = f"--build would write to the base's own schemas: {listed(shared, _NAMES_SHOWN)}"
+        message = f"--build would write to the base's own schemas: {listed(shared, NAMES_SHOWN)}"
         raise OdsError(ErrorCode.REVIEW_BASE, message, _OWN_SCHEMA)
 
 
 def _present(dbt: DbtSession, wanted: Collection[str], theirs: Collection[TableName]) -> set[str]:
     """Those of `wanted` that exist here, and the ancestors that would be read here however old."""
     project = dbt.project
-    survey = CatalogReader(dbt.connection, project, dbt.target.database)
+    catalog = CatalogReader(dbt.connection, project, dbt.target.database)
     present: set[str] = set()
     seen, nodes = set(wanted), project.in_order(wanted)
     while nodes:
         own = [n for n in nodes if n.is_buildable and n.relation and not _is_in(n, theirs)]
-        present.update(n.id for n, s in zip(own, survey.look(own), strict=True) if not s.is_gone)
+        present.update(n.id for n, s in zip(own, catalog.look(own), strict=True) if not s.is_gone)
         read = (node for node in nodes if node.id in present or node.id in wanted)
         parents = {parent.id for node in read for parent in project.real_parents(node)} - seen
         seen |= parents
@@ -241,7 +268,9 @@ def _diff(
     found = ([spelled.get(c) or spelled.get(c.lower(), "") for c in key] for key in keys)
     key = next((each for each in found if all(each)), [])
     relations = (each.relation_name for each in (old, new))
-    pair = TablePair(next(relations), next(relations), were, are, key, dbt.project.dialect)
+    pair = TablePair(
+        next(relations), next(relations), were, are, key, warehouse_for(dbt.project.adapter)
+    )
     (answer,) = dbt.connection.ask([probes.query(pair.query())])
     if isinstance(answer, ProbeFailure):
         return pair.read(new.id, name, None).model_copy(update={"problem": answer.message})

@@ -16,18 +16,20 @@ Request = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Checkout:
+    """A copy of the project at an earlier commit."""
+
     project_dir: Path
     commit: str
-    #: Whether it asked for other packages than those that it was lent.
+    #: Whether it asked for other packages than the installed ones that it was given.
     had_other_packages: bool
-    #: The names of the lent packages that it may have had in another version, or not at all.
+    #: The names of the installed packages that it may have had in another version, or not at all.
     changed_packages: frozenset[str]
     #: From the repository's root, the submodules that moved and are taken as they are now.
     missing_submodules: list[str]
 
 
 def check_out(project_dir: Path, ref: str, folder: Path, env: Mapping[str, str]) -> Checkout:
-    """The merge base of `ref` and HEAD, into the empty `folder`."""
+    """Copies the project as it was at the merge base of `ref` and HEAD into the empty `folder`."""
     project_dir = project_dir.resolve()
     git = Git(project_dir, env)
     commit = git.merge_base(ref)
@@ -42,13 +44,13 @@ def check_out(project_dir: Path, ref: str, folder: Path, env: Mapping[str, str])
     for path in code_paths(copy):
         if path.is_relative_to(files):
             export.copy(git.root / path.relative_to(files))
-    lent, had_others, changed = packages_dir(copy), False, frozenset[str]()
+    packages, had_others, changed = packages_dir(copy), False, frozenset[str]()
     # Packages that are committed come with the copy.
-    if lent.resolve().is_relative_to(copy.resolve()) and not any(lent.glob("*/*.yml")):
+    if packages.resolve().is_relative_to(copy.resolve()) and not any(packages.glob("*/*.yml")):
         for name, source in _packages(project_dir, copy, git.root, export).items():
-            lent.mkdir(parents=True, exist_ok=True)
-            if not os.path.lexists(lent / name):
-                (lent / name).symlink_to(source)
+            packages.mkdir(parents=True, exist_ok=True)
+            if not os.path.lexists(packages / name):
+                (packages / name).symlink_to(source)
         # A lock file that one side lacks may just be ignored by git.
         is_locked = all((each / _LOCK).is_file() for each in (copy, project_dir))
         names = (*_REQUESTS, _LOCK) if is_locked else _REQUESTS

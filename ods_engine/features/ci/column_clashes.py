@@ -16,7 +16,8 @@ from ods_engine.sql.parsing import UnreadableSqlError, parse
 _UNEVEN, _REPEATED = "differ in their number of columns", "columns have the same name"
 
 
-def clash_flaws(comparison: ProjectComparison) -> Iterator[RuleViolation]:
+def clash_violations(comparison: ProjectComparison) -> Iterator[RuleViolation]:
+    """Finds readers left with an uneven union, a repeated name or an ambiguous name."""
     for reader in comparison.after.queries:
         old = comparison.before.datasets.get(reader.id)
         if not (old and reader.node and reader.analysis and reader.id in comparison.reached):
@@ -57,8 +58,10 @@ def _is_ambiguous(comparison: ProjectComparison, reader: Dataset, column: str) -
     with suppress(UnreadableSqlError, SqlglotError, RecursionError):
         for tree in parse(reader.sql or "", comparison.after.dialect):
             for scope in traverse_scope(tree):
-                givers = [s for _, s in scope.selected_sources.values() if _has(s, column, tables)]
-                if len(givers) > 1 and _needs_one_table(scope.expression, column):
+                providers = [
+                    s for _, s in scope.selected_sources.values() if _has(s, column, tables)
+                ]
+                if len(providers) > 1 and _needs_one_table(scope.expression, column):
                     return True
     return False
 

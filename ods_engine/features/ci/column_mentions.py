@@ -28,16 +28,17 @@ _COLUMN_ARGUMENT = re.compile(r"column|expression|condition|group_by")
 Mention = tuple[str, str]
 
 
-def mention_flaws(comparison: ProjectComparison) -> Iterator[RuleViolation]:
+def mention_violations(comparison: ProjectComparison) -> Iterator[RuleViolation]:
+    """Finds lost columns that are named outside a model's main query."""
     for test in comparison.tests:
         found = _in_unit_test if test.kind == "unit_test" else _in_test
         subject = f"the {test.kind.replace('_', ' ')} {comparison.name(test)} names"
-        yield from _flaws(
+        yield from _violations(
             comparison, Rule.REMOVED_COLUMN_TESTED, test, subject, found(comparison, test)
         )
         yield from _misplaced(comparison, test)
     for subject, node, mentions in _declarations(comparison):
-        yield from _flaws(comparison, Rule.REMOVED_COLUMN_DECLARED, node, subject, mentions)
+        yield from _violations(comparison, Rule.REMOVED_COLUMN_DECLARED, node, subject, mentions)
     yield from _in_branches(comparison)
     yield from _orphaned_tests(comparison)
 
@@ -50,7 +51,7 @@ def _in_branches(comparison: ProjectComparison) -> Iterator[RuleViolation]:
         seen = {(u.table, name) for u in (analysis.tables if analysis else ()) for name in u.named}
         mentions = (m for m in _in_sql(comparison, node, branches[node.id]) if m not in seen)
         subject = f"an incremental run of {comparison.name(node)} reads"
-        yield from _flaws(comparison, Rule.REMOVED_COLUMN_READ, node, subject, mentions)
+        yield from _violations(comparison, Rule.REMOVED_COLUMN_READ, node, subject, mentions)
 
 
 def _misplaced(comparison: ProjectComparison, test: Node) -> Iterator[RuleViolation]:
@@ -78,7 +79,7 @@ def _orphaned_tests(comparison: ProjectComparison) -> Iterator[RuleViolation]:
             yield RuleViolation(Rule.TEST_ORPHANED, message, test)
 
 
-def _flaws(
+def _violations(
     comparison: ProjectComparison, rule: Rule, node: Node, subject: str, mentions: Iterable[Mention]
 ) -> Iterator[RuleViolation]:
     for key, column in dict.fromkeys(mentions):
@@ -168,7 +169,7 @@ def _declarations(comparison: ProjectComparison) -> Iterator[tuple[str, Node, li
 
 
 def _column_part(value: Any) -> Any:
-    """Of BigQuery's `partition_by` or Postgres's `indexes`, which also hold other words."""
+    """The part of a `partition_by` or `indexes` config that names columns."""
     if isinstance(value, list):
         return [_column_part(each) for each in value]
     return [value.get("field"), value.get("columns")] if isinstance(value, Mapping) else value

@@ -9,18 +9,22 @@ from ods_engine.features.ci.project_version import ProjectVersion
 from ods_engine.features.drift.impact import below
 from ods_engine.lineage.changes import Difference
 from ods_engine.lineage.graph import Dataset, LineageGraph
-from ods_engine.lineage.impact import bound_views as bound_views
+from ods_engine.lineage.impact import bound_views
 from ods_engine.lineage.propagation import propagate
 from ods_engine.project.node import Node
 from ods_engine.results.review import ChangedNode
 from ods_engine.sql.columns.model import UNNAMED
+from ods_engine.warehouses.registry import warehouse_for
 
 
 class ProjectComparison:
+    """What a change edits, removes and reaches. `before` and `after` are the column graphs."""
+
     def __init__(
         self, base: ProjectVersion, head: ProjectVersion, before: LineageGraph, after: LineageGraph
     ) -> None:
         self.base, self.head, self.before, self.after = base, head, before, after
+        self.warehouse = warehouse_for(head.project.adapter)
         self.edits = find_edits(base, head, before, after)
         self.state, self.effects = propagate(after, self.edits.differences)
         #: The datasets that are edited, or whose contents may change.
@@ -33,25 +37,29 @@ class ProjectComparison:
         }
 
     def name(self, node: Node) -> str:
-        side = self.head if node.id in self.head.project.nodes else self.base
-        return side.project.label(node)
+        """A node's name for people, whether it is in the head or only in the base."""
+        version = self.head if node.id in self.head.project.nodes else self.base
+        return version.project.label(node)
 
     @cached_property
     def successors(self) -> dict[str, Node]:
-        """By base id. A model that gains or loses its versions has a new id, and is still there."""
+        """By base id, the same node in the head.
+
+        A model that gains or loses its versions has a new id, and is still there.
+        """
         nodes = self.head.project.nodes
         found = {key: nodes[key] for key in self.base.project.nodes if key in nodes}
         new = [n for n in self.head.project.of_kind("model") if n.id not in self.base.project.nodes]
         for old in self.base.project.of_kind("model"):
             is_versioned = old.version is not None
-            heirs = [
+            candidates = [
                 node
                 for node in (new if old.id not in found else ())
                 if family(node) == family(old)
                 if (node.version is not None) != is_versioned
             ]
-            if heirs and (not is_versioned or is_latest(old)):
-                found[old.id] = max(heirs, key=partial(self._likeness, old))
+            if candidates and (not is_versioned or is_latest(old)):
+                found[old.id] = max(candidates, key=partial(self._similarity, old))
         return found
 
     @cached_property
@@ -65,8 +73,8 @@ class ProjectComparison:
         builders = {self._table(n): n for n in self.head.project.buildable if n.relation}
         found = {}
         for old in (node for node in self.base.project.buildable if node.relation):
-            new, heir = builders.get(self._table(old)), self.successors.get(old.id)
-            if new and not (heir and self._table(heir) == self._table(old)):
+            new, successor = builders.get(self._table(old)), self.successors.get(old.id)
+            if new and not (successor and self._table(successor) == self._table(old)):
                 found[old.id] = new
         return found
 
@@ -83,18 +91,20 @@ class ProjectComparison:
 
     @cached_property
     def to_rebuild(self) -> list[Dataset]:
-        """Parents first."""
+        """What the change reaches, and the views that are dropped with it, parents first."""
         built = [d for d in self._buildable if d.id in self.reached]
         keys = {dataset.id for dataset in (*built, *bound_views(self.after, built))}
         return [dataset for dataset in self._buildable if dataset.id in keys]
 
     @cached_property
     def spared(self) -> list[Dataset]:
+        """What is downstream of the change and still needs no build."""
         keys = below(self.after, self.reached) - {dataset.id for dataset in self.to_rebuild}
         return [dataset for dataset in self._buildable if dataset.id in keys]
 
     @cached_property
     def tests(self) -> list[Node]:
+        """The tests that are edited, or that read something that the change reaches."""
         return [
             node
             for node in self.head.project.of_kind("test", "unit_test")
@@ -110,7 +120,10 @@ class ProjectComparison:
         return [name for name in was.columns or () if name not in now.columns]
 
     def has_lost(self, key: str, column: str) -> bool:
-        """For a name that was already in use, which is evidence where the base lists none."""
+        """Whether a column that was in use is gone.
+
+        Its use is evidence where the base lists none.
+        """
         was, now = self._earlier(key), self.after.datasets.get(key)
         if was is None or now is None or was.columns is not None:
             return column in self.lost(key)
@@ -132,11 +145,12 @@ class ProjectComparison:
         return found
 
     def changes(self) -> Iterator[ChangedNode]:
+        """Yields each node that is added, modified, renamed, disabled or removed."""
         edits, old_nodes = self.edits, self.base.project.nodes
         earlier = {node.id: old_nodes[key] for key, node in self.successors.items()}
         renamed = self._renames(earlier)
         for key, node in self.head.project.nodes.items():
-            if key in edits.doubtful or not (key in edits.to_run or key in edits.notes):
+            if key in edits.maybe_edited or not (key in edits.to_run or key in edits.notes):
                 continue
             details = [*edits.to_run.get(key, ()), *edits.notes.get(key, ())]
             old = earlier.get(key) or renamed.get(key)
@@ -174,10 +188,10 @@ class ProjectComparison:
     def _earlier(self, key: str) -> Dataset | None:
         return self.before.datasets.get(self._predecessors.get(key, key))
 
-    def _likeness(self, old: Node, new: Node) -> tuple[bool, ...]:
+    def _similarity(self, old: Node, new: Node) -> tuple[bool, ...]:
         """The version that keeps a model's promises is that model, whichever is the latest."""
         return (
-            not any(broken_promises(old, new, "", self.after.dialect)),
+            not any(broken_promises(old, new, "", self.warehouse)),
             not self.lost(new.id, old.id),
             self._table(new) == self._table(old),
             is_latest(new),
@@ -218,4 +232,5 @@ def family(node: Node) -> tuple[object, str]:
 
 
 def is_latest(node: Node) -> bool:
+    """Whether an unpinned `ref` means this node. True for a model without versions."""
     return str(node.version) == str(node.latest_version)

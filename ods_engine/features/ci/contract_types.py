@@ -22,8 +22,8 @@ class _Origin(NamedTuple):
     name: str
 
 
-def type_flaws(comparison: ProjectComparison) -> Iterator[RuleViolation]:
-    """dbt refuses to build a model whose query gives another type than its contract has."""
+def type_violations(comparison: ProjectComparison) -> Iterator[RuleViolation]:
+    """Finds columns whose query gives another type than the contract, which dbt won't build."""
     dialect = comparison.after.dialect
     for dataset in comparison.after.queries:
         node, change = dataset.node, comparison.state[dataset.id]
@@ -35,7 +35,7 @@ def type_flaws(comparison: ProjectComparison) -> Iterator[RuleViolation]:
             if column in before and not (change.rows or column in change.columns):
                 continue
             origin = _origin(comparison.after, dataset, column)
-            if origin and are_of_two_kinds(promised, origin.type, dialect):
+            if origin and are_of_two_kinds(promised, origin.type, comparison.warehouse):
                 message = (
                     f"the contract of {dataset.name} has `{column}` as {promised}, "
                     f"and {origin.name} gives it as {origin.type}"

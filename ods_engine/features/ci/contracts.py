@@ -9,37 +9,39 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from ods_engine.features.ci.column_types import type_change
-from ods_engine.features.ci.rules import Rule, RuleViolation
+from ods_engine.features.ci.rules import Rule, RuleViolation, quoted
 from ods_engine.lineage.graph import Dataset
 from ods_engine.project.graph import Project
 from ods_engine.project.node import Node
 from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.sql.parsing import UnreadableSqlError, parse
-from ods_engine.utils.wording import listed
+from ods_engine.warehouses.base import Warehouse
 
 _HOLD_CONSTRAINTS = ("table", "incremental")
-_NAMES_SHOWN = 6
 _REF_NAME = re.compile(r"""['"]([^'"]+)['"]\s*(?:\)|,\s*v)""")
 
 
 class ContractConstraint(NamedTuple):
+    """One constraint of a contract, in a form that compares equal however it is written."""
+
     type: str
     columns: tuple[str, ...]
     expression: str = ""
 
 
 def is_enforced(node: Node) -> bool:
+    """Whether the node has an enforced contract."""
     return bool((node.config.get("contract") or {}).get("enforced"))
 
 
 def promised_columns(node: Node, dialect: str) -> dict[str, str]:
-    """The type of each, by its name as the warehouse compares it."""
+    """The type of each column of an enforced contract, by the name that the warehouse compares."""
     columns = node.columns.values() if is_enforced(node) else ()
     return {_name(each, dialect): str(each.get("data_type") or "") for each in columns}
 
 
 def promised_constraints(node: Node, dialect: str) -> set[ContractConstraint]:
-    """The same whether they are written on the model or on a column."""
+    """The constraints of an enforced contract, whether written on the model or on a column."""
     if not is_enforced(node):
         return set()
     found = set()
@@ -52,7 +54,7 @@ def promised_constraints(node: Node, dialect: str) -> set[ContractConstraint]:
 
 
 def foreign_keys(node: Node, project: Project, dialect: str) -> set[tuple[tuple[str, ...], Node]]:
-    """The columns and the parent of each that says `to`."""
+    """The columns and the referenced node of each foreign key that says `to`."""
     return {
         (columns, project.nodes[key])
         for each, columns in (_written_constraints(node, dialect) if is_enforced(node) else ())
@@ -72,13 +74,17 @@ def referred(project: Project, candidates: Iterable[str], call: object) -> str |
 
 
 def column_name(text: str, dialect: str, quoted: bool = False) -> str:
-    """A name from YAML or a config, which may bring its own quotes."""
+    """Folds a name from YAML or a config as the warehouse does. It may bring its own quotes."""
     if len(text) > 2 and text[0] == text[-1] and text[0] in '"`':
         text, quoted = text[1:-1], True
     return rules_for(dialect).fold(text, quoted)
 
 
-def broken_promises(old: Node, new: Node, name: str, dialect: str) -> Iterator[RuleViolation]:
+def broken_promises(
+    old: Node, new: Node, name: str, warehouse: Warehouse
+) -> Iterator[RuleViolation]:
+    """Finds what the old contract promised and the new one doesn't."""
+    dialect = warehouse.dialect
     if not is_enforced(old):
         return
     if not is_enforced(new):
@@ -88,7 +94,7 @@ def broken_promises(old: Node, new: Node, name: str, dialect: str) -> Iterator[R
         return
     were, are = promised_columns(old, dialect), promised_columns(new, dialect)
     for column, was in were.items():
-        change = type_change(was, are[column], dialect) if column in are else None
+        change = type_change(was, are[column], warehouse) if column in are else None
         if change is None:
             message = f"the contract of {name} no longer has `{column}`"
             yield RuleViolation(Rule.CONTRACT_COLUMN_REMOVED, message, new, column, True)
@@ -108,15 +114,17 @@ def broken_promises(old: Node, new: Node, name: str, dialect: str) -> Iterator[R
             )
 
 
-def mismatches(dataset: Dataset, dialect: str) -> Iterator[RuleViolation]:
-    """For a dataset whose columns are certain."""
+def mismatches(dataset: Dataset, warehouse: Warehouse) -> Iterator[RuleViolation]:
+    """Finds columns that only one of a model's query and its contract has.
+
+    The dataset's columns must be certain.
+    """
     node = dataset.node
     if node is None or node.kind != "model" or not is_enforced(node):
         return
-    # BigQuery declares the fields of a struct as columns of their own.
     promised = {
-        name.partition(".")[0] if dialect == "bigquery" else name
-        for name in promised_columns(node, dialect)
+        name.partition(".")[0] if warehouse.types.lists_struct_fields else name
+        for name in promised_columns(node, warehouse.dialect)
     }
     selected = set(dataset.columns or ())
     for names, words in (
@@ -124,10 +132,8 @@ def mismatches(dataset: Dataset, dialect: str) -> Iterator[RuleViolation]:
         (selected - promised, "selects {}, which its contract lacks"),
     ):
         if names:
-            shown = listed([f"`{name}`" for name in sorted(names)], _NAMES_SHOWN)
-            yield RuleViolation(
-                Rule.CONTRACT_MISMATCH, f"{dataset.name} {words.format(shown)}", node, min(names)
-            )
+            message = f"{dataset.name} {words.format(quoted(sorted(names)))}"
+            yield RuleViolation(Rule.CONTRACT_MISMATCH, message, node, min(names))
 
 
 def _written_constraints(

@@ -8,6 +8,7 @@ from functools import cached_property
 from sqlglot import exp
 
 from ods_engine.results.review import ColumnDiff, DataDiff
+from ods_engine.warehouses.base import Warehouse
 from ods_engine.warehouses.probes import Row
 
 _NUMBER = re.compile(
@@ -30,6 +31,8 @@ _KEYED_COUNTS = {
 
 @dataclass(frozen=True)
 class TablePair:
+    """The base's table and the head's, with the key that matches their rows."""
+
     #: As dbt spells the relations.
     base: str
     head: str
@@ -38,10 +41,13 @@ class TablePair:
     head_columns: Mapping[str, str]
     #: Columns that both have.
     key: Sequence[str]
-    dialect: str
+    warehouse: Warehouse
 
     def query(self) -> str:
-        """Groups a union, where a join would lose null keys and multiply duplicate ones."""
+        """The SQL that counts the differences, in one row.
+
+        It groups a union, where a join would lose null keys and multiply duplicate ones.
+        """
         place = {name: f"c{index}" for index, name in enumerate(self._shared)}
         halves = [
             ", ".join(
@@ -65,7 +71,7 @@ class TablePair:
         )
 
     def read(self, node: str, name: str, row: Row | None) -> DataDiff:
-        """Without a row, only the columns."""
+        """Turns the query's row into a result. Without a row, only the columns are compared."""
         numbers = [int(str(cell or 0).partition(".")[0]) for cell in row or ()]
         names = [*self._counts, *(["changed_rows"] if self.key else [])]
         changed = dict(zip(self._compared, numbers[len(names) :], strict=False))
@@ -99,15 +105,11 @@ class TablePair:
 
     def _comparable(self, name: str) -> str:
         """Numbers by value. The rest as text, since not every type can be grouped or ordered."""
-        column = exp.to_identifier(name, quoted=True).sql(self.dialect)
+        column = exp.to_identifier(name, quoted=True).sql(self.warehouse.dialect)
         types = [self.base_columns[name], self.head_columns[name]]
         if all(_NUMBER.fullmatch(each) for each in types):
             return column
-        if self.dialect == "bigquery":
-            return f"to_json_string({column})"
-        if self.dialect == "redshift" and {each.lower() for each in types} == {"boolean"}:
-            return f"cast({column} as integer)"
-        return f"cast({column} as {exp.DataType.build('text').sql(self.dialect)})"
+        return self.warehouse.comparable_sql(column, types)
 
 
 def _differs(column: str) -> str:

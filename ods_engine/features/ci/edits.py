@@ -24,6 +24,8 @@ _PLACE = ("schema", "database", "alias", "target_schema", "target_database")
 
 @dataclass
 class Edits:
+    """The nodes that a change edits directly."""
+
     #: How each dataset differs from the base's, whatever the cause.
     differences: dict[str, Difference] = field(default_factory=dict)
     #: By id, each edited node that must run, with what changed besides its columns.
@@ -31,12 +33,13 @@ class Edits:
     #: The same for edits that need no run.
     notes: dict[str, list[str]] = field(default_factory=dict)
     #: Nodes with the same template whose SQL may differ, though a side has none to show it.
-    doubtful: set[str] = field(default_factory=set)
+    maybe_edited: set[str] = field(default_factory=set)
 
 
 def find_edits(
     base: ProjectVersion, head: ProjectVersion, before: LineageGraph, after: LineageGraph
 ) -> Edits:
+    """Compares each node's SQL, config, contract and description with the base's."""
     found, edited = differences(_without_contracts(before), _without_contracts(after))
     edits = Edits(found)
     for key, now in after.datasets.items():
@@ -54,10 +57,10 @@ def find_edits(
         elif key in edited:
             details = [difference.rows or "its SQL changed"]
             if now.is_query and pair.has_same_template() and None in (was.sql, now.sql):
-                edits.doubtful.add(key)
+                edits.maybe_edited.add(key)
         if why := pair.unseen_edit():
             details, difference.rows = [why], why
-            edits.doubtful.discard(key)
+            edits.maybe_edited.discard(key)
         if details or not (was.is_opaque or now.is_opaque):
             _mark_lost(was, now, difference)
         details += _applied(was.node, now.node, after.dialect, difference)
@@ -149,8 +152,8 @@ class _Pair:
             return False
         if set(old.parents) != set(new.parents) or not self._has_same_config():
             return False
-        texts = [new.code, *new.hooks, *self._machinery]
-        macros = {self._reach(side, texts).project_macros for side in (self.base, self.head)}
+        texts = [new.code, *new.hooks, *self._materialization_calls]
+        macros = {self._reach(version, texts).project_macros for version in (self.base, self.head)}
         return len(macros) == 1
 
     def unseen_edit(self) -> str | None:
@@ -188,7 +191,7 @@ class _Pair:
         return self.base.files is not None and self.head.files is not None
 
     @property
-    def _machinery(self) -> list[str]:
+    def _materialization_calls(self) -> list[str]:
         """Calls to the macros that dbt runs around the node."""
         node = self.new
         places = (self.head.project.adapter, "default")
@@ -210,9 +213,9 @@ class _Pair:
 
     def _changed_vars(self, texts: list[str]) -> list[str]:
         names = self._reach(self.head, texts).vars
-        were, are = (side.templates.var_values(names) for side in (self.base, self.head))
+        were, are = (version.templates.var_values(names) for version in (self.base, self.head))
         return sorted(name for name in {*were, *are} if were.get(name) != are.get(name))
 
     @staticmethod
-    def _reach(side: ProjectVersion, texts: list[str]) -> JinjaReach:
-        return side.templates.reach(texts)
+    def _reach(version: ProjectVersion, texts: list[str]) -> JinjaReach:
+        return version.templates.reach(texts)

@@ -10,21 +10,26 @@ from ods_engine.features.ci.rules import RuleViolation
 from ods_engine.project.node import Node
 
 
-class Locator:
+class ViolationLocator:
+    """Finds where in the repository a violation is."""
+
     def __init__(self, project_dir: Path, project: str | None) -> None:
         self._folder, self._project = project_dir.resolve(), project
 
-    def place(self, flaw: RuleViolation) -> tuple[str, int]:
-        """The project stands for a file that is not in the repository."""
-        if flaw.place:
-            return self._shown(flaw.place[0]), flaw.place[1]
-        node = flaw.node
+    def place(self, violation: RuleViolation) -> tuple[str, int]:
+        """The violation's file and line.
+
+        dbt_project.yml stands for a file outside the repository.
+        """
+        if violation.place:
+            return self._shown(violation.place[0]), violation.place[1]
+        node = violation.node
         folder = self._package(node.package_name) if node else None
         if node is None or folder is None:
             return self._shown(self._folder / "dbt_project.yml"), 1
-        file = (flaw.in_yaml and yaml_file(node)) or node.file
+        file = (violation.in_yaml and yaml_file(node)) or node.file
         words = [_entry(node)] if file.endswith((".yml", ".yaml")) else []
-        words += [rf"(?<!\w){re.escape(flaw.column)}(?!\w)"] if flaw.column else []
+        words += [rf"(?<!\w){re.escape(violation.column)}(?!\w)"] if violation.column else []
         return self._shown(folder / file), self._line(folder / file, words)
 
     def _package(self, name: str) -> Path | None:
@@ -57,7 +62,7 @@ class Locator:
 
 
 def yaml_file(node: Node) -> str:
-    """Empty when none describes it."""
+    """The YAML file that describes the node. Empty when none does."""
     return str(node.patch_path or "").partition("://")[2].replace("\\", "/")
 
 

@@ -47,6 +47,7 @@ class Git:
         self.root = Path(os.fsdecode(found.stdout.removesuffix(b"\n"))).resolve()
 
     def merge_base(self, ref: str) -> str:
+        """The commit at which `ref` and HEAD fork. Raises, with advice, if git can't tell."""
         is_shallow = self.answer("rev-parse", "--is-shallow-repository") == "true"
         commit = self.commit(ref)
         if commit is None:
@@ -65,17 +66,20 @@ class Git:
         return fork
 
     def commit(self, ref: str) -> str | None:
+        """The id of the commit that a ref names, or None."""
         if ref.startswith("-") or not ref.isprintable():
             return None
         return self.answer("rev-parse", "--verify", "-q", "--end-of-options", f"{ref}^{{commit}}")
 
     def answer(self, *args: str) -> str | None:
+        """What a git command prints, or None if it fails."""
         done = self.run(args)
         return None if done.returncode else done.stdout.decode().strip()
 
     def run(
         self, args: Sequence[str], given: bytes = b"", **env: str
     ) -> subprocess.CompletedProcess[bytes]:
+        """Runs git with no hooks, prompts or network. `given` is its standard input."""
         command = ["git", *(word for each in _SETTINGS for word in ("-c", each)), *args]
         try:
             return subprocess.run(
@@ -109,12 +113,12 @@ class GitExport:
 
     @property
     def missing_submodules(self) -> list[Path]:
-        """Those that have moved from a commit that this clone lacks, and are taken as they are."""
+        """The submodules whose old commit this clone lacks. They are taken as they are now."""
         inner = (each.missing_submodules for each in self._submodules.values() if each)
         return [*self._moved, *(path for paths in inner for path in paths)]
 
     def copy(self, folder: Path) -> Path:
-        """`folder` is in the working tree. Returns where its copy is, if the commit has one."""
+        """Copies a folder of the working tree as the commit has it, and returns the copy."""
         name = folder.relative_to(self._git.root)
         if any(folder.is_relative_to(done) for done in self._done):
             return self._files / name
@@ -164,4 +168,5 @@ def _complaint(done: subprocess.CompletedProcess[bytes]) -> str:
 
 
 def base_error(message: str, hint: str) -> OdsError:
+    """The error for a base that can't be used."""
     return OdsError(ErrorCode.REVIEW_BASE, message, hint)

@@ -8,43 +8,41 @@ from datetime import datetime
 
 from ods_engine.features.ci.comparison import ProjectComparison, family, is_latest
 from ods_engine.features.ci.contracts import broken_promises, foreign_keys, is_enforced, mismatches
-from ods_engine.features.ci.rules import Rule, RuleViolation
+from ods_engine.features.ci.rules import Rule, RuleViolation, quoted
 from ods_engine.project.artifacts import parse_time
 from ods_engine.project.node import Node
-from ods_engine.utils.wording import listed
-
-_NAMES_SHOWN = 6
 
 
-def interface_flaws(comparison: ProjectComparison, now: datetime) -> Iterator[RuleViolation]:
-    dialect = comparison.after.dialect
+def interface_violations(comparison: ProjectComparison, now: datetime) -> Iterator[RuleViolation]:
+    """Finds broken contracts, narrowed access, and models or versions removed too soon."""
     latest = {family(n): n for n in comparison.head.project.of_kind("model") if is_latest(n)}
     for old in comparison.base.project.of_kind("model"):
         name, new = comparison.name(old), comparison.successors.get(old.id)
         if new is None:
             fate = "disabled" if old.id in comparison.head.disabled else "removed"
-            yield from removal_flaws(old, name, fate, now)
+            yield from removal_violations(old, name, fate, now)
         elif old.is_buildable and not new.is_buildable:
-            yield from removal_flaws(old, name, "left without a table", now)
+            yield from removal_violations(old, name, "left without a table", now)
         else:
             if old.version is not None and new.version is None:
-                flaws = removal_flaws(old, name, "removed", now)
-                yield from (each for each in flaws if each.rule is Rule.VERSION_REMOVED_EARLY)
-            yield from broken_promises(old, new, comparison.name(new), dialect)
+                violations = removal_violations(old, name, "removed", now)
+                yield from (each for each in violations if each.rule is Rule.VERSION_REMOVED_EARLY)
+            yield from broken_promises(old, new, comparison.name(new), comparison.warehouse)
             yield from _repointed_keys(comparison, old, new)
             if _is_public(old) and not _is_public(new):
                 message = f"{name} was public, and is {new.access} now"
                 yield RuleViolation(Rule.ACCESS_NARROWED, message, new, None, True)
             yield from _seen_from_outside(comparison, old, new)
-        heir = latest.get(family(old))
-        if _is_public(old) and is_latest(old) and heir and heir != new:
-            yield from _new_latest(comparison, old, heir)
+        successor = latest.get(family(old))
+        if _is_public(old) and is_latest(old) and successor and successor != new:
+            yield from _new_latest(comparison, old, successor)
     for key, dataset in comparison.after.datasets.items():
         if key in comparison.reached and key in comparison.certain:
-            yield from mismatches(dataset, dialect)
+            yield from mismatches(dataset, comparison.warehouse)
 
 
-def removal_flaws(old: Node, name: str, fate: str, now: datetime) -> Iterator[RuleViolation]:
+def removal_violations(old: Node, name: str, fate: str, now: datetime) -> Iterator[RuleViolation]:
+    """Reports a public, versioned or contracted model that goes before its deprecation date."""
     date = old.deprecation_date
     if date and parse_time(date) <= now:
         return
@@ -97,19 +95,17 @@ def _seen_from_outside(
         )
 
 
-def _new_latest(comparison: ProjectComparison, old: Node, heir: Node) -> Iterator[RuleViolation]:
+def _new_latest(
+    comparison: ProjectComparison, old: Node, successor: Node
+) -> Iterator[RuleViolation]:
     were = comparison.before.datasets[old.id].columns or {}
-    are = comparison.after.datasets[heir.id].columns
+    are = comparison.after.datasets[successor.id].columns
     if are is not None and (lost := [name for name in were if name not in are]):
         message = (
-            f"{comparison.name(heir)} is the latest version now, so unpinned readers in other "
+            f"{comparison.name(successor)} is the latest version now, so unpinned readers in other "
             f"projects lose {quoted(lost)}"
         )
-        yield RuleViolation(Rule.INTERFACE_CHANGED, message, heir, None, True)
-
-
-def quoted(columns: list[str]) -> str:
-    return listed([f"`{name}`" for name in columns], _NAMES_SHOWN)
+        yield RuleViolation(Rule.INTERFACE_CHANGED, message, successor, None, True)
 
 
 def _is_public(node: Node) -> bool:

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path, PurePosixPath
 
 from ods_engine.features.ci.file_locations import yaml_file
-from ods_engine.features.ci.interfaces import removal_flaws
+from ods_engine.features.ci.interfaces import removal_violations
 from ods_engine.features.ci.project_folder import code_paths, mappings_in, text_of, yaml_of
 from ods_engine.features.ci.rules import Rule, RuleViolation
 from ods_engine.project.graph import Project
@@ -20,14 +20,15 @@ _REF = re.compile(
 )
 
 
-def lost_ref_flaws(base: Project, folder: Path, now: datetime) -> Iterator[RuleViolation]:
+def lost_ref_violations(base: Project, folder: Path, now: datetime) -> Iterator[RuleViolation]:
+    """Finds the removed models and seeds, and the files that still `ref` them."""
     own = [node for node in base.nodes.values() if node.package_name == base.name]
     stems = _stems(folder)
     targets = [node for node in own if node.kind in ("model", "seed") and stems]
     gone = {node.id: node for node in targets if _is_gone(node, folder, stems)}
     kept = {node.name for node in targets if node.id not in gone} | stems
     for old in gone.values():
-        yield from removal_flaws(old, base.label(old), "removed", now)
+        yield from removal_violations(old, base.label(old), "removed", now)
     for reader in (node for node in own if not node.is_test and node.id not in gone):
         lost = [gone[key] for key in reader.parents if key in gone]
         refs = _REF.findall(_COMMENT.sub("", text_of(folder / reader.file))) if lost else []

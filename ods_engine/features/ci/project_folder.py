@@ -29,11 +29,13 @@ def code_paths(project_dir: Path, *kinds: str) -> list[Path]:
 
 
 def packages_dir(project_dir: Path) -> Path:
+    """The folder in which dbt installs the project's packages."""
     named = yaml_of(project_dir / "dbt_project.yml").get("packages-install-path")
     return project_dir / str(named or "dbt_packages")
 
 
 def yaml_of(path: Path) -> Mapping[str, Any]:
+    """A file's YAML mapping, or an empty one."""
     with suppress(OSError, ValueError):
         return read_yaml_file(path)
     return {}
@@ -52,6 +54,7 @@ def broken_yaml(project_dir: Path) -> tuple[Path, int] | None:
 
 
 def text_of(path: Path) -> str:
+    """A file's text, or an empty one."""
     with suppress(OSError, ValueError):
         if path.is_file() and path.stat().st_size <= MAX_YAML_BYTES:
             return path.read_text(encoding="utf-8", errors="replace")
@@ -59,4 +62,5 @@ def text_of(path: Path) -> str:
 
 
 def mappings_in(value: object) -> list[Mapping[str, Any]]:
+    """The mappings in a list. Anything that isn't a list has none."""
     return [each for each in value if isinstance(each, Mapping)] if isinstance(value, list) else []

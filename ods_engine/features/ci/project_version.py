@@ -1,12 +1,13 @@
 """One version of the project, the base or the head, and the column graphs of the two."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ods_engine.config.settings import Settings
+from ods_engine.features.ci.project_folder import code_paths, packages_dir, text_of
 from ods_engine.lineage.cache_inputs import CacheInputs
 from ods_engine.lineage.compiled_sql import current_sql
 from ods_engine.lineage.graph import LineageGraph
@@ -17,7 +18,7 @@ from ods_engine.project.graph import Project
 from ods_engine.project.jinja_reach import TemplateIndex
 from ods_engine.project.manifest import load_project
 from ods_engine.project.node import Node
-from ods_engine.project.project_files import ProjectSettings
+from ods_engine.project.project_files import ProjectSettings, newer_file_in
 from ods_engine.sql.columns.analysis import analyse
 from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.sql.columns.model import QueryAnalysis, Table, TableColumns, TableLookup
@@ -27,6 +28,8 @@ from ods_engine.utils.errors import ErrorCode
 
 @dataclass(frozen=True)
 class ProjectVersion:
+    """The base or the head: its project, its compiled SQL, and what failed to compile."""
+
     project: Project
     #: By node id, the compiled SQL of models, snapshots and tests, where it is known.
     sql: Mapping[str, str]
@@ -53,10 +56,12 @@ class ProjectVersion:
 
     @cached_property
     def templates(self) -> TemplateIndex:
+        """The index of its macros and vars."""
         return TemplateIndex(self.project, self.files.variables if self.files else {})
 
 
 def read_side(manifest: Path, folder: Path) -> ProjectVersion:
+    """Loads a version of the project from its manifest. `folder` is where its seeds may be."""
     project = load_project(manifest)
     with reading_artifact(manifest, ErrorCode.ARTIFACTS, "write it again with dbt") as document:
         semantic_models = {
@@ -86,31 +91,57 @@ def read_side(manifest: Path, folder: Path) -> ProjectVersion:
 
 
 def with_artifact_sql(
-    side: ProjectVersion, settings: Settings, vars: Mapping[str, Any]
+    version: ProjectVersion, settings: Settings, vars: Mapping[str, Any]
 ) -> ProjectVersion:
-    """`settings` name its target folder, and the target that made it."""
+    """Adds the compiled SQL in its artifacts. `settings` name their folder and their target."""
     # Nothing is cached, so the digests that `CacheInputs` takes need no key.
-    sql = current_sql(side.project, settings, vars, CacheInputs(b"", settings, vars))
-    return replace(side, sql={**side.sql, **sql})
+    sql = current_sql(version.project, settings, vars, CacheInputs(b"", settings, vars))
+    return replace(version, sql={**version.sql, **sql})
+
+
+def staleness(settings: Settings, version: ProjectVersion) -> str | None:
+    """The first sign that the manifest no longer describes the files, in words, or None."""
+    is_project = (settings.project_dir / "dbt_project.yml").is_file()
+    return next(_signs_of_staleness(settings, version), None) if is_project else None
+
+
+def _signs_of_staleness(settings: Settings, version: ProjectVersion) -> Iterator[str]:
+    folder, project = settings.project_dir, version.project
+    roots = [folder, *packages_dir(folder).glob("*")]
+    folders = [str(path.absolute()) for root in roots for path in code_paths(root)]
+    if edited := newer_file_in(folders, folder, settings.target_dir / "manifest.json"):
+        yield f"`{settings.show(edited)}` is newer than the manifest"
+    for name in sorted(version.own_files):
+        if not (folder / name).exists():
+            yield f"`{name}` has been deleted"
+    # A manifest that is restored from a cache is newer than any edit.
+    for node in project.of_kind("model"):
+        is_own = node.package_name == project.name
+        text = text_of(folder / node.file) if is_own and node.code else ""
+        if text and text.split() != node.code.split():
+            yield f"`{node.file}` isn't as the manifest has it"
 
 
 def graphs(
     base: ProjectVersion, head: ProjectVersion, listings: list[Path]
 ) -> tuple[LineageGraph, LineageGraph]:
-    """`listings` are target folders that may list columns, the base's first."""
+    """Builds the column graphs of the base and the head.
+
+    `listings` are target folders that may list columns, the base's first.
+    """
     dialect = head.project.dialect
     readers = [WarehouseColumns(folder, rules_for(dialect)) for folder in listings]
     analyses = _SharedAnalyses()
     before, after = (
         GraphBuilder(
-            side.project,
+            version.project,
             dialect,
-            side.sql,
-            _SharedColumns(readers, side, base),
-            [side.folder],
+            version.sql,
+            _SharedColumns(readers, version, base),
+            [version.folder],
             analyses.analyse,
         ).build()
-        for side in (base, head)
+        for version in (base, head)
     )
     return before, after
 
@@ -136,17 +167,17 @@ class _SharedAnalyses:
 
 
 class _SharedColumns(WarehouseColumns):
-    """Gives both sides one listing, so that two looks at the warehouse aren't taken for an edit."""
+    """Gives both sides one listing, so that two warehouse probes aren't taken for an edit."""
 
     def __init__(
-        self, readers: list[WarehouseColumns], side: ProjectVersion, base: ProjectVersion
+        self, readers: list[WarehouseColumns], version: ProjectVersion, base: ProjectVersion
     ) -> None:
-        self._readers, self._side, self._base = readers, side, base
+        self._readers, self._version, self._base = readers, version, base
 
     def of(self, node_id: str, relation: TableName | None) -> TableColumns | None:
-        node, old = self._side.project.nodes.get(node_id), self._base.project.nodes.get(node_id)
+        node, old = self._version.project.nodes.get(node_id), self._base.project.nodes.get(node_id)
         keeps_columns = node and (node.materialized == "incremental" or node.kind == "snapshot")
-        if keeps_columns and node_id in self._side.sql:
+        if keeps_columns and node_id in self._version.sql:
             # Its table would hide the loss of a column that its query no longer gives.
             return None
         places = [relation]

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ods_engine.features.ci.comparison import ProjectComparison, family, is_latest
-from ods_engine.features.ci.interfaces import quoted
-from ods_engine.features.ci.rules import Rule, RuleViolation
+from ods_engine.features.ci.rules import Rule, RuleViolation, quoted
 from ods_engine.lineage.graph import Dataset
 from ods_engine.project.node import Node
 from ods_engine.sql.columns.model import TableUse
 
 
-def compile_flaws(comparison: ProjectComparison) -> Iterator[RuleViolation]:
+def compile_violations(comparison: ProjectComparison) -> Iterator[RuleViolation]:
+    """Finds the nodes that dbt can no longer parse or compile."""
     base, head = comparison.base, comparison.head
     for node in head.project.in_order(head.invalid):
         message = f"dbt can't parse {comparison.name(node)}: {head.invalid[node.id]}"
@@ -26,7 +26,8 @@ def compile_flaws(comparison: ProjectComparison) -> Iterator[RuleViolation]:
             yield RuleViolation(Rule.DOES_NOT_COMPILE, message, node)
 
 
-def reader_flaws(comparison: ProjectComparison) -> Iterator[RuleViolation]:
+def reader_violations(comparison: ProjectComparison) -> Iterator[RuleViolation]:
+    """Finds the models and exposures that read a column or a table that goes away."""
     for reader in comparison.after.queries:
         if reader.node and reader.analysis and reader.id in comparison.reached:
             yield from _dangling(comparison, reader.node, reader.analysis.tables)
@@ -51,11 +52,13 @@ def lost_to(comparison: ProjectComparison, reader: Node, parent: str) -> list[st
 
 
 def is_gone(comparison: ProjectComparison, reader: Node, parent: str, column: str) -> bool:
-    """For a name that the reader certainly takes from that parent."""
+    """Whether the change takes away a column that the reader certainly takes from that parent."""
     if column in lost_to(comparison, reader, parent):
         return True
     old = comparison.base.project.nodes.get(reader.id)
-    if old is None or (old.code != reader.code and parent not in _givers(comparison, old, column)):
+    if old is None or (
+        old.code != reader.code and parent not in _base_providers(comparison, old, column)
+    ):
         return False
     earlier = _earlier_version(comparison, reader, parent)
     if earlier is None:
@@ -67,6 +70,7 @@ def is_gone(comparison: ProjectComparison, reader: Node, parent: str, column: st
 def lost_column(
     comparison: ProjectComparison, rule: Rule, reader: Node, subject: str, parent: str, column: str
 ) -> RuleViolation:
+    """The violation for a reader that names a lost column, saying where the column was lost."""
     name = comparison.after.datasets[parent].name
     in_yaml = rule is Rule.REMOVED_COLUMN_DECLARED and reader.patch_path is not None
     old = _earlier_version(comparison, reader, parent)
@@ -96,7 +100,10 @@ def _dangling(
             rule = Rule.REMOVED_COLUMN_READ
             yield lost_column(comparison, rule, reader, f"{name} reads", gone[0], column)
         elif comparison.certain.issuperset(tables):
-            were = [comparison.before.datasets[key] for key in _givers(comparison, reader, column)]
+            were = [
+                comparison.before.datasets[key]
+                for key in _base_providers(comparison, reader, column)
+            ]
             parents = " or ".join(comparison.after.datasets[table].name for table in tables)
             message = f"{name} reads `{column}`, which is no column of {parents}"
             if were and all(column in (each.columns or ()) for each in were):
@@ -107,7 +114,7 @@ def _dangling(
                 yield RuleViolation(Rule.MISSING_COLUMN, message, reader, column)
 
 
-def _givers(comparison: ProjectComparison, reader: Node, column: str) -> list[str]:
+def _base_providers(comparison: ProjectComparison, reader: Node, column: str) -> list[str]:
     """The datasets from which the reader took that name in the base."""
     old = comparison.before.datasets.get(reader.id)
     uses = old.analysis.tables if old and old.analysis else ()

@@ -9,13 +9,18 @@ from ods_engine.config import Config
 from ods_engine.project.node import Node
 from ods_engine.results.review import Severity
 from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.utils.wording import listed
 
+#: How many names a message lists before it counts the rest.
+NAMES_SHOWN = 6
 _NEW_VERSION = "make the change in a new version of the model, and deprecate this one"
 _DEPRECATE = "give it a deprecation_date, and remove it once that has passed"
 _KEEP_COLUMN = "keep the column, or update what names it in the same change"
 
 
 class Rule(Enum):
+    """A kind of finding: its number, default severity, description and usual fix."""
+
     PROJECT_INVALID = 801, "error", "dbt can't parse the project", "`dbt parse` shows the error"
     DOES_NOT_COMPILE = 802, "error", "A node no longer compiles", "`dbt compile` shows the error"
     STALE_ARTIFACTS = 803, "error", "The manifest is older than the files", "run `dbt compile`"
@@ -139,6 +144,7 @@ class Rule(Enum):
 
     @property
     def label(self) -> str:
+        """Its name in reports and in ods.toml."""
         return self.name.lower()
 
 
@@ -155,10 +161,16 @@ class RuleViolation(NamedTuple):
     place: tuple[Path, int] | None = None
 
 
+def quoted(columns: list[str]) -> str:
+    """Lists column names for a message, each in backticks."""
+    return listed([f"`{name}`" for name in columns], NAMES_SHOWN)
+
+
 Severities = dict[Rule, Severity | Literal["off"]]
 
 
 def severities(config: Config) -> Severities:
+    """The severity of every rule, after `[ci.severity]`. Raises for a key that names no rule."""
     levels: Severities = {rule: rule.severity for rule in Rule}
     by_word = {word: rule for rule in Rule for word in (rule.code, rule.label)}
     folded = {_folded(word): rule for word, rule in by_word.items()}

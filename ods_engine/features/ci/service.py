@@ -1,4 +1,4 @@
-"""What merging a change would do."""
+"""`Review`: loads the base and the head, runs every check, and writes the report."""
 
 import tempfile
 import threading
@@ -14,25 +14,25 @@ from ods_engine.context.project_context import existing_store
 from ods_engine.dbt.invocation import usage_error
 from ods_engine.features.ci import audience, timings
 from ods_engine.features.ci.checkout import check_out
-from ods_engine.features.ci.column_clashes import clash_flaws
-from ods_engine.features.ci.column_mentions import mention_flaws
+from ods_engine.features.ci.column_clashes import clash_violations
+from ods_engine.features.ci.column_mentions import mention_violations
 from ods_engine.features.ci.comparison import ProjectComparison
-from ods_engine.features.ci.contract_types import type_flaws
-from ods_engine.features.ci.file_locations import Locator
-from ods_engine.features.ci.interfaces import interface_flaws
-from ods_engine.features.ci.lost_refs import lost_ref_flaws
+from ods_engine.features.ci.contract_types import type_violations
+from ods_engine.features.ci.file_locations import ViolationLocator
+from ods_engine.features.ci.interfaces import interface_violations
+from ods_engine.features.ci.lost_refs import lost_ref_violations
 from ods_engine.features.ci.offline_compile import OfflineDbt
 from ods_engine.features.ci.project_folder import broken_yaml
 from ods_engine.features.ci.project_version import (
     ProjectVersion,
     graphs,
     read_side,
+    staleness,
     with_artifact_sql,
 )
-from ods_engine.features.ci.removed_columns import compile_flaws, reader_flaws
+from ods_engine.features.ci.removed_columns import compile_violations, reader_violations
 from ods_engine.features.ci.rules import Rule, RuleViolation, severities
-from ods_engine.features.ci.staleness import staleness
-from ods_engine.features.ci.unchecked import doubt_flaws
+from ods_engine.features.ci.unchecked import unchecked_violations
 from ods_engine.features.usage.readers import recent_readers
 from ods_engine.lineage.graph import QUERY_KINDS, Dataset
 from ods_engine.models.records import NodeRecord
@@ -49,11 +49,12 @@ from ods_engine.results.review import (
     SparedNode,
 )
 from ods_engine.runs.deferral import DEFAULT_DEFER_TARGET
+from ods_engine.runs.listener import ListenerFactory
 from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.utils.paths import typed_path
 from ods_engine.warehouses.probes import ProbeFailure
 
-_DOUBTS = (
+_UNCHECKED = (
     *(Rule.UNKNOWN, Rule.PACKAGES_CHANGED, Rule.STALE_ARTIFACTS),
     *(Rule.MISSING_COLUMN, Rule.NOT_COMPARED),
 )
@@ -73,10 +74,12 @@ class Review:
         *,
         vars: Mapping[str, Any] | None = None,
         on_event: Callable[[RunEvent], None] | None = None,
+        listeners: ListenerFactory = lambda context: (),
     ) -> None:
         self._settings = settings
         self._vars = vars or {}
         self._on_event = on_event or (lambda event: None)
+        self._listeners = listeners
 
     def against(
         self,
@@ -86,7 +89,9 @@ class Review:
         compile: bool = False,
         build: bool = False,
     ) -> ReviewReport:
-        """`base` is a folder of dbt's artifacts. With it alone, nothing is started or written.
+        """Reviews the project against a folder of artifacts or a git ref.
+
+        `base` is a folder of dbt's artifacts. With it alone, nothing is started or written.
 
         `compile` has dbt compile the project, without the warehouse, unless its artifacts are
         complete and current; `base_ref` and `build` always do. `build` also builds and tests what
@@ -94,14 +99,14 @@ class Review:
         """
         if (base is None) == (base_ref is None):
             raise usage_error("a review needs one base", "give --base DIR or --base-ref REF")
-        pass_ = _Pass(self._settings, self._vars, self._on_event, build)
+        review = _ReviewRun(self._settings, self._vars, self._on_event, self._listeners, build)
         if base_ref is None:
-            return pass_.against_artifacts(str(base), compile or build)
+            return review.against_artifacts(str(base), compile or build)
         with tempfile.TemporaryDirectory(prefix="ods-") as folder:
-            return pass_.against_ref(base_ref, Path(folder))
+            return review.against_ref(base_ref, Path(folder))
 
 
-class _Pass:
+class _ReviewRun:
     """One review."""
 
     def __init__(
@@ -109,13 +114,15 @@ class _Pass:
         settings: Settings,
         vars: Mapping[str, Any],
         on_event: Callable[[RunEvent], None],
+        listeners: ListenerFactory,
         build: bool,
     ) -> None:
+        self._listeners = listeners
         self._settings, self._vars, self._on_event, self._build = settings, vars, on_event, build
         self._levels = severities(settings.config)
         self._stopping = threading.Event()
         self._dbt = OfflineDbt(settings, vars, self._stopping.is_set)
-        self._flaws: list[RuleViolation] = []
+        self._violations: list[RuleViolation] = []
         self._warnings: list[str] = []
         beside, found = settings.project_dir / "ods.toml", settings.config.project_dir
         if beside.is_file() and (found is None or found.resolve() != beside.parent.resolve()):
@@ -161,10 +168,10 @@ class _Pass:
         base = replace(base, borrowed_packages=checkout.changed_packages)
         for path in checkout.missing_submodules:
             message = f"the submodule `{path}` moved from a commit that this clone lacks"
-            self._flaws.append(RuleViolation(Rule.PACKAGES_CHANGED, message))
+            self._violations.append(RuleViolation(Rule.PACKAGES_CHANGED, message))
         if checkout.had_other_packages:
             message = "the packages changed, and both sides were compiled with the installed ones"
-            self._flaws.append(RuleViolation(Rule.PACKAGES_CHANGED, message))
+            self._violations.append(RuleViolation(Rule.PACKAGES_CHANGED, message))
         about = ReviewBase(name=ref, commit=checkout.commit)
         builds = self._last_builds(base.project)
         return self._report(about, base, head, settings.target_dir, builds, checkout.project_dir)
@@ -175,8 +182,8 @@ class _Pass:
         may_compile &= self._build or (settings.project_dir / "dbt_project.yml").is_file()
         found = stale = None
         if manifest.exists() or not may_compile:
-            side = read_side(manifest, settings.project_dir)
-            found = with_artifact_sql(side, settings, self._vars)
+            version = read_side(manifest, settings.project_dir)
+            found = with_artifact_sql(version, settings, self._vars)
             stale = staleness(settings, found)
         is_whole = found is not None and all(
             node.id in found.sql or node.is_python for node in found.project.of_kind(*QUERY_KINDS)
@@ -184,7 +191,7 @@ class _Pass:
         if found and not (may_compile and (stale or not is_whole or self._vars or self._build)):
             if stale:
                 message = f"{stale}, so this review may miss that edit"
-                self._flaws.append(RuleViolation(Rule.STALE_ARTIFACTS, message))
+                self._violations.append(RuleViolation(Rule.STALE_ARTIFACTS, message))
             return found
         self._say("compiling the project, without the warehouse")
         head = self._dbt.compile(settings.project_dir)
@@ -211,30 +218,36 @@ class _Pass:
         builds: Mapping[str, NodeRecord],
         checkout: Path | None,
     ) -> ReviewReport:
-        settings, flaws = self._settings, self._flaws
+        settings, violations = self._settings, self._violations
         if isinstance(head, ProbeFailure):
             is_syntax = "Syntax error" in head.message
             place = broken_yaml(settings.project_dir.resolve()) if is_syntax else None
             message = f"dbt can't parse the project: {head.message}"
-            flaws.append(RuleViolation(Rule.PROJECT_INVALID, message, place=place))
-            flaws += lost_ref_flaws(base.project, settings.project_dir, datetime.now(UTC))
-            return self._judged(ReviewReport(base=about, outcome="unknown"), base.project.name)
-        self._check_likeness(base.project, head.project)
+            violations.append(RuleViolation(Rule.PROJECT_INVALID, message, place=place))
+            violations += lost_ref_violations(base.project, settings.project_dir, datetime.now(UTC))
+            return self._with_findings(
+                ReviewReport(base=about, outcome="unknown"), base.project.name
+            )
+        self._check_same_project(base.project, head.project)
         listings = list(dict.fromkeys([artifacts, settings.target_dir]))
         comparison = ProjectComparison(base, head, *graphs(base, head, listings))
-        flaws += compile_flaws(comparison)
-        flaws += reader_flaws(comparison)
-        flaws += clash_flaws(comparison)
-        flaws += mention_flaws(comparison)
-        broken = {flaw.node.id for flaw in flaws if flaw.node and flaw.rule in _BREAKS}
-        misspelt = {f.node.id for f in flaws if f.node and f.rule is Rule.MISSING_COLUMN}
-        flaws += interface_flaws(comparison, datetime.now(UTC))
-        flaws += type_flaws(comparison)
-        flaws += doubt_flaws(comparison, broken | misspelt)
+        violations += compile_violations(comparison)
+        violations += reader_violations(comparison)
+        violations += clash_violations(comparison)
+        violations += mention_violations(comparison)
+        broken = {
+            violation.node.id
+            for violation in violations
+            if violation.node and violation.rule in _BREAKS
+        }
+        misspelt = {f.node.id for f in violations if f.node and f.rule is Rule.MISSING_COLUMN}
+        violations += interface_violations(comparison, datetime.now(UTC))
+        violations += type_violations(comparison)
+        violations += unchecked_violations(comparison, broken | misspelt)
         days = settings.values.ci.reader_days
         wanted = audience.changed_reads(comparison)
         usage = recent_readers(settings, days, wanted, project=head.project.name)
-        flaws += audience.usage_flaws(comparison, usage.readers)
+        violations += audience.usage_violations(comparison, usage.readers)
         times = timings.last_times(builds, artifacts)
         exposures = audience.exposures(comparison)
         rebuilt, spared = comparison.to_rebuild, comparison.spared
@@ -254,14 +267,18 @@ class _Pass:
             owners=audience.owners(comparison, exposures),
             readers=usage.readers,
             reader_evidence=usage.evidence,
-            build=self._try_out(comparison, checkout) if self._build and not head.invalid else None,
+            build=self._build_and_compare(comparison, checkout)
+            if self._build and not head.invalid
+            else None,
         )
-        return self._judged(report, head.project.name)
+        return self._with_findings(report, head.project.name)
 
-    def _try_out(self, comparison: ProjectComparison, checkout: Path | None) -> ReviewBuild:
+    def _build_and_compare(
+        self, comparison: ProjectComparison, checkout: Path | None
+    ) -> ReviewBuild:
         from ods_engine.features.ci.build import (  # Only a build pays for these.
             CiBuild,
-            trial_flaws,
+            build_violations,
         )
 
         def base_in(target: str) -> Project:
@@ -271,38 +288,44 @@ class _Pass:
             return _parsed_base(self._dbt.parse(checkout, target), f"in `{target}`").project
 
         build = CiBuild(
-            self._settings, self._vars, self._on_event, self._flaws.append, comparison, base_in
+            self._settings,
+            self._vars,
+            self._on_event,
+            self._violations.append,
+            comparison,
+            base_in,
+            self._listeners,
         ).run()
-        self._flaws += trial_flaws(comparison, build)
+        self._violations += build_violations(comparison, build)
         self._warnings += build.run.warnings if build.run else ()
         return build
 
-    def _judged(self, report: ReviewReport, project: str) -> ReviewReport:
-        locator = Locator(self._settings.project_dir, project)
-        findings = list(self._findings(dict.fromkeys(self._flaws), locator))
+    def _with_findings(self, report: ReviewReport, project: str) -> ReviewReport:
+        locator = ViolationLocator(self._settings.project_dir, project)
+        findings = list(self._findings(dict.fromkeys(self._violations), locator))
         findings.sort(key=lambda each: (get_args(Severity).index(each.severity), each.code))
         outcome: ReviewOutcome = report.outcome
         if any(each.severity == "error" for each in findings):
             outcome = "blocked"
-        elif any(flaw.rule in _DOUBTS for flaw in self._flaws):
+        elif any(violation.rule in _UNCHECKED for violation in self._violations):
             outcome = "unknown"
         update = {"outcome": outcome, "findings": findings, "warnings": self._warnings}
         return report.model_copy(update=update)
 
     def _findings(
-        self, flaws: Iterable[RuleViolation], locator: Locator
+        self, violations: Iterable[RuleViolation], locator: ViolationLocator
     ) -> Iterable[ReviewFinding]:
-        for flaw in flaws:
-            if (severity := self._levels[flaw.rule]) != "off":
-                file, line = locator.place(flaw)
+        for violation in violations:
+            if (severity := self._levels[violation.rule]) != "off":
+                file, line = locator.place(violation)
                 yield ReviewFinding(
-                    code=flaw.rule.code,
-                    name=flaw.rule.label,
+                    code=violation.rule.code,
+                    name=violation.rule.label,
                     severity=severity,
-                    message=flaw.message,
-                    fix=flaw.rule.fix,
-                    node=flaw.node.public_id if flaw.node else None,
-                    column=flaw.column,
+                    message=violation.message,
+                    fix=violation.rule.fix,
+                    node=violation.node.public_id if violation.node else None,
+                    column=violation.column,
                     file=file,
                     line=line,
                 )
@@ -316,7 +339,7 @@ class _Pass:
             self._warnings.append(f"no timings were read from the store: {error.message}")
             return {}
 
-    def _check_likeness(self, base: Project, head: Project) -> None:
+    def _check_same_project(self, base: Project, head: Project) -> None:
         if base.adapter != head.adapter:
             raise OdsError(
                 ErrorCode.REVIEW_BASE,

@@ -17,7 +17,7 @@ _RECORDS_PER_QUERY = 400
 
 
 def last_builds(database: Database, project: Project, target: str) -> dict[str, NodeRecord]:
-    """By id: the build in `target`, else of the project's own relation, else the newest."""
+    """By node id, its build in `target`, else that of its own relation, else its newest."""
     records = Records(database, "")
     nodes = {node.public_id: node for node in project.nodes.values()}
     places = [place for key, found in records.places().items() if key in nodes for place in found]
@@ -42,6 +42,7 @@ def last_times(builds: Mapping[str, NodeRecord], target_dir: Path) -> dict[str, 
 
 
 def estimate(times: Mapping[str, int], ids: Iterable[str]) -> Estimate:
+    """Adds up the times of these nodes, and counts those that have none."""
     found = [times.get(key) for key in ids]
     timed = [each for each in found if each is not None]
     return Estimate(ms=sum(timed), timed=len(timed), untimed=len(found) - len(timed))

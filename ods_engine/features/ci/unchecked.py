@@ -5,31 +5,31 @@ from collections.abc import Collection, Iterator
 
 from ods_engine.features.ci.column_clashes import newly_named
 from ods_engine.features.ci.comparison import ProjectComparison
-from ods_engine.features.ci.interfaces import quoted
 from ods_engine.features.ci.removed_columns import lost_to
-from ods_engine.features.ci.rules import Rule, RuleViolation
+from ods_engine.features.ci.rules import NAMES_SHOWN, Rule, RuleViolation, quoted
 from ods_engine.lineage.graph import Dataset
 from ods_engine.lineage.propagation import Effect
 from ods_engine.project.node import Node
 from ods_engine.utils.wording import listed
 
-_NAMES_SHOWN = 6
-_DOUBTFUL_REASONS = ("hidden", "opaque", "capture", "column_list")
+_UNCERTAIN_REASONS = ("hidden", "opaque", "capture", "column_list")
 
 
-def doubt_flaws(comparison: ProjectComparison, broken: Collection[str]) -> Iterator[RuleViolation]:
-    """A doubt is reported where it starts, and not again for all that is below."""
+def unchecked_violations(
+    comparison: ProjectComparison, broken: Collection[str]
+) -> Iterator[RuleViolation]:
+    """Reports the nodes whose effect can't be told: where that starts, not again below."""
     head, edits = comparison.head, comparison.edits
-    explained = {*broken, *edits.doubtful}
+    explained = {*broken, *edits.maybe_edited}
     for dataset in comparison.after.queries:
         is_open = dataset.id in comparison.reached and dataset.id not in explained
-        if is_open and dataset.node and (why := _doubt(comparison, dataset, dataset.node)):
+        if is_open and dataset.node and (why := _why_unchecked(comparison, dataset, dataset.node)):
             message = f"ODS can't tell what the change does to {dataset.name}: {why}"
             yield RuleViolation(Rule.UNKNOWN, message, dataset.node)
-    if names := sorted(comparison.after.datasets[key].name for key in edits.doubtful):
+    if names := sorted(comparison.after.datasets[key].name for key in edits.maybe_edited):
         yield RuleViolation(
             Rule.UNKNOWN,
-            f"ODS can't tell whether {listed(names, _NAMES_SHOWN)} changed: one side has no "
+            f"ODS can't tell whether {listed(names, NAMES_SHOWN)} changed: one side has no "
             "compiled SQL, and a manifest doesn't record vars",
         )
     for test in comparison.tests:
@@ -40,7 +40,7 @@ def doubt_flaws(comparison: ProjectComparison, broken: Collection[str]) -> Itera
             yield RuleViolation(Rule.UNKNOWN, message, test)
 
 
-def _doubt(comparison: ProjectComparison, dataset: Dataset, node: Node) -> str | None:
+def _why_unchecked(comparison: ProjectComparison, dataset: Dataset, node: Node) -> str | None:
     if node.id in comparison.head.introspective:
         return "it can't be compiled without the warehouse"
     effect = comparison.effects.get(node.id, Effect())
@@ -48,8 +48,8 @@ def _doubt(comparison: ProjectComparison, dataset: Dataset, node: Node) -> str |
     if dataset.is_opaque:
         return next(iter(dataset.analysis.notes if dataset.analysis else ()), "its SQL is opaque")
     if effect.verdict == "unknown" and not is_inherited:
-        doubts = (each.message for each in effect.reasons if each.reason in _DOUBTFUL_REASONS)
-        return next(doubts, effect.reasons[0].message)
+        messages = (each.message for each in effect.reasons if each.reason in _UNCERTAIN_REASONS)
+        return next(messages, effect.reasons[0].message)
     lost = [name for key in (node.id, *dataset.parents) for name in comparison.lost(key)]
     words = set(re.findall(r"\w+", " ".join(node.hooks).lower()))
     if hooked := [name for name in dict.fromkeys(lost) if name.lower() in words]:

@@ -19,6 +19,8 @@ CatalogSort = Literal[
 
 
 class NodeLink(Result):
+    """A node's name, with a link to its page."""
+
     id: str
     name: str
     #: None for a table that some SQL names, and the project doesn't.
@@ -26,12 +28,16 @@ class NodeLink(Result):
 
 
 class LabelledReason(Result):
+    """A reason for a decision: as a code, in a few words, and in full."""
+
     code: str
     label: str
     message: str
 
 
 class NextRun(Result):
+    """What the next run would do with a node, and why."""
+
     #: `inlined` is an ephemeral model, which is never built by itself.
     decision: DecisionName
     reasons: list[LabelledReason] = []
@@ -45,17 +51,20 @@ class Decisions(Result):
     based_on: int | None
     error: str | None
     warnings: list[str]
-    relations_checked: bool = False
     caveats: list[str]
 
 
 class NodeBadge(Result):
+    """A node's health, with the findings behind it."""
+
     health: Badge
     reasons: list[str]
     findings: list[HealthFinding] = []
 
 
 class NodeBuild(Result):
+    """A node's last build."""
+
     snapshot: int | None
     run_id: str
     short_run_id: str
@@ -64,6 +73,8 @@ class NodeBuild(Result):
 
 
 class CatalogNode(Result):
+    """What both the Catalog and a node's own page show about a node."""
+
     id: str
     name: str
     resource_type: str
@@ -83,11 +94,15 @@ class CatalogNode(Result):
 
 
 class CatalogRow(CatalogNode):
+    """One row of the Catalog."""
+
     #: Those of its columns that the search matches.
     matched_columns: list[str] = []
 
 
 class CatalogQuery(Result):
+    """The filters, search, order and page that were asked for."""
+
     #: By facet. A node needs one of the values of each.
     filters: dict[str, list[str]] = {}
     search: str | None = None
@@ -97,6 +112,8 @@ class CatalogQuery(Result):
 
 
 class CatalogFacetValue(Result):
+    """One value that the Catalog can be filtered by."""
+
     value: str
     label: str
     #: Over every node, whatever is filtered.
@@ -105,6 +122,8 @@ class CatalogFacetValue(Result):
 
 
 class CatalogFacet(Result):
+    """One filter of the Catalog, with its values."""
+
     key: str
     label: str
     note: str | None = None
@@ -112,6 +131,8 @@ class CatalogFacet(Result):
 
 
 class CatalogPage(Page):
+    """One page of the nodes that match a query."""
+
     query: CatalogQuery
     decisions: Decisions
     health_how: str
@@ -127,6 +148,8 @@ class CatalogPage(Page):
 
 
 class NodeColumn(Result):
+    """One column on a node's page."""
+
     name: str
     data_type: str | None
     type_source: Literal["warehouse", "declared"] | None
@@ -141,6 +164,8 @@ class NodeColumn(Result):
 
 
 class CheckOutcome(Result):
+    """How a test last ended."""
+
     outcome: CheckStatus
     failures: int | None
     run_id: str
@@ -148,6 +173,8 @@ class CheckOutcome(Result):
 
 
 class NodeTest(Result):
+    """One test on a node's page."""
+
     #: Its `check-…` handle.
     id: str
     name: str
@@ -159,6 +186,8 @@ class NodeTest(Result):
 
 
 class ChecksPassed(Result):
+    """When all of a node's tests last passed."""
+
     #: Of the newest of the passes.
     run_id: str
     at: datetime
@@ -167,12 +196,16 @@ class ChecksPassed(Result):
 
 
 class NodeCode(Result):
+    """A node's source code."""
+
     language: str
     #: As it is written, never compiled.
     raw: str
 
 
 class NodeExposure(Result):
+    """An exposure downstream of a node."""
+
     name: str
     type: str | None
     owner: str | None
@@ -181,6 +214,8 @@ class NodeExposure(Result):
 
 
 class PastBuild(Result):
+    """One earlier build of a node."""
+
     run_id: str
     at: datetime
     status: Literal["built", "failed", "unsettled"]
@@ -189,6 +224,8 @@ class PastBuild(Result):
 
 
 class NodeRelationship(Result):
+    """A relationship between this node and another."""
+
     #: Whether this node holds the reference, or is referred to.
     direction: Literal["references", "referenced_by"]
     columns: list[str]
@@ -202,12 +239,16 @@ class NodeRelationship(Result):
 
 
 class NodeKeys(Result):
+    """A node's primary key and relationships."""
+
     primary_key: list[str]
     basis: Basis | None
     relationships: list[NodeRelationship]
 
 
 class NodePage(CatalogNode, Linked, Page):
+    """Everything on one node's page."""
+
     layer_source: str
     file: str | None
     decisions: Decisions

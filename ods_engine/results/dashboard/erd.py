@@ -8,6 +8,8 @@ from ods_engine.results.erd import Basis, Contradiction, Diagram, GapKind
 
 
 class SuggestedTest(Result):
+    """YAML for a `relationships` test that the project lacks."""
+
     #: Entities, by id.
     source: str = Field(alias="from")
     from_columns: list[str]
@@ -19,6 +21,8 @@ class SuggestedTest(Result):
 
 
 class MissingTest(Result):
+    """A relationship on the diagram that no test proves."""
+
     #: As on the diagram, from 1.
     number: int
     kind: GapKind
@@ -32,14 +36,18 @@ class MissingTest(Result):
 
     @property
     def yaml(self) -> str | None:
+        """The test to add, if one can be given."""
         return self.suggestion.snippet if self.suggestion else None
 
     @property
     def file(self) -> str | None:
+        """The file to add the test to, if it may be shown."""
         return self.suggestion.add_under if self.suggestion else None
 
 
 class KnownRelationship(Result):
+    """A relationship that the project already declares or tests."""
+
     #: `entity.column`, and the entity that it references.
     source: str = Field(alias="from")
     to: str
@@ -56,6 +64,8 @@ class Place(Result):
 
 
 class ErdPage(Page):
+    """The diagram of a selection, with its layout and its missing tests."""
+
     select: list[str]
     depth: int
     all: bool

@@ -11,6 +11,8 @@ NextRun = Literal["build", "clone", "reuse", "never_built", "unknown"]
 
 
 class NodeDetails(Result):
+    """What the explorer shows about a node, beyond its lineage."""
+
     #: Where it is drawn: its connected part, its layer in that part, and its place in the layer.
     spot: tuple[int, int, int]
     materialized: str | None = None
@@ -25,12 +27,16 @@ class NodeDetails(Result):
 
 
 class ExplorerGraph(LineageDocument):
+    """The lineage graph, with each node's details."""
+
     project: str
     details: dict[str, NodeDetails]
     warnings: list[str] = []
 
 
 class ExplorerReport(LineageReport):
+    """The offline explorer that was written, and its size."""
+
     format: Literal["html", "site"]
     output_file: str
     nodes: int
@@ -40,18 +46,24 @@ class ExplorerReport(LineageReport):
 
 
 class OverlayReason(Result):
+    """A reason for a decision: as a code, in a few words, and in full."""
+
     code: ReasonCode
     label: str
     message: str
 
 
 class Component(Result):
+    """One part of a node's fingerprint, and whether it changed."""
+
     name: str
     #: None when it can't be compared until the node is compiled.
     changed: bool | None
 
 
 class LastBuilt(Result):
+    """When and where a node was last built."""
+
     #: None when its run has ended in no snapshot of this scope.
     snapshot: int | None
     #: The start of `run_id`.
@@ -62,6 +74,8 @@ class LastBuilt(Result):
 
 
 class OverlayNode(Result):
+    """What the next run would do with one node, and why."""
+
     decision: NextRun
     summary: str
     reasons: list[OverlayReason] = []
@@ -78,6 +92,8 @@ class OverlayNode(Result):
 
 
 class Overlay(Result):
+    """The plan, to be drawn over the lineage graph."""
+
     schema_version: int = 1
     state: Literal["recorded", "no_store", "error"]
     based_on: int | None
@@ -89,6 +105,8 @@ class Overlay(Result):
 
 
 class ChangeImpact(Result):
+    """What one change, tried in the explorer, would reach."""
+
     change: Change
     impact: Impact
     #: The nodes of `impact` that dbt builds.

@@ -1,4 +1,4 @@
-"""Home. Each `href` is relative to the dashboard's root."""
+"""The Home page. Each `href` is relative to the dashboard's root."""
 
 from datetime import datetime
 from typing import Literal
@@ -15,11 +15,15 @@ AttentionKind = Literal["failing", "drift", "warning", "changed", "unknown", "op
 
 
 class HomeRun(RunItem):
+    """A recent run."""
+
     #: Of the nodes that it built. None when its journal is gone.
     built_names: list[str] | None
 
 
 class Module(Result):
+    """One feature of ODS, and whether it has anything to show yet."""
+
     name: str
     #: `available` works, but nothing of it has been recorded for the pages to show.
     state: Literal["ready", "available"]
@@ -28,6 +32,8 @@ class Module(Result):
 
 
 class HomeTile(Result):
+    """One headline number."""
+
     key: str
     label: str
     value: int | None
@@ -35,6 +41,8 @@ class HomeTile(Result):
 
 
 class Attention(Result):
+    """A node that needs attention, and why."""
+
     kind: AttentionKind
     node: str
     node_id: str
@@ -43,12 +51,16 @@ class Attention(Result):
 
 
 class BuildsFor(Result):
+    """How many nodes the next run would build for one reason."""
+
     code: str
     label: str
     count: int
 
 
 class HomePlan(Result):
+    """What the next run would do, in counts."""
+
     based_on: int | None
     build: int
     reuse: int
@@ -58,6 +70,8 @@ class HomePlan(Result):
 
 
 class HomeCount(Result):
+    """A count of nodes in one state, with how it is measured."""
+
     key: str
     label: str
     #: None when it can't be measured.
@@ -69,6 +83,8 @@ class HomeCount(Result):
 
 
 class HomeCoverage(Result):
+    """How many nodes have something, such as a test, and some that lack it."""
+
     key: str
     label: str
     count: int | None
@@ -90,6 +106,8 @@ class SavingsBar(Result):
 
 
 class SavingsOverTime(Result):
+    """The chart of what recent runs saved."""
+
     by: Literal["run", "day"]
     days: int
     run_count: int
@@ -100,6 +118,8 @@ class SavingsOverTime(Result):
 
 
 class HomePage(Page):
+    """Everything on the Home page."""
+
     scope: str
     state: StoreState
     #: None once there is a store.

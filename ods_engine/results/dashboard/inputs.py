@@ -1,4 +1,4 @@
-"""The project's inputs: how ODS knows that their data changed, and how their shapes have."""
+"""The Freshness and Drift pages: how the data and the schemas of sources and seeds change."""
 
 from datetime import datetime
 from typing import Literal
@@ -13,6 +13,8 @@ Grade = Literal["exact", "semantic", "unknown"]
 
 
 class GradeMeaning(Result):
+    """One row of the legend: what a grade of evidence means for reuse."""
+
     grade: Grade
     meaning: str
     plan: str
@@ -20,6 +22,8 @@ class GradeMeaning(Result):
 
 
 class InputEvidence(Result):
+    """The current version of an input's data, and how it was measured."""
+
     method: str
     value: str | None
     grade: Grade
@@ -41,12 +45,16 @@ class RecordedVersion(Result):
 
 
 class InputReader(Result):
+    """A model that reads an input, and what the next run would do with it."""
+
     node: NodeLink
     decision: NextRun
     policy: str
 
 
 class ProjectInput(Result):
+    """One source or seed on the Freshness page."""
+
     id: str
     name: str
     kind: str
@@ -64,8 +72,10 @@ class ProjectInput(Result):
 
 
 class FreshnessPage(Page):
+    """One page of the project's sources and seeds."""
+
     decisions: Decisions
-    #: The newest look at any source, and what made it.
+    #: When any source was last measured, and by what.
     measured_at: datetime | None
     measured_by: str | None
     grades: list[GradeMeaning]
@@ -78,12 +88,16 @@ class FreshnessPage(Page):
 
 
 class PendingDrift(SourceDrift):
+    """Schema changes that are not yet incorporated, with the models that read them."""
+
     href: str | None
     #: By changed column, the models whose SQL reads it, or can't be read and so may.
     readers: dict[str, list[NodeLink]]
 
 
 class PastDrift(Result):
+    """One recorded change of a source's schema."""
+
     source: NodeLink
     version: int
     detected_at: datetime
@@ -93,6 +107,8 @@ class PastDrift(Result):
 
 
 class DriftPage(Page):
+    """The pending and past changes of the sources' schemas."""
+
     #: Sources and files whose shape is known.
     tracked: int
     pending: list[PendingDrift]

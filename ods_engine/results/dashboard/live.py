@@ -14,6 +14,8 @@ CheckResult = Literal["passed", "failed", "warned", "skipped"]
 
 
 class LiveRun(Result):
+    """A run that is going on, with its progress."""
+
     run_id: str
     scope: str
     mode: str
@@ -26,9 +28,6 @@ class LiveRun(Result):
     finished: int
     running: int
     failed: int
-    status: Literal["running"] = "running"
-    inferred: bool = False
-    note: str = "It still holds its lease in the state database."
     #: Relative to the dashboard's root.
     href: str
     run_href: str
@@ -36,6 +35,8 @@ class LiveRun(Result):
 
 
 class LiveRuns(Result):
+    """Every run that is going on."""
+
     schema_version: int = 2
     #: Newest first.
     runs: list[LiveRun]
@@ -50,6 +51,8 @@ class _Event(_Data, Event):
 
 
 class LiveRunStarted(_Event):
+    """The run has its selection."""
+
     kind: Literal["run_started"] = "run_started"
     nodes: list[str]
     mode: str
@@ -60,11 +63,15 @@ class LiveRunStarted(_Event):
 
 
 class LiveNodeQueued(_Event):
+    """The forecast expects this node to build."""
+
     kind: Literal["node_queued"] = "node_queued"
     node: str
 
 
 class LiveNodeStarted(_Event):
+    """dbt has started to build this node."""
+
     kind: Literal["node_started"] = "node_started"
     node: str
     name: str
@@ -72,6 +79,8 @@ class LiveNodeStarted(_Event):
 
 
 class LiveNodeFinished(_Event):
+    """A node was built, cloned, reused or skipped, or has failed."""
+
     kind: Literal["node_finished"] = "node_finished"
     node: str
     name: str
@@ -85,6 +94,8 @@ class LiveNodeFinished(_Event):
 
 
 class LiveCheckFinished(_Event):
+    """A test has ended, or its recorded result was reused."""
+
     kind: Literal["check_finished"] = "check_finished"
     check: str
     name: str
@@ -97,6 +108,8 @@ class LiveCheckFinished(_Event):
 
 
 class LiveFailure(_Event):
+    """One failure, explained in a line."""
+
     kind: Literal["failure_explained"] = "failure_explained"
     #: A node's id or a test's handle. None when it is the run as a whole that failed.
     node: str | None
@@ -104,6 +117,8 @@ class LiveFailure(_Event):
 
 
 class LiveRunFinished(_Event):
+    """The run has ended."""
+
     kind: Literal["run_finished"] = "run_finished"
     outcome: Outcome
 
@@ -127,6 +142,8 @@ class Unreadable(_Data):
 
 
 class StreamEnd(_Data):
+    """The last message of a stream, and why it is the last."""
+
     reason: Literal["finished", "stopped", "replaced"]
     outcome: Outcome | None = None
     #: True when a lapsed lease is the only sign that it stopped.

@@ -23,16 +23,18 @@ Grade = Literal["exact", "semantic", "proxy", "unknown"]
 
 
 class PlanCounts(Result):
+    """How many nodes and tests the plan builds and reuses."""
+
     total: int = 0
     build: int = 0
     reuse: int = 0
-    #: Always 0: the dashboard never reaches the warehouse.
-    relations_checked: int = 0
     tests_to_run: int = 0
     tests_reused: int = 0
 
 
 class PlanRow(Result):
+    """One node or test in the plan's list."""
+
     node: str
     name: str
     kind: str
@@ -49,6 +51,8 @@ class PlanRow(Result):
 
 
 class RecordedBuild(LastBuild):
+    """A node's last build, with its snapshot and its duration."""
+
     short_run_id: str
     #: The snapshot that the plan compares with, and the one that this build's run ended in.
     snapshot: int | None
@@ -57,12 +61,16 @@ class RecordedBuild(LastBuild):
 
 
 class FingerprintPart(Result):
+    """One part of a node's fingerprint, and whether it changed."""
+
     name: str
     #: None when it takes a compile to tell.
     changed: bool | None
 
 
 class FingerprintDiff(Result):
+    """How a node's code compares with that of its last build."""
+
     compared: bool
     before: str | None
     after: str | None
@@ -71,11 +79,15 @@ class FingerprintDiff(Result):
 
 
 class RelationCheck(Result):
+    """What is known about a node's relation in the warehouse."""
+
     status: Literal["not_needed", "not_checked", "missing", "replaced"]
     note: str
 
 
 class SourceRead(Result):
+    """A source that a node reads, and how good its version is."""
+
     node: str = Field(serialization_alias="source")
     name: str
     version: str | None
@@ -89,6 +101,8 @@ class SourceRead(Result):
 
 
 class Neighbour(NodeName):
+    """A parent or a reader of a node, with its own decision."""
+
     action: Action = Field(exclude=True)
     #: Its action and the code of its main reason: `build: code_changed`.
     decision: str
@@ -96,6 +110,8 @@ class Neighbour(NodeName):
 
 
 class GradedEvidence(Evidence):
+    """One fact behind a decision, and how far it can be trusted."""
+
     subject_name: str
     grade: Grade
     #: Whether it is good enough to reuse on.
@@ -103,10 +119,14 @@ class GradedEvidence(Evidence):
 
 
 class LabelledReason(Reason):
+    """A reason, with its short label."""
+
     label: str
 
 
 class ChainLink(NodeName):
+    """One step in the chain of decisions that makes a node build."""
+
     depth: int
     action: Action
     #: It was explained further up.
@@ -116,6 +136,8 @@ class ChainLink(NodeName):
 
 
 class Why(Page):
+    """The panel that explains one node's decision."""
+
     node: str
     name: str
     kind: str
@@ -139,6 +161,8 @@ class Why(Page):
 
 
 class PlanPage(Page):
+    """What the next run would build and reuse."""
+
     scope: str
     environment: str
     target: str | None = None
@@ -147,7 +171,6 @@ class PlanPage(Page):
     empty: FirstSteps | None
     based_on: int | None = None
     created_at: datetime | None = None
-    dry_run: bool = True
     counts: PlanCounts = PlanCounts()
     savings: Savings = Savings()
     #: The action that is shown, or `all`.

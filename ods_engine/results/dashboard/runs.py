@@ -32,11 +32,15 @@ NodeOrder = Literal["status", "name", "start", "took", "rows"]
 
 
 class RunTarget(Result):
+    """The dbt target that a run built in."""
+
     name: str
     kind: str
 
 
 class RunTotals(Totals):
+    """A run's totals, with its times."""
+
     #: False when its results came all at once, after dbt had ended.
     live: bool
     started_at: datetime
@@ -46,6 +50,8 @@ class RunTotals(Totals):
 
 
 class RunItem(Result):
+    """One run in a list."""
+
     run_id: str
     short_run_id: str
     scope: str
@@ -86,6 +92,8 @@ class RunItem(Result):
 
 
 class RunNode(Linked):
+    """What happened to one node in a run."""
+
     # The JSON has these in the run's `relation_links`.
     relation: str | None = Field(exclude=True)
     relation_url: str | None = Field(default=None, exclude=True)
@@ -127,11 +135,15 @@ class RunNode(Linked):
 
 
 class BuiltNode(NodeName):
+    """A node that a run built, and why."""
+
     #: None in a run recorded from dbt's artifacts.
     why: str | None
 
 
 class RunTest(Result):
+    """How one test ended in a run."""
+
     check: str
     name: str
     covers: list[NodeName]
@@ -144,11 +156,15 @@ class RunTest(Result):
 
 
 class Span(Result):
+    """A stretch of a run's timeline, from the run's start."""
+
     start_offset_ms: int
     end_offset_ms: int
 
 
 class TimelineBar(Span):
+    """One node on a run's timeline."""
+
     node: str
     name: str
     kind: str
@@ -170,6 +186,8 @@ class BuildReason(Result):
 
 
 class DriftSeen(Result):
+    """A change of a source's schema that a run noticed."""
+
     source: str
     name: str
     summary: str
@@ -179,6 +197,8 @@ class DriftSeen(Result):
 
 
 class RunSnapshot(Result):
+    """A snapshot, and the run that made it."""
+
     snapshot: int
     run_id: str
     short_run_id: str
@@ -206,7 +226,7 @@ class LastRun(Result):
 
 
 class TotalSavings(Result):
-    """Of all the environment's runs, as `ods state savings` gives them."""
+    """What all the environment's runs saved, as `ods state savings` gives it."""
 
     estimate: bool = True
     run_count: int
@@ -215,6 +235,8 @@ class TotalSavings(Result):
 
 
 class RunsPage(Page):
+    """One page of an environment's runs."""
+
     project: str
     scope: str
     state: StoreState
@@ -255,6 +277,8 @@ class RunsPage(Page):
 
 
 class RunPage(Page):
+    """Everything on one run's page."""
+
     scope: str
     run: RunItem
     #: The snapshot before its own.
@@ -299,6 +323,8 @@ class RunPage(Page):
 
 
 class NodeCard(Result):
+    """One node's part in one run."""
+
     run_id: str
     node: str
     name: str

@@ -1,4 +1,4 @@
-"""What is around every page."""
+"""What is around every page: the header, the navigation, and the poll for news."""
 
 from datetime import datetime
 from typing import Literal
@@ -20,6 +20,8 @@ class Problem(Result):
 
 
 class Version(Result):
+    """What a page polls to learn that there is something new to show."""
+
     api: int = 1
     generation: int
     #: Changes when there is something new to show.
@@ -31,6 +33,8 @@ class Version(Result):
 
 
 class ShellTarget(Result):
+    """The target that the header names."""
+
     #: The newest run's target, or else the environment.
     name: str
     kind: str
@@ -39,35 +43,43 @@ class ShellTarget(Result):
 
 
 class ShellSnapshot(Result):
+    """The newest snapshot."""
+
     id: int
     recorded_at: datetime
 
 
 class ShellItem(Result):
+    """One page in the navigation."""
+
     key: str
     label: str
     href: str
 
 
 class ShellSection(Result):
+    """One section of the navigation."""
+
     key: str
     label: str
-    status: Literal["available"] = "available"
     href: str
     #: Empty for a section of one page.
     items: list[ShellItem]
 
 
 class Shell(Page):
+    """The header and the navigation."""
+
     project: str
     target: ShellTarget
     snapshot: ShellSnapshot | None
     sections: list[ShellSection]
     mode: Literal["local", "remote"]
-    read_only: bool = True
 
 
 class ServingReport(Result):
+    """What `ods serve` prints once it is listening."""
+
     summary: LineageSummary
     url: str
     #: Whether it listens beyond loopback.

@@ -1,4 +1,4 @@
-"""The Impact simulator."""
+"""The Impact simulator, which tries out changes to columns without editing anything."""
 
 from typing import Literal
 
@@ -13,6 +13,8 @@ ColumnChange = Literal["rename", "retype", "drop"]
 
 
 class AskedChange(Result):
+    """One change as the user gave it, and the column that it was taken to mean."""
+
     input: str
     change: ColumnChange | None = None
     #: The new name or type.
@@ -27,6 +29,8 @@ class AskedChange(Result):
 
 
 class MustRun(Result):
+    """A model that the changes reach, and how."""
+
     id: str
     name: str
     verdict: Verdict | Literal["changed"]
@@ -39,12 +43,16 @@ class MustRun(Result):
 
 
 class Skipped(Result):
+    """A model that the changes spare, and why."""
+
     id: str
     name: str
     reason: str
 
 
 class TrailStep(Result):
+    """One edge that the changes travel along."""
+
     depth: int
     source: str = Field(alias="from")
     to: str
@@ -52,6 +60,8 @@ class TrailStep(Result):
 
 
 class TestReached(Result):
+    """A test that the changes reach."""
+
     node: str
     name: str
     column: str | None
@@ -60,21 +70,29 @@ class TestReached(Result):
 
 
 class ContractReached(ReachedContract):
+    """A contract that the changes reach."""
+
     name: str
 
 
 class ExposureReached(ReachedExposure):
+    """An exposure that the changes reach."""
+
     #: The names of `reads`.
     through: list[str]
 
 
 class ReaderReached(NodeReader):
+    """A recent reader of something that changes."""
+
     name: str
     #: Its queries name a column that goes away.
     breaks: bool
 
 
 class Simulation(Result):
+    """Everything that the changes would reach."""
+
     engine_changes: list[Change]
     #: `run` of `ods lineage impact`.
     reached: list[str]
@@ -100,6 +118,8 @@ class Simulation(Result):
 
 
 class SimulatorPage(Page):
+    """The changes that were asked for, and their result."""
+
     changes: list[AskedChange]
     #: More changes were asked for than are simulated.
     cut: bool

@@ -8,16 +8,22 @@ StoreState = Literal["recorded", "no_store", "unreadable"]
 
 
 class StorePlace(Result):
+    """Where the store is, in short and in full."""
+
     shown: str
     full: str
 
 
 class NodeName(Result):
+    """A node's id and name."""
+
     node: str
     name: str
 
 
 class CommandTip(Result):
+    """A command to try, and what it does."""
+
     command: str
     does: str
 
@@ -31,6 +37,8 @@ class FirstSteps(Result):
 
 
 class FacetOption(Result):
+    """One value that a list can be filtered by."""
+
     #: Empty for the option that doesn't filter.
     value: str
     label: str
@@ -40,6 +48,8 @@ class FacetOption(Result):
 
 
 class Facet(Result):
+    """One filter of a list, with its values."""
+
     #: Its name in the query.
     key: str
     label: str
@@ -47,6 +57,8 @@ class Facet(Result):
 
 
 class Paging(Result):
+    """Which page of a list is shown."""
+
     #: From 1.
     page: int
     pages: int

@@ -1,4 +1,4 @@
-"""The one door into ODS, for the command line, orchestrators and your own code.
+"""`Engine`, the public entry to ODS for the command line, orchestrators and your own code.
 
 Each method imports what it needs: all of it together takes longer to load than some take to run.
 """
@@ -128,7 +128,7 @@ class Engine:
         vars: Vars = None,
         dbt_args: Sequence[str] = (),
     ) -> Retry:
-        """The store's last run, ready to `start()` again. Its vars and dbt_args are never kept."""
+        """Prepares the last run to `start()` again. Give its vars and dbt_args again too."""
         from ods_engine.features.failures.retry import Retry
 
         return Retry(
@@ -136,7 +136,7 @@ class Engine:
         )
 
     def explain_failure(self, node: str, run_id: str | None = None) -> FailureReport:
-        """How a node or test ended in that run, or in the scope's last, and why if it failed."""
+        """Says how a node or test ended in that run, or in the last, and why if it failed."""
         from ods_engine.features.failures.past_runs import explain_failure
 
         return explain_failure(self._settings, node, run_id)
@@ -144,7 +144,10 @@ class Engine:
     def plan(
         self, select: Sequence[str] = (), *, vars: Vars = None, sources: AnyPath = None
     ) -> PlanReport:
-        """From the artifacts and the store alone. For a checked plan, `run` with `dry_run`."""
+        """Forecasts what a build would do, from the artifacts and the store alone.
+
+        For a plan that is checked against the warehouse, call `run` with `dry_run`.
+        """
         from ods_engine.features.state import plans
 
         with self._project_context(vars, sources) as project_context:
@@ -158,6 +161,7 @@ class Engine:
         vars: Vars = None,
         sources: AnyPath = None,
     ) -> ExplainReport:
+        """Says why a node would be built or reused, following its causes upstream."""
         from ods_engine.features.state import plans
 
         with self._project_context(vars, sources) as project_context:
@@ -172,6 +176,7 @@ class Engine:
         vars: Vars = None,
         sources: AnyPath = None,
     ) -> GraphReport:
+        """Draws the plan as a Mermaid or Graphviz graph."""
         from ods_engine.features.state import plans
 
         with self._project_context(vars, sources) as project_context:
@@ -185,7 +190,7 @@ class Engine:
         vars: Vars = None,
         sources: AnyPath = None,
     ) -> DiffReport:
-        """Between two snapshots, or with no `to_snapshot`, up to the project as it is now."""
+        """Compares two snapshots, or with no `to_snapshot`, one with the project as it is now."""
         from ods_engine.context.project_context import artifact_project
         from ods_engine.features.state import history
 
@@ -198,6 +203,7 @@ class Engine:
             return history.diff_snapshots(runs, project, scope, from_snapshot, to_snapshot)
 
     def policies(self, models: Sequence[str] = ()) -> PoliciesReport:
+        """Shows the state configs in effect for these models, or for all."""
         from ods_engine.context.project_context import artifact_project
         from ods_engine.features.state import plans
 
@@ -214,7 +220,7 @@ class Engine:
         trust_observed: bool = False,
         vars: Vars = None,
     ) -> Lineage:
-        """Column lineage. `vars` are those of the last build, if it had any."""
+        """Opens the project's column lineage. `vars` are those of the last build, if any."""
         from ods_engine.features.lineage.service import Lineage
 
         return Lineage(
@@ -228,7 +234,7 @@ class Engine:
     def metadata(
         self, *, vars: Vars = None, on_event: Callable[[RunEvent], None] | None = None
     ) -> Metadata:
-        """Source drift. `on_event` gets dbt's output, and the events of a rebuild."""
+        """Opens source drift tracking. `on_event` gets dbt's output, and a rebuild's events."""
         from ods_engine.features.drift.service import Metadata
 
         return Metadata(
@@ -238,7 +244,7 @@ class Engine:
     def review(
         self, *, vars: Vars = None, on_event: Callable[[RunEvent], None] | None = None
     ) -> Review:
-        """What merging a change would do. `on_event` gets dbt's output, and a build's events."""
+        """Opens the review of a change. `on_event` gets dbt's output, and a build's events."""
         from ods_engine.features.ci.service import Review
 
         return Review(
@@ -248,13 +254,13 @@ class Engine:
     def usage(
         self, *, vars: Vars = None, on_event: Callable[[RunEvent], None] | None = None
     ) -> Usage:
-        """Who reads the project's tables and columns. `on_event` gets dbt's output."""
+        """Opens the record of who reads tables and columns. `on_event` gets dbt's output."""
         from ods_engine.features.usage.service import Usage
 
         return Usage(self._settings, vars=parse_vars(vars), on_event=on_event)
 
     def erd(self, *, dialect: str | None = None, infer: bool = False, vars: Vars = None) -> Erd:
-        """Keys and relationships, from the artifacts. `infer` adds guesses from names."""
+        """Finds keys and relationships in the artifacts. `infer` adds guesses from names."""
         from ods_engine.features.erd.service import Erd
 
         return Erd(self._settings, dialect=dialect, infer=infer, vars=parse_vars(vars))
@@ -268,7 +274,7 @@ class Engine:
         sources: AnyPath = None,
         vars: Vars = None,
     ) -> Dashboard:
-        """What `ods serve` shows, for a process that lives long. It only reads."""
+        """Opens what `ods serve` shows, for a long-lived process. It only reads."""
         from ods_engine.features.dashboard.service import Dashboard
 
         return Dashboard(
@@ -289,7 +295,7 @@ class Engine:
         sources: AnyPath = None,
         vars: Vars = None,
     ) -> AgentAnswers:
-        """What `ods mcp` answers, for a process that lives long. It changes no file."""
+        """Opens what `ods mcp` answers, for a long-lived process. It changes no file."""
         from ods_engine.features.agent.service import AgentAnswers
 
         lineage = {"dialect": dialect, "observed": observed, "trust_observed": trust_observed}
@@ -319,7 +325,10 @@ class Engine:
         return record_dbt_run.record(self._settings, request)
 
     def find_runs(self, origin: RunOrigin) -> list[RunSummary]:
-        """Newest first. An origin without a task or an attempt stands for all of them."""
+        """Lists the runs that an orchestrator started, newest first.
+
+        An origin without a task or an attempt stands for all of them.
+        """
         from ods_engine.context.project_context import existing_store
         from ods_engine.features.state import orchestrator_runs
 
@@ -327,7 +336,7 @@ class Engine:
             return orchestrator_runs.find_runs(database, origin) if database else []
 
     def close_dead_runs(self, origin: RunOrigin) -> list[RunSummary]:
-        """Ends those of its runs whose process died, and returns them. A live run is left alone."""
+        """Ends the origin's runs whose process died, and returns them. Live runs are left."""
         from ods_engine.features.state import orchestrator_runs
 
         with self._store_to_amend() as database:
@@ -361,12 +370,14 @@ class Engine:
         return export(invocation, ours, theirs, check_relations, on_event or (lambda event: None))
 
     def history(self, limit: int = 20) -> HistoryReport:
+        """Lists the newest snapshots, with the runs that are unfinished or were abandoned."""
         from ods_engine.features.state import history
 
         with self._runs() as runs:
             return history.snapshots(self._settings, runs, self._scope(), limit)
 
     def node_history(self, node: str, limit: int = 20) -> NodeHistoryReport:
+        """Lists a node's builds, failures and tests, newest first, with what changed."""
         from ods_engine.context.project_context import artifact_project
         from ods_engine.features.state import history
 
@@ -375,18 +386,21 @@ class Engine:
             return history.node_history(self._settings, runs, project, node, limit)
 
     def run_history(self, run_id: str) -> RunHistoryReport:
+        """Returns a run's stats and explained failures. The start of its id is enough."""
         from ods_engine.features.state import history
 
         with self._runs() as runs:
             return history.run_history(self._settings, runs, run_id)
 
     def run_events(self, run_id: str) -> list[RunEvent]:
+        """Returns the events in a run's journal."""
         from ods_engine.features.state import history
 
         with self._runs() as runs:
             return history.journal(runs, run_id)[1]
 
     def savings(self, since: datetime | None = None, limit: int = 20) -> SavingsReport:
+        """Adds up the build time that reuse has saved, and lists it for the newest runs."""
         from ods_engine.runs import savings
 
         with self._runs() as runs:
@@ -395,14 +409,17 @@ class Engine:
     def check_health(
         self, *, strict: bool = False, record: bool = True, sources: AnyPath = None
     ) -> HealthReport:
-        """From the artifacts and the store. `record` keeps the report, and sends any alerts."""
+        """Runs the health checks on the artifacts and the store.
+
+        `record` keeps the report, and sends any alerts.
+        """
         from ods_engine.features.health.service import check_health
 
         with self._project_context(None, sources) as project_context:
             return check_health(project_context, strict=strict, record=record)
 
     def health_records(self, limit: int = 20) -> list[HealthReport]:
-        """The reports that `check_health` kept, newest first."""
+        """Lists the reports that `check_health` kept, newest first."""
         from ods_engine.context.project_context import existing_store
         from ods_engine.store.health_records import kept_records
 
@@ -419,17 +436,19 @@ class Engine:
         return flush(self._settings, everything)
 
     def ensure_store(self) -> None:
-        """Creates it if need be. Without one, a dry run's source versions differ every time."""
+        """Creates the store if need be. Without one, each dry run has new source versions."""
         from ods_engine.store.database import Database
 
         Database.open(self._settings.store).close()
 
     def doctor(self) -> DoctorReport:
+        """Checks the store for damage, and says how to recover."""
         from ods_engine.store import maintenance
 
         return maintenance.doctor(self._settings.store)
 
     def backup(self, to: AnyPath = None) -> BackupReport:
+        """Copies the store to `to`, or to a default place."""
         from ods_engine.store import maintenance
 
         destination = None if to is None else Path(to)

@@ -1,4 +1,8 @@
-"""Gets a run its project and selection: from the last parse where that stands, else from dbt."""
+"""Loads the project and its selection: from the last parse if that is still valid, else from dbt.
+
+Parsing is most of the time of a run with nothing to do. The worker therefore pauses before it, and
+sends a digest of all that the parse would read. If that matches the saved one, dbt need not parse.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -34,6 +38,8 @@ class OutdatedError(Exception):
 
 
 class ManifestLoader:
+    """Provides `project` and `selected`, and has dbt parse only when it must."""
+
     def __init__(self, session: "DbtSession", worker: Worker) -> None:
         self._session, self._worker = session, worker
         self._target_dir = session.settings.target_dir
@@ -54,7 +60,7 @@ class ManifestLoader:
             self.selected = known
 
     def confirm(self) -> bool:
-        """Has dbt parse, if it hasn't. False when that gave another project than was recalled."""
+        """Has dbt parse, if it hasn't. Returns False if that changed the project or selection."""
         if self._is_confirmed:
             return True
         self._is_confirmed = True
@@ -73,7 +79,10 @@ class ManifestLoader:
         return False
 
     def remember(self) -> None:
-        """Call it once the project is settled and the store, which has the digest key, is open."""
+        """Saves this parse for later runs.
+
+        Call it once the project is final and the store, which has the digest key, is open.
+        """
         saved, selection, self._saved = self._saved, self._selection, None
         if not self._worker.is_parsed:
             assert saved is not None
@@ -88,10 +97,11 @@ class ManifestLoader:
 
     @property
     def invocation_id(self) -> str | None:
+        """The id of this dbt invocation, which a saved manifest doesn't have."""
         return self._configured.invocation_id or self.project.invocation_id
 
     def _recall(self) -> SavedParse | None:
-        """While dbt is still starting."""
+        """Loads the saved parse and its records while dbt is still starting."""
         saved = SavedParse.load(self._target_dir) if self._session.database else None
         if saved is None or (project := saved.project()) is None:
             return None
@@ -100,7 +110,7 @@ class ManifestLoader:
         return saved
 
     def _forget(self) -> None:
-        """Before the new project is read, so that the two are never in memory together."""
+        """Drops the saved project first, so that two are never in memory together."""
         del self.project
         self._saved, self.preloaded = None, Preloaded(self.preloaded.records)
 

@@ -1,4 +1,4 @@
-"""What fingerprints are made with, from a run's settings."""
+"""Turns the user's settings into the planner's inputs, for runs and offline commands alike."""
 
 import hashlib
 import secrets
@@ -24,7 +24,10 @@ def new_fingerprinter(
     key: bytes,
     target_digest: str,
 ) -> Fingerprinter:
-    """It assumes that dbt sees the project's settings and the environment as ODS does."""
+    """Makes the fingerprinter of a run.
+
+    It assumes that dbt sees the project's settings and the environment as ODS does.
+    """
     compile_context = CompileContext(
         project_settings,
         target_digest,
@@ -38,18 +41,20 @@ def new_fingerprinter(
 
 
 def start_time_rule(settings: Settings) -> Literal["stamp", "value", "logic"]:
+    """Returns how `run_started_at` counts when code is compared."""
     rule: Literal["stamp", "value", "logic"] = settings.values.state.run_started_at
     return rule
 
 
 def declarations(settings: Settings) -> Declarations:
+    """Returns what the user has declared about who writes to sources and models."""
     return Declarations(
-        settings.values.state.append_only_sources,
-        settings.values.state.only_ods_writes,
+        settings.values.state.append_only_sources, settings.values.state.only_ods_writes
     )
 
 
 def digest_key(settings: Settings, database: Database | None) -> bytes:
+    """Returns the secret that digests are keyed with: the configured one, or the store's."""
     configured = settings.reveal(settings.values.state.digest_key)
     if configured:
         return str(configured).encode()
@@ -58,7 +63,7 @@ def digest_key(settings: Settings, database: Database | None) -> bytes:
 
 
 def env_digests(env: Mapping[str, str]) -> dict[str, str]:
-    """As dbt's `local_md5` gives them."""
+    """Hashes each environment variable as dbt's `local_md5` would."""
     return {
         name: hashlib.md5(value.encode(errors="replace"), usedforsecurity=False).hexdigest()
         for name, value in env.items()
@@ -66,15 +71,18 @@ def env_digests(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def all_record_keys(project: Project) -> set[str]:
+    """Returns the store's key for every node and test of the project."""
     nodes = project.nodes.values()
     return {record_key(project, node) for node in nodes if node.is_buildable or node.is_test}
 
 
 def is_by_column(settings: Settings) -> bool:
+    """Whether changes are followed column by column, and not only model by model."""
     return bool(settings.values.state.precision != "model")
 
 
 def find_freshness(settings: Settings, named: object, *, use_default: bool) -> Freshness | None:
+    """Loads the sources.json that was named, or with `use_default`, the target folder's."""
     if named is not None:
         return load_freshness(settings.working_dir / str(named))
     default = settings.target_dir / "sources.json"

@@ -1,1 +1,1 @@
-"""Runs dbt: the worker with its gate, and the plain command line."""
+"""Runs dbt as a child process: with the worker inside it, or by plain commands."""

@@ -1,4 +1,4 @@
-"""dbt through its command line alone, for when the worker can't be used."""
+"""Runs plain dbt commands, and queries the warehouse through them when there is no worker."""
 
 import json
 import logging
@@ -48,6 +48,8 @@ class CommandResult:
 
 @dataclass
 class DbtCommandLine:
+    """Runs dbt once for each command. `on_start` gets the id of each process."""
+
     program: Path
     invocation: Invocation
     redactor: Redactor
@@ -57,7 +59,10 @@ class DbtCommandLine:
     is_cheap: bool = False
 
     def run(self, args: Sequence[str], shown: str | None, **env: str) -> CommandResult:
-        """`shown` is the command as logged. Without it, dbt's output is shown only on failure."""
+        """Runs one dbt command to its end, with `env` added to its environment.
+
+        `shown` is the command as logged. Without it, dbt's output is shown only on failure.
+        """
         lines: list[str] = []
 
         def take(line: str) -> None:
@@ -67,9 +72,7 @@ class DbtCommandLine:
 
         started = time.monotonic()
         child = ChildProcess(
-            [str(self.program), *args],
-            self.invocation.settings.dbt_dir,
-            self.invocation.env(**env),
+            [str(self.program), *args], self.invocation.settings.dbt_dir, self.invocation.env(**env)
         )
         child.listen(take)
         try:
@@ -88,6 +91,7 @@ class DbtCommandLine:
         return CommandResult(status, lines)
 
     def selected(self) -> set[str] | ProbeFailure:
+        """Asks `dbt ls` for the ids of the selected nodes."""
         invocation = self.invocation
         args = ["ls", "--output", "json", "--output-keys", "unique_id", *invocation.place_args()]
         done = self.run([*args, *invocation.selection_args()], None, **_UNSEEN)
@@ -96,7 +100,10 @@ class DbtCommandLine:
         return {json.loads(line)["unique_id"] for line in done.lines if line.startswith('{"')}
 
     def ask(self, probes: Sequence[str]) -> list[Answer]:
-        """As many as fit in one `dbt compile --inline`. After a failed one, it starts again."""
+        """Runs the probes, as many in one `dbt compile --inline` as fit.
+
+        A probe that fails ends its command, so those after it go into the next.
+        """
         answers: list[Answer] = []
         failures = 0
         while len(answers) < len(probes):

@@ -1,4 +1,4 @@
-"""The arguments and environment that dbt gets, and the ones that ODS refuses."""
+"""Builds the arguments and environment that dbt gets, and refuses those that would mislead ODS."""
 
 import json
 import shlex
@@ -44,7 +44,7 @@ _REFUSED_VARIABLES = {
 }
 _SWITCHED_OFF = ("DBT_DEFER", "DBT_FAVOR_STATE", "DBT_EMPTY")
 GUARDED_FLAGS = [
-    *("empty", "sample", "defer", "full_refresh", "event_time_start", "event_time_end"),
+    *("empty", "sample", "defer", "full_refresh", "event_time_start", "event_time_end")
 ]
 _KINDS_BY_COMMAND = {
     "run": {"model"},
@@ -56,10 +56,12 @@ _RESOURCE_TYPES = {"model", "seed", "snapshot", "test", "unit_test", "function"}
 
 
 def usage_error(message: str, hint: str) -> OdsError:
+    """Makes the error for a mistake in the user's options."""
     return OdsError(ErrorCode.STATE_INPUT, message, hint, ExitStatus.USAGE)
 
 
 def parse_vars(given: str | Mapping[str, Any] | None) -> dict[str, Any]:
+    """Reads `--vars`, given as YAML text or as a mapping."""
     if not isinstance(given, str):
         return dict(given or {})
     if len(given) > MAX_VARS_CHARS:
@@ -90,7 +92,7 @@ def origin_from(env: Mapping[str, str]) -> "RunOrigin | None":
 
 
 class Invocation:
-    """One request, checked. It never changes what the user asked dbt to select."""
+    """One checked request to run dbt. It never changes what the user asked dbt to select."""
 
     def __init__(self, settings: Settings, command: Command, options: RunOptions) -> None:
         if command not in get_args(Command):
@@ -127,6 +129,7 @@ class Invocation:
 
     @property
     def jinja_flags(self) -> dict[str, object]:
+        """The values of Jinja's `flags` that can change a node's SQL."""
         return {
             "which": self.dbt_command,
             "full_refresh": self.full_refresh,
@@ -135,12 +138,13 @@ class Invocation:
 
     @property
     def warn_error(self) -> list[object]:
+        """The options and variables that turn dbt's warnings into errors."""
         variables = ("DBT_WARN_ERROR", "DBT_WARN_ERROR_OPTIONS")
         found = [dbt_variable(self.settings.env, name) for name in variables]
         return [*filter(None, found), *(a for a in self._passed if a.startswith("--warn-error"))]
 
     def unexpected_flags(self, seen: Mapping[str, object]) -> list[str]:
-        """Flags that dbt got from elsewhere, such as a wrapper script or a .env file."""
+        """Returns the flags that dbt got from elsewhere, such as a wrapper or a .env file."""
         asked = {"full_refresh": self.full_refresh}
         asked |= dict.fromkeys(
             ("event_time_start", "event_time_end"), bool(self.options.event_time_end)
@@ -148,6 +152,7 @@ class Invocation:
         return [name for name in GUARDED_FLAGS if seen.get(name) and not asked.get(name)]
 
     def env(self, **overrides: str) -> dict[str, str]:
+        """Returns dbt's environment, with these variables overridden."""
         env = dict(self._env)
         for name, value in overrides.items():
             env.pop(spellings(name)[0], None)
@@ -155,7 +160,7 @@ class Invocation:
         return env
 
     def place_args(self) -> list[str]:
-        """What every dbt command gets, so that all of them see one project."""
+        """Returns the options that every dbt command gets, so that all see one project."""
         settings, given = self.settings, self.options.vars
         return _pairs(
             {
@@ -171,6 +176,7 @@ class Invocation:
         )
 
     def selection_args(self) -> list[str]:
+        """Returns the options that select nodes."""
         options = self.options
         state = options.state and self.settings.working_dir / options.state
         select = options.select
@@ -184,6 +190,7 @@ class Invocation:
         ]
 
     def build_args(self, selection: Sequence[str]) -> list[str]:
+        """Returns all the arguments of the dbt command that builds this selection."""
         window = {
             "--event-time-start": self.options.event_time_start,
             "--event-time-end": self.options.event_time_end,
@@ -261,7 +268,7 @@ class Invocation:
 
 
 def displayed(args: Sequence[str]) -> str:
-    """A dbt command line to show, without the values of its vars."""
+    """Formats a dbt command line to show, without the values of its vars."""
     hidden = [HIDDEN if args[i - 1 : i] == ["--vars"] else a for i, a in enumerate(args)]
     return shlex.join(["dbt", *hidden])
 

@@ -1,4 +1,4 @@
-"""Finds dbt, and runs it as a child that can be asked, then made, to stop."""
+"""Finds dbt, and runs it as a child process that is first asked, then forced, to stop."""
 
 import os
 import re
@@ -27,6 +27,7 @@ _CONSOLE_SCRIPT_LINE = re.compile(
 
 
 def find_program(program: str, env: Mapping[str, str]) -> Path:
+    """Returns the absolute path of the dbt program, or raises if there is none."""
     # After PATH comes the folder of ODS's own interpreter, for a virtualenv that isn't active.
     search = os.pathsep.join([env.get("PATH", os.defpath), str(Path(sys.executable).parent)])
     found = shutil.which(program, path=search)
@@ -40,7 +41,7 @@ def find_program(program: str, env: Mapping[str, str]) -> Path:
 
 
 def find_interpreter(program: Path, env: Mapping[str, str]) -> list[str] | None:
-    """The Python that runs dbt-core's console script. None for anything else."""
+    """Returns the Python that runs dbt-core's console script, or None for other programs."""
     try:
         program = _behind_shim(program, env).resolve()
         with program.open("rb") as file:
@@ -65,14 +66,10 @@ def _behind_shim(program: Path, env: Mapping[str, str]) -> Path:
 
 
 class ChildProcess:
-    """In a session of its own, so that Ctrl-C reaches ODS alone, which then stops it in order."""
+    """A running program, in its own process group so that Ctrl-C reaches only ODS."""
 
     def __init__(
-        self,
-        argv: Sequence[str],
-        cwd: Path,
-        env: Mapping[str, str],
-        pass_fds: Sequence[int] = (),
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], pass_fds: Sequence[int] = ()
     ) -> None:
         try:
             self._process = subprocess.Popen(
@@ -96,18 +93,18 @@ class ChildProcess:
         self._pump: threading.Thread | None = None
 
     def listen(self, on_line: Callable[[str], None]) -> None:
-        """Until then, its output waits in the pipe."""
+        """Starts passing each line of output to `on_line`. Until then it waits in the pipe."""
         self._pump = threading.Thread(target=self._read, args=(on_line,), daemon=True)
         self._pump.start()
 
     def wait(self, seconds: float) -> int | None:
-        """Its exit status, or None if it is still running."""
+        """Waits this long, and returns its exit status, or None if it is still running."""
         with suppress(subprocess.TimeoutExpired):
             return self._process.wait(seconds)
         return None
 
     def interrupt(self) -> None:
-        """Call it until the child ends: it asks once, and kills when the grace has run out."""
+        """Asks it to stop. Keep calling: once the grace period has run out, this kills it."""
         if self._kill_at is None:
             self._kill_at = time.monotonic() + STOP_GRACE_SECS
             self._signal(signal.SIGINT)
@@ -115,6 +112,7 @@ class ChildProcess:
             self._signal(signal.SIGKILL)
 
     def close(self) -> None:
+        """Kills it if it is still running, and waits for the last of its output."""
         self._signal(signal.SIGKILL)
         self._process.wait()
         if self._pump is not None:

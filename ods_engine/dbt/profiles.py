@@ -1,4 +1,4 @@
-"""The few keys of profiles.yml that ODS needs and dbt's `target` doesn't show."""
+"""Reads the few keys of profiles.yml that ODS needs and dbt's `target` doesn't show."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,12 +10,13 @@ from ods_engine.project.project_files import read_yaml_file
 
 
 def read_profile(settings: Settings, name: str) -> Mapping[str, Any]:
-    """As it is written, with no Jinja rendered. Empty when it can't be read."""
+    """Returns a profile as written, with no Jinja rendered. It is empty if unreadable."""
     path = profiles_file(settings)
     return profile_in(path, name) if path else {}
 
 
 def profiles_file(settings: Settings) -> Path | None:
+    """Finds the profiles.yml that dbt would read."""
     home = Path(settings.env.get("HOME") or Path.home()) / ".dbt"
     folders = [settings.profiles_dir] if settings.profiles_dir else [settings.working_dir, home]
     paths = (folder / "profiles.yml" for folder in folders)
@@ -23,7 +24,7 @@ def profiles_file(settings: Settings) -> Path | None:
 
 
 def target_names(settings: Settings) -> list[str]:
-    """Those of the profile in use. Empty when it can't be read."""
+    """Returns the names of the targets of the profile in use, or none if it is unreadable."""
     name = settings.dbt_profile
     with suppress(OSError, ValueError):
         name = name or read_yaml_file(settings.project_dir / "dbt_project.yml").get("profile")
@@ -31,6 +32,7 @@ def target_names(settings: Settings) -> list[str]:
 
 
 def profile_in(path: Path, name: str) -> Mapping[str, Any]:
+    """Returns a profile from this file. It is empty if unreadable."""
     try:
         return _mapping(read_yaml_file(path).get(name))
     except (OSError, ValueError):
@@ -38,11 +40,12 @@ def profile_in(path: Path, name: str) -> Mapping[str, Any]:
 
 
 def output_of(profile: Mapping[str, Any], target: str) -> Mapping[str, Any]:
+    """Returns the settings of one of a profile's targets."""
     return _mapping(_mapping(profile.get("outputs")).get(target))
 
 
 def allows_clones(settings: Settings, profile: str, target: str) -> bool:
-    """dbt State's `allow_clones`. Jinja isn't rendered here, so it counts as false."""
+    """Reads a target's `allow_clones`. Jinja isn't rendered here, so it counts as false."""
     value = output_of(read_profile(settings, profile), target).get("allow_clones", True)
     return str(value).lower() == "true"
 

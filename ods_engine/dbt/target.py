@@ -1,4 +1,4 @@
-"""Which warehouse dbt builds in, told by dbt itself and without any credential."""
+"""Asks dbt which warehouse it builds in, without learning any credential."""
 
 import re
 from dataclasses import dataclass
@@ -36,6 +36,8 @@ TARGET_PROBE = f"""
 
 @dataclass(frozen=True)
 class TargetFacts:
+    """Where dbt builds, and the vars and flags that it really got."""
+
     target: Target
     #: All of Jinja's `target`. It can hold a token, so only a keyed digest of it is kept.
     values: dict[str, str]
@@ -55,6 +57,7 @@ class TargetFacts:
 
 
 def read_target(rows: list[Row], dbt_dir: Path, project_dir: Path) -> TargetFacts:
+    """Interprets the rows that `TARGET_PROBE` returned."""
     values = {str(key): str(value) for key, value in rows if key not in (_VAR_ROW, _FLAG_ROW)}
     kind = values.get("type", "")
     place = next((values[key] for key in _PLACE_KEYS if key in values), "")

@@ -1,4 +1,4 @@
-"""The engine's end of the pipe to the worker."""
+"""The engine's end of the pipe to the worker. `worker/protocol.py` has the messages."""
 
 import json
 import queue
@@ -24,7 +24,7 @@ POLL_SECS = 0.1
 
 
 class WorkerUnusableError(Exception):
-    """Raised only before dbt has touched anything, so the command line can take over."""
+    """The worker can't run inside this dbt. Nothing was touched, so plain commands can."""
 
 
 class Worker:

@@ -13,7 +13,10 @@ _WORKER = Path(__file__).with_name("worker")
 
 
 class WorkerProcess:
-    """It pauses before it parses or connects, so one that turns out not to be needed is free."""
+    """dbt with the worker inside it, and the pipe to it.
+
+    It pauses before it parses or connects, so one that turns out not to be needed does no harm.
+    """
 
     def __init__(
         self, interpreter: Sequence[str], invocation: Invocation, args: Sequence[str]
@@ -33,19 +36,21 @@ class WorkerProcess:
             os.close(its_write)
 
     def close(self) -> None:
+        """Kills the process and closes the pipe."""
         self.child.close()
         with suppress(OSError):
             self.writer.close()
 
 
 def wants_worker(invocation: Invocation) -> bool:
+    """Whether the options and settings allow the worker, or ask for plain dbt commands."""
     # Not from `values`, whose import would hold dbt's start back.
     driver = invocation.settings.config.get("state.driver")
     return invocation.options.compile and (driver is None or driver.value != "cli")
 
 
 def start_worker(invocation: Invocation) -> WorkerProcess | None:
-    """None when dbt is not the script that dbt-core installs."""
+    """Starts the worker. Returns None if dbt is not the script that dbt-core installs."""
     settings = invocation.settings
     interpreter = find_interpreter(find_program(settings.program, settings.env), settings.env)
     args = invocation.build_args(invocation.selection_args())
@@ -53,7 +58,7 @@ def start_worker(invocation: Invocation) -> WorkerProcess | None:
 
 
 def start_early(invocation: Invocation) -> WorkerProcess | None:
-    """Whatever goes wrong here goes wrong again in the run, which reports it."""
+    """Starts the worker if it can. Any error comes again in the run, which reports it."""
     with suppress(OdsError):
         return start_worker(invocation) if wants_worker(invocation) else None
     return None

@@ -1,4 +1,8 @@
-"""Drives plain dbt commands, and builds what the forecast says. Slower than the gate, as safe."""
+"""Drives a run with plain dbt commands, for when the worker can't be used.
+
+It can't decide node by node, so it compiles, forecasts, and has dbt build all that may need it.
+That is slower and builds more than the worker, and is as safe.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -31,6 +35,7 @@ from ods_engine.warehouses.probes import ProbeFailure
 
 
 def run_with_cli(context: RunContext) -> DriverResult:
+    """Compiles, plans and builds the selection, and records the results."""
     invocation, dbt = context.invocation, context.command_line()
     manifest = context.settings.target_dir / "manifest.json"
     project = None if invocation.options.compile else _existing_project(context, manifest)
@@ -41,16 +46,16 @@ def run_with_cli(context: RunContext) -> DriverResult:
         project, compile_error = _compile(context, dbt, manifest)
     run_scope = RunScope(context, project, target, dbt, _selection(context, dbt, project))
     context.notice("dbt compile --inline: checking the warehouse")
-    run_scope.look()
+    run_scope.probe()
     run_scope.planner.predicts_columns = False
-    run_recorder = RunRecorder(run_scope, live=False)
-    driver_result = DriverResult(run_recorder, "cli", command="")
+    recorder = RunRecorder(run_scope, live=False)
+    driver_result = DriverResult(recorder, "cli", command="")
     driver_result.note_other_parents()
-    run_recorder.announce(_forecast(run_scope, compile_error))
+    recorder.announce(_forecast(run_scope, compile_error))
     if invocation.command == "compile" and compile_error:
         driver_result.error = f"dbt compile failed: {compile_error}"
     if not invocation.is_dry and not context.is_cancelled():
-        _build(dbt, run_recorder, driver_result)
+        _build(dbt, recorder, driver_result)
         for listener in context.listeners:
             listener.nodes_finished()
     return driver_result
@@ -126,39 +131,39 @@ def _compiled_with_other_vars(context: RunContext) -> bool:
     return bool(context.invocation.vars)
 
 
-def _build(dbt: DbtCommandLine, run_recorder: RunRecorder, driver_result: DriverResult) -> None:
-    run_scope, context = run_recorder.run_scope, run_recorder.context
+def _build(dbt: DbtCommandLine, recorder: RunRecorder, driver_result: DriverResult) -> None:
+    run_scope, context = recorder.run_scope, recorder.context
     held = run_scope.held_back
-    building = [a for a in run_recorder.decisions.values() if a.builds and a.node.id not in held]
-    run_results = _invoke(dbt, run_recorder, driver_result, building) if building else None
+    building = [a for a in recorder.decisions.values() if a.builds and a.node.id not in held]
+    run_results = _invoke(dbt, recorder, driver_result, building) if building else None
     file_stamps = _file_stamps(run_scope)
     results = run_results.results if run_results else {}
     ran = _project_that_ran(run_scope, run_results) if run_results else None
     if ran is not None:
         context.notice("dbt compile --inline: looking at what was built")
-        # Even a stopped run looks, or what it finished could never be recognised.
+        # Even a stopped run probes, or what it finished could never be recognised.
         dbt.is_cancelled = lambda: False
-        views = run_scope.views_at_risk(run_recorder.started)
+        views = run_scope.views_at_risk(recorder.started)
         run_scope.observer.after_build([each.node for each in building], also=views)
-        _doubt_late_looks(run_scope, building, results, file_stamps)
+        _invalidate_unproven(run_scope, building, results, file_stamps)
         driver_result.note_dropped(views)
         # What the nodes consumed was read before they ran. Nothing seen later may stand for it.
         run_scope.warehouse_state.views_invalidated_at = None
         run_scope.planner.probe = None
-    # Relations were looked at only now, so another node's hook may have changed one since.
+    # Relations were probed only now, so another node's hook may have changed one since.
     written = run_scope.planner.inputs.written_by_hooks
     hooked = {key for each in building for key in written(each.facts.code) - {each.node.key}}
     for node in run_scope.nodes:
-        if not run_recorder.decisions[node.id].builds:
-            run_recorder.reuse(run_recorder.decisions[node.id])
+        if not recorder.decisions[node.id].builds:
+            recorder.reuse(recorder.decisions[node.id])
         elif result := results.get(node.id):
-            is_known = ran is not None and _update_facts(run_recorder, node, ran, results)
+            is_known = ran is not None and _update_facts(recorder, node, ran, results)
             # A skip with a message is a fail-fast stop, which may have interrupted the node.
             untouched = result.status == "skipped" and not result.message
-            run_recorder.finish(
-                node, result, untouched=untouched, vouched=is_known and node.key not in hooked
+            recorder.finish(
+                node, result, untouched=untouched, verified=is_known and node.key not in hooked
             )
-    run_recorder.invalidate_moved_inputs()
+    recorder.invalidate_moved_inputs()
 
 
 def _file_stamps(run_scope: RunScope) -> list[tuple[int, int] | None]:
@@ -166,13 +171,16 @@ def _file_stamps(run_scope: RunScope) -> list[tuple[int, int] | None]:
     return [_stamp(file), _stamp(file.with_name(f"{file.name}.wal"))] if file else []
 
 
-def _doubt_late_looks(
+def _invalidate_unproven(
     run_scope: RunScope,
     building: list[NodePlan],
     results: Mapping[str, NodeResult],
     file_stamps: list[tuple[int, int] | None],
 ) -> None:
-    """A table is seen only after dbt has ended, so it takes proof that nobody wrote meanwhile."""
+    """Drops the versions of tables that someone else may have written since their build.
+
+    A table is probed only after dbt has ended, so it takes proof that nobody wrote meanwhile.
+    """
     if file_stamps and file_stamps == _file_stamps(run_scope):
         return
     warehouse_state = run_scope.warehouse_state
@@ -186,8 +194,8 @@ def _doubt_late_looks(
         and seen.kind == "table"
         and seen.signal
     }
-    doubted = rows.keys() - run_scope.observer.written_once(rows)
-    for key in map(relation_key, doubted):
+    unproven_names = rows.keys() - run_scope.observer.written_once(rows)
+    for key in map(relation_key, unproven_names):
         unproved = dict.fromkeys(("signal", "storage", "contents"))
         warehouse_state.observations[key] = warehouse_state.observations[key].model_copy(
             update=unproved
@@ -196,11 +204,11 @@ def _doubt_late_looks(
 
 def _invoke(
     dbt: DbtCommandLine,
-    run_recorder: RunRecorder,
+    recorder: RunRecorder,
     driver_result: DriverResult,
     building: list[NodePlan],
 ) -> RunResults | None:
-    context, run_scope = run_recorder.context, run_recorder.run_scope
+    context, run_scope = recorder.context, recorder.run_scope
     invocation, nodes = context.invocation, [each.node for each in building]
     selection, env = invocation.selection_args(), {}
     if len(nodes) < len(run_scope.nodes) or run_scope.dropped:
@@ -213,7 +221,7 @@ def _invoke(
     handles = {exact_selector(node): node.public_id for node in nodes if node.is_test}
     driver_result.command = displayed([handles.get(word, word) for word in args])
     context.notice(f"dbt {invocation.dbt_command}: {len(building)} nodes and tests")
-    run_recorder.start(building)
+    recorder.start(building)
     context.flush_journal(now=True)
     path = context.settings.target_dir / "run_results.json"
     before = _stamp(path)
@@ -223,14 +231,12 @@ def _invoke(
         driver_result.error = context.redactor.line(done.error)
         return None
     run_results = load_run_results(path)
-    run_recorder.run = run_recorder.run.model_copy(
-        update={"invocation_id": run_results.invocation_id}
-    )
+    recorder.run = recorder.run.model_copy(update={"invocation_id": run_results.invocation_id})
     return run_results
 
 
 def _project_that_ran(run_scope: RunScope, run_results: RunResults) -> Project | None:
-    """None when its macros, vars or flags are not the ones that were planned with."""
+    """Loads the manifest of the build, unless its macros, vars or flags differ from the plan's."""
     context = run_scope.context
     try:
         ran = load_project(context.settings.target_dir / "manifest.json")
@@ -243,15 +249,15 @@ def _project_that_ran(run_scope: RunScope, run_results: RunResults) -> Project |
 
 
 def _update_facts(
-    run_recorder: RunRecorder, node: Node, ran: Project, results: Mapping[str, NodeResult]
+    recorder: RunRecorder, node: Node, ran: Project, results: Mapping[str, NodeResult]
 ) -> bool:
     """Swaps predictions for what really ran. False if the node was edited since it was planned."""
-    planner, decided = run_recorder.run_scope.planner, run_recorder.decisions[node.id]
+    planner, decided = recorder.run_scope.planner, recorder.decisions[node.id]
     for planned in (node, *planner.project.inlined_ancestry(node)):
         real = ran.nodes.get(planned.id)
         if real is None or _definition(real) != _definition(planned):
             return False
-    for listener in run_recorder.context.listeners:
+    for listener in recorder.context.listeners:
         listener.node_compiled(node.id, ran.nodes[node.id].compiled_code)
     fresh = planner.assess(node, as_executed(ran.nodes[node.id]))
     if node.kind == "seed" and fresh.facts.code.fingerprint != decided.facts.code.fingerprint:
@@ -264,7 +270,7 @@ def _update_facts(
         changed_properties=decided.facts.changed_properties,
     )
     ran_as = unwatched(planner, replace(decided, facts=facts))
-    run_recorder.decisions[node.id] = planner.after_hooks(ran_as, can_look=False)
+    recorder.decisions[node.id] = planner.after_hooks(ran_as, can_look=False)
     return True
 
 

@@ -1,4 +1,4 @@
-"""Sees each copy from another target through: its lease, its source and its proof."""
+"""Manages the copying of tables from other targets: the leases, and the check of each copy."""
 
 from dataclasses import replace
 
@@ -11,15 +11,20 @@ from ods_engine.runs.recorder import RunRecorder, clone_lease
 
 
 class Cloner:
-    def __init__(self, run_recorder: RunRecorder) -> None:
-        self._run_recorder = run_recorder
-        self._run_scope = run_recorder.run_scope
-        self._context = run_recorder.context
+    """Follows each clone and pre-clone of a run from its decision to its result."""
+
+    def __init__(self, recorder: RunRecorder) -> None:
+        self._recorder = recorder
+        self._run_scope = recorder.run_scope
+        self._context = recorder.context
         #: The decision that each pre-clone was made on, and what it was copied from.
         self._pre_cloned: dict[str, tuple[NodePlan, CloneSource]] = {}
 
     def start_pre_clone(self, node_plan: NodePlan) -> CopySource | None:
-        """What to fill an incremental model or a snapshot with, before dbt compiles it."""
+        """Returns the table to fill an incremental model or snapshot from, if there is one.
+
+        It takes the lease on that table and marks the node as started.
+        """
         node, facts, run_scope = node_plan.node, node_plan.facts, self._run_scope
         when = facts.policy.pre_clone
         accumulates = node.has_branches or node.kind == "snapshot"
@@ -38,12 +43,12 @@ class Cloner:
         if not self._lease(node, clone_source):
             self._context.warn(f"{self._label(node)} is not pre-cloned: {target} is building it")
             return None
-        self._run_recorder.start([node_plan])
+        self._recorder.start([node_plan])
         self._pre_cloned[node.id] = (node_plan, clone_source)
         return _source(clone_source)
 
     def settle(self, node_plan: NodePlan, copy_error: str | None) -> NodePlan:
-        """The gate's decision, once a copy that was made or is to be made is accounted for."""
+        """Adjusts the final decision for a pre-clone that was made, or a clone that can't be."""
         node, clone_source = node_plan.node, node_plan.clone_source
         if node.id in self._pre_cloned:
             return self._after_pre_clone(node_plan, copy_error)
@@ -52,29 +57,30 @@ class Cloner:
         is_alone = self._run_scope.target.is_single_user
         others = self._run_scope.others
         if is_alone or (
-            self._lease(node, clone_source) and others.is_intact(clone_source, look_again=True)
+            self._lease(node, clone_source) and others.is_intact(clone_source, probe_again=True)
         ):
             return node_plan
         return node_plan.without_clone_source()
 
     def source(self, node_plan: NodePlan) -> CopySource | None:
+        """Returns the table that the worker is to copy in place of the build, if any."""
         return _source(node_plan.clone_source) if node_plan.clone_source else None
 
     def finish(self, node: Node, error: str | None) -> str | None:
-        """Why the node must fail: it was copied from a table that changed meanwhile."""
-        node_plan = self._run_recorder.decisions[node.id]
+        """Checks a finished copy. Returns why the node must fail, if its source changed."""
+        node_plan = self._recorder.decisions[node.id]
         clone_source = node_plan.clone_source
         if clone_source is None:
             return None
         if error is not None:
             self._warn_of_failure(node, clone_source, error)
-            self._run_recorder.decisions[node.id] = node_plan.without_clone_source()
+            self._recorder.decisions[node.id] = node_plan.without_clone_source()
             return None
         seen = self._run_scope.warehouse_state.observations.get(str(node.key))
         if seen is not None and seen.contents and clone_source.record.contents:
             is_faithful = seen.contents == clone_source.record.contents
         else:
-            is_faithful = self._run_scope.others.is_intact(clone_source, look_again=True)
+            is_faithful = self._run_scope.others.is_intact(clone_source, probe_again=True)
         if is_faithful:
             return None
         return "its table in another target changed during the copy; run again to build it"
@@ -96,7 +102,7 @@ class Cloner:
         assert lease_manager is not None
         if self._run_scope.target.is_single_user:
             return True
-        self._run_recorder.copying.add(node.id)
+        self._recorder.copying.add(node.id)
         return (
             lease_manager.acquire(clone_lease(node), clone_source.location, [], [clone_source.key])
             is None

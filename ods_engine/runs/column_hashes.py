@@ -7,11 +7,14 @@ from ods_engine.runs.scope import RunScope
 
 
 class ColumnHashes:
+    """Hashes those columns before and after each build."""
+
     def __init__(self, run_scope: RunScope) -> None:
         self._run_scope = run_scope
         self._before: dict[str, tuple[list[str], str]] = {}
 
     def before_build(self, node_plan: NodePlan) -> None:
+        """Hashes the columns that the build is not expected to change."""
         node, run_scope = node_plan.node, self._run_scope
         if node.relation is None or node.is_test:
             return
@@ -23,7 +26,7 @@ class ColumnHashes:
             self._before[node.id] = (columns, before)
 
     def start_over(self, node_plan: NodePlan) -> None:
-        """For a build that turned out to do other things than were expected of it."""
+        """Discards the hash of a build that did other things than were expected of it."""
         node, run_scope = node_plan.node, self._run_scope
         self._before.pop(node.id, None)
         if node.relation is not None:
@@ -31,6 +34,7 @@ class ColumnHashes:
             run_scope.observer.leave_out_stamps(node.relation, stamps)
 
     def after_build(self, node: Node) -> HashedColumns:
+        """Hashes the same columns again, and returns whether they stayed the same."""
         if node.id not in self._before or node.relation is None:
             return NOT_HASHED
         columns, before = self._before.pop(node.id)

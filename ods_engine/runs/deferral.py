@@ -27,11 +27,12 @@ _FIELDS = ("database", "schema", "alias", "relation_name")
 
 
 def defer_target(run_scope: RunScope) -> str | None:
-    """None when this is that target."""
+    """Returns the name of the target that this run defers to, or None if it is that one."""
     return defer_target_of(run_scope.context.settings, run_scope.target.target)
 
 
 def defer_target_of(settings: Settings, target: Target) -> str | None:
+    """Returns the name of the target that `target` defers to, or None if it is that one."""
     profile = read_profile(settings, target.profile)
     named = (
         settings.values.state.defer_to_target
@@ -43,7 +44,7 @@ def defer_target_of(settings: Settings, target: Target) -> str | None:
 
 
 def with_deferral(run_scope: RunScope, worker: Worker, selected: Collection[str]) -> RunScope:
-    """A workspace in whose project the deferred nodes have their other relations."""
+    """Defers the missing parents, and returns a scope whose project has their relations."""
     context, project = run_scope.context, run_scope.project
     parents = _unselected_parents(run_scope) if context.invocation.options.defer else []
     target = defer_target(run_scope) if parents else None

@@ -14,33 +14,33 @@ from ods_engine.warehouses.catalog_lookup import CatalogLookup
 from ods_engine.warehouses.probe_context import ProbeContext
 from ods_engine.warehouses.registry import warehouse_for
 
-_LOOK_SECS = 20
+_PROBE_SECS = 20
 _VIEWS = ("view", "materialized_view")
 _log = logging.getLogger(__name__)
 
 
-def dropped_views(run_recorder: RunRecorder) -> tuple[list[str], str | None]:
-    """The ids of the views that are known to be gone, and what to tell the user, if anything."""
-    if not run_recorder.run_scope.warehouse_state.session.binds_views:
+def dropped_views(recorder: RunRecorder) -> tuple[list[str], str | None]:
+    """Returns the ids of the views that are known to be gone, and a message if any may be."""
+    if not recorder.run_scope.warehouse_state.session.binds_views:
         return [], None
-    project = run_recorder.run_scope.project
-    at_risk = _views_over(run_recorder, run_recorder.started)
+    project = recorder.run_scope.project
+    at_risk = _views_over(recorder, recorder.started)
     if not at_risk:
         return [], None
     # dbt drops the old table last, and the server can finish that after dbt has gone.
     backups: dict[str, TableName] = {
         node.id: (*node.relation[:-1], f"{node.relation[-1]}__dbt_backup")
-        for node in project.in_order(run_recorder.started - run_recorder.built)
+        for node in project.in_order(recorder.started - recorder.built)
         if node.relation and not node.is_test
     }
-    run_recorder.context.notice(f"checking whether these views still exist: {_names(at_risk)}")
-    kinds = _look(
-        run_recorder, [*(view.relation for view in at_risk if view.relation), *backups.values()]
+    recorder.context.notice(f"checking whether these views still exist: {_names(at_risk)}")
+    kinds = _relation_kinds(
+        recorder, [*(view.relation for view in at_risk if view.relation), *backups.values()]
     )
     swapping = {
         node for node, name in backups.items() if kinds.get(relation_key(name)) != "missing"
     }
-    doomed = {view.id for view in _views_over(run_recorder, swapping)}
+    doomed = {view.id for view in _views_over(recorder, swapping)}
     gone = [view for view in at_risk if kinds.get(view.key or "") == "missing"]
     unsure = [
         view
@@ -54,22 +54,22 @@ def dropped_views(run_recorder: RunRecorder) -> tuple[list[str], str | None]:
     ]
     if not claims:
         return [], None
-    target = run_recorder.context.settings.target
+    target = recorder.context.settings.target
     options = ["--select", *(view.name for view in (*gone, *unsure))]
     options += ["--target", target] if target else []
-    vars_too = " with the same --vars" if run_recorder.context.invocation.vars else ""
+    vars_too = " with the same --vars" if recorder.context.invocation.vars else ""
     return [view.id for view in gone], (
         f"the warehouse {' and '.join(claims)} along with a rebuilt parent; "
         f"to restore those views, run `ods state build {shlex.join(options)}`{vars_too}"
     )
 
 
-def _views_over(run_recorder: RunRecorder, rebuilt: Collection[str]) -> list[Node]:
+def _views_over(recorder: RunRecorder, rebuilt: Collection[str]) -> list[Node]:
     """The views that CASCADE reaches from these nodes, less those that were built again."""
-    run_scope = run_recorder.run_scope
+    run_scope = recorder.run_scope
     project, reached, views = run_scope.project, set(rebuilt), []
     for node in project.in_order(project.nodes):
-        decision = run_recorder.decisions.get(node.id)
+        decision = recorder.decisions.get(node.id)
         record = (
             decision.facts.record
             if decision
@@ -80,20 +80,20 @@ def _views_over(run_recorder: RunRecorder, rebuilt: Collection[str]) -> list[Nod
         parents = (project.by_key.get(each.key or "", each) for each in project.real_parents(node))
         if is_view and any(parent.id in reached for parent in parents):
             reached.add(node.id)
-            if node.id not in run_recorder.built and node.id not in run_scope.deferred:
+            if node.id not in recorder.built and node.id not in run_scope.deferred:
                 views.append(node)
     return views
 
 
-def _look(run_recorder: RunRecorder, names: Sequence[TableName]) -> dict[str, str]:
+def _relation_kinds(recorder: RunRecorder, names: Sequence[TableName]) -> dict[str, str]:
     """By key, the kind of each relation that a new dbt process could find out about in time."""
-    run_scope, deadline = run_recorder.run_scope, time.monotonic() + _LOOK_SECS
+    run_scope, deadline = recorder.run_scope, time.monotonic() + _PROBE_SECS
     warehouse = warehouse_for(run_scope.project.adapter)
     warehouse_state = WarehouseState(
         run_scope.project, {}, checked=True, session=run_scope.warehouse_state.session
     )
     try:
-        dbt = run_recorder.context.command_line(quiet=True)
+        dbt = recorder.context.command_line(quiet=True)
         dbt.is_cancelled = lambda: time.monotonic() > deadline
         connection = warehouse.without_lock_waits(dbt)
         probing = ProbeContext(warehouse_state, connection, warehouse.catalog, digest, _log.info)

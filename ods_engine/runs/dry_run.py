@@ -1,4 +1,4 @@
-"""A dry run: the forecast, made exact by compiling what the records can't vouch for."""
+"""Makes a dry run's forecast exact, by compiling the nodes that the records can't decide."""
 
 from collections.abc import Mapping
 
@@ -17,6 +17,8 @@ _COMPILABLE = {"model", "seed", "snapshot", "test"}
 
 
 def to_compile(run_scope: RunScope, node_plans: Mapping[str, NodePlan]) -> list[NodePlan]:
+    """Returns the nodes whose decision could change once their SQL is known."""
+
     def is_wanted(each: NodePlan) -> bool:
         may_copy = each.builds and run_scope.may_clone and run_scope.others.has_any(each.node)
         may_spare = each.node.kind == "model" and bool(each.codes & _PASSES_COLUMNS_ON)
@@ -30,7 +32,8 @@ def to_compile(run_scope: RunScope, node_plans: Mapping[str, NodePlan]) -> list[
 def dry_run(
     worker: Worker, driver_result: DriverResult, node_plans: dict[str, NodePlan]
 ) -> dict[str, NodePlan]:
-    run_scope = driver_result.run_recorder.run_scope
+    """Compiles those nodes and returns the new forecast. A compile error fails the run."""
+    run_scope = driver_result.recorder.run_scope
     context, project, planner = run_scope.context, run_scope.project, run_scope.planner
     renderings, failures = {}, {}
     for each in to_compile(run_scope, node_plans):

@@ -1,4 +1,4 @@
-"""Looks at what builds left, and records them. Quick builds share one look."""
+"""Probes the relations that builds have left, and records them. Quick builds share one probe."""
 
 import time
 from collections.abc import Iterable
@@ -17,11 +17,13 @@ _WAIT_SECS = 1.0
 
 
 class FinishedBuilds:
+    """The builds that dbt has finished and that wait to be probed and recorded."""
+
     def __init__(
-        self, run_recorder: RunRecorder, hashes: ColumnHashes, proofs: FixedPointChecks
+        self, recorder: RunRecorder, hashes: ColumnHashes, proofs: FixedPointChecks
     ) -> None:
-        self._run_recorder, self._hashes, self._proofs = run_recorder, hashes, proofs
-        run_scope = self._run_scope = run_recorder.run_scope
+        self._recorder, self._hashes, self._proofs = recorder, hashes, proofs
+        run_scope = self._run_scope = recorder.run_scope
         # A table may wait only where nothing else can change it meanwhile.
         self._may_wait = run_scope.target.is_single_user and not any(
             node.hooks or node.is_python for node in run_scope.nodes
@@ -30,6 +32,7 @@ class FinishedBuilds:
         self._due = 0.0
 
     def add(self, node: Node, result: NodeResult) -> None:
+        """Takes a finished build. It is recorded at once unless it can safely wait."""
         if not self._waiting:
             self._due = time.monotonic() + _WAIT_SECS
         self._waiting[str(node.key)] = (node, result)
@@ -39,36 +42,39 @@ class FinishedBuilds:
             self.settle()
 
     def stop_waiting(self) -> None:
-        """Before a node runs that may change any table."""
+        """Records all builds at once from now on. Call it before a node may change any table."""
         self.settle()
         self._may_wait = False
 
     def has_waiting(self) -> bool:
+        """Whether a build is still to be probed, for which dbt must stay alive."""
         return self._may_wait and bool(self._waiting)
 
     def settle_for(self, keys: Iterable[str | None]) -> bool:
-        """Before anything is decided on these relations. True if one of them was waiting."""
+        """Records the waiting builds if one is among these relations, and says whether it did."""
         if self._waiting.keys().isdisjoint(keys):
             return False
         self.settle()
         return True
 
     def settle_if_due(self) -> None:
+        """Records the waiting builds if they have waited long enough, or on cancellation."""
         if time.monotonic() > self._due or self._run_scope.context.is_cancelled():
             self.settle()
 
     def settle(self) -> None:
+        """Probes the waiting builds together, and records each."""
         builds = list(self._waiting.values())
         if builds:
             self._run_scope.observer.after_build([node for node, _ in builds])
         self._waiting = {}
         for node, result in builds:
-            decisions = self._run_recorder.decisions
+            decisions = self._recorder.decisions
             if result.status == "success" and (
                 proof := self._proofs.after_build(decisions[node.id])
             ):
                 decisions[node.id] = replace(decisions[node.id], proof=proof)
-            self._run_recorder.finish(node, result, held=self._hashes.after_build(node))
+            self._recorder.finish(node, result, held=self._hashes.after_build(node))
 
     def adopt_properties(self) -> None:
         """Takes what later hooks gave a new relation, such as a grant, for part of its build."""
@@ -76,7 +82,7 @@ class FinishedBuilds:
         built = {
             node.relation: (record, hooks)
             for node in run_scope.nodes
-            if node.id in self._run_recorder.started and node.relation and not node.is_test
+            if node.id in self._recorder.started and node.relation and not node.is_test
             if (record := run_scope.warehouse_state.records.get(str(node.key)))
             and record.status == "built"
             if (hooks := outside_hooks(run_scope.project, node))

@@ -1,4 +1,4 @@
-"""A finished node's columns, with where their values come from."""
+"""Lists a finished node's columns for its event, with where their values come from."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from ods_engine.sql.columns.dialects import rules_for
 def node_columns(
     warehouse_state: WarehouseState, node: Node, columns: Sequence[tuple[str, str]]
 ) -> list[NodeColumn]:
-    """From the analysis in its record, so a reused node needs no compile."""
+    """Pairs each column with its inputs, from the node's record, so a reuse needs no compile."""
     record = warehouse_state.records.get(node.key or "")
     flow = record.flow if record else None
     if flow is None or not columns:

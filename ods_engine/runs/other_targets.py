@@ -1,4 +1,4 @@
-"""What the store knows of a node's builds in other targets. They are only ever read."""
+"""Finds a node's builds in other targets, to clone or defer to. They are only ever read."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -15,6 +15,8 @@ from ods_engine.warehouses.registry import warehouse_for
 
 
 class OtherTargets:
+    """The store's records of this project's nodes in other targets."""
+
     def __init__(
         self,
         warehouse_state: WarehouseState,
@@ -29,9 +31,11 @@ class OtherTargets:
         self.server = digest(target.kind, target.location)
 
     def has_any(self, node: Node) -> bool:
+        """Whether the node has a record in any other target."""
         return bool(self._places_of(node))
 
     def with_code(self, node: Node, portable: str) -> Iterable[CloneSource]:
+        """Returns the node's builds elsewhere that have this target-independent code digest."""
         # Unless a version is a hash of the data itself, it means nothing on another server.
         is_anywhere = warehouse_for(self._warehouse_state.project.adapter).has_portable_versions
         return [
@@ -43,17 +47,18 @@ class OtherTargets:
         ]
 
     def in_target(self, node: Node, target: str) -> CloneSource | None:
-        """Its newest build in the target of that name, on this server."""
+        """Returns the node's newest build in the target of that name, on this server."""
         for clone_source in self._read(node, holding=self.server):
             place = clone_source.record.place
             if place and place.target == target and clone_source.relation:
                 return clone_source
         return None
 
-    def is_intact(self, clone_source: CloneSource, *, look_again: bool = False) -> bool:
+    def is_intact(self, clone_source: CloneSource, *, probe_again: bool = False) -> bool:
+        """Whether the other target's table is still the one that its record describes."""
         if clone_source.relation is None:
             return clone_source.record.check is not None
-        if look_again or clone_source.key not in self._warehouse_state.observations:
+        if probe_again or clone_source.key not in self._warehouse_state.observations:
             self._observer.probe([clone_source.relation])
         seen = self._warehouse_state.observations[clone_source.key]
         return (

@@ -1,4 +1,8 @@
-"""Writes each node's fate to the store as it happens, and announces it."""
+"""Writes each node's outcome to the store as it happens, and emits its event.
+
+A node's record is marked unsettled before dbt may touch it, and is settled only once its result is
+known. So a run that is killed at any moment leaves nothing that could be wrongly reused.
+"""
 
 import logging
 from collections.abc import Iterable, Mapping
@@ -35,6 +39,8 @@ _log = logging.getLogger(__name__)
 
 
 class RunRecorder:
+    """Opens a run in the store, and keeps its decisions and the state of each of its nodes."""
+
     def __init__(
         self, run_scope: RunScope, *, live: bool, invocation_id: str | None = None
     ) -> None:
@@ -76,6 +82,7 @@ class RunRecorder:
         )
 
     def announce(self, forecast: Mapping[str, NodePlan]) -> None:
+        """Adopts the forecast, and emits it with an event for each node that it queues."""
         self.decisions = dict(forecast)
         self.context.emit(Planned, plan=self.plan())
         for each in forecast.values():
@@ -83,16 +90,18 @@ class RunRecorder:
                 self.context.emit(NodeQueued, node=each.node.id)
 
     def plan(self) -> Plan:
+        """Returns the plan as the decisions now stand."""
         planner = self.run_scope.planner
         entries = map(self._entry, self.decisions.values())
         return make_plan(planner, entries, self.run_scope.based_on)
 
     def reuse(self, node_plan: NodePlan) -> None:
+        """Records that a node is reused, and releases its lease."""
         self._write(node_plan.node, self._refreshed(node_plan), is_result=False)
         self._reused(node_plan)
 
     def reuse_all(self, node_plans: list[NodePlan]) -> None:
-        """For nodes with no lease of their own, in one transaction."""
+        """Records in one transaction that these nodes, which hold no lease, are reused."""
         context, records = self.context, self.run_scope.records
         renewed = [(each.node, record) for each in node_plans if (record := self._refreshed(each))]
         if renewed:
@@ -170,12 +179,13 @@ class RunRecorder:
         result: NodeResult,
         *,
         untouched: bool = False,
-        vouched: bool = True,
+        verified: bool = True,
         held: HashedColumns = NOT_HASHED,
     ) -> None:
-        """`untouched` says that dbt never began a node that was marked unsettled.
+        """Records dbt's result for a node, and releases its lease.
 
-        A success that is not `vouched` for stays unsettled: ODS can't say what it left behind.
+        `untouched` says that dbt never began a node that was marked unsettled. A success that is
+        not `verified` stays unsettled, since ODS can't say what it left behind.
         """
         node_plan = self.decisions.get(node.id)
         redactor, run_id = self.context.redactor, self.context.run_id
@@ -186,7 +196,7 @@ class RunRecorder:
         if is_sound and node.id in self.started:
             self.built.add(node.id)
         record = None
-        if node_plan is None or result.status == "skipped" or (is_sound and not vouched):
+        if node_plan is None or result.status == "skipped" or (is_sound and not verified):
             earlier = node_plan.facts.record if node_plan and untouched else None
             self._write(node, earlier, is_result=False)
         else:
@@ -204,7 +214,10 @@ class RunRecorder:
             self._node_finished(node, stats, version)
 
     def invalidate_moved_inputs(self) -> None:
-        """A table that moved during the run was read in either state, and may yet move back."""
+        """Forgets the versions of input tables that changed during the run.
+
+        Such a table may have been read in either state, and may yet change back.
+        """
         context, run_scope = self.context, self.run_scope
         assert context.database and run_scope.records
         if run_scope.target.is_single_user or context.is_cancelled():
@@ -223,11 +236,11 @@ class RunRecorder:
                 if version.origin == "scan" and version.data != signals[name]
             }
             if moved:
-                doubted = record.model_copy(
+                amended = record.model_copy(
                     update={"inputs": record.inputs | moved, "consumed": {}}
                 )
                 with context.database.writing() as connection:
-                    run_scope.records.amend(connection, context.scope, key, doubted)
+                    run_scope.records.amend(connection, context.scope, key, amended)
 
     def abandon_the_rest(self) -> None:
         """Closes every node that dbt never reported on. Those it had started stay unsettled."""
@@ -316,12 +329,13 @@ class RunRecorder:
 
 
 def clone_lease(node: Node) -> str:
+    """Names the lease that a node holds on the table that it is copied from."""
     return f"copy:{node.id}"
 
 
 def _lease_lost() -> OdsError:
     return OdsError(
         ErrorCode.STATE_CONFLICT,
-        "this run fell silent for too long, and another run took over its nodes",
-        "what it was building is left unsettled; run again",
+        "this run did not renew its leases in time, so another run took over its nodes",
+        "run again to rebuild the nodes that it was building",
     )

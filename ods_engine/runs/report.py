@@ -1,4 +1,4 @@
-"""Closes a run: its outcome, its snapshot and its report."""
+"""Closes a run: works out its outcome, stores its snapshot and writes its report."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -49,9 +49,9 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class DriverResult:
-    """What a driver knows that the ledger doesn't."""
+    """How dbt ended, and the rest that a driver knows and the recorder doesn't."""
 
-    run_recorder: RunRecorder
+    recorder: RunRecorder
     driver: Literal["worker", "cli"]
     command: str
     #: What stopped dbt, redacted.
@@ -61,51 +61,54 @@ class DriverResult:
     missing: list[str] = field(default_factory=list)
 
     def note_other_parents(self) -> None:
-        run_scope = self.run_recorder.run_scope
+        """Warns of out-of-date parents that this command doesn't build."""
+        run_scope = self.recorder.run_scope
         stale = [n for n in run_scope.other_parents() if run_scope.planner.assess(n).builds]
         self.left_out = [node.id for node in stale]
         if stale:
-            self.run_recorder.context.warn(
+            self.recorder.context.warn(
                 f"this command doesn't build {self._names(stale)}, which may be out of date; "
                 "readers see the warehouse as it is"
             )
 
     def note_dropped(self, views: Iterable[Node]) -> None:
-        seen = self.run_recorder.run_scope.warehouse_state.observations
+        """Warns of those of these views that the warehouse no longer has."""
+        seen = self.recorder.run_scope.warehouse_state.observations
         gone = [view for view in views if seen[str(view.key)].kind == "missing"]
         self.missing = [view.id for view in gone]
         if gone:
-            self.run_recorder.context.warn(
+            self.recorder.context.warn(
                 f"the warehouse dropped {self._names(gone)} along with a rebuilt parent; "
                 "select those views to build them again"
             )
 
     def _names(self, nodes: Sequence[Node]) -> str:
-        return listed([self.run_recorder.run_scope.project.label(node) for node in nodes], 8)
+        return listed([self.recorder.run_scope.project.label(node) for node in nodes], 8)
 
 
 def close_run(driver_result: DriverResult) -> RunReport:
-    run_recorder = driver_result.run_recorder
-    context, run_scope = run_recorder.context, run_recorder.run_scope
+    """Ends the run in the store, lets the listeners add to its report, and returns that."""
+    recorder = driver_result.recorder
+    context, run_scope = recorder.context, recorder.run_scope
     invocation = context.invocation
     if not invocation.is_dry:
-        run_recorder.abandon_the_rest()
+        recorder.abandon_the_rest()
     save_observation_cache(
-        context.settings.target_dir, run_recorder.run.location, run_scope.warehouse_state
+        context.settings.target_dir, recorder.run.location, run_scope.warehouse_state
     )
-    plan = run_recorder.plan()
-    stamped = [node.id for node in built_for_start_time(run_recorder.decisions)]
+    plan = recorder.plan()
+    stamped = [node.id for node in built_for_start_time(recorder.decisions)]
     if stamped:
         context.warn(
             f"{len(stamped)} of the nodes to build would be reused but for run_started_at; "
             'set state.run_started_at = "logic" to stop it from counting as a change'
         )
     if not invocation.is_dry:
-        _advise(run_recorder)
-    run = run_recorder.run.model_copy(update={"finished_at": datetime.now(UTC)})
+        _advise(recorder)
+    run = recorder.run.model_copy(update={"finished_at": datetime.now(UTC)})
     stats = run_stats(run, context.journal)
-    outcome, problem = _verdict(driver_result, stats)
-    savings = savings_of(run_recorder.decisions.values(), stats)
+    outcome, problem = _outcome(driver_result, stats)
+    savings = savings_of(recorder.decisions.values(), stats)
     run = run.model_copy(update={"outcome": outcome, "savings": savings, "totals": stats.totals})
     report = RunReport(
         run_id=context.run_id,
@@ -123,7 +126,7 @@ def close_run(driver_result: DriverResult) -> RunReport:
             sources_measured=run_scope.warehouse_state.measures_sources, warnings=context.warnings
         ),
         plan=plan,
-        source_tests=_source_tests(run_recorder, plan),
+        source_tests=_source_tests(recorder, plan),
         sources=run_scope.source_versions,
         left_out=driver_result.left_out,
         missing_relations=driver_result.missing,
@@ -157,22 +160,22 @@ def with_warnings(report: RunReport, warnings: Sequence[str]) -> RunReport:
     return report.model_copy(update={"prepared": prepared})
 
 
-def _advise(run_recorder: RunRecorder) -> None:
+def _advise(recorder: RunRecorder) -> None:
     """After the first build of nodes that can't be reused without a declaration, shows its line."""
-    warehouse_state = run_recorder.run_scope.warehouse_state
+    warehouse_state = recorder.run_scope.warehouse_state
     first = [
         each.node
-        for each in run_recorder.decisions.values()
+        for each in recorder.decisions.values()
         if each.facts.record is None or "engine" in each.decision.changed_components
     ]
     if sources := unversioned_sources(warehouse_state, first):
-        run_recorder.context.warn(append_only_advice(warehouse_state, sources))
+        recorder.context.warn(append_only_advice(warehouse_state, sources))
     if nodes := unverified_nodes(warehouse_state, first):
-        run_recorder.context.warn(only_ods_writes_advice(warehouse_state, nodes))
+        recorder.context.warn(only_ods_writes_advice(warehouse_state, nodes))
 
 
-def _verdict(driver_result: DriverResult, stats: RunStats) -> tuple[Outcome, str | None]:
-    context = driver_result.run_recorder.context
+def _outcome(driver_result: DriverResult, stats: RunStats) -> tuple[Outcome, str | None]:
+    context = driver_result.recorder.context
     command = context.invocation.command
     statuses = stats.totals.by_status
     counts = {
@@ -196,31 +199,31 @@ def _verdict(driver_result: DriverResult, stats: RunStats) -> tuple[Outcome, str
     if context.invocation.is_dry:
         return "compiled" if command == "compile" else "dry_run", None
     if command == "test":
-        return "passed" if driver_result.run_recorder.started else "nothing_to_test", None
-    return "succeeded" if driver_result.run_recorder.started else "nothing_to_build", None
+        return "passed" if driver_result.recorder.started else "nothing_to_test", None
+    return "succeeded" if driver_result.recorder.started else "nothing_to_build", None
 
 
 def _with_execution(
     report: RunReport, driver_result: DriverResult, stats: RunStats, snapshot: int
 ) -> RunReport:
-    run_recorder = driver_result.run_recorder
-    project = run_recorder.run_scope.project
+    recorder = driver_result.recorder
+    project = recorder.run_scope.project
     grouped = checks_by_node(stats.checks)
     retested = [node for node, checks in grouped.items() if any(not c.reused for c in checks)]
     sources = [node for node in retested if node.startswith("source.")]
     tested = [node for node in retested if node not in sources]
     nodes = [_executed(node, grouped.get(node.node, [])) for node in stats.nodes]
     update: dict[str, object] = {}
-    if run_recorder.context.invocation.command == "test":
+    if recorder.context.invocation.command == "test":
         nodes = [_tested(node, grouped[node], stats) for node in tested]
         covered = {
             parent for test in project.nodes.values() if test.is_test for parent in test.parents
         }
         update["requested"] = len(tested)
-        update["without_checks"] = len(run_recorder.run_scope.selected_builds - covered)
+        update["without_checks"] = len(recorder.run_scope.selected_builds - covered)
     update["record"] = Recorded(
         snapshot=snapshot,
-        sources_recorded=run_recorder.run_scope.warehouse_state.measures_sources,
+        sources_recorded=recorder.run_scope.warehouse_state.measures_sources,
         advanced=[node.node for node in stats.nodes if node.stats.status == "success"],
         kept={n.node: _KEPT[n.stats.status] for n in stats.nodes if n.stats.status in _KEPT},
         source_tests=_split(sources, grouped),
@@ -280,8 +283,8 @@ def _split(nodes: list[str], grouped: dict[str, list[CheckRun]]) -> Tested:
     return Tested(passed=passed, failed=failed)
 
 
-def _source_tests(run_recorder: RunRecorder, plan: Plan) -> list[SourceTests]:
-    project = run_recorder.run_scope.project
+def _source_tests(recorder: RunRecorder, plan: Plan) -> list[SourceTests]:
+    project = recorder.run_scope.project
     decisions = []
     for source in project.of_kind("source"):
         children = (project.nodes[child] for child in project.children[source.id])

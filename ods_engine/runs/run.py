@@ -1,4 +1,4 @@
-"""A run in progress, as a stream of events."""
+"""`Run`, which carries out a dbt command on a thread and yields its events."""
 
 import queue
 import threading
@@ -22,9 +22,10 @@ from ods_engine.utils.errors import ErrorCode, OdsError
 
 
 class Run:
-    """Starts at once, on a thread of its own, so a slow reader never holds the build up.
+    """A run in progress. Iterate over it for its events, and call `result` for its report.
 
-    Use it as a context manager: leaving the block early stops dbt and keeps what has finished.
+    It starts at once, on a thread of its own, so a slow reader never holds the build up. Use it as
+    a context manager: leaving the block early stops dbt and keeps what has finished.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class Run:
         self._context.cancel()
 
     def result(self) -> RunReport:
-        """Waits for the end. Failed nodes are in the report; it raises only without one."""
+        """Waits for the end, and returns the report. A failed node is in it and doesn't raise."""
         self._done.wait()
         if isinstance(self._result, BaseException):
             raise self._result
@@ -103,12 +104,12 @@ class Run:
 
     def _name_dropped_views(self, is_cut_short: bool) -> None:
         """Adds them to the error or report of a run that ended before it checked for them."""
-        result, run_recorder = self._result, self._context.run_recorder
-        if run_recorder is None or (isinstance(result, RunReport) and not is_cut_short):
+        result, recorder = self._result, self._context.run_recorder
+        if recorder is None or (isinstance(result, RunReport) and not is_cut_short):
             return
         from ods_engine.runs.dropped_views import dropped_views  # Only a failure pays for it.
 
-        gone, message = dropped_views(run_recorder)
+        gone, message = dropped_views(recorder)
         if message is None or result is None:
             return
         if isinstance(result, RunReport):

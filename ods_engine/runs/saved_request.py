@@ -1,4 +1,4 @@
-"""A run's request as it is kept for `retry`, and as a command line."""
+"""Keeps a run's options for `retry`, and writes them back as a command line."""
 
 import shlex
 from dataclasses import fields
@@ -41,7 +41,7 @@ class RepeatedCommand(Invocation):
 
 
 def kept_request(invocation: Invocation) -> SavedRequest | None:
-    """None for a run that a command line can't repeat, such as one of exact nodes."""
+    """Returns the options to keep, or None for a run that a command line can't repeat."""
     if isinstance(invocation, RepeatedCommand):
         return invocation.request
     options, settings = invocation.options, invocation.settings
@@ -70,6 +70,7 @@ def kept_request(invocation: Invocation) -> SavedRequest | None:
 
 
 def place_flags(request: SavedRequest, *only: str) -> list[str]:
+    """Returns the request's location flags, such as `--target`, or `only` some of them."""
     words = ["--profile", request.profile] if request.profile else []
     for name, value in request.places.items():
         if not only or name in only:
@@ -78,6 +79,7 @@ def place_flags(request: SavedRequest, *only: str) -> list[str]:
 
 
 def command_words(request: SavedRequest) -> list[str]:
+    """Returns the words of the request's command, without its vars and dbt options."""
     words = ["ods", "state", request.command]
     for name, value in request.options.items():
         if isinstance(value, list | str):
@@ -88,6 +90,7 @@ def command_words(request: SavedRequest) -> list[str]:
 
 
 def command_line(request: SavedRequest) -> str:
+    """Returns the request's command to show, with placeholders for values that aren't kept."""
     words = command_words(request)
     words += ["--vars", HIDDEN] if request.had_vars else []
     words += ["--", HIDDEN] if request.had_dbt_args else []

@@ -1,4 +1,4 @@
-"""What reuse saved: in one run or plan, and over the runs in the store."""
+"""Adds up the time that reuse saved: in one run or plan, and over the runs in the store."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -14,7 +14,7 @@ from ods_engine.store.runs import Runs
 
 
 def savings_of(node_plans: Iterable[NodePlan], stats: RunStats | None = None) -> Savings:
-    """With a run's `stats`, what it really saved; without, what the plan would."""
+    """Estimates what a plan would save, or with a run's `stats`, what it did save."""
     ran = {each.node: each.stats for each in stats.nodes} if stats else {}
     skipped = {each.check for each in stats.checks if each.status == "skipped"} if stats else set()
     reused: list[NodeRecord | None] = []
@@ -57,6 +57,7 @@ def savings_of(node_plans: Iterable[NodePlan], stats: RunStats | None = None) ->
 def report(
     settings: Settings, runs: Runs | None, scope: str, since: datetime | None, limit: int
 ) -> SavingsReport:
+    """Totals the savings of the scope's runs, with their cost if a rate is configured."""
     since = since.replace(tzinfo=UTC) if since and since.tzinfo is None else since
     cost = settings.values.state.cost
     rate, unit = (cost.rate_per_hour, cost.unit) if cost else (None, None)

@@ -1,4 +1,4 @@
-"""A parsed project, its records and its warehouse, set up for planning."""
+"""Sets one run up for planning: the nodes that it decides on, their records and the warehouse."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -37,6 +37,8 @@ from ods_engine.warehouses.registry import warehouse_for
 
 
 class RunScope:
+    """A run's project, selection and target. Call `probe` before using `planner`."""
+
     def __init__(
         self,
         context: RunContext,
@@ -91,7 +93,7 @@ class RunScope:
             context.hidden_names,
         )
         self.others = OtherTargets(self.warehouse_state, self.records, self.observer, target.target)
-        #: Only the gate can put a copy in a build's place.
+        #: Only the worker can put a copy in a build's place.
         self.may_clone = False
         candidates = [n for n in project.in_order(selected) if n.is_buildable or n.is_test]
         if options.nodes is not None:
@@ -123,11 +125,11 @@ class RunScope:
             return {node.id for node in self.project.buildable}
         return {parent for node in self.nodes for parent in node.parents}
 
-    def look(self) -> None:
+    def probe(self) -> None:
         """Probes the warehouse afresh, and makes the planner that rests on what it showed."""
         context, invocation = self.context, self.context.invocation
         fingerprinter = self._prepared
-        # What it has worked out is for one look: start hooks may change a file before the next.
+        # What it has worked out is for one probe: start hooks may change a file before the next.
         self._prepared = None
         if fingerprinter is None or not fingerprinter.is_for(self.project, self.target_digest):
             fingerprinter = self.fingerprinter()
@@ -170,6 +172,7 @@ class RunScope:
         }
 
     def fingerprinter(self) -> Fingerprinter:
+        """Makes a new fingerprinter for this project and target."""
         context = self.context
         return new_fingerprinter(
             context.invocation, context.project_settings, self.project, self.key, self.target_digest
@@ -189,7 +192,7 @@ class RunScope:
         return fingerprinter.within(replace(assumed, env=env))
 
     def other_parents(self) -> list[Node]:
-        """Parents of a type that this command doesn't build, such as a seed under `run`."""
+        """Returns the parents of a type that this command doesn't build, as seeds under `run`."""
         invocation = self.context.invocation
         readers = (node for node in self.nodes if not node.is_test)
         parents = {parent.id for node in readers for parent in self.project.real_parents(node)}
@@ -197,7 +200,7 @@ class RunScope:
         return [node for node in nodes if node.is_buildable and not invocation.wants(node.kind)]
 
     def views_at_risk(self, built: Collection[str]) -> list[Node]:
-        """Views that were not built again, though the warehouse may have dropped them."""
+        """Returns the views that the warehouse may have dropped with these rebuilt nodes."""
         if not self.warehouse_state.session.binds_views:
             return []
         below = self.project.descendants(built)
@@ -210,19 +213,19 @@ class RunScope:
         ]
 
     def ordering_edges(self) -> list[tuple[str, str]]:
-        """A node that is also a source goes before the source's readers. dbt has no such edge."""
+        """Returns edges from each node that is also a source to that source. dbt lacks them."""
         sources = self.project.of_kind("source")
         owners = ((self.project.by_key.get(source.key or ""), source) for source in sources)
         selected = {node.id for node in self.nodes}
         return [(owner.id, source.id) for owner, source in owners if owner and owner.id in selected]
 
     def _only(self, selected: set[str], ids: Collection[str]) -> set[str]:
-        if strangers := sorted(set(ids) - self.project.nodes.keys()):
+        if absent := sorted(set(ids) - self.project.nodes.keys()):
             # A test's id can hold the values that it accepts.
-            named = next((f"`{each}`" for each in strangers if "test." not in each), "a test")
+            named = next((f"`{each}`" for each in absent if "test." not in each), "a test")
             raise OdsError(
                 ErrorCode.UNKNOWN_NAME,
-                f"the project lacks {len(strangers)} of the nodes to run, such as {named}",
+                f"the project lacks {len(absent)} of the nodes to run, such as {named}",
                 "the manifest that they came from is out of date; write it again with `dbt parse`",
             )
         ephemerals = {node.id for node in self.project.of_kind("model") if node.is_ephemeral}

@@ -1,4 +1,4 @@
-"""dbt's results as stats, and a run's stats from its events."""
+"""Converts dbt's results to ODS's stats, and sums up a run from its events."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -35,6 +35,7 @@ _CHECK_STATUSES: dict[str, CheckStatus] = {
 
 
 def node_stats(result: NodeResult, redactor: Redactor) -> NodeStats:
+    """Converts dbt's result for a node, with its error redacted."""
     status = _NODE_STATUSES.get(result.status, "unknown")
     response = result.adapter_response
     rows = response.get("rows_affected")
@@ -58,6 +59,7 @@ def node_stats(result: NodeResult, redactor: Redactor) -> NodeStats:
 
 
 def check_result(result: NodeResult, redactor: Redactor) -> CheckResult:
+    """Converts dbt's result for a test, with its error redacted."""
     status = _CHECK_STATUSES.get(result.status, "error")
     return CheckResult(
         status=status,
@@ -68,10 +70,12 @@ def check_result(result: NodeResult, redactor: Redactor) -> CheckResult:
 
 
 def milliseconds(seconds: float | None) -> int | None:
+    """Rounds seconds to whole milliseconds."""
     return None if seconds is None else round(seconds * 1000)
 
 
 def checks_by_node(checks: Iterable[CheckRun]) -> dict[str, list[CheckRun]]:
+    """Groups test results under each node that they test."""
     grouped = defaultdict(list)
     for check in checks:
         for node in check.tested:
@@ -80,6 +84,7 @@ def checks_by_node(checks: Iterable[CheckRun]) -> dict[str, list[CheckRun]]:
 
 
 def run_stats(run: RunRow, events: Sequence[RunEvent]) -> RunStats:
+    """Sums up a run from its events. Reused nodes are left out."""
     checks = [event.result for event in events if isinstance(event, CheckFinished)]
     grouped = checks_by_node(checks)
     nodes: dict[str, NodeRun] = {}

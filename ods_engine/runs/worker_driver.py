@@ -1,4 +1,9 @@
-"""Drives the worker: one dbt invocation, in which each node asks whether to build."""
+"""Drives a run through the worker: one dbt invocation, in which each node asks whether to build.
+
+A forecast first settles what it can, and a run with nothing to do ends before dbt has parsed. Each
+other node is decided when its turn comes, once its parents are built: before its compile if its
+record proves enough, and otherwise at the gate, on its compiled SQL.
+"""
 
 import logging
 import time
@@ -41,6 +46,7 @@ _log = logging.getLogger(__name__)
 
 
 def run_with_worker(context: RunContext, process: WorkerProcess | None) -> DriverResult:
+    """Starts dbt with the worker, or takes over `process`, and runs the selection."""
     with context.start_worker(process) as worker:
         command = displayed(worker.args)
         _log.info("%s", command)
@@ -56,14 +62,14 @@ def run_with_worker(context: RunContext, process: WorkerProcess | None) -> Drive
             run_scope.may_clone = context.invocation.options.clone and allows_clones(
                 context.settings, target.target.profile, target.target.name
             )
-            node_plans = None if _waits_for_hooks(run_scope) else _look(run_scope)
+            node_plans = None if _waits_for_hooks(run_scope) else _probe_and_forecast(run_scope)
             is_settled = not worker.is_parsed and _needs_no_parse(run_scope, node_plans)
             # A file can have changed since dbt started.
             if is_settled or loader.confirm():
                 break
         loader.remember()
-        run_recorder = RunRecorder(run_scope, live=True, invocation_id=loader.invocation_id)
-        return WorkerLoop(worker, run_recorder, command).hold(node_plans)
+        recorder = RunRecorder(run_scope, live=True, invocation_id=loader.invocation_id)
+        return WorkerLoop(worker, recorder, command).run(node_plans)
 
 
 def _waits_for_hooks(run_scope: RunScope) -> bool:
@@ -73,9 +79,9 @@ def _waits_for_hooks(run_scope: RunScope) -> bool:
     return run_scope.project.has_run_hooks and bool(run_scope.nodes) and not skips_hooks
 
 
-def _look(run_scope: RunScope) -> Forecast:
+def _probe_and_forecast(run_scope: RunScope) -> Forecast:
     run_scope.context.notice("checking the warehouse")
-    run_scope.look()
+    run_scope.probe()
     return forecast(run_scope.planner, run_scope.nodes)
 
 
@@ -102,28 +108,31 @@ def _read_stamp_readers(worker: Worker, run_scope: RunScope, node_plans: Forecas
 
 
 class WorkerLoop:
-    def __init__(self, worker: Worker, run_recorder: RunRecorder, command: str) -> None:
+    """Answers the worker's questions for one run, and records the results."""
+
+    def __init__(self, worker: Worker, recorder: RunRecorder, command: str) -> None:
         self._worker = worker
-        self._run_scope = run_scope = run_recorder.run_scope
+        self._run_scope = run_scope = recorder.run_scope
         self._context = run_scope.context
         self._project = run_scope.project
-        self._run_recorder = run_recorder
-        self._driver_result = DriverResult(self._run_recorder, "worker", command)
+        self._recorder = recorder
+        self._driver_result = DriverResult(self._recorder, "worker", command)
         self._renderings: dict[str, Rendering] = {}
-        self._cloner = Cloner(self._run_recorder)
+        self._cloner = Cloner(self._recorder)
         self._hashes = ColumnHashes(run_scope)
         self._proofs = FixedPointChecks(run_scope)
-        self._finished_builds = FinishedBuilds(self._run_recorder, self._hashes, self._proofs)
+        self._finished_builds = FinishedBuilds(self._recorder, self._hashes, self._proofs)
         worker.is_needed = self._finished_builds.has_waiting
         #: Questions that wait for another run's lease, with the moment each gives up.
         self._waiting: list[tuple[protocol.BeforeCompile, float]] = []
         self._announced: set[str] = set()
-        self._has_company = False
+        self._met_other_run = False
 
-    def hold(self, node_plans: Forecast | None) -> DriverResult:
+    def run(self, node_plans: Forecast | None) -> DriverResult:
+        """Serves dbt until it ends. `node_plans` is None if start hooks must precede the plan."""
         context = self._context
         if node_plans is None or (self._project.has_run_hooks and self._has_work(node_plans)):
-            self._go(settled=set())
+            self._start_build(settled=set())
         else:
             self._driver_result.note_other_parents()
             self._act_on(_read_stamp_readers(self._worker, self._run_scope, node_plans))
@@ -134,15 +143,15 @@ class WorkerLoop:
                     self._finished_builds.settle()
                     return self._end(message)
                 case protocol.StartHooksDone():
-                    self._started(message)
+                    self._after_start_hooks(message)
                 case protocol.BeforeCompile():
-                    self._prepare(message)
+                    self._before_compile(message)
                 case protocol.BeforeExecute():
                     self._worker.reply(message, self._gate(message))
                 case protocol.AfterNode():
-                    self._worker.reply(message, self._result(message))
+                    self._worker.reply(message, self._after_node(message))
                 case protocol.NodesDone():
-                    self._executed()
+                    self._after_last_node()
                     self._worker.reply(message, protocol.Continue())
                 case protocol.EndHooksDone():
                     if not context.is_cancelled():
@@ -151,7 +160,7 @@ class WorkerLoop:
             if self._waiting and time.monotonic() > retry_at:
                 waiting, self._waiting = self._waiting, []
                 for question, deadline in waiting:
-                    self._prepare(question, deadline)
+                    self._before_compile(question, deadline)
                 retry_at = time.monotonic() + LEASE_RETRY_SECS
             self._finished_builds.settle_if_due()
             context.flush_journal()
@@ -161,13 +170,13 @@ class WorkerLoop:
 
     def _act_on(self, node_plans: Forecast) -> None:
         """dbt is answered first where it can be, so that it works while reuses are written up."""
-        listeners, run_recorder = self._context.listeners, self._run_recorder
+        listeners, recorder = self._context.listeners, self._recorder
         if self._context.invocation.is_dry:
-            run_recorder.announce(dry_run(self._worker, self._driver_result, node_plans))
+            recorder.announce(dry_run(self._worker, self._driver_result, node_plans))
             self._worker.stop()
         elif not _is_idle(node_plans):
             settled = out_of_reach(self._run_scope.planner, node_plans)
-            self._go(settled)
+            self._start_build(settled)
             self._settle(node_plans, settled)
         elif any(listener.queries_after_nodes for listener in listeners):
             self._settle(node_plans, node_plans)
@@ -179,10 +188,10 @@ class WorkerLoop:
             self._settle(node_plans, node_plans)
 
     def _settle(self, node_plans: Forecast, ids: Container[str]) -> None:
-        self._run_recorder.announce(node_plans)
-        self._run_recorder.reuse_all([each for each in node_plans.values() if each.node.id in ids])
+        self._recorder.announce(node_plans)
+        self._recorder.reuse_all([each for each in node_plans.values() if each.node.id in ids])
 
-    def _go(self, settled: set[str]) -> None:
+    def _start_build(self, settled: set[str]) -> None:
         run_scope = self._run_scope
         if not run_scope.target.is_single_user:
             self._context.wait_for(_STARTING, run_scope.target, alone=True)
@@ -195,19 +204,23 @@ class WorkerLoop:
         if isinstance(parsed := self._worker.parse(), protocol.Parsed):
             self._worker.reply(parsed, reply)
 
-    def _started(self, question: protocol.StartHooksDone) -> None:
+    def _after_start_hooks(self, question: protocol.StartHooksDone) -> None:
         context = self._context
         assert context.database and context.lease_manager
         with context.database.writing() as connection:
             context.lease_manager.release(connection, _STARTING)
         if self._project.has_run_hooks:
-            node_plans = _read_stamp_readers(self._worker, self._run_scope, _look(self._run_scope))
+            node_plans = _read_stamp_readers(
+                self._worker, self._run_scope, _probe_and_forecast(self._run_scope)
+            )
             self._driver_result.note_other_parents()
-            self._run_recorder.announce(node_plans)
+            self._recorder.announce(node_plans)
         self._run_scope.observer.is_busy = True
         self._worker.reply(question, protocol.Continue())
 
-    def _prepare(self, question: protocol.BeforeCompile, deadline: float | None = None) -> None:
+    def _before_compile(
+        self, question: protocol.BeforeCompile, deadline: float | None = None
+    ) -> None:
         """Before the compile: takes the node's lease, and reuses it if its record proves enough."""
         context, node = self._context, self._project.nodes[question.node]
         if context.is_cancelled():
@@ -222,13 +235,13 @@ class WorkerLoop:
                 return
             if self._absorb_other_runs(node_plan):
                 # Its inputs may be others now, so it needs its lease again.
-                self._prepare(question, deadline)
+                self._before_compile(question, deadline)
                 return
         if node_plan.builds and node.id in self._run_scope.held_back:
             self._worker.reply(question, protocol.SetResult("skipped", "held back"))
         elif node_plan.builds or node_plan.runs_only_hooks:
-            self._run_recorder.decisions[node.id] = node_plan
-            stale = [node, *self._project.real_parents(node)] if self._has_company else []
+            self._recorder.decisions[node.id] = node_plan
+            stale = [node, *self._project.real_parents(node)] if self._met_other_run else []
             refresh = [each.id for each in stale if each.is_buildable and each.relation]
             timeless = self._run_scope.planner.fingerprinter.needs_timeless_rendering(node)
             pre_clone = self._cloner.start_pre_clone(node_plan)
@@ -257,14 +270,14 @@ class WorkerLoop:
             reads=list(filter(is_relation, node_plan.facts.inputs)),
         )
         if blocker is None:
-            self._run_recorder.leased.add(node.id)
+            self._recorder.leased.add(node.id)
         return blocker
 
     def _wait(self, question: protocol.BeforeCompile, blocker: str, deadline: float) -> None:
-        self._has_company = True
+        self._met_other_run = True
         node = self._project.nodes[question.node]
         if time.monotonic() >= deadline:
-            self._run_recorder.decisions.pop(node.id, None)
+            self._recorder.decisions.pop(node.id, None)
             message = "gave up waiting for another run; see state.lease_wait_secs"
             self._worker.reply(question, protocol.SetResult("error", message))
             return
@@ -280,7 +293,7 @@ class WorkerLoop:
         keys = {record_key(self._project, node_plan.node), *node_plan.facts.inputs}
         if not run_scope.records.load(keys):
             return False
-        self._has_company = True
+        self._met_other_run = True
         run_scope.observer.forget(keys)
         return True
 
@@ -289,7 +302,7 @@ class WorkerLoop:
         node = self._project.nodes[question.node]
         rendering = self._renderings[node.id] = Rendering.from_json(question.rendering)
         node_plan = self._cloner.settle(self._assess(node, rendering), question.copy_error)
-        self._run_recorder.decisions[node.id] = node_plan
+        self._recorder.decisions[node.id] = node_plan
         if self._context.is_cancelled():
             return _STOPPED
         if hooks_touch_deferred(self._run_scope, node, rendering):
@@ -303,40 +316,40 @@ class WorkerLoop:
                 listener.node_compiled(node.id, rendering.sql)
             self._hashes.before_build(node_plan)
             self._proofs.before_build(node_plan, rendering)
-            self._run_recorder.start([node_plan], question.thread)
+            self._recorder.start([node_plan], question.thread)
             return protocol.BuildNode(self._cloner.source(node_plan))
         if node_plan.runs_only_hooks:
             return protocol.SetResult("success", "REUSED", run_hooks=True)
         return self._reuse(node_plan)
 
     def _reuse(self, node_plan: NodePlan) -> protocol.SetResult:
-        self._run_recorder.reuse(node_plan)
+        self._recorder.reuse(node_plan)
         check = node_plan.standing_record.check if node_plan.standing_record else None
         if check is None:
             return protocol.SetResult("success", "REUSED")
         message = "REUSED: the recorded result stands"
         return protocol.SetResult(check.status, message, check.failures or 0)
 
-    def _result(self, question: protocol.AfterNode) -> protocol.Continue | protocol.SetResult:
+    def _after_node(self, question: protocol.AfterNode) -> protocol.Continue | protocol.SetResult:
         node = self._project.nodes.get(question.node)
         rendering = self._renderings.pop(question.node, None)
         error = None
-        if node is not None and node.id not in self._run_recorder.finished:
+        if node is not None and node.id not in self._recorder.finished:
             self._settle_parents(node)
             result = NodeResult.from_json(question.result)
-            node_plan = self._run_recorder.decisions.get(node.id)
+            node_plan = self._recorder.decisions.get(node.id)
             if rendering is None or node_plan is None:
-                self._run_recorder.finish(node, result)
+                self._recorder.finish(node, result)
             elif node.is_test:
-                self._run_recorder.decisions[node.id] = self._with_effects(node_plan, question)
-                self._run_recorder.finish(node, result)
-            elif node.id in self._run_recorder.started:
+                self._recorder.decisions[node.id] = self._with_effects(node_plan, question)
+                self._recorder.finish(node, result)
+            elif node.id in self._recorder.started:
                 error = self._after_build(node_plan, rendering, result, question)
             elif node_plan.runs_only_hooks and result.status == "success":
                 self._forget_hooked(node_plan)
-                self._run_recorder.reuse(node_plan)
+                self._recorder.reuse(node_plan)
             else:
-                self._run_recorder.finish(node, result)
+                self._recorder.finish(node, result)
         return protocol.SetResult("error", error) if error else protocol.Continue()
 
     def _forget_hooked(self, node_plan: NodePlan) -> None:
@@ -344,7 +357,7 @@ class WorkerLoop:
         self._run_scope.observer.forget(written)
 
     def _with_effects(self, node_plan: NodePlan, question: protocol.AfterNode) -> NodePlan:
-        """Takes in what the node really sent, and forgets the looks that this makes outdated."""
+        """Takes in what the node really sent, and forgets the observations that it outdates."""
         planner, observer = self._run_scope.planner, self._run_scope.observer
         node_plan = planner.with_sent(node_plan, SentStatements(**question.sent or {}))
         if node_plan.may_write_anywhere:
@@ -366,7 +379,7 @@ class WorkerLoop:
         if (other_branch := question.other_branch) is not None:
             node_plan = run_scope.planner.with_other_branch(node_plan, rendering, other_branch)
         expected = node_plan.facts.code.analysis.sent
-        node_plan = self._run_recorder.decisions[node.id] = self._with_effects(node_plan, question)
+        node_plan = self._recorder.decisions[node.id] = self._with_effects(node_plan, question)
         if question.copy_error and node_plan.clone_source:
             self._hashes.start_over(replace(node_plan, clone_source=None))
         elif node_plan.facts.code.analysis.sent != expected:
@@ -376,15 +389,15 @@ class WorkerLoop:
             return None
         run_scope.observer.after_build([node])
         error = self._cloner.finish(node, question.copy_error)
-        self._run_recorder.finish(
+        self._recorder.finish(
             node, replace(result, status="error", message=error) if error else result
         )
         return error
 
-    def _executed(self) -> None:
+    def _after_last_node(self) -> None:
         self._finished_builds.settle()
-        self._run_recorder.invalidate_moved_inputs()
-        views = self._run_scope.views_at_risk(self._run_recorder.started)
+        self._recorder.invalidate_moved_inputs()
+        views = self._run_scope.views_at_risk(self._recorder.started)
         if views and not self._context.is_cancelled():
             self._run_scope.observer.after_build([], also=views)
             self._driver_result.note_dropped(views)
@@ -392,7 +405,7 @@ class WorkerLoop:
             listener.nodes_finished()
 
     def _end(self, message: protocol.Finished | protocol.Gone) -> DriverResult:
-        result, recorder, redactor = self._driver_result, self._run_recorder, self._context.redactor
+        result, recorder, redactor = self._driver_result, self._recorder, self._context.redactor
         error = message.error if isinstance(message, protocol.Finished) else None
         if self._run_scope.nodes and not recorder.decisions and not recorder.finished:
             raise self._context.dbt_failure(redactor.line(error))

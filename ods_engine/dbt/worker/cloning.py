@@ -27,7 +27,10 @@ def copy_table(
     source: CopySource,
     with_hooks: bool,
 ) -> None:
-    """Leaves a real table with this target's grants, and never a view."""
+    """Copies another target's table into this node's relation.
+
+    It leaves a real table with this target's grants, and never a view.
+    """
     target = context["this"].incorporate(type="table")
     path = {"database": source["database"], "schema": source["schema"]}
     other = target.incorporate(path={**path, "identifier": source["alias"]})
@@ -51,6 +54,7 @@ def copy_table(
 
 
 def run_hooks_alone(adapter: Any, context: dict[str, Any]) -> None:
+    """Runs a node's pre-hooks and post-hooks without building it."""
     _with_hooks(adapter, context, lambda: None)
 
 

@@ -1,4 +1,4 @@
-"""The files that dbt's parser can read, as they are at one moment."""
+"""Digests the files that dbt's parser can read, and notices when one changes."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ _SETTINGS = (".yml", ".yaml", ".dbtignore")
 
 
 class Files:
+    """The files of a project and its packages as they were at one moment, with their `digest`."""
+
     def __init__(self, packages: Mapping[str, Iterable[str]]) -> None:
         """`packages` has the folders that dbt searches, by the root folder of their package."""
         self._packages = {root: sorted(set(folders)) for root, folders in packages.items()}
@@ -26,10 +28,11 @@ class Files:
         self.digest = hasher.hexdigest()
 
     def cover(self, paths: Iterable[str]) -> bool:
+        """Whether all these paths are among the files."""
         return all(os.path.normpath(path) in self._stamps for path in paths)
 
     def are_untouched(self) -> bool:
-        """False even after an edit that was undone, since dbt may have read it meanwhile."""
+        """Whether no file has been written since, even by an edit that was undone."""
         try:
             return dict(self._listing()) == self._stamps
         except OSError:
@@ -52,6 +55,7 @@ class Files:
 
 
 def file_digest(path: str) -> str:
+    """Returns the SHA-256 of a file, or a fixed word if it can't be read."""
     hasher = hashlib.sha256()
     try:
         with open(path, "rb") as file:  # noqa: PTH123

@@ -17,6 +17,7 @@ bad_refs: dict[str, str] = {}
 
 
 def refuse_connection(*args: Any) -> None:
+    """Replaces the adapter's `open`: notes the attempt to connect, and raises."""
     _refusals.append(None)
     raise RuntimeError("ODS compiles this without the warehouse")
 

@@ -17,6 +17,7 @@ _OTHER_FILES = {"profiles.yml", "openlineage.yml"}
 
 
 def dbt_project(settings: Settings) -> CheckOutcome:
+    """Checks that the project folder has a dbt_project.yml."""
     where, path = place(settings, "project_dir"), settings.project_dir / "dbt_project.yml"
     if path.is_file():
         return ok(f"found `{settings.show(path)}`", where)
@@ -29,6 +30,7 @@ def dbt_project(settings: Settings) -> CheckOutcome:
 
 
 def manifest(settings: Settings, project: Project) -> CheckOutcome:
+    """Describes the manifest. Loading it, which the caller has done, is the check."""
     return ok(
         f"manifest.json, written by dbt {project.dbt_version}",
         place(settings, "target_dir"),
@@ -38,6 +40,7 @@ def manifest(settings: Settings, project: Project) -> CheckOutcome:
 
 
 def name(settings: Settings, project: Project) -> CheckOutcome:
+    """Checks that the manifest names its project."""
     # A manifest without a name is loaded under this one.
     if project.name == "default":
         with reading_artifact(_manifest(settings), ErrorCode.ARTIFACTS, _PARSE) as document:
@@ -47,6 +50,7 @@ def name(settings: Settings, project: Project) -> CheckOutcome:
 
 
 def freshness(settings: Settings) -> CheckOutcome:
+    """Checks that no project file is newer than the manifest."""
     problems: list[OSError] = []
     skip = (settings.target_dir, settings.project_dir / "dbt_packages")
     try:

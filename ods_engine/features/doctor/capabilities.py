@@ -1,4 +1,4 @@
-"""What ODS can know in this project, and so what it must build on every run."""
+"""Checks of what ODS can know in this project, and so of what it must build on every run."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -40,6 +40,7 @@ _ALWAYS = {
 
 
 def relation_existence(warehouse_state: WarehouseState) -> CheckOutcome:
+    """Checks that ODS would notice if someone else changed a relation that it built."""
     project = warehouse_state.project
     adapter = fact("adapter", project.adapter or "none", "manifest")
     nodes = unverified_nodes(warehouse_state, project.buildable)
@@ -58,6 +59,7 @@ def relation_existence(warehouse_state: WarehouseState) -> CheckOutcome:
 
 
 def relation_versions(warehouse_state: WarehouseState) -> CheckOutcome:
+    """Checks that ODS has a way to tell when each source has new data."""
     project = warehouse_state.project
     adapter = fact("adapter", project.adapter or "none", "manifest")
     sources, warehouse = project.of_kind("source"), warehouse_for(project.adapter)
@@ -88,12 +90,13 @@ def relation_versions(warehouse_state: WarehouseState) -> CheckOutcome:
     )
 
 
-def reuse(project_context: ProjectContext) -> CheckOutcome:
-    project = project_context.project
+def reuse(context: ProjectContext) -> CheckOutcome:
+    """Finds the nodes that build on every run, with why and how to stop it."""
+    project = context.project
     causes: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     unread = []
-    for each in project_context.node_plans.values():
-        for cause in dict.fromkeys(_causes(project_context, each)):
+    for each in context.node_plans.values():
+        for cause in dict.fromkeys(_causes(context, each)):
             causes[cause].append(each.node.id)
         if each.node.kind == "model" and each.facts.code.reads is None and not each.facts.record:
             unread.append(project.label(each.node))
@@ -120,8 +123,8 @@ def reuse(project_context: ProjectContext) -> CheckOutcome:
     return ok("nothing has to build on every run")
 
 
-def _causes(project_context: ProjectContext, node_plan: NodePlan) -> Iterator[tuple[str, str]]:
-    """(why it builds even if nothing changes, how to stop that)."""
+def _causes(context: ProjectContext, node_plan: NodePlan) -> Iterator[tuple[str, str]]:
+    """Yields why a node builds even if nothing changes, each time with how to stop that."""
     node, facts = node_plan.node, node_plan.facts
     code, record = facts.code, facts.record
     forced = facts.forced if facts.forced and facts.forced.code is ReasonCode.ALWAYS_RUNS else None
@@ -132,8 +135,7 @@ def _causes(project_context: ProjectContext, node_plan: NodePlan) -> Iterator[tu
     ignored_changes = code.fingerprint.ignored_changes
     if not ignored_changes.rendering:
         reads_it = (
-            project_context.planner.fingerprinter.reads_start_time(node)
-            and not ignored_changes.start_time
+            context.planner.fingerprinter.reads_start_time(node) and not ignored_changes.start_time
         )
         query = record.analysis.query if record else None
         if reads_it and query and query.start_offset is None:
@@ -169,10 +171,10 @@ def _causes(project_context: ProjectContext, node_plan: NodePlan) -> Iterator[tu
     for key, version in inputs.items():
         if not is_relation(key) or version.data is not None:
             continue
-        owner = project_context.project.by_key.get(key)
+        owner = context.project.by_key.get(key)
         if owner is None:
             yield f"{key} has no data version", f"make it a source; {NO_LOAD_TIME}"
         elif owner.kind == "source":
             why = str(version.why).removesuffix(f"; {NO_LOAD_TIME}")
             fix = "load it outside dbt" if is_loaded_by_plugin(owner) else NO_LOAD_TIME
-            yield f"{project_context.project.label(owner)} has no data version: {why}", fix
+            yield f"{context.project.label(owner)} has no data version: {why}", fix

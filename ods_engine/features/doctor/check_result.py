@@ -1,4 +1,4 @@
-"""What one check found."""
+"""The outcome of one doctor check, and shorthands for making it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ _STATUSES: dict[str, CheckupStatus] = {"E": "error", "W": "warning", "U": "unkno
 
 @dataclass(frozen=True)
 class CheckOutcome:
+    """What one check found, with its evidence and, for a problem, its code and a hint."""
+
     status: CheckupStatus
     message: str
     evidence: Sequence[CheckupEvidence] = ()
@@ -21,23 +23,27 @@ class CheckOutcome:
 
 
 def fact(key: str, value: object, source: str | None = None) -> CheckupEvidence:
+    """Makes one line of evidence. `source` says where the value came from."""
     return CheckupEvidence(key=key, value=str(value), source=source)
 
 
 def ok(message: str, *evidence: CheckupEvidence) -> CheckOutcome:
+    """Makes the outcome of a check that passed."""
     return CheckOutcome("ok", message, evidence)
 
 
 def finding(code: str, message: str, hint: str | None, *evidence: CheckupEvidence) -> CheckOutcome:
-    """The letter in a code, as in `ODS-W0206`, is its status."""
+    """Makes the outcome for a problem. The letter in its code, as in `ODS-W0206`, is its status."""
     return CheckOutcome(_STATUSES[code[4]], message, evidence, str(code), hint)
 
 
 def from_error(
     error: OdsError, *evidence: CheckupEvidence, code: str | None = None
 ) -> CheckOutcome:
+    """Makes the outcome of a check that raised, under `code` if one is given."""
     return finding(code or error.code, error.message, error.hint, *evidence)
 
 
 def some(names: Iterable[str]) -> str:
+    """Lists the first few of these names."""
     return listed(list(names), _NAMES_SHOWN)

@@ -1,4 +1,4 @@
-"""Every check, in order, with what each depends on."""
+"""Lists every doctor check with those that it depends on, and runs them."""
 
 import os
 from collections import Counter
@@ -50,22 +50,27 @@ class DoctorContext:
 
     @cached_property
     def config(self) -> Config:
+        """The loaded configuration."""
         return load_config(self.working_dir, self.env, self.profile)
 
     @cached_property
     def settings(self) -> Settings:
+        """The settings that the flags, variables and configuration resolve to."""
         return resolve_settings(self.places, self.working_dir, self.config, self.env)
 
     @cached_property
     def project(self) -> Project:
+        """The project as its manifest has it."""
         return artifact_project(self.settings)
 
     @cached_property
     def dbt(self) -> installed_dbt.InstalledDbt:
+        """The dbt that is installed."""
         return installed_dbt.find_dbt(self.settings)
 
     @cached_property
     def connection(self) -> DoctorConnection:
+        """A started dbt, shared by all the checks that need one."""
         return DoctorConnection(self.settings, self.dbt, self.vars, self.stack)
 
     @cached_property
@@ -80,6 +85,7 @@ class DoctorContext:
 
     @cached_property
     def project_context(self) -> ProjectContext:
+        """The project with its state. A store of another schema version is left unread."""
         # Not `open_existing`, which would migrate an older store.
         store = self.stack.enter_context(closing(Database(self.settings.store, read_only=True)))
         database = store if store.schema_version() == SCHEMA_VERSION else None
@@ -88,6 +94,8 @@ class DoctorContext:
 
 @dataclass(frozen=True)
 class DoctorCheck:
+    """One check. It runs only if the checks that it `needs` have not failed."""
+
     id: str
     run: Callable[[DoctorContext], CheckOutcome]
     needs: tuple[str, ...] = ()
@@ -98,6 +106,7 @@ class DoctorCheck:
 
     @property
     def category(self) -> str:
+        """The part of its id before the dot."""
         return self.id.partition(".")[0]
 
 
@@ -106,67 +115,67 @@ _MANIFEST, _DBT, _TARGET = "project.manifest", "tools.dbt", "target.identity"
 _STORE, _RELATIONS = "state_store.database", "connectivity.relations"
 _VERSIONS = ("capabilities.relation_versions", "connectivity.table_versions")
 CHECKS = [
-    DoctorCheck(_LOAD, lambda p: configuration.load(p.config), provider=None, required=True),
-    DoctorCheck("config.values", lambda p: configuration.values(p.settings), (_LOAD,), None),
+    DoctorCheck(_LOAD, lambda c: configuration.load(c.config), provider=None, required=True),
+    DoctorCheck("config.values", lambda c: configuration.values(c.settings), (_LOAD,), None),
     DoctorCheck(
-        _SETTINGS, lambda p: configuration.resolution(p.settings), (_LOAD,), None, required=True
+        _SETTINGS, lambda c: configuration.resolution(c.settings), (_LOAD,), None, required=True
     ),
-    DoctorCheck(_PROJECT, lambda p: artifacts.dbt_project(p.settings), (_SETTINGS,), required=True),
+    DoctorCheck(_PROJECT, lambda c: artifacts.dbt_project(c.settings), (_SETTINGS,), required=True),
     DoctorCheck(
-        _MANIFEST, lambda p: artifacts.manifest(p.settings, p.project), (_SETTINGS,), required=True
+        _MANIFEST, lambda c: artifacts.manifest(c.settings, c.project), (_SETTINGS,), required=True
     ),
-    DoctorCheck("project.name", lambda p: artifacts.name(p.settings, p.project), (_MANIFEST,)),
+    DoctorCheck("project.name", lambda c: artifacts.name(c.settings, c.project), (_MANIFEST,)),
     DoctorCheck(
-        "project.freshness", lambda p: artifacts.freshness(p.settings), (_PROJECT, _MANIFEST)
+        "project.freshness", lambda c: artifacts.freshness(c.settings), (_PROJECT, _MANIFEST)
     ),
     DoctorCheck(
         _DBT,
-        lambda p: installed_dbt.dbt(p.settings, p.dbt),
+        lambda c: installed_dbt.dbt(c.settings, c.dbt),
         (_SETTINGS,),
         required=True,
         code="ODS-E0502",
     ),
     DoctorCheck(
-        "tools.adapter", lambda p: installed_dbt.adapter(p.project, p.dbt), (_DBT, _MANIFEST)
+        "tools.adapter", lambda c: installed_dbt.adapter(c.project, c.dbt), (_DBT, _MANIFEST)
     ),
-    DoctorCheck("tools.gate", lambda p: target.gate(p.settings, p.connection), (_TARGET,)),
+    DoctorCheck("tools.gate", lambda c: target.gate(c.settings, c.connection), (_TARGET,)),
     DoctorCheck(
         _TARGET,
-        lambda p: target.identity(p.settings, p.connection),
+        lambda c: target.identity(c.settings, c.connection),
         (_DBT, _PROJECT),
         required=True,
         code="ODS-E0509",
     ),
     DoctorCheck(
-        _STORE, lambda p: services.database(p.settings), (_SETTINGS,), "sqlite", required=True
+        _STORE, lambda c: services.database(c.settings), (_SETTINGS,), "sqlite", required=True
     ),
     DoctorCheck(
         "capabilities.relation_existence",
-        lambda p: capabilities.relation_existence(p.warehouse_state),
+        lambda c: capabilities.relation_existence(c.warehouse_state),
         (_MANIFEST,),
     ),
     DoctorCheck(
-        _VERSIONS[0], lambda p: capabilities.relation_versions(p.warehouse_state), (_MANIFEST,)
+        _VERSIONS[0], lambda c: capabilities.relation_versions(c.warehouse_state), (_MANIFEST,)
     ),
     DoctorCheck(
-        "capabilities.reuse", lambda p: capabilities.reuse(p.project_context), (_MANIFEST, _STORE)
+        "capabilities.reuse", lambda c: capabilities.reuse(c.project_context), (_MANIFEST, _STORE)
     ),
     DoctorCheck(
-        "openlineage.setup", lambda p: services.openlineage(p.settings), (_SETTINGS,), "openlineage"
+        "openlineage.setup", lambda c: services.openlineage(c.settings), (_SETTINGS,), "openlineage"
     ),
     DoctorCheck(
         _RELATIONS,
-        lambda p: target.relations(p.project, p.connection),
+        lambda c: target.relations(c.project, c.connection),
         (_MANIFEST, _TARGET, _STORE),
     ),
     DoctorCheck(
         _VERSIONS[1],
-        lambda p: target.table_versions(p.settings, p.project, p.connection),
+        lambda c: target.table_versions(c.settings, c.project, c.connection),
         (_RELATIONS,),
     ),
     DoctorCheck(
         "connectivity.openlineage",
-        lambda p: services.openlineage_backend(p.settings),
+        lambda c: services.openlineage_backend(c.settings),
         (_SETTINGS,),
         "openlineage",
     ),
@@ -197,7 +206,7 @@ def checkup(
         working_dir = places["project_dir"] = typed_path(Path(), project_dir).absolute()
     scope = CheckupScope(project_only=project_only, provider=provider, connect=connect)
     with ExitStack() as stack:
-        patient = DoctorContext(
+        context = DoctorContext(
             {_SETTING_NAMES.get(name, name): value for name, value in places.items()},
             Path(working_dir or ".").absolute(),
             dict(os.environ if env is None else env),
@@ -205,7 +214,7 @@ def checkup(
             vars,
             stack,
         )
-        checks = _Examination(patient, scope).results()
+        checks = _CheckRunner(context, scope).results()
     troubled = [each for each in checks if each.status not in ("ok", "skipped")]
     failing = [
         each.id
@@ -223,18 +232,18 @@ def checkup(
     )
 
 
-class _Examination:
-    def __init__(self, patient: DoctorContext, scope: CheckupScope) -> None:
-        self._patient = patient
+class _CheckRunner:
+    def __init__(self, context: DoctorContext, scope: CheckupScope) -> None:
+        self._context = context
         self._scope = scope
-        self._verdicts: dict[str, CheckOutcome] = {}
+        self._outcomes: dict[str, CheckOutcome] = {}
         #: For a check that failed or couldn't run, the check to fix first.
         self._culprits: dict[str, str] = {}
 
     def results(self) -> list[Checkup]:
         wanted = [check for check in CHECKS if self._is_wanted(check)]
         for check in wanted:
-            self._verdict(check)
+            self._outcome(check)
         # A check that was left out is shown if it is why another couldn't run.
         shown = {check.id for check in wanted}
         shown |= {self._culprits[each] for each in shown & self._culprits.keys()}
@@ -244,7 +253,7 @@ class _Examination:
                 category=check.category,
                 provider=self._provider(check),
                 required=check.required,
-                **vars(self._verdict(check)),
+                **vars(self._outcome(check)),
             )
             for check in CHECKS
             if check.id in shown
@@ -257,23 +266,23 @@ class _Examination:
 
     def _provider(self, check: DoctorCheck) -> str | None:
         if check.id in _VERSIONS and self._is_sound(_MANIFEST):
-            return warehouse_for(self._patient.project.adapter).doctor_provider
+            return warehouse_for(self._context.project.adapter).doctor_provider
         if check.id == _STORE and self._is_sound(_SETTINGS):
-            return "postgres" if self._patient.settings.store.url else "sqlite"
+            return "postgres" if self._context.settings.store.url else "sqlite"
         return check.provider
 
     def _is_sound(self, check_id: str) -> bool:
-        self._verdict(_BY_ID[check_id])
+        self._outcome(_BY_ID[check_id])
         return check_id not in self._culprits
 
-    def _verdict(self, check: DoctorCheck) -> CheckOutcome:
-        if check.id not in self._verdicts:
-            self._verdicts[check.id] = verdict = self._examine(check)
-            if verdict.status == "error" or verdict.code in ("ODS-U0505", "ODS-U0613"):
+    def _outcome(self, check: DoctorCheck) -> CheckOutcome:
+        if check.id not in self._outcomes:
+            self._outcomes[check.id] = outcome = self._run(check)
+            if outcome.status == "error" or outcome.code in ("ODS-U0505", "ODS-U0613"):
                 self._culprits[check.id] = check.id
-        return self._verdicts[check.id]
+        return self._outcomes[check.id]
 
-    def _examine(self, check: DoctorCheck) -> CheckOutcome:
+    def _run(self, check: DoctorCheck) -> CheckOutcome:
         if check.category == "connectivity" and not self._scope.connect:
             return CheckOutcome("skipped", "a live check; add --connect")
         for needed in check.needs:
@@ -282,7 +291,7 @@ class _Examination:
                 message, hint = f"not checked: `{culprit}` failed", f"fix `{culprit}` first"
                 return finding("ODS-U0001", message, hint, fact("depends_on", culprit))
         try:
-            return check.run(self._patient)
+            return check.run(self._context)
         except OdsError as error:
             is_busy = error.code is ErrorCode.STATE_CONFLICT
             return from_error(error, code="ODS-U0613" if is_busy else check.code)

@@ -11,6 +11,7 @@ NO_PROFILES_FILE = "ODS-W0510"
 
 
 def load(config: Config) -> CheckOutcome:
+    """Reports which configuration files were read, and the profile in use."""
     loaded = [file for file in config.files if file.loaded]
     profile = config.profile
     return ok(
@@ -23,6 +24,7 @@ def load(config: Config) -> CheckOutcome:
 
 
 def values(settings: Settings) -> CheckOutcome:
+    """Lists the values that are set, and checks that their secret references resolve."""
     found = settings.config.under()
     evidence = [fact(each.key, _shown(shown_value(each)), str(each.source)) for each in found]
     references = (each.value for each in found if isinstance(each.value, SecretRef))
@@ -33,6 +35,7 @@ def values(settings: Settings) -> CheckOutcome:
 
 
 def resolution(settings: Settings) -> CheckOutcome:
+    """Reports where the project, dbt and the store are, and checks the profiles folder."""
     evidence = [place(settings, name) for name in ("program", "project_dir", "profiles_dir")]
     evidence += [place(settings, name) for name in ("profile", "target", "target_dir")]
     evidence += [store_place(settings), environment(settings)]
@@ -45,6 +48,7 @@ def resolution(settings: Settings) -> CheckOutcome:
 
 
 def place(settings: Settings, name: str) -> CheckupEvidence:
+    """Shows one of dbt's settings, with where its value came from."""
     for each in settings.in_effect:
         if each.name == name:
             return fact(name, each.value, each.source)
@@ -57,12 +61,14 @@ def place(settings: Settings, name: str) -> CheckupEvidence:
 
 
 def store_place(settings: Settings) -> CheckupEvidence:
+    """Shows where the store is, with where that setting came from."""
     configured = settings.config.get("state.db")
     source = "flag" if settings.state_db else configured.origin if configured else "default"
     return fact("state_db", settings.store.display, source)
 
 
 def environment(settings: Settings) -> CheckupEvidence:
+    """Shows the state's environment, with where that setting came from."""
     configured = settings.config.get("state.environment")
     if settings.environment is None:
         source = "the target" if settings.target else "default"

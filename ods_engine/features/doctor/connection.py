@@ -1,4 +1,4 @@
-"""Starts dbt once, as a run would, and keeps it at the point where nothing has connected yet."""
+"""Opens a dbt session for the doctor's checks, which connects to the warehouse only on demand."""
 
 import secrets
 from collections.abc import Collection, Mapping
@@ -26,6 +26,8 @@ _FOLDER = "ods-target-check"
 
 
 class DoctorConnection:
+    """Starts dbt as a run would, but keeps its failures for the checks to report."""
+
     def __init__(
         self,
         settings: Settings,
@@ -48,12 +50,13 @@ class DoctorConnection:
             self._start_worker(stack)
 
     def target(self) -> TargetFacts | ProbeFailure:
+        """Asks dbt where it builds, or returns why it can't say."""
         return self._failure or self._session.ask_target(self._connection)
 
     def observe(
         self, project: Project, names: Collection[TableName], budget: int
     ) -> tuple[WarehouseState, list[str]]:
-        """What the warehouse shows, and the probes that failed. Only this connects."""
+        """Connects, and probes these relations. Also returns a warning for each failed probe."""
         if not self._has_entered:
             # A database file admits one process, so a run must not find the doctor in it.
             self._session.check_store()

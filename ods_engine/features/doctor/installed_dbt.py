@@ -35,6 +35,8 @@ _PLUGIN = re.compile(r"^\s*- (\w+): +(\d\S*)", re.MULTILINE)
 
 @dataclass(frozen=True)
 class InstalledDbt:
+    """The dbt program, with its version and those of its adapters."""
+
     program: Path
     #: None for anything but dbt-core's own script.
     interpreter: Sequence[str] | None
@@ -43,6 +45,7 @@ class InstalledDbt:
 
 
 def find_dbt(settings: Settings) -> InstalledDbt:
+    """Finds the dbt program and asks for its versions."""
     program = find_program(settings.program, settings.env)
     interpreter = find_interpreter(program, settings.env)
     if interpreter is None:
@@ -54,13 +57,14 @@ def find_dbt(settings: Settings) -> InstalledDbt:
 
 
 def read_version(text: str) -> tuple[str | None, dict[str, str]]:
-    """From the output of `dbt --version`."""
+    """Reads the versions of dbt and its adapters from the output of `dbt --version`."""
     text = without_colours(text)
     core = _CORE.search(text)
     return core[1] if core else None, dict(_PLUGIN.findall(text.partition("Plugins:")[2]))
 
 
 def dbt(settings: Settings, installed: InstalledDbt) -> CheckOutcome:
+    """Checks that dbt's version is one that ODS works with."""
     evidence = [place(settings, "program"), fact("path", installed.program)]
     if installed.version is None:
         message = "it runs, but gives no version that ODS can read"
@@ -77,6 +81,7 @@ def dbt(settings: Settings, installed: InstalledDbt) -> CheckOutcome:
 
 
 def adapter(project: Project, installed: InstalledDbt) -> CheckOutcome:
+    """Checks that dbt has the adapter that wrote the manifest."""
     if not project.adapter:
         hint = "write it again with `dbt parse`, from dbt 1.7 or later"
         return finding("ODS-U0507", "the manifest names no adapter", hint)

@@ -19,6 +19,7 @@ _UNUSABLE = "ODS-W0610"
 
 
 def database(settings: Settings) -> CheckOutcome:
+    """Checks that the store is sound and that a run could write to it."""
     report, where = maintenance.doctor(settings.store), store_place(settings)
     if report.problems:
         is_newer = all(problem.kind == "newer_schema" for problem in report.problems)
@@ -44,7 +45,7 @@ def database(settings: Settings) -> CheckOutcome:
 
 
 def openlineage(settings: Settings) -> CheckOutcome:
-    """Never an error, since lineage can't fail a build."""
+    """Checks the OpenLineage setup and backlog. It only warns, as lineage can't fail a build."""
     try:
         backend = find_backend(settings.env, settings.working_dir)
         if backend is None:
@@ -65,7 +66,7 @@ def openlineage(settings: Settings) -> CheckOutcome:
 
 
 def openlineage_backend(settings: Settings) -> CheckOutcome:
-    """Sends no event and no credential. Any answer shows that a server is there."""
+    """Checks that an HTTP backend answers at all. It sends no event and no credential."""
     import requests  # Slow to import.
 
     backend = None

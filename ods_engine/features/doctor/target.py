@@ -17,6 +17,7 @@ _LOAD_TIME = (
 
 
 def identity(settings: Settings, connection: DoctorConnection) -> CheckOutcome:
+    """Checks that dbt can say which target it builds in."""
     facts = connection.target()
     if isinstance(facts, ProbeFailure):
         hint = "check profiles.yml, --profiles-dir, --target and the variables that they read"
@@ -39,6 +40,7 @@ def identity(settings: Settings, connection: DoctorConnection) -> CheckOutcome:
 
 
 def gate(settings: Settings, connection: DoctorConnection) -> CheckOutcome:
+    """Checks that the worker can run inside this dbt."""
     driver = settings.values.state.driver
     evidence = fact("state.driver", driver)
     if driver == "cli":
@@ -54,6 +56,7 @@ def gate(settings: Settings, connection: DoctorConnection) -> CheckOutcome:
 
 
 def relations(project: Project, connection: DoctorConnection) -> CheckOutcome:
+    """Checks that the warehouse can tell which of the project's relations exist."""
     nodes = [node for node in project.buildable if node.relation]
     warehouse_state, problems = connection.observe(
         project, [n.relation for n in nodes if n.relation], budget=0
@@ -74,6 +77,7 @@ def relations(project: Project, connection: DoctorConnection) -> CheckOutcome:
 def table_versions(
     settings: Settings, project: Project, connection: DoctorConnection
 ) -> CheckOutcome:
+    """Checks that the warehouse gives a data version for each source."""
     sources = {project.label(s): s.relation for s in project.of_kind("source") if s.relation}
     if not sources:
         return CheckOutcome("skipped", "the project has no sources")

@@ -1,1 +1,1 @@
-"""Why a run failed, in words that hold none of its values, and how to run it again."""
+"""Explains why a run failed, without showing any of its data, and runs it again."""

@@ -1,4 +1,4 @@
-"""Which column went missing, from where, and what it is called now."""
+"""Diagnoses a missing column: which parent lost it, and what it is called now."""
 
 from dataclasses import dataclass
 
@@ -20,23 +20,24 @@ class _Loss:
     renamed_to: list[str]
 
 
-def missing_column(failure_context: FailureContext, node: Node, name: str | None) -> Diagnosis:
-    assert failure_context.project is not None
+def missing_column(context: FailureContext, node: Node, name: str | None) -> Diagnosis:
+    """Finds the parent that used to have the column, or else guesses at a misspelling."""
+    assert context.project is not None
     column = name.rpartition(".")[2].lower() if name else None
-    parents = failure_context.project.real_parents(node)
-    present = {parent.id: _columns_now(failure_context, parent) for parent in parents}
+    parents = context.project.real_parents(node)
+    present = {parent.id: _columns_now(context, parent) for parent in parents}
     known = {each for columns in present.values() for each in columns}
     losses = [
-        _Loss(parent, each, _renamed_to(failure_context, parent, each))
+        _Loss(parent, each, _renamed_to(context, parent, each))
         for parent in parents
         if (now := present[parent.id])
-        for each in sorted(_once_had(failure_context, node, parent, column, known) - now)
+        for each in sorted(_once_had(context, node, parent, column, known) - now)
     ]
     if losses:
-        return _lost(failure_context, node, losses)
+        return _lost(context, node, losses)
     if column is None or column in known or not known or not all(present.values()):
         return Diagnosis()
-    names = listed(failure_context.label(parent.id) for parent in parents)
+    names = listed(context.label(parent.id) for parent in parents)
     text = f"There is no `{column}` among the columns of {names}."
     return Diagnosis(
         evidence=[FailureEvidence(source="column_lineage", text=text)],
@@ -44,23 +45,23 @@ def missing_column(failure_context: FailureContext, node: Node, name: str | None
     )
 
 
-def _lost(failure_context: FailureContext, node: Node, losses: list[_Loss]) -> Diagnosis:
+def _lost(context: FailureContext, node: Node, losses: list[_Loss]) -> Diagnosis:
     data = [
         {"upstream": each.parent.id, "column": each.column, "renamed_to": each.renamed_to}
         for each in losses
     ]
     evidence = FailureEvidence(
         source="column_lineage",
-        text=" ".join(_sentence(failure_context, each) for each in losses),
-        confirms=len(losses) == 1 and failure_context.is_its_code,
+        text=" ".join(_sentence(context, each) for each in losses),
+        confirms=len(losses) == 1 and context.is_its_code,
         data={"kind": "missing_columns", "columns": data},
     )
     if not evidence.confirms:
         return Diagnosis(evidence=[evidence])
     (loss,) = losses
     reader, parent, column = (
-        failure_context.label(node.public_id),
-        failure_context.label(loss.parent.id),
+        context.label(node.public_id),
+        context.label(loss.parent.id),
         loss.column,
     )
     instead = f"Use {listed(loss.renamed_to, 'or')}" if loss.renamed_to else "Stop reading it"
@@ -74,7 +75,7 @@ def _lost(failure_context: FailureContext, node: Node, losses: list[_Loss]) -> D
             Suggestion(text=f"{instead} in `{reader}`, or restore `{column}` in `{parent}`."),
             Suggestion(
                 text=f"See what else reads `{parent}.{column}`:",
-                commands=[impact_command(failure_context, f"{loss.parent.id}.{column}=removed")],
+                commands=[impact_command(context, f"{loss.parent.id}.{column}=removed")],
             ),
         ],
         replaces_advice=True,
@@ -82,19 +83,19 @@ def _lost(failure_context: FailureContext, node: Node, losses: list[_Loss]) -> D
     )
 
 
-def _sentence(failure_context: FailureContext, loss: _Loss) -> str:
-    parent = failure_context.label(loss.parent.id)
+def _sentence(context: FailureContext, loss: _Loss) -> str:
+    parent = context.label(loss.parent.id)
     if not loss.renamed_to:
         return f"`{parent}` had `{loss.column}`, and no longer has."
     new = listed(loss.renamed_to)
     return f"`{parent}` now outputs {new}, not `{loss.column}`, from the same input column."
 
 
-def _columns_now(failure_context: FailureContext, parent: Node) -> set[str]:
-    """In lower case. Empty when they are not known."""
-    if (seen := failure_context.observations.get(parent.key or "")) is not None:
+def _columns_now(context: FailureContext, parent: Node) -> set[str]:
+    """Returns its columns in lower case, or none when they are not known."""
+    if (seen := context.observations.get(parent.key or "")) is not None:
         return {name.lower() for name, _ in seen.columns}
-    newest = next(iter(failure_context.results(parent.id)), None)
+    newest = next(iter(context.results(parent.id)), None)
     return _columns(newest) if newest else set()
 
 
@@ -103,45 +104,43 @@ def _columns(record: NodeRecord) -> set[str]:
 
 
 def _once_had(
-    failure_context: FailureContext, node: Node, parent: Node, column: str | None, offered: set[str]
+    context: FailureContext, node: Node, parent: Node, column: str | None, available: set[str]
 ) -> set[str]:
     """Of what the node wants, what it read of this parent when it last built, or that it had."""
-    good = failure_context.last_good(node.public_id)
+    good = context.last_good(node.public_id)
     use = good.flow.uses.get(parent.key or "") if good and good.flow else None
     read = {name.lower() for name in use.columns} if use else set()
     if column is None:
         return {name for name in read if name in node.code.lower()}
-    had = any(column in _columns(each) for each in failure_context.results(parent.id))
-    # If another parent offers it, the node may never have meant this one's.
-    return {column} if column in read or (had and column not in offered) else set()
+    had = any(column in _columns(each) for each in context.results(parent.id))
+    # If another parent has it, the node may never have meant this one's.
+    return {column} if column in read or (had and column not in available) else set()
 
 
-def _renamed_to(
-    failure_context: FailureContext, node: Node, column: str, depth: int = 0
-) -> list[str]:
+def _renamed_to(context: FailureContext, node: Node, column: str, depth: int = 0) -> list[str]:
     """Its new columns that are made as the lost one was, or from that one's input, renamed."""
-    builds = [each for each in failure_context.results(node.id) if each.status == "built"]
+    builds = [each for each in context.results(node.id) if each.status == "built"]
     before = next((each.flow for each in builds if column in _columns(each)), None)
     now = builds[0].flow if builds else None
     if before is None or now is None or depth > _MAX_DEPTH:
         return []
-    old, new = _recipes(before), _recipes(now)
+    old, new = _definitions(before), _definitions(now)
     if column not in old:
         return []
     logic, inputs = old[column]
-    added = {name: recipe for name, recipe in new.items() if name not in old}
-    if same := [name for name, recipe in added.items() if recipe == (logic, inputs)]:
+    added = {name: definition for name, definition in new.items() if name not in old}
+    if same := [name for name, definition in added.items() if definition == (logic, inputs)]:
         return same
     if len(inputs) != 1:
         return []
     ((key, source_column),) = inputs
-    above = failure_context.project.by_key.get(key) if failure_context.project else None
-    renamed = _renamed_to(failure_context, above, source_column, depth + 1) if above else []
+    above = context.project.by_key.get(key) if context.project else None
+    renamed = _renamed_to(context, above, source_column, depth + 1) if above else []
     wanted = [{(key, each)} for each in (source_column, *renamed)]
     return [name for name, (_, made_from) in added.items() if made_from in wanted]
 
 
-def _recipes(flow: ColumnDependencies) -> dict[str, tuple[str, set[tuple[str, str]]]]:
+def _definitions(flow: ColumnDependencies) -> dict[str, tuple[str, set[tuple[str, str]]]]:
     """Each column's logic, and the (relation, column) pairs that its values come from."""
     keys = list(flow.uses)
     return {

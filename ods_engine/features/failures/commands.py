@@ -1,4 +1,4 @@
-"""The commands that an explanation offers, with the places that the failed run was given."""
+"""Writes the commands that an explanation suggests, with the failed run's own location flags."""
 
 import shlex
 
@@ -10,34 +10,24 @@ RETRY = "ods state retry"
 
 
 def state_command(
-    failure_context: FailureContext, command: str, *words: str, for_dbt: str | None = None
+    context: FailureContext, command: str, *words: str, for_dbt: str | None = None
 ) -> str:
+    """Writes an `ods state` command. `for_dbt` is an option to pass through to dbt."""
     tail = ["--", for_dbt] if for_dbt else []
-    return shlex.join(
-        [
-            "ods",
-            "state",
-            command,
-            *words,
-            *_places(failure_context),
-            *_store(failure_context),
-            *tail,
-        ]
-    )
+    return shlex.join(["ods", "state", command, *words, *_places(context), *_store(context), *tail])
 
 
-def impact_command(failure_context: FailureContext, column: str) -> str:
-    places = _places(failure_context, "project_dir", "target_dir", "target", "environment")
-    return shlex.join(
-        ["ods", "lineage", "impact", "--column", column, *places, *_store(failure_context)]
-    )
+def impact_command(context: FailureContext, column: str) -> str:
+    """Writes the command that shows what else a change to this column affects."""
+    places = _places(context, "project_dir", "target_dir", "target", "environment")
+    return shlex.join(["ods", "lineage", "impact", "--column", column, *places, *_store(context)])
 
 
-def with_places(failure_context: FailureContext, command: str) -> str:
-    """For the commands in the catalogue."""
+def with_places(context: FailureContext, command: str) -> str:
+    """Adds the run's location flags to an `ods` or `dbt` command from patterns.yml."""
     if command.startswith("ods "):
-        return shlex.join([*command.split(), *_places(failure_context), *_store(failure_context)])
-    settings = failure_context.settings
+        return shlex.join([*command.split(), *_places(context), *_store(context)])
+    settings = context.settings
     # dbt reads its own variables, but not ODS's flags or configuration.
     named = {each.name for each in settings.in_effect if not each.source.startswith("DBT_")}
     places = {
@@ -53,9 +43,10 @@ def with_places(failure_context: FailureContext, command: str) -> str:
 
 
 def retry_step(
-    failure_context: FailureContext, *, only_failed: bool, may_change_parent: bool = False
+    context: FailureContext, *, only_failed: bool, may_change_parent: bool = False
 ) -> list[Suggestion]:
-    request, origin = failure_context.request, failure_context.origin
+    """Suggests how to run again: with `retry`, or in the orchestrator that started the run."""
+    request, origin = context.request, context.origin
     if origin and origin.system in ORCHESTRATORS:
         text = f"Then run it again in {origin.system.title()}. What succeeded is reused."
         return [Suggestion(text=text)]
@@ -63,32 +54,25 @@ def retry_step(
         return []
     only_failed &= request.command != "test"
     text = "Then retry what failed" if only_failed else "Then run the command again"
-    text += adding_again(failure_context)
+    text += adding_again(context)
     if may_change_parent and only_failed:
         text += " (without `--failed` if you changed a model that didn't fail)"
-    places = [] if failure_context.settings.state_db else place_flags(request, "project_dir")
-    words = [
-        *RETRY.split(),
-        *(["--failed"] if only_failed else []),
-        *places,
-        *_store(failure_context),
-    ]
+    places = [] if context.settings.state_db else place_flags(request, "project_dir")
+    words = [*RETRY.split(), *(["--failed"] if only_failed else []), *places, *_store(context)]
     return [Suggestion(text=f"{text}:", commands=[shlex.join(words)])]
 
 
-def rerun_step(failure_context: FailureContext) -> list[Suggestion]:
-    """For after another `ods state` command, which `retry` would take for the last run."""
-    if failure_context.request is None:
-        return retry_step(failure_context, only_failed=False)
-    command = shlex.join([*command_words(failure_context.request), *_store(failure_context)])
-    return [
-        Suggestion(text=f"Then run it again{adding_again(failure_context)}:", commands=[command])
-    ]
+def rerun_step(context: FailureContext) -> list[Suggestion]:
+    """Suggests the run's own command, for use after another that `retry` would repeat."""
+    if context.request is None:
+        return retry_step(context, only_failed=False)
+    command = shlex.join([*command_words(context.request), *_store(context)])
+    return [Suggestion(text=f"Then run it again{adding_again(context)}:", commands=[command])]
 
 
-def adding_again(failure_context: FailureContext) -> str:
-    """What the run was given that no command here can hold."""
-    request = failure_context.request
+def adding_again(context: FailureContext) -> str:
+    """Words a reminder to repeat the vars and dbt options, whose values are never kept."""
+    request = context.request
     had = {
         "`--vars`": request and request.had_vars,
         "dbt options": request and request.had_dbt_args,
@@ -97,12 +81,12 @@ def adding_again(failure_context: FailureContext) -> str:
     return f", adding the same {again}" if again else ""
 
 
-def _places(failure_context: FailureContext, *only: str) -> list[str]:
-    if failure_context.request is not None:
-        return place_flags(failure_context.request, *only)
-    return ["--target", failure_context.settings.target] if failure_context.settings.target else []
+def _places(context: FailureContext, *only: str) -> list[str]:
+    if context.request is not None:
+        return place_flags(context.request, *only)
+    return ["--target", context.settings.target] if context.settings.target else []
 
 
-def _store(failure_context: FailureContext) -> list[str]:
-    settings = failure_context.settings
+def _store(context: FailureContext) -> list[str]:
+    settings = context.settings
     return ["--state-db", settings.store.display] if settings.state_db else []

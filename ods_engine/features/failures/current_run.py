@@ -21,11 +21,11 @@ _log = logging.getLogger(__name__)
 
 
 def with_failures(report: RunReport, run_recorder: RunRecorder, error: str | None) -> RunReport:
-    """Announces each explanation too. `error` is what stopped dbt, if anything did."""
+    """Adds the explanations to the report, and emits each. `error` is what stopped dbt."""
     context, run_scope = run_recorder.context, run_recorder.run_scope
     failures: list[FailureExplanation] = []
     with _harmless():
-        failure_context = FailureContext(
+        known = FailureContext(
             context.settings,
             run=run_recorder.run.model_copy(update={"outcome": report.outcome}),
             request=None if context.invocation.is_dry else run_recorder.run.request,
@@ -40,20 +40,20 @@ def with_failures(report: RunReport, run_recorder: RunRecorder, error: str | Non
         )
         if error is not None and report.outcome != "cancelled":
             with _harmless():
-                failures.append(explain.explain_run(failure_context, _summary_in(error, context)))
-        for event in explain.failed_nodes(failure_context):
+                failures.append(explain.explain_run(known, _summary_in(error, context)))
+        for event in explain.failed_nodes(known):
             with _harmless():
-                failures.append(explain.explain_node(failure_context, event))
-        for check in explain.failed_checks(failure_context):
+                failures.append(explain.explain_node(known, event))
+        for check in explain.failed_checks(known):
             with _harmless():
-                failures.append(explain.explain_check(failure_context, check))
+                failures.append(explain.explain_check(known, check))
         for failure in failures:
             context.emit(FailureExplained, failure=failure)
     return report.model_copy(update={"failures": failures})
 
 
 def failed_start(error: OdsError, context: RunContext) -> OdsError:
-    """For a run that raised. If it was dbt that couldn't begin, the error gains an explanation."""
+    """Keeps the request of a run that raised, and explains the error if it was dbt's."""
     if error.code in (ErrorCode.STORE_UNAVAILABLE, ErrorCode.STORE_DAMAGED):
         return error
     request, database = context.open_run.request if context.open_run else None, context.database
@@ -65,13 +65,11 @@ def failed_start(error: OdsError, context: RunContext) -> OdsError:
         return error
     with _harmless():
         settings = context.settings
-        failure_context = FailureContext(
-            settings, request=request, origin=context.invocation.options.origin
-        )
+        known = FailureContext(settings, request=request, origin=context.invocation.options.origin)
         # dbt writes no manifest when its parse fails, so the names are those of its last.
         with suppress(OdsError):
-            failure_context.project = artifact_project(settings)
-        failure = explain.explain_run(failure_context, _summary_in(error.message, context))
+            known.project = artifact_project(settings)
+        failure = explain.explain_run(known, _summary_in(error.message, context))
         context.emit(FailureExplained, failure=failure)
         explained = FailedStartError(error.code, error.message, error.hint, error.exit_status)
         explained.report = FailedStartReport(

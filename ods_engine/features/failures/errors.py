@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class FailedStartError(OdsError):
-    """Its text ends with the explanation, so that whatever shows the error shows that too."""
+    """dbt couldn't begin the run. The error's text ends with the explanation in `report`."""
 
     report: "FailedStartReport"
 

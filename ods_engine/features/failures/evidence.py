@@ -1,4 +1,4 @@
-"""What ODS's own evidence adds to a recognised error."""
+"""The diagnosis that ODS's own evidence adds to a recognised error, and guesses at misspellings."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ _MAX_GUESSES = 3
 
 @dataclass
 class Diagnosis:
-    """A part that is left empty is the symptom's own."""
+    """What ODS found out about an error. For a part left empty, the symptom's own is used."""
 
     headline: str | None = None
     detail: str | None = None
@@ -29,7 +29,7 @@ class Diagnosis:
 
 
 def did_you_mean(name: str | None, names: Iterable[str]) -> list[Suggestion]:
-    """A guess from the spelling alone, so never evidence."""
+    """Suggests the names that are spelled almost like `name`. That is a guess, not evidence."""
     if name is None:
         return []
     # Two edits turn any very short name into any other.
@@ -41,6 +41,7 @@ def did_you_mean(name: str | None, names: Iterable[str]) -> list[Suggestion]:
 
 
 def listed(names: Iterable[str], word: str = "and") -> str:
+    """Joins names in backticks, with `word` before the last."""
     *others, last = (f"`{name}`" for name in names)
     return f"{', '.join(others)} {word} {last}" if others else last
 

@@ -32,9 +32,9 @@ from ods_engine.results.run import CheckRun, ErrorSummary
 
 DBT_DIED = ErrorSummary(kind=None, message="dbt ended without finishing")
 _FILE = re.compile(r" \(([^()]+\.(?:sql|py|ya?ml|csv))\)(?:$| depends on)")
-_INQUIRIES: dict[str, Callable[[FailureContext, Node | None, str | None], Diagnosis]] = {
-    "missing_column": lambda failure_context, node, name: (
-        missing_column(failure_context, node, name) if node else Diagnosis()
+_DIAGNOSERS: dict[str, Callable[[FailureContext, Node | None, str | None], Diagnosis]] = {
+    "missing_column": lambda context, node, name: (
+        missing_column(context, node, name) if node else Diagnosis()
     ),
     "missing_relation": names.missing_relation,
     "unknown_macro": names.unknown_macro,
@@ -56,100 +56,103 @@ _UNRECOGNISED: dict[str | None, tuple[Category, str]] = {
 }
 
 
-def failed_nodes(failure_context: FailureContext) -> list[NodeFinished]:
-    """A node that a stop cut short didn't fail."""
-    was_stopped = failure_context.run is not None and failure_context.run.outcome == "cancelled"
+def failed_nodes(context: FailureContext) -> list[NodeFinished]:
+    """Returns the nodes that failed. One that a cancellation cut short didn't."""
+    was_stopped = context.run is not None and context.run.outcome == "cancelled"
     statuses = ("error",) if was_stopped else ("error", "unknown")
-    return [event for event in failure_context.finished.values() if event.stats.status in statuses]
+    return [event for event in context.finished.values() if event.stats.status in statuses]
 
 
-def failed_checks(failure_context: FailureContext) -> list[CheckRun]:
-    return [check for check in failure_context.checks if check.status in ("fail", "error")]
+def failed_checks(context: FailureContext) -> list[CheckRun]:
+    """Returns the tests that failed or couldn't run."""
+    return [check for check in context.checks if check.status in ("fail", "error")]
 
 
-def explain_node(failure_context: FailureContext, event: NodeFinished) -> FailureExplanation:
-    error, node = event.stats.error or DBT_DIED, failure_context.nodes.get(event.node)
+def explain_node(context: FailureContext, event: NodeFinished) -> FailureExplanation:
+    """Explains why a node failed, and which nodes that blocked."""
+    error, node = event.stats.error or DBT_DIED, context.nodes.get(event.node)
     explanation = _explain_error(
-        failure_context, error, node, around_node(failure_context, event), only_failed=True
+        context, error, node, around_node(context, event), only_failed=True
     )
     location = explanation.location
     if location and node and event.stats.execute_ms is not None and node.kind == "model":
-        target_dir = failure_context.settings.target_dir
+        target_dir = context.settings.target_dir
         compiled = target_dir / "compiled" / node.package_name / node.file
         # An orchestrator's folder goes with its task.
-        if failure_context.is_its_code and failure_context.request and compiled.is_file():
+        if context.is_its_code and context.request and compiled.is_file():
             location = location.model_copy(
-                update={"compiled_file": failure_context.settings.show(compiled)}
+                update={"compiled_file": context.settings.show(compiled)}
             )
     update = {"node": event.node, "name": event.name, "location": location}
-    return explanation.model_copy(update=update | {"impact": failure_context.impact([event.node])})
+    return explanation.model_copy(update=update | {"impact": context.impact([event.node])})
 
 
-def explain_run(failure_context: FailureContext, error: ErrorSummary) -> FailureExplanation:
-    """For an error that stopped dbt, or came from a run hook or a dry run's compile."""
+def explain_run(context: FailureContext, error: ErrorSummary) -> FailureExplanation:
+    """Explains an error that stopped dbt, or came from a run hook or a dry run's compile."""
     file = _FILE.search(error.message)
-    owners = [node for node in failure_context.nodes.values() if file and node.file == file[1]]
+    owners = [node for node in context.nodes.values() if file and node.file == file[1]]
     node = owners[0] if len(owners) == 1 and owners[0].is_buildable else None
-    return _explain_error(failure_context, error, node, (), only_failed=False)
+    return _explain_error(context, error, node, (), only_failed=False)
 
 
-def explain_check(failure_context: FailureContext, check: CheckRun) -> FailureExplanation:
-    test = failure_context.nodes.get(check.check)
-    target, title = _what_it_tests(failure_context, check, test)
+def explain_check(context: FailureContext, check: CheckRun) -> FailureExplanation:
+    """Explains why a test failed or couldn't run, and which nodes that blocked."""
+    test = context.nodes.get(check.check)
+    target, title = _what_it_tests(context, check, test)
     is_unit_test = test is not None and test.kind == "unit_test"
-    context = around_check(failure_context, check)
+    related = around_check(context, check)
     if check.error is not None:
-        explanation = _explain_error(failure_context, check.error, test, context, only_failed=True)
+        explanation = _explain_error(context, check.error, test, related, only_failed=True)
         update = {
             "headline": f"{title} couldn't run",
             "detail": explanation.detail or f"{explanation.headline}.",
         }
         explanation = explanation.model_copy(update=update)
     elif is_unit_test:
-        explanation = _test_failure(failure_context, test, f"{title} failed", [*context])
+        explanation = _test_failure(context, test, f"{title} failed", [*related])
         steps = [Suggestion(text="Compare the expected rows with the actual ones in dbt's log.")]
         update = {"detail": "The model's rows are not those that it expects."}
         explanation = explanation.model_copy(
-            update=update | {"suggestions": steps + retry_step(failure_context, only_failed=True)}
+            update=update | {"suggestions": steps + retry_step(context, only_failed=True)}
         )
     else:
-        explanation = _failing_rows(failure_context, check, test, title, target, context)
-    impact = failure_context.impact(check.tested, inclusive=is_unit_test)
+        explanation = _failing_rows(context, check, test, title, target, related)
+    impact = context.impact(check.tested, inclusive=is_unit_test)
     return explanation.model_copy(
         update={"node": check.check, "name": check.name, "check": target, "impact": impact}
     )
 
 
 def _explain_error(
-    failure_context: FailureContext,
+    context: FailureContext,
     error: ErrorSummary,
     node: Node | None,
-    context: Iterable[FailureEvidence],
+    related: Iterable[FailureEvidence],
     *,
     only_failed: bool,
 ) -> FailureExplanation:
     known = catalogue().recognise(error)
     symptom = known.pattern.symptom if known else None
-    probing = _INQUIRIES.get(symptom.id) if symptom else None
-    finding = probing(failure_context, node, known.name) if probing and known else Diagnosis()
+    diagnose = _DIAGNOSERS.get(symptom.id) if symptom else None
+    diagnosis = diagnose(context, node, known.name) if diagnose and known else Diagnosis()
     category, headline = (symptom.category, symptom.headline) if symptom else _unrecognised(error)
-    steps = list(finding.suggestions)
+    steps = list(diagnosis.suggestions)
     if symptom is None:
         steps.append(Suggestion(text=f"Read the full message in {error.details_at}."))
-    elif not finding.replaces_advice:
-        commands = [with_places(failure_context, command) for command in symptom.commands]
+    elif not diagnosis.replaces_advice:
+        commands = [with_places(context, command) for command in symptom.commands]
         steps.append(Suggestion(text=symptom.advice, commands=commands))
     retry = retry_step(
-        failure_context, only_failed=only_failed, may_change_parent=finding.may_change_parent
+        context, only_failed=only_failed, may_change_parent=diagnosis.may_change_parent
     )
-    if not finding.is_in_the_command:
-        steps += rerun_step(failure_context) if finding.starts_a_run else retry
+    if not diagnosis.is_in_the_command:
+        steps += rerun_step(context) if diagnosis.starts_a_run else retry
     named = _FILE.search(error.message)
     file = node.file if node else named[1] if named else None
-    is_confirmed = any(each.confirms for each in finding.evidence)
+    is_confirmed = any(each.confirms for each in diagnosis.evidence)
     return FailureExplanation(
         node=node.public_id if node else None,
-        name=failure_context.label(node.public_id) if node else "The run",
+        name=context.label(node.public_id) if node else "The run",
         category=category,
         symptom=symptom.id if symptom else None,
         confidence="not_recognised"
@@ -158,10 +161,10 @@ def _explain_error(
         if is_confirmed
         else "known_pattern",
         pattern=_matched(known),
-        headline=finding.headline or headline,
-        detail=finding.detail,
-        evidence=[*finding.evidence, *context],
-        location=FailureLocation(file=file, line=finding.line, reported_line=error.line)
+        headline=diagnosis.headline or headline,
+        detail=diagnosis.detail,
+        evidence=[*diagnosis.evidence, *related],
+        location=FailureLocation(file=file, line=diagnosis.line, reported_line=error.line)
         if file or error.line
         else None,
         suggestions=steps,
@@ -188,16 +191,15 @@ def _matched(known: Recognised | None) -> MatchedPattern | None:
 
 
 def _what_it_tests(
-    failure_context: FailureContext, check: CheckRun, test: Node | None
+    context: FailureContext, check: CheckRun, test: Node | None
 ) -> tuple[FailedCheck, str]:
-    """From its label, which never holds its arguments."""
+    """Reads a test's subject and title from its label, which never holds its arguments."""
     kind, is_generic, place = check.name.partition(" on ")
     if not is_generic:
         noun = "unit test" if test and test.kind == "unit_test" else "test"
         return FailedCheck(covers=check.tested), f"The {noun} `{check.name}`"
     owner = next(
-        (name for name in map(failure_context.label, check.tested) if place.startswith(f"{name}.")),
-        "",
+        (name for name in map(context.label, check.tested) if place.startswith(f"{name}.")), ""
     )
     column = place.removeprefix(f"{owner}.") if owner else None
     where = f"`{column}` of `{owner}`" if column else f"`{place}`"
@@ -207,12 +209,12 @@ def _what_it_tests(
 
 
 def _failing_rows(
-    failure_context: FailureContext,
+    context: FailureContext,
     check: CheckRun,
     test: Node | None,
     title: str,
     target: FailedCheck,
-    context: Iterable[FailureEvidence],
+    related: Iterable[FailureEvidence],
 ) -> FailureExplanation:
     evidence = []
     headline = f"{title} failed; dbt didn't say on how many rows"
@@ -232,32 +234,29 @@ def _failing_rows(
         data["node"] = test.attached_node or next(iter(check.tested), None)
         text = f"The project declares this `{target.test}` test in `{test.file}`."
         evidence.append(FailureEvidence(source="project", text=text, data=data))
-    selector = _selector(failure_context, check, target)
-    show = state_command(failure_context, "test", "--select", selector, for_dbt="--store-failures")
-    again = adding_again(failure_context)
+    selector = _selector(context, check, target)
+    show = state_command(context, "test", "--select", selector, for_dbt="--store-failures")
+    again = adding_again(context)
     steps = [
         Suggestion(text=f"Keep the failing rows in a warehouse table{again}:", commands=[show]),
         Suggestion(text="Fix the data, the model or the test."),
-        *rerun_step(failure_context),
+        *rerun_step(context),
     ]
-    explanation = _test_failure(failure_context, test, headline, [*evidence, *context])
+    explanation = _test_failure(context, test, headline, [*evidence, *related])
     return explanation.model_copy(update={"suggestions": steps})
 
 
-def _selector(failure_context: FailureContext, check: CheckRun, target: FailedCheck) -> str:
-    """A generic test's own name would show its arguments."""
+def _selector(context: FailureContext, check: CheckRun, target: FailedCheck) -> str:
+    """Selects a test without a generic test's own name, which would show its arguments."""
     if target.test is None or not check.tested:
         return check.name
     node = check.tested[0]
     method = "source:" if node.startswith("source.") else ""
-    return f"{method}{failure_context.label(node)},test_name:{target.test}"
+    return f"{method}{context.label(node)},test_name:{target.test}"
 
 
 def _test_failure(
-    failure_context: FailureContext,
-    test: Node | None,
-    headline: str,
-    evidence: list[FailureEvidence],
+    context: FailureContext, test: Node | None, headline: str, evidence: list[FailureEvidence]
 ) -> FailureExplanation:
     is_counted = any(each.confirms for each in evidence)
     return FailureExplanation(

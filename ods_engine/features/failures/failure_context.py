@@ -1,4 +1,4 @@
-"""All that is known of one run, for explaining its failures."""
+"""Gathers all that is known of one run, for explaining its failures."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,6 +28,8 @@ _MAX_HISTORIES = 200
 
 @dataclass
 class FailureContext:
+    """A run's events, with the project and the store's history as far as they are at hand."""
+
     settings: Settings
     #: None for a run that failed before it had a plan.
     run: RunRow | None = None
@@ -46,23 +48,26 @@ class FailureContext:
 
     @cached_property
     def finished(self) -> dict[str, NodeFinished]:
+        """The last event of each node that finished, by id."""
         return {event.node: event for event in self.events if isinstance(event, NodeFinished)}
 
     @cached_property
     def checks(self) -> list[CheckRun]:
+        """The results of the run's tests."""
         return [event.result for event in self.events if isinstance(event, CheckFinished)]
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
-        """By id, and tests by handle."""
+        """The project's nodes by id, and its tests by handle."""
         return {n.public_id: n for n in self.project.nodes.values()} if self.project else {}
 
     def label(self, node_id: str) -> str:
+        """Returns the name to show for a node, even one that has left the project."""
         node = self.nodes.get(node_id)
         return self.project.label(node) if self.project and node else node_id.split(".", 2)[-1]
 
     def results(self, node_id: str) -> list[NodeRecord]:
-        """Its results up to the end of this run, newest first."""
+        """Returns a node's results up to the end of this run, newest first."""
         if self.database is None or self.run is None:
             return []
         if node_id not in self._results and len(self._results) < _MAX_HISTORIES:
@@ -75,13 +80,16 @@ class FailureContext:
         return self._results.get(node_id, [])
 
     def earlier(self, node_id: str) -> list[NodeRecord]:
+        """Returns a node's results from before this run, newest first."""
         run_id = self.run and self.run.run_id
         return [record for record in self.results(node_id) if record.run_id != run_id]
 
     def last_good(self, node_id: str) -> NodeRecord | None:
+        """Returns a node's last successful build before this run."""
         return next((each for each in self.earlier(node_id) if each.status == "built"), None)
 
     def earlier_messages(self, node_id: str, run_ids: Collection[str]) -> list[str]:
+        """Returns the error messages that a node had in these runs."""
         if self.database is None:
             return []
         events, _ = readable_events(self.database, run_ids, holding=f'"{node_id}"')
@@ -89,7 +97,7 @@ class FailureContext:
         return [each.stats.error.message for each in ours if each.stats.error]
 
     def impact(self, above: Collection[str], *, inclusive: bool = False) -> FailureImpact:
-        """The skipped nodes below every one of `above`, as dbt blocks for a test of several."""
+        """Finds the skipped nodes that are below all of `above`, as dbt blocks for a test."""
         below = [nx.descendants(self._graph, node) for node in above if node in self._graph]
         reach = set.intersection(*below) if below else set()
         reach.update(above if inclusive else ())

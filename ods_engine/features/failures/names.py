@@ -1,4 +1,4 @@
-"""Errors about a name: of a macro, a ref, a source, a table, a profile, a target or a file."""
+"""Diagnoses errors about the name of a macro, ref, source, table, profile, target or file."""
 
 import re
 from collections.abc import Callable
@@ -16,50 +16,43 @@ from ods_engine.results.failures import FailureEvidence, Suggestion
 _FILES_SHOWN = 5
 
 
-def unknown_macro(
-    failure_context: FailureContext, node: Node | None, name: str | None
-) -> Diagnosis:
-    if failure_context.project is None or name is None:
+def unknown_macro(context: FailureContext, node: Node | None, name: str | None) -> Diagnosis:
+    """Finds the call of a macro that isn't defined, and macros with similar names."""
+    if context.project is None or name is None:
         return Diagnosis()
-    macros = {macro.name for macro in failure_context.project.macros.values()}
-    finding = Diagnosis(suggestions=did_you_mean(name, macros))
+    macros = {macro.name for macro in context.project.macros.values()}
+    diagnosis = Diagnosis(suggestions=did_you_mean(name, macros))
     call = re.search(rf"\b{re.escape(name)}\s*\(", node.code) if node else None
     if node is None or call is None or name in macros:
-        return finding
+        return diagnosis
     # A snapshot's or a test's code is only part of its file.
-    if failure_context.is_its_code and node.kind == "model":
-        finding.line = _line_of(failure_context, node, call[0])
-    finding.headline = "It calls a macro that isn't defined"
-    finding.evidence.append(
+    if context.is_its_code and node.kind == "model":
+        diagnosis.line = _line_of(context, node, call[0])
+    diagnosis.headline = "It calls a macro that isn't defined"
+    diagnosis.evidence.append(
         FailureEvidence(
             source="project",
             text=f"It calls `{name}`, and no macro of the project or its packages has that name.",
-            confirms=failure_context.is_its_code,
+            confirms=context.is_its_code,
             data={"kind": "undefined_macros", "macros": [name]},
         )
     )
-    return finding
+    return diagnosis
 
 
-def _line_of(failure_context: FailureContext, node: Node, text: str) -> int | None:
-    """From the file: the manifest's copy has lost its leading blank lines."""
+def _line_of(context: FailureContext, node: Node, text: str) -> int | None:
+    """Finds the line in the file, since the manifest's copy has lost its leading blank lines."""
     try:
-        lines = (
-            (failure_context.settings.project_dir / node.file)
-            .read_text("utf-8", "replace")
-            .split("\n")
-        )
+        lines = (context.settings.project_dir / node.file).read_text("utf-8", "replace").split("\n")
     except OSError:
         return None
     return next((number for number, line in enumerate(lines, 1) if text in line), None)
 
 
 def _guessing(*kinds: str) -> Callable[[FailureContext, Node | None, str | None], Diagnosis]:
-    def guess(failure_context: FailureContext, node: Node | None, name: str | None) -> Diagnosis:
-        nodes = failure_context.project.of_kind(*kinds) if failure_context.project else []
-        names = (
-            failure_context.label(each.id) if each.kind == "source" else each.name for each in nodes
-        )
+    def guess(context: FailureContext, node: Node | None, name: str | None) -> Diagnosis:
+        nodes = context.project.of_kind(*kinds) if context.project else []
+        names = (context.label(each.id) if each.kind == "source" else each.name for each in nodes)
         return Diagnosis(suggestions=did_you_mean(name, names))
 
     return guess
@@ -69,30 +62,27 @@ missing_ref = _guessing("model", "seed", "snapshot")
 missing_source = _guessing("source")
 
 
-def missing_relation(
-    failure_context: FailureContext, node: Node | None, name: str | None
-) -> Diagnosis:
-    if failure_context.project is None or node is None:
+def missing_relation(context: FailureContext, node: Node | None, name: str | None) -> Diagnosis:
+    """Finds the parent that is not in the warehouse, or else guesses at a misspelling."""
+    if context.project is None or node is None:
         return Diagnosis()
     table = name.rpartition(".")[2].lower() if name else None
     absent = [
         parent
-        for parent in failure_context.project.real_parents(node)
-        if (seen := failure_context.observations.get(parent.key or "")) and seen.kind == "missing"
+        for parent in context.project.real_parents(node)
+        if (seen := context.observations.get(parent.key or "")) and seen.kind == "missing"
         if parent.relation and table in (None, parent.relation[-1].lower())
     ]
     if len(absent) != 1:
-        return Diagnosis(suggestions=did_you_mean(table, failure_context.project.table_names))
+        return Diagnosis(suggestions=did_you_mean(table, context.project.table_names))
     (parent,) = absent
-    label = failure_context.label(parent.id)
+    label = context.label(parent.id)
     fix = Suggestion(
         text=f"Load `{label}`, or correct its schema or identifier in `{parent.file}`."
     )
     if parent.is_buildable:
-        command = state_command(failure_context, "build", "--select", f"+{label}")
-        fix = Suggestion(
-            text=f"Build `{label}`{adding_again(failure_context)}:", commands=[command]
-        )
+        command = state_command(context, "build", "--select", f"+{label}")
+        fix = Suggestion(text=f"Build `{label}`{adding_again(context)}:", commands=[command])
     text = f"ODS looked for `{parent.key}` in the warehouse, and didn't find it."
     return Diagnosis(
         detail=f"The {parent.kind} `{label}` is not in the warehouse.",
@@ -103,16 +93,17 @@ def missing_relation(
     )
 
 
-def profile_trouble(
-    failure_context: FailureContext, node: Node | None, name: str | None
-) -> Diagnosis:
-    """The doctor's local checks. Later they would be about another configuration."""
-    if failure_context.run is not None:
+def profile_trouble(context: FailureContext, node: Node | None, name: str | None) -> Diagnosis:
+    """Adds the doctor's configuration checks to an error about the profile.
+
+    It does so only for a run that failed to start: later, the configuration may be another.
+    """
+    if context.run is not None:
         return Diagnosis()
-    found = configuration.resolution(failure_context.settings)
+    found = configuration.resolution(context.settings)
     shown = (each for each in found.evidence if each.key in ("profiles_dir", "profile", "target"))
     settings = ", ".join(f"{each.key} `{each.value}` ({each.source})" for each in shown)
-    loaded = configuration.load(failure_context.settings.config)
+    loaded = configuration.load(context.settings.config)
     texts = {
         "config.load": (loaded, f"ODS's configuration: {loaded.message}."),
         "config.resolution": (found, f"ODS gives dbt {settings}."),
@@ -129,21 +120,18 @@ def profile_trouble(
     return Diagnosis(evidence=evidence)
 
 
-def missing_target(
-    failure_context: FailureContext, node: Node | None, name: str | None
-) -> Diagnosis:
-    finding = profile_trouble(failure_context, node, name)
-    if failure_context.run is None and (targets := target_names(failure_context.settings)):
-        finding.detail = f"It has {listed(targets)}."
-        finding.suggestions = did_you_mean(name, targets)
-    return finding
+def missing_target(context: FailureContext, node: Node | None, name: str | None) -> Diagnosis:
+    """Adds the profile's real targets to an error about one that it lacks."""
+    diagnosis = profile_trouble(context, node, name)
+    if context.run is None and (targets := target_names(context.settings)):
+        diagnosis.detail = f"It has {listed(targets)}."
+        diagnosis.suggestions = did_you_mean(name, targets)
+    return diagnosis
 
 
-def files_not_in_utf8(
-    failure_context: FailureContext, node: Node | None, name: str | None
-) -> Diagnosis:
-    """dbt doesn't say which file it was reading."""
-    settings = failure_context.settings
+def files_not_in_utf8(context: FailureContext, node: Node | None, name: str | None) -> Diagnosis:
+    """Finds the project files that are not UTF-8, since dbt doesn't say which it read."""
+    settings = context.settings
     paths = {*project_files(settings.project_dir), *filter(None, [profiles_file(settings)])}
     # dbt reads a seed only to load it, and then names it.
     odd = sorted(settings.show(p) for p in paths if p.suffix != ".csv" and _is_not_utf8(p))

@@ -1,4 +1,4 @@
-"""The failures of an earlier run: as it explained them, or failing that, from its journal."""
+"""Explains the failures of an earlier run: as it did itself, or else from its journal."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -35,6 +35,7 @@ _OUTCOMES: dict[str, NodeOutcome] = {
 def failures_of(
     settings: Settings, run: RunRow, events: Sequence[RunEvent]
 ) -> list[FailureExplanation]:
+    """Explains every failure of a stored run."""
     if run.outcome in ("succeeded", "passed", "nothing_to_build", "nothing_to_test"):
         return []
     with existing_store(settings) as database:
@@ -43,14 +44,15 @@ def failures_of(
 
 
 def explain_failure(settings: Settings, name: str, run_id: str | None) -> FailureReport:
+    """Reports how one node or test ended in a run, with the failures that concern it."""
     with existing_store(settings) as database:
         run = _find_run(settings, database, run_id)
         assert database is not None
         events, unreadable = readable_events(database, [run.run_id])
-        failure_context = _failure_context(settings, database, run, events)
-        failures = explained(failure_context)
-    outcomes = _outcomes(failure_context)
-    node = _find_node(failure_context, outcomes, name)
+        context = _failure_context(settings, database, run, events)
+        failures = explained(context)
+    outcomes = _outcomes(context)
+    node = _find_node(context, outcomes, name)
     outcome = outcomes.get(node, "not_in_run")
     if unreadable and outcome in ("not_in_run", "not_finished"):
         outcome = "unknown"
@@ -59,14 +61,14 @@ def explain_failure(settings: Settings, name: str, run_id: str | None) -> Failur
     if outcome == "skipped" and not blockers:
         # Nothing above it failed, so it is the run that did.
         own += [each for each in failures if each.node is None]
-    check = next((each for each in failure_context.checks if each.check == node), None)
+    check = next((each for each in context.checks if each.check == node), None)
     return FailureReport(
         state_db=settings.store.display,
         journal=settings.store.display,
         run_id=run.run_id,
         scope=run.scope,
         node=node,
-        name=check.name if check else failure_context.label(node),
+        name=check.name if check else context.label(node),
         test=node.startswith("check-"),
         outcome=outcome,
         blocked_by=blockers,
@@ -80,34 +82,35 @@ def _failure_context(
 ) -> FailureContext:
     last = last_run(database)
     is_last = last is not None and last.row is not None and last.row.run_id == run.run_id
-    failure_context = FailureContext(
+    context = FailureContext(
         settings, run, run.request if is_last else None, run.origin, events, database
     )
     with suppress(OdsError):
         project = artifact_project(settings)
         if project.name == run.project:
-            failure_context.project = project
-            failure_context.is_its_code = project.invocation_id == run.invocation_id
-    return failure_context
+            context.project = project
+            context.is_its_code = project.invocation_id == run.invocation_id
+    return context
 
 
-def explained(failure_context: FailureContext) -> list[FailureExplanation]:
-    """A killed or a recorded run explained nothing, and a newer ODS may know more errors."""
-    told = {
-        e.failure.node: e.failure for e in failure_context.events if isinstance(e, FailureExplained)
-    }
+def explained(context: FailureContext) -> list[FailureExplanation]:
+    """Returns the run's own explanations, and makes those that it lacks or didn't recognise.
+
+    A killed or a recorded run explained nothing, and a newer ODS may know more errors.
+    """
+    told = {e.failure.node: e.failure for e in context.events if isinstance(e, FailureExplained)}
 
     def renew(node: str, explanation: FailureExplanation) -> None:
         if node not in told or explanation.pattern is not None:
             told[node] = explanation
 
-    for event in explain.failed_nodes(failure_context):
+    for event in explain.failed_nodes(context):
         if event.node not in told or told[event.node].pattern is None:
-            renew(event.node, explain.explain_node(failure_context, event))
-    for check in explain.failed_checks(failure_context):
+            renew(event.node, explain.explain_node(context, event))
+    for check in explain.failed_checks(context):
         if check.check not in told or told[check.check].pattern is None:
-            renew(check.check, explain.explain_check(failure_context, check))
-    return [each if failure_context.request else _without_retry(each) for each in told.values()]
+            renew(check.check, explain.explain_check(context, check))
+    return [each if context.request else _without_retry(each) for each in told.values()]
 
 
 def _without_retry(failure: FailureExplanation) -> FailureExplanation:
@@ -136,29 +139,27 @@ def _find_run(settings: Settings, database: Database | None, run_id: str | None)
     raise OdsError(ErrorCode.STATE_INPUT, problem, hint)
 
 
-def _outcomes(failure_context: FailureContext) -> dict[str, NodeOutcome]:
+def _outcomes(context: FailureContext) -> dict[str, NodeOutcome]:
     outcomes: dict[str, NodeOutcome] = {}
-    for event in failure_context.events:
+    for event in context.events:
         if isinstance(event, NodeStarted):
             outcomes[event.node] = "not_finished"
         elif event.kind == "run_started":
             outcomes |= dict.fromkeys(event.nodes, "not_finished")
-    outcomes |= {
-        node: _OUTCOMES[event.stats.status] for node, event in failure_context.finished.items()
-    }
-    return outcomes | {check.check: _OUTCOMES[check.status] for check in failure_context.checks}
+    outcomes |= {node: _OUTCOMES[event.stats.status] for node, event in context.finished.items()}
+    return outcomes | {check.check: _OUTCOMES[check.status] for check in context.checks}
 
 
-def _find_node(failure_context: FailureContext, outcomes: dict[str, NodeOutcome], name: str) -> str:
+def _find_node(context: FailureContext, outcomes: dict[str, NodeOutcome], name: str) -> str:
     """Its id or handle. The run's own nodes come before the project's, and sources last."""
-    labels = {node: failure_context.label(node) for node in (*outcomes, *failure_context.nodes)}
-    labels |= {check.check: check.name for check in failure_context.checks}
+    labels = {node: context.label(node) for node in (*outcomes, *context.nodes)}
+    labels |= {check.check: check.name for check in context.checks}
 
     def is_named(node: str) -> bool:
-        known = failure_context.nodes.get(node)
+        known = context.nodes.get(node)
         return name in (node, labels[node], *((known.id, known.name) if known else ()))
 
-    matches = list(filter(is_named, outcomes)) or list(filter(is_named, failure_context.nodes))
+    matches = list(filter(is_named, outcomes)) or list(filter(is_named, context.nodes))
     matches = [node for node in matches if not node.startswith("source.")] or matches
     if len(matches) == 1:
         return matches[0]

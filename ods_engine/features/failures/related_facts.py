@@ -1,4 +1,4 @@
-"""Facts around a failure. They are true whatever caused it, and claim no cause."""
+"""Collects the facts around a failure. They are true whatever caused it, and claim no cause."""
 
 from collections.abc import Iterator
 
@@ -13,35 +13,35 @@ _RECENT_RUNS = 5
 _PARENTS_SHOWN = 3
 
 
-def around_node(failure_context: FailureContext, event: NodeFinished) -> Iterator[FailureEvidence]:
+def around_node(context: FailureContext, event: NodeFinished) -> Iterator[FailureEvidence]:
+    """Yields what changed since a failed node last built, and how it has fared lately."""
     parents = event.decision.depends_on if event.decision else []
-    changed = [
-        (each, parts) for each in parents if (parts := _changed_in_run(failure_context, each))
-    ]
+    changed = [(each, parts) for each in parents if (parts := _changed_in_run(context, each))]
     for parent, parts in changed[:_PARENTS_SHOWN]:
-        text = f"`{failure_context.label(parent)}` changed in this run ({parts}) and was rebuilt first."
+        text = f"`{context.label(parent)}` changed in this run ({parts}) and was rebuilt first."
         yield FailureEvidence(source="fingerprint", text=text)
-    if good := failure_context.last_good(event.node):
+    if good := context.last_good(event.node):
         when = ", before that change" if changed else ""
         text = f"`{event.name}` last built fine in run `{good.run_id[:8]}`{when}."
         yield FailureEvidence(source="run_history", text=text)
-        yield from _own_code(failure_context, event, good)
-        yield from _new_data(failure_context, event.node, good)
+        yield from _own_code(context, event, good)
+        yield from _new_data(context, event.node, good)
     elif event.decision and event.decision.reasons[0].code is ReasonCode.NEVER_BUILT:
         yield FailureEvidence(source="plan", text="ODS has never built it here.")
-    yield from _recent_failures(failure_context, event)
+    yield from _recent_failures(context, event)
     yield from _timing(event.stats)
 
 
-def around_check(failure_context: FailureContext, check: CheckRun) -> Iterator[FailureEvidence]:
-    earlier = failure_context.earlier(check.check)[:_RECENT_RUNS]
+def around_check(context: FailureContext, check: CheckRun) -> Iterator[FailureEvidence]:
+    """Yields what happened to a failed test's nodes, and how the test has fared lately."""
+    earlier = context.earlier(check.check)[:_RECENT_RUNS]
     if check.reused:
         since = f" since run `{earlier[0].run_id[:8]}`" if earlier else ""
         text = f"It didn't run again: nothing that it reads has changed{since}."
         yield FailureEvidence(source="plan", text=text)
     for node in check.tested[:_PARENTS_SHOWN]:
-        event, label = failure_context.finished.get(node), failure_context.label(node)
-        if parts := _changed_in_run(failure_context, node):
+        event, label = context.finished.get(node), context.label(node)
+        if parts := _changed_in_run(context, node):
             text = f"`{label}` changed in this run ({parts}), so the test checked its new build."
             yield FailureEvidence(source="fingerprint", text=text)
         elif event and event.stats.status == "success" and event.decision:
@@ -49,7 +49,7 @@ def around_check(failure_context: FailureContext, check: CheckRun) -> Iterator[F
             yield FailureEvidence(source="plan", text=text)
         elif event and event.stats.status == "skipped":
             continue
-        elif good := failure_context.last_good(node):
+        elif good := context.last_good(node):
             text = f"The last recorded build of `{label}` is from run `{good.run_id[:8]}`."
             yield FailureEvidence(source="run_history", text=text)
     if earlier and not check.reused:
@@ -62,17 +62,17 @@ def around_check(failure_context: FailureContext, check: CheckRun) -> Iterator[F
         yield FailureEvidence(source="run_history", text=text)
 
 
-def _changed_in_run(failure_context: FailureContext, node: str) -> str | None:
-    event = failure_context.finished.get(node)
+def _changed_in_run(context: FailureContext, node: str) -> str | None:
+    event = context.finished.get(node)
     if event is None or event.decision is None or event.stats.status != "success":
         return None
     return ", ".join(event.decision.changed_components) or None
 
 
 def _own_code(
-    failure_context: FailureContext, event: NodeFinished, good: NodeRecord
+    context: FailureContext, event: NodeFinished, good: NodeRecord
 ) -> Iterator[FailureEvidence]:
-    facts = failure_context.facts.get(event.node)
+    facts = context.facts.get(event.node)
     changed, undecided = event.decision.changed_components if event.decision else [], ["all"]
     if facts is not None and good.fingerprint is not None:
         changed, undecided = facts.code.fingerprint.compare(good.fingerprint)
@@ -83,10 +83,8 @@ def _own_code(
         yield FailureEvidence(source="fingerprint", text="Its code is the same as it was then.")
 
 
-def _new_data(
-    failure_context: FailureContext, node: str, good: NodeRecord
-) -> Iterator[FailureEvidence]:
-    facts = failure_context.facts.get(node)
+def _new_data(context: FailureContext, node: str, good: NodeRecord) -> Iterator[FailureEvidence]:
+    facts = context.facts.get(node)
     if facts is None:
         return
     moved = [
@@ -101,15 +99,13 @@ def _new_data(
         yield FailureEvidence(source="source_versions", text=text)
 
 
-def _recent_failures(
-    failure_context: FailureContext, event: NodeFinished
-) -> Iterator[FailureEvidence]:
-    recent = failure_context.earlier(event.node)[:_RECENT_RUNS]
+def _recent_failures(context: FailureContext, event: NodeFinished) -> Iterator[FailureEvidence]:
+    recent = context.earlier(event.node)[:_RECENT_RUNS]
     failed = [each.run_id for each in recent if each.status == "failed"]
     if not failed:
         return
     message = event.stats.error.message if event.stats.error else ""
-    alike = failure_context.earlier_messages(event.node, failed).count(message)
+    alike = context.earlier_messages(event.node, failed).count(message)
     text = f"It also failed in {_of_last(len(failed), len(recent))}."
     if alike:
         text = f"It failed the same way in {_of_last(alike, len(recent))}."

@@ -26,6 +26,8 @@ from ods_engine.utils.errors import ErrorCode, OdsError
 
 @dataclass(frozen=True)
 class LastRun:
+    """The run that `retry` would repeat."""
+
     #: None when a command line can't repeat it.
     request: SavedRequest | None
     #: None when it failed before any node ran.
@@ -33,7 +35,7 @@ class LastRun:
 
 
 def last_run(database: Database) -> LastRun | None:
-    """Whatever its target. A run that was recorded from plain dbt's artifacts doesn't count."""
+    """Finds the store's newest run, in any target. One recorded from plain dbt doesn't count."""
     is_ours = tables.runs.c.run_id.is_distinct_from(tables.runs.c.invocation_id)
     row = next(iter(Runs(database).newest(is_ours, limit=1)), None)
     start = last_failed_start(database)
@@ -109,7 +111,7 @@ class Retry:
         )
 
     def start(self, on_event: Callable[[RunEvent], None] | None = None) -> Run:
-        """For only what failed, it first plans the whole command, with events to `on_event`."""
+        """Starts the run. With `failed`, it first plans the whole command, telling `on_event`."""
         if self._failures is None:
             return Run(Invocation(self._settings, self.command, self._options), self._listeners)
         narrowed = self._plan(self._failures, on_event)

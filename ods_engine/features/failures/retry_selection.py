@@ -1,4 +1,4 @@
-"""Which nodes `retry --failed` takes, out of a plan for the whole command. No I/O."""
+"""Chooses the nodes that `retry --failed` takes, out of a plan for the whole command."""
 
 from collections.abc import Set
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ _RECURRING = codes_with(Trait.RECURS)
 
 @dataclass(frozen=True)
 class RetrySelection:
+    """The nodes to run, and the account of them for the report."""
+
     #: dbt's ids, tests included.
     nodes: list[str]
     retried: Retried
@@ -22,9 +24,10 @@ class RetrySelection:
 def narrow(
     project: Project, plan: Plan, failures: Set[str], command_line: str, stamped: Set[str]
 ) -> RetrySelection:
-    """`failures` holds what failed or was skipped, and the nodes whose tests failed.
+    """Selects what failed, less the nodes whose parents need a build that this retry omits.
 
-    `stamped` holds the nodes that would be reused but for `run_started_at`.
+    `failures` holds what failed or was skipped, and the nodes whose tests failed. `stamped` holds
+    the nodes that would be reused but for `run_started_at`.
     """
     #: Nodes that need building, but that this retry doesn't build.
     stale: dict[str, PlanEntry] = {}

@@ -1,1 +1,1 @@
-"""Commands that work from dbt's artifacts and the store, without running dbt."""
+"""The `ods state` commands that build nothing: plan, explain, history, diff, record and export."""

@@ -1,4 +1,4 @@
-"""What differs between two states of one node."""
+"""Describes what differs between two states of one node."""
 
 from collections.abc import Iterator
 
@@ -10,6 +10,7 @@ from ods_engine.results.history import Change
 
 
 def changes_between(project: Project, before: NodeRecord, after: NodeRecord) -> list[Change]:
+    """Lists the changes in code and inputs from one build of a node to a later one."""
     if after.status != "built":
         return []
     changes = list(_code_changes(before.fingerprint, after.fingerprint))
@@ -21,7 +22,7 @@ def changes_between(project: Project, before: NodeRecord, after: NodeRecord) -> 
 
 
 def pending_changes(node_plan: NodePlan, before: NodeRecord) -> list[Change]:
-    """Changes in the node's own code and in outside data. What follows from them is the plan's."""
+    """Lists the changes in a node's own code and in outside data since its last build."""
     facts = node_plan.facts
     changes = list(_code_changes(before.fingerprint, facts.code.fingerprint))
     # A view holds no data, so new data is no change to it.

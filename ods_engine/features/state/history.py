@@ -1,4 +1,4 @@
-"""What the store remembers: snapshots, a node's builds and a run's journal."""
+"""Reports what the store remembers: snapshots, their differences, a node's builds and a run."""
 
 from collections.abc import Iterator, Mapping
 from itertools import groupby
@@ -32,6 +32,7 @@ _FAILURES_LOOKED_PAST = 100
 
 
 def snapshots(settings: Settings, runs: Runs | None, scope: str, limit: int) -> HistoryReport:
+    """Lists the scope's newest snapshots, and its unfinished and abandoned runs."""
     if runs is None:
         return HistoryReport(state_db=settings.store.display, scope=scope, snapshots=[])
     newest = runs.snapshots(scope, limit)
@@ -59,6 +60,7 @@ def snapshots(settings: Settings, runs: Runs | None, scope: str, limit: int) -> 
 
 
 def run_history(settings: Settings, runs: Runs | None, run_id: str) -> RunHistoryReport:
+    """Reports one run's stats, and explains its failures."""
     from ods_engine.features.failures.past_runs import failures_of  # No run needs it.
 
     run, events = journal(runs, run_id)
@@ -74,6 +76,7 @@ def run_history(settings: Settings, runs: Runs | None, run_id: str) -> RunHistor
 
 
 def journal(runs: Runs | None, run_id: str) -> tuple[RunRow, list[RunEvent]]:
+    """Finds a run by the start of its id, and returns it with its events."""
     found = runs.find(run_id) if runs and run_id else []
     events = runs.journal(found[0].run_id) if runs and len(found) == 1 else []
     if events:
@@ -88,6 +91,7 @@ def journal(runs: Runs | None, run_id: str) -> tuple[RunRow, list[RunEvent]]:
 def node_history(
     settings: Settings, runs: Runs | None, project: Project, name: str, limit: int
 ) -> NodeHistoryReport:
+    """Lists when a node was built, failed, was tested or left the project, newest first."""
     scope = settings.scope(project.name)
     node_id = _recorded_node(runs, scope, project, name)
     events: list[NodeEvent] = []
@@ -106,6 +110,7 @@ def node_history(
 def diff_snapshots(
     runs: Runs | None, project: Project, scope: str, first: int | None, last: int
 ) -> DiffReport:
+    """Compares snapshot `last` with `first`, or with the one before it."""
     new = _snapshot(runs, scope, last)
     first = new.parent if first is None else first
     assert runs is not None
@@ -124,21 +129,22 @@ def diff_snapshots(
     return DiffReport(scope=scope, from_snapshot=first, to_snapshot=last, diff=diff)
 
 
-def diff_project(project_context: ProjectContext, first: int | None) -> DiffReport:
-    runs = Runs(project_context.database) if project_context.database else None
-    base = project_context.based_on if first is None else first
-    before = runs.records_at(_snapshot(runs, project_context.scope, base)) if runs and base else {}
+def diff_project(context: ProjectContext, first: int | None) -> DiffReport:
+    """Compares the project as it is now with snapshot `first`, or with the newest."""
+    runs = Runs(context.database) if context.database else None
+    base = context.based_on if first is None else first
+    before = runs.records_at(_snapshot(runs, context.scope, base)) if runs and base else {}
     if first is not None and runs is None:
-        _snapshot(runs, project_context.scope, first)
-    now = {id_: each for id_, each in project_context.node_plans.items() if not each.node.is_test}
+        _snapshot(runs, context.scope, first)
+    now = {id_: each for id_, each in context.node_plans.items() if not each.node.is_test}
     changed = [
         NodeDiff(node=node, rebuilt=False, changes=changes)
         for node, each in sorted(now.items())
         if runs and node in before
-        if (changes := pending_changes(each, _last_good(runs, project_context.scope, before[node])))
+        if (changes := pending_changes(each, _last_good(runs, context.scope, before[node])))
     ]
     diff = _diff(before, now, changed)
-    return DiffReport(scope=project_context.scope, from_snapshot=base, to_snapshot=None, diff=diff)
+    return DiffReport(scope=context.scope, from_snapshot=base, to_snapshot=None, diff=diff)
 
 
 def _last_good(runs: Runs, scope: str, record: NodeRecord) -> NodeRecord:

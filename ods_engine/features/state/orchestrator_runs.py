@@ -1,4 +1,4 @@
-"""The runs that an orchestrator started: finding them, closing the dead, keeping its outcome."""
+"""Finds the runs that an orchestrator started, closes those that died, and keeps its outcome."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -13,6 +13,7 @@ from ods_engine.store.runs import RunRow, Runs
 
 
 def summaries(runs: Runs, rows: Sequence[RunRow]) -> list[RunSummary]:
+    """Summarises runs, each with the outcome of the orchestrator's run that started it."""
     outcomes = runs.origin_outcomes(rows)
     return [
         RunSummary(
@@ -31,12 +32,13 @@ def summaries(runs: Runs, rows: Sequence[RunRow]) -> list[RunSummary]:
 
 
 def find_runs(database: Database, origin: RunOrigin) -> list[RunSummary]:
+    """Lists the runs that this origin started, newest first."""
     runs = Runs(database)
     return summaries(runs, runs.started_by(origin))
 
 
 def close_dead_runs(database: Database, origin: RunOrigin) -> list[RunSummary]:
-    """It touches no node's record, so whatever a dead run had started stays unsettled."""
+    """Marks the origin's dead runs as abandoned. What they had started stays unsettled."""
     runs = Runs(database)
     closed = []
     for run in runs.started_by(origin):
@@ -44,10 +46,10 @@ def close_dead_runs(database: Database, origin: RunOrigin) -> list[RunSummary]:
             continue
         # Nobody saw it die, so its last sign of life stands for its end.
         last_seen = max((event.at for event in runs.journal(run.run_id)), default=run.started_at)
-        ending = {"finished_at": last_seen, "outcome": "failed", "abandoned": True}
+        ended = {"finished_at": last_seen, "outcome": "failed", "abandoned": True}
         with database.writing() as connection:
             if runs.is_open(connection, run) and evict_if_dead(database, connection, run.run_id):
-                closed.append(run.model_copy(update=ending))
+                closed.append(run.model_copy(update=ended))
                 runs.end(connection, closed[-1])
     return summaries(runs, closed)
 
@@ -55,6 +57,7 @@ def close_dead_runs(database: Database, origin: RunOrigin) -> list[RunSummary]:
 def record_outcome(
     database: Database, origin: RunOrigin, outcome: OriginOutcome, at: datetime | None
 ) -> None:
+    """Stores how the orchestrator's whole run ended."""
     if outcome not in (known := get_args(OriginOutcome)):
         raise usage_error(f"`{outcome}` is no outcome", f"use {', '.join(known)}")
     with database.writing() as connection:
@@ -62,4 +65,5 @@ def record_outcome(
 
 
 def aware(moment: datetime) -> datetime:
+    """Takes a time without a zone to be in UTC."""
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

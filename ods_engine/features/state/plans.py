@@ -1,4 +1,4 @@
-"""The unchecked forecast, as a plan, an explanation or a graph."""
+"""Shows the offline forecast, which asks no warehouse, as a plan, an explanation or a graph."""
 
 import shlex
 from collections.abc import Sequence
@@ -32,33 +32,35 @@ from ods_engine.utils.diagram_escaping import dot_label, mermaid_text
 MAX_CAUSE_DEPTH = 60
 
 
-def plan(project_context: ProjectContext, select: Sequence[str]) -> PlanReport:
-    shown = _selected(project_context, select)
-    entries = (plan_entry(project_context.planner, each) for each in shown)
+def plan(context: ProjectContext, select: Sequence[str]) -> PlanReport:
+    """Lists what would be built and reused, with the dbt command that builds the same."""
+    shown = _selected(context, select)
+    entries = (plan_entry(context.planner, each) for each in shown)
     building = [each.node for each in shown if each.builds and not each.node.is_test]
     savings = savings_of(shown)
-    freshness, settings = project_context.warehouse_state.freshness, project_context.settings
-    selectors = (_short_selector(project_context.project, node) for node in building)
+    freshness, settings = context.warehouse_state.freshness, context.settings
+    selectors = (_short_selector(context.project, node) for node in building)
     return PlanReport(
         target_dir=settings.show(settings.target_dir),
         state_db=settings.store.display,
-        scope=project_context.scope,
-        based_on=project_context.based_on,
-        recorded_target=project_context.last_run.target if project_context.last_run else None,
+        scope=context.scope,
+        based_on=context.based_on,
+        recorded_target=context.last_run.target if context.last_run else None,
         sources_file=settings.show(freshness.path) if freshness else None,
         build=savings.built,
         reuse=savings.reused,
         savings=savings,
         dbt_command=shlex.join(["dbt", "build", "--select", *selectors]) if building else None,
-        plan=make_plan(project_context.planner, entries, project_context.based_on),
-        warnings=project_context.warnings,
+        plan=make_plan(context.planner, entries, context.based_on),
+        warnings=context.warnings,
     )
 
 
-def explain(project_context: ProjectContext, name: str, question: Question) -> ExplainReport:
-    node_plans = project_context.node_plans
-    node = project_context.project.find(name, (each.node for each in node_plans.values()))
-    node_plan, label = node_plans[node.id], project_context.project.label(node)
+def explain(context: ProjectContext, name: str, question: Question) -> ExplainReport:
+    """Says whether one node would be built, with the chain of causes above it."""
+    node_plans = context.node_plans
+    node = context.project.find(name, (each.node for each in node_plans.values()))
+    node_plan, label = node_plans[node.id], context.project.label(node)
     verb = "run" if node.is_test else "be built"
     verdict = f"{label} would {verb if node_plan.builds else 'be reused'}"
     if question == "why_skip" and node_plan.builds:
@@ -66,31 +68,32 @@ def explain(project_context: ProjectContext, name: str, question: Question) -> E
     elif question == "why_build" and not node_plan.builds:
         verdict = f"{label} isn't built: it would be reused"
     return ExplainReport(
-        scope=project_context.scope,
-        based_on=project_context.based_on,
+        scope=context.scope,
+        based_on=context.based_on,
         question=question,
         verdict=verdict,
-        explanation=_explanation(project_context, node_plan, set(), depth=0),
-        last_build=_last_build(project_context, node_plan),
-        warnings=project_context.warnings,
+        explanation=_explanation(context, node_plan, set(), depth=0),
+        last_build=_last_build(context, node_plan),
+        warnings=context.warnings,
     )
 
 
 def graph(
-    project_context: ProjectContext,
+    context: ProjectContext,
     select: Sequence[str],
     changed_only: bool,
     style: Literal["mermaid", "dot"],
 ) -> GraphReport:
+    """Draws the selected nodes, coloured by whether they would be built."""
     shown = [
         each
-        for each in _selected(project_context, select)
+        for each in _selected(context, select)
         if not each.node.is_test and (each.builds or not changed_only)
     ]
     nodes = [
         GraphNode(
             node=each.node.id,
-            name=project_context.project.label(each.node),
+            name=context.project.label(each.node),
             action=each.decision.action,
             why=each.decision.reasons[0].message,
         )
@@ -100,12 +103,12 @@ def graph(
     edges = [
         (parent.id, each.node.id)
         for each in shown
-        for parent in project_context.project.real_parents(each.node)
+        for parent in context.project.real_parents(each.node)
         if parent.id in numbers
     ]
     arrows = [(numbers[parent], numbers[child]) for parent, child in edges]
     return GraphReport(
-        scope=project_context.scope,
+        scope=context.scope,
         format=style,
         changed_only=changed_only,
         nodes=nodes,
@@ -115,6 +118,7 @@ def graph(
 
 
 def policies(project: Project, target_dir: str, names: Sequence[str]) -> PoliciesReport:
+    """Lists the state configs of these models, or of all, and how each source is dated."""
     models = project.of_kind("model", "snapshot")
     chosen = [project.find(name, models) for name in names] or sorted(models, key=lambda n: n.id)
     return PoliciesReport(
@@ -139,12 +143,12 @@ def _loaded_at(source: Node) -> LoadedAt:
     return LoadedAt.model_validate({"kind": kind, "value": value})
 
 
-def _selected(project_context: ProjectContext, select: Sequence[str]) -> list[NodePlan]:
+def _selected(context: ProjectContext, select: Sequence[str]) -> list[NodePlan]:
     """With the tests of whatever is selected, as in dbt."""
-    ids = select_offline(project_context.project, select)
+    ids = select_offline(context.project, select)
     return [
         each
-        for each in project_context.node_plans.values()
+        for each in context.node_plans.values()
         if each.node.id in ids or (each.node.is_test and not ids.isdisjoint(each.node.parents))
     ]
 
@@ -156,31 +160,27 @@ def _short_selector(project: Project, node: Node) -> str:
 
 
 def _explanation(
-    project_context: ProjectContext, node_plan: NodePlan, shown: set[str], depth: int
+    context: ProjectContext, node_plan: NodePlan, shown: set[str], depth: int
 ) -> Explanation:
-    entry = plan_entry(project_context.planner, node_plan)
+    entry = plan_entry(context.planner, node_plan)
     if node_plan.node.id in shown or not node_plan.builds or depth == MAX_CAUSE_DEPTH:
         return Explanation(entry=entry)
     shown.add(node_plan.node.id)
     subjects = dict.fromkeys(reason.subject or "" for reason in node_plan.decision.reasons)
-    causes = [each for s in subjects if (each := project_context.node_plans.get(s)) and each.builds]
+    causes = [each for s in subjects if (each := context.node_plans.get(s)) and each.builds]
     # A cause that another cause already leads to is shown there.
     indirect = {reason.subject for each in causes for reason in each.decision.reasons}
     direct = [each for each in causes if each.node.id not in indirect] or causes
     return Explanation(
-        entry=entry,
-        causes=[_explanation(project_context, each, shown, depth + 1) for each in direct],
+        entry=entry, causes=[_explanation(context, each, shown, depth + 1) for each in direct]
     )
 
 
-def _last_build(project_context: ProjectContext, node_plan: NodePlan) -> LastBuild | None:
+def _last_build(context: ProjectContext, node_plan: NodePlan) -> LastBuild | None:
     record = node_plan.facts.record
     if record is None or record.status != "built":
         return None
-    children = (
-        project_context.node_plans.get(c)
-        for c in project_context.project.children[node_plan.node.id]
-    )
+    children = (context.node_plans.get(c) for c in context.project.children[node_plan.node.id])
     tests = [each.facts.record for each in children if each and each.node.kind == "test"]
     passes = [
         test

@@ -1,4 +1,4 @@
-"""Where a finished run of plain dbt built. Its artifacts don't say, so profiles.yml has to."""
+"""Reads from profiles.yml where a finished run of plain dbt built, as its artifacts don't say."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,13 +20,15 @@ _JINJA.filters |= dict.fromkeys(("as_text", "as_number", "as_bool", "as_native")
 
 @dataclass(frozen=True)
 class DbtProfile:
+    """What could be rendered of the profile that a run of plain dbt used."""
+
     default_target: str | None = None
     #: The run's target, as far as it names the warehouse. Empty unless all of that is known.
     place: Mapping[str, str] = field(default_factory=dict)
 
 
 def read_profile(settings: Settings, args: Mapping[str, Any]) -> DbtProfile:
-    """`args` are those of run_results.json. Whatever can't be read or rendered is left out."""
+    """Renders the profile for the `args` of run_results.json, as far as that is possible."""
 
     def env_var(name: str, default: Any = None) -> object:
         return settings.env[name] if default is None else settings.env.get(name, default)

@@ -1,4 +1,4 @@
-"""Takes a finished run of plain dbt into the state."""
+"""Records a finished run of plain dbt in the state, from its artifacts."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -53,6 +53,7 @@ class RecordOptions:
 
 
 def record(settings: Settings, request: RecordOptions) -> RecordReport:
+    """Checks that the artifacts are of one full build, and stores its results as a snapshot."""
     path = settings.working_dir / (request.run_results or settings.target_dir / "run_results.json")
     run = load_run_results(path)
     _check_time(run, request.between)
@@ -76,34 +77,32 @@ def record(settings: Settings, request: RecordOptions) -> RecordReport:
         "store_failures": bool(run.args.get("store_failures")),
     }
     with closing(Database.open(settings.store)) as database:
-        project_context = ProjectContext(settings, project, database, cli_vars, freshness, flags)
+        context = ProjectContext(settings, project, database, cli_vars, freshness, flags)
         # What ODS saw earlier says nothing about what this run read.
-        project_context.warehouse_state.observations.clear()
-        project_context.planner.request = replace(
-            project_context.planner.request,
+        context.warehouse_state.observations.clear()
+        context.planner.request = replace(
+            context.planner.request,
             event_time_start=run.args.get("event_time_start"),
             event_time_end=run.args.get("event_time_end"),
         )
         redactor = Redactor(cli_vars, settings.env, settings.project_dir)
-        events = list(_events(project_context, run, redactor))
-        row = _run_row(project_context, run, events, request.origin)
-        snapshot, written = _write(
-            project_context, database, run, row, redactor, Retention.of(settings)
-        )
+        events = list(_events(context, run, redactor))
+        row = _run_row(context, run, events, request.origin)
+        snapshot, written = _write(context, database, run, row, redactor, Retention.of(settings))
         if events:
             Runs(database).append(row.run_id, 0, events)
-        warnings += conclude_recorded(project_context, row, events)
+        warnings += conclude_recorded(context, row, events)
     if request.openlineage:
         from ods_engine.features.openlineage.recorded import send_recorded  # Slow to import.
 
-        occasion = RunDescription(settings, run.args["which"], cli_vars, request.parent)
-        warnings += send_recorded(occasion, project, profile.place, row, events)
+        description = RunDescription(settings, run.args["which"], cli_vars, request.parent)
+        warnings += send_recorded(description, project, profile.place, row, events)
     nodes = [node for node in project.buildable if node.id in run.results]
     return RecordReport(
         state_db=settings.store.display,
-        scope=project_context.scope,
+        scope=context.scope,
         snapshot=snapshot,
-        parent=project_context.based_on,
+        parent=context.based_on,
         run_id=run.invocation_id,
         sources_recorded=freshness is not None,
         advanced=[node.id for node in nodes if written.get(node.id) == "built"],
@@ -159,9 +158,9 @@ def _check_is_a_build(run: RunResults, project: Project) -> None:
 
 
 def _events(
-    project_context: ProjectContext, run: RunResults, redactor: Redactor
+    context: ProjectContext, run: RunResults, redactor: Redactor
 ) -> Iterator[NodeFinished | CheckFinished]:
-    project = project_context.project
+    project = context.project
     for node in project.in_order(run.results):
         result, name = run.results[node.id], project.label(node)
         at = result.finished_at or run.started_at
@@ -174,17 +173,13 @@ def _events(
                 **dict(check_result(result, redactor)),
             )
             yield CheckFinished(
-                run_id=run.invocation_id,
-                scope=project_context.scope,
-                at=at,
-                node=node.id,
-                result=check,
+                run_id=run.invocation_id, scope=context.scope, at=at, node=node.id, result=check
             )
         elif node.is_buildable:
             stats = node_stats(result, redactor)
             yield NodeFinished(
                 run_id=run.invocation_id,
-                scope=project_context.scope,
+                scope=context.scope,
                 at=at,
                 node=node.id,
                 name=name,
@@ -193,20 +188,20 @@ def _events(
 
 
 def _run_row(
-    project_context: ProjectContext,
+    context: ProjectContext,
     run: RunResults,
     events: list[NodeFinished | CheckFinished],
     origin: RunOrigin | None,
 ) -> RunRow:
     row = RunRow(
         run_id=run.invocation_id,
-        project=project_context.project.name,
-        scope=project_context.scope,
+        project=context.project.name,
+        scope=context.scope,
         command="record",
         started_at=run.started_at,
-        location=project_context.location,
-        target=project_context.last_run.target if project_context.last_run else None,
-        target_digest=project_context.last_run.target_digest if project_context.last_run else "",
+        location=context.location,
+        target=context.last_run.target if context.last_run else None,
+        target_digest=context.last_run.target_digest if context.last_run else "",
         invocation_id=run.invocation_id,
         origin=origin,
         finished_at=max((event.at for event in events), default=run.started_at),
@@ -217,28 +212,25 @@ def _run_row(
 
 
 def _write(
-    project_context: ProjectContext,
+    context: ProjectContext,
     database: Database,
     run: RunResults,
     row: RunRow,
     redactor: Redactor,
     retention: Retention,
 ) -> tuple[int, dict[str, str]]:
-    runs, project = Runs(database), project_context.project
-    assert project_context.records is not None
+    runs, project = Runs(database), context.project
+    assert context.records is not None
     if runs.find(run.invocation_id):
         message = f"run {run.invocation_id} is already recorded"
         raise OdsError(ErrorCode.STATE_INPUT, message, "there is nothing more to do")
     written: dict[str, str] = {}
     with database.writing() as connection:
-        if runs.head(project_context.scope) != project_context.based_on:
+        if runs.head(context.scope) != context.based_on:
             raise _conflict()
         # Runs on other nodes go on meanwhile, so their records are read again under the lock.
-        project_context.records.load(all_record_keys(project))
-        live, records = (
-            live_runs(database, connection),
-            project_context.warehouse_state.records.items(),
-        )
+        context.records.load(all_record_keys(project))
+        live, records = (live_runs(database, connection), context.warehouse_state.records.items())
         busy = {key for key, r in records if r.status == "unsettled" and r.run_id in live}
         newer = {key for key, record in records if record.at > run.started_at}
         runs.begin(connection, row)
@@ -248,23 +240,17 @@ def _write(
             is_untouched = result.status == "skipped" and not result.message
             if is_untouched or not (node.is_buildable or node.is_test):
                 continue
-            made = _node_record(project_context, node, run, redactor)
+            made = _node_record(context, node, run, redactor)
             if busy & {key, *made.inputs}:
                 raise _conflict()
             if newer & {key, *made.inputs}:
                 message = "the run began before the recorded state, so it would undo newer builds"
                 raise OdsError(ErrorCode.STATE_INPUT, message, _RIGHT_AFTER)
-            write = (
-                project_context.records.put
-                if made.status == "unsettled"
-                else project_context.records.settle
-            )
-            write(connection, project_context.scope, key, made)
+            write = context.records.put if made.status == "unsettled" else context.records.settle
+            write(connection, context.scope, key, made)
             written[node.id] = made.status
         built = [
-            node.id
-            for node in project.buildable
-            if node.key in project_context.warehouse_state.records
+            node.id for node in project.buildable if node.key in context.warehouse_state.records
         ]
         snapshot = runs.finish(connection, row, built)
         retention.apply(connection, row.scope)
@@ -277,13 +263,13 @@ def _conflict() -> OdsError:
 
 
 def _node_record(
-    project_context: ProjectContext, node: Node, run: RunResults, redactor: Redactor
+    context: ProjectContext, node: Node, run: RunResults, redactor: Redactor
 ) -> NodeRecord:
-    planner, result = project_context.planner, run.results[node.id]
+    planner, result = context.planner, run.results[node.id]
     node_plan = planner.assess(node, as_executed(node))
     if not node_plan.builds:
         node_plan = planner.assess(node, as_executed(node), _RECORDED)
-    inputs = without_races(project_context.project, node_plan, run.results)
+    inputs = without_races(context.project, node_plan, run.results)
     node_plan = unwatched(
         planner, replace(node_plan, facts=replace(node_plan.facts, inputs=inputs))
     )

@@ -12,7 +12,7 @@ _KINDS = ("model", "snapshot", "exposure")
 
 
 def note_bad_refs(errors: dict[str, str]) -> None:
-    """`errors` gets the first of each node, by id."""
+    """Patches dbt's parser to put each node's first bad ref in `errors`, and go on."""
 
     def noting(resolve: Callable[..., None]) -> Callable[..., None]:
         def lenient(manifest: Any, project: str, node: Any, *args: Any, **kwargs: Any) -> None:

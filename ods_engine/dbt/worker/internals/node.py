@@ -29,7 +29,7 @@ _STILL_TIME = datetime(2000, 1, 1, tzinfo=timezone.utc)
 
 
 class Node:
-    """One node, as its runner holds it."""
+    """One node, as dbt's runner holds it."""
 
     def __init__(self, runner: Any, manifest: Any) -> None:
         self._runner = runner
@@ -46,7 +46,7 @@ class Node:
         )
 
     def render(self, compiled: Any, timeless: bool) -> dict[str, Any]:
-        """The fields of the engine's `Rendering`. What can't be rendered stays None."""
+        """Returns the fields of the engine's `Rendering`. What can't be rendered is left out."""
         wrote = compiling.wrote
         rendering: dict[str, Any] = {"branch": "full", "problem": None}
         if self._node.resource_type == "unit_test":
@@ -76,6 +76,7 @@ class Node:
         return rendering
 
     def render_incremental(self, compiled: Any) -> str | None:
+        """Renders the SQL of the model's next incremental run, or None if that fails."""
         with suppress(Exception), self._runner.adapter.connection_named(self.id, compiled):
             return self._render_branch(compiled, True)
         return None
@@ -85,10 +86,12 @@ class Node:
         return self._copy(compiled, source, with_hooks=True)
 
     def pre_clone(self, source: CopySource) -> str | None:
+        """Copies another target's table before the compile. Returns the error, if any."""
         with self._runner.adapter.connection_named(self.id, self._node):
             return self._copy(self._node, source, with_hooks=False)
 
     def run_hooks(self, compiled: Any) -> None:
+        """Runs the node's hooks without building it."""
         context = generate_runtime_model_context(compiled, self._runner.config, self._manifest)
         cloning.run_hooks_alone(self._runner.adapter, context)
 
@@ -113,7 +116,7 @@ class Node:
         return None
 
     def refresh_cache(self, node_ids: list[str]) -> None:
-        """Another run may have created or dropped these since dbt listed the schema."""
+        """Lists these nodes' relations again, since another run may have changed them."""
         for node_id in node_ids:
             with self._runner.adapter.connection_named(self.id, self._node):
                 self._refresh(self._manifest.nodes[node_id])
@@ -139,7 +142,7 @@ class Node:
             adapter.cache_added(after[key])
 
     def stand_in(self, reply: SetResult) -> Any:
-        """The result of a node that dbt doesn't execute."""
+        """Makes dbt's result for a node that dbt doesn't execute."""
         is_test = self._node.resource_type in ("test", "unit_test")
         return RunResult(
             node=self._node,
@@ -154,10 +157,11 @@ class Node:
 
     @staticmethod
     def failed(result: Any) -> bool:
+        """Whether dbt's result is a failure."""
         return str(result.status) in ("error", "fail", "partial success")
 
     def describe_result(self, result: Any) -> dict[str, Any]:
-        """Shaped like an entry of run_results.json."""
+        """Converts dbt's result to the shape of an entry of run_results.json."""
         return {
             "unique_id": self.id,
             "status": str(result.status),
@@ -195,8 +199,8 @@ class Node:
         if not self._is_sql or self._is_microbatch or hasattr(compiled, "test_metadata"):
             return texts
         inlined = [self._manifest.nodes[cte.id] for cte in compiled.extra_ctes]
-        sides = {"sql": False, **({"sql_incremental": True} if branch == "incremental" else {})}
-        for name, is_incremental in sides.items():
+        branches = {"sql": False, **({"sql_incremental": True} if branch == "incremental" else {})}
+        for name, is_incremental in branches.items():
             texts[name] = [
                 self._render_safely(
                     copy.deepcopy(node), [node.raw_code], is_incremental, True, _STILL_TIME

@@ -1,4 +1,4 @@
-"""Makes dbt pause where the gate has something to ask."""
+"""Patches dbt so that it pauses wherever the gate has something to ask."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ _BATCH_RUNNER = getattr(run_task, "MicrobatchBatchRunner", ())
 
 
 def install(gate: Any) -> None:
+    """Wraps dbt's parser, task and runners with calls to `gate`. Raises on an unknown dbt."""
     major, minor = (int(part) for part in version.__version__.split(".")[:2])
     if major != 1 or minor < 7:
         raise RuntimeError(f"dbt {version.__version__} is not 1.7 or a later 1.x")
@@ -126,7 +127,7 @@ def install(gate: Any) -> None:
 
 
 def invoke(args: list[str]) -> tuple[bool, str | None]:
-    """Whether dbt succeeded, and the error that stopped it or failed a run hook."""
+    """Runs dbt. Returns whether it succeeded, and the error that stopped it or a run hook."""
     outcome = dbtRunner().invoke(args)
     if outcome.exception is not None:
         return False, str(outcome.exception) or type(outcome.exception).__name__

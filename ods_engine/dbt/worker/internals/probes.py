@@ -1,4 +1,4 @@
-"""Probes, through dbt's own connection."""
+"""Runs the engine's probes through dbt's own connection."""
 
 from __future__ import annotations
 
@@ -12,25 +12,30 @@ from .bad_refs import note_bad_refs
 
 
 class Probing:
+    """The requests that dbt can serve both before and after its parse."""
+
     def __init__(self, config: Any) -> None:
         self._adapter = get_adapter(config)
         self._probe_context: dict[str, Any] = {}
 
     def probe(self, template: str) -> str:
+        """Renders a Jinja template, which may query the warehouse."""
         # A connection of its own: closing it ends the transaction that a failure may have spoilt.
         with self._adapter.connection_named("ods_probe"):
             return str(get_rendered(template, self._probe_context))
 
     def query(self, statements: list[str]) -> list[list[str | None]]:
-        """A probe without the cost of compiling Jinja."""
+        """Runs plain SQL, which saves compiling Jinja, and returns all the rows as text."""
         with self._adapter.connection_named("ods_probe"):
             tables = [self._adapter.execute(sql, fetch=True)[1] for sql in statements]
         rows = (row for table in tables for row in table.rows)
         return [[None if cell is None else str(cell) for cell in row] for row in rows]
 
     def disconnect(self) -> None:
+        """Makes every attempt to connect fail, and lets the parse go on past bad refs."""
         type(self._adapter.connections).open = offline.refuse_connection
         note_bad_refs(offline.bad_refs)
 
     def close(self) -> None:
+        """Closes dbt's connections."""
         self._adapter.cleanup_connections()

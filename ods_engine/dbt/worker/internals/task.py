@@ -19,7 +19,7 @@ from .writes import WRITES_WHILE_COMPILING, compiling, only_reads
 
 
 class Task(Probing):
-    """The dbt command as a whole."""
+    """Wraps dbt's task, which is the command as a whole, once the project is parsed."""
 
     def __init__(self, task: Any) -> None:
         super().__init__(task.config)
@@ -57,9 +57,11 @@ class Task(Probing):
         return sorted(selected)
 
     def write_manifest(self, path: str) -> None:
+        """Writes the manifest to this path."""
         self._task.manifest.write(path)
 
     def defer(self, places: dict[str, dict[str, Any]]) -> None:
+        """Points the refs to these nodes at other relations, and remembers their own."""
         nodes = self._task.manifest.nodes
         self._other_places = places
         self._own_places = {
@@ -69,7 +71,10 @@ class Task(Probing):
         self.point_refs(away=True)
 
     def point_refs(self, away: bool) -> None:
-        """Only nodes may see another target's relations: run hooks and artifacts never do."""
+        """Points deferred refs at the other target, or back.
+
+        Only nodes may see another target's relations: run hooks and artifacts never do.
+        """
         for node_id, place in (self._other_places if away else self._own_places).items():
             for name, value in place.items():
                 setattr(self._task.manifest.nodes[node_id], name, value)
@@ -136,10 +141,12 @@ class Task(Probing):
             task.run_count, self._has_compiled = run_count, has_compiled
 
     def compile_offline(self) -> dict[str, OfflineNode]:
+        """Compiles the whole project without a connection."""
         compiler = getattr(self._task, "compiler", None) or self._adapter.get_compiler()
         return offline.compile_all(self._adapter, compiler, self.manifest)
 
     def close(self) -> None:
+        """Writes the manifest if a node was compiled, and closes dbt's connections."""
         self.point_refs(away=False)
         if self._has_compiled:
             write_manifest(self._task.manifest, self._task.config.project_target_path)

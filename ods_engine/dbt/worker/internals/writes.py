@@ -20,6 +20,8 @@ compiling = threading.local()
 
 
 class GuardedAdapter:
+    """Stands in for Jinja's `adapter`, and refuses writes, or without `may_read`, all SQL."""
+
     def __init__(self, adapter: Any, may_read: bool) -> None:
         self._adapter = adapter
         self._may_read = may_read
@@ -42,5 +44,6 @@ class GuardedAdapter:
 
 
 def only_reads(sql: str) -> bool:
+    """Whether the SQL is plainly one statement that writes nothing."""
     text = _NOT_CODE.sub(" ", sql)
     return bool(_READS.match(text)) and not _WRITES.search(text)

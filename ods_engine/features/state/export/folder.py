@@ -18,6 +18,7 @@ _LOCK_RETRY_SECS = 0.1
 
 
 def check_destination(folder: Path, upstream: Path, target_dir: Path) -> None:
+    """Refuses a folder whose manifest is the upstream one or dbt's own."""
     for name, other in (("the upstream folder", upstream), ("dbt's target folder", target_dir)):
         # Its manifest can be a link into the destination.
         if any(_is_same(folder, each) for each in (other, _real(other / MANIFEST).parent)):

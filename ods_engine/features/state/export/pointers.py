@@ -1,4 +1,4 @@
-"""The rules that say where a node points. The first that fails is its reason."""
+"""Decides whether each exported node points at this target or upstream, and why."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ class Found(NamedTuple):
 
 
 def pointer_for(reason: PointerReason) -> Pointer:
+    """Returns where a node points for this reason."""
     if reason == "built_here":
         return "this_target"
     return "unchanged" if reason == "not_deferrable" else "upstream"
@@ -44,7 +45,10 @@ class Builds:
     former_build: Callable[[Node], NodeRecord | None] = lambda node: None
 
     def choice(self, theirs: Node) -> ExportedNode:
-        """`relation_unverified` for a node that only the warehouse can still rule out."""
+        """Decides on an upstream node from the records. The first rule that fails is its reason.
+
+        The reason is `relation_unverified` for a node that only the warehouse can still rule out.
+        """
         node = self.project.nodes.get(theirs.id)
         if theirs.kind not in _DEFERRABLE or theirs.is_ephemeral:
             return _choice(theirs, "not_deferrable", "dbt never defers to it")
@@ -86,6 +90,7 @@ class Builds:
 
 
 def verified(choice: ExportedNode, node: Node, found: Found | None) -> ExportedNode:
+    """Completes a `relation_unverified` choice with what the warehouse showed."""
     reason: PointerReason = "relation_unverified"
     evidence = []
     if found is None:

@@ -1,4 +1,4 @@
-"""One export. dbt only answers two questions, and leaves its artifacts as they are."""
+"""Runs `ods state export`. dbt only answers two questions, and its artifacts stay as they are."""
 
 import hashlib
 from collections import Counter
@@ -44,6 +44,7 @@ def export(
     check_relations: bool,
     on_event: Callable[[RunEvent], None],
 ) -> ExportReport:
+    """Writes the upstream manifest to `dbt_state`, with what was built here pointing here."""
     settings = invocation.settings
     check_destination(dbt_state, upstream_dir, settings.target_dir)
     upstream = load_upstream(upstream_dir)

@@ -1,4 +1,4 @@
-"""The manifest that dbt defers to now. It is only ever read."""
+"""Reads the manifest that dbt defers to now, and makes a copy that points elsewhere."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -19,20 +19,24 @@ _HINT = "--upstream names the folder that holds the manifest.json which dbt defe
 
 @dataclass(frozen=True)
 class Upstream:
+    """The upstream manifest, as its JSON document and its nodes."""
+
     document: Mapping[str, Any]
     nodes: list[Node]
 
     @property
     def metadata(self) -> Mapping[str, Any]:
+        """The manifest's `metadata` section."""
         return dict(self.document["metadata"])
 
     @property
     def invocation_id(self) -> str | None:
+        """The id of the dbt invocation that wrote it, if it has one."""
         value = self.metadata.get("invocation_id")
         return value if isinstance(value, str) else None
 
     def check_project(self, ours: Mapping[str, Any], warn: Callable[[str], None]) -> None:
-        """`ours` is the metadata of this target's manifest."""
+        """Refuses a manifest of another project. `ours` is the metadata of this target's."""
         names, ids = ((self.metadata.get(k), ours.get(k)) for k in ("project_name", "project_id"))
         if names[0] != names[1] or (all(ids) and ids[0] != ids[1]):
             how = f"`{names[0]}`, not `{names[1]}`" if names[0] != names[1] else "its id differs"
@@ -42,7 +46,7 @@ class Upstream:
             warn("a manifest has no project_id, so the projects were matched by name alone")
 
     def pointing_at(self, ours: Iterable[Node]) -> bytes:
-        """The same document, with these nodes' relations in the place of its own."""
+        """Returns the document with these nodes' relations in place of its own."""
         nodes = dict(self.document["nodes"])
         for node in ours:
             theirs = nodes[node.id]
@@ -53,6 +57,7 @@ class Upstream:
 
 
 def load_upstream(folder: Path) -> Upstream:
+    """Loads the manifest in this folder. Any problem with it is a usage error."""
     try:
         return _read(folder / MANIFEST)
     except OdsError as error:

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
         restrict_to_owner,
     )
     from ods_engine.utils.digests import digest
+    from ods_engine.utils.durations import format_elapsed
     from ods_engine.utils.errors import ExitStatus
     from ods_engine.utils.wording import listed, near_matches
     from ods_engine.warehouses.registry import is_busy_message, warehouse_for
@@ -61,6 +62,7 @@ __all__ = [
     "dbt_variable",
     "digest",
     "find_backend",
+    "format_elapsed",
     "is_busy_message",
     "listed",
     "load_config",
@@ -111,6 +113,7 @@ _NAMES_BY_MODULE = {
         "restrict_to_owner",
     ),
     "ods_engine.utils.digests": ("digest",),
+    "ods_engine.utils.durations": ("format_elapsed",),
     "ods_engine.utils.errors": ("ExitStatus",),
     "ods_engine.utils.wording": ("listed", "near_matches"),
     "ods_engine.warehouses.registry": ("is_busy_message", "warehouse_for"),

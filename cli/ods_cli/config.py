@@ -1,4 +1,4 @@
-"""`ods config`."""
+"""`ods config`: shows each setting in effect, and where it came from."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""`ods doctor`."""
+"""`ods doctor`: checks that ODS can work with this project, dbt and store."""
 
 from itertools import groupby
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`ods erd`. Its commands read dbt's artifacts, and never run dbt."""
+"""`ods erd`: draws and checks keys and relationships, from dbt's artifacts alone."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`ods health`."""
+"""`ods health`: checks that builds, tests and sources are sound."""
 
 from __future__ import annotations
 

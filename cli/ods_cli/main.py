@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import click
 
 from ods_cli.frame.blocks import Fields, printable
-from ods_cli.frame.commands import Group, Lazy, Planned
+from ods_cli.frame.commands import Group, Lazy, PlannedCommand
 from ods_cli.frame.output import SCHEMA_VERSION, Output, emit, say_error
 from ods_cli.frame.session import Session
 from ods_cli.frame.streams import prepare_streams, write_stderr, write_stdout
@@ -78,10 +78,11 @@ def version() -> Output:
 
 
 for _name, _summary in _PLANNED.items():
-    ods.add_command(Planned(_name, _summary))
+    ods.add_command(PlannedCommand(_name, _summary))
 
 
 def main(args: Sequence[str] | None = None) -> int:
+    """Runs one command line, by default the process's own, and returns its exit status."""
     prepare_streams()
     if args is None:
         # A process of its own makes many objects that last, and little garbage.

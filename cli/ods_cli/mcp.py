@@ -1,4 +1,4 @@
-"""`ods mcp`."""
+"""`ods mcp`: starts the server of read-only tools for AI agents."""
 
 import logging
 import signal

@@ -1,4 +1,4 @@
-"""`ods serve`."""
+"""`ods serve`: starts the dashboard."""
 
 import gc
 import logging

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Asset, AssetAlias, BaseOperator
 
-from airflow_ods.relations import Relation
+from airflow_ods.relations import AssetRelation
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -32,12 +32,16 @@ class OdsAnnounceOperator(BaseOperator):
         declare_alias(self)
 
     def execute(self, context: "Context") -> None:
+        """Emits the events that its upstream tasks left in their XComs."""
         left = context["ti"].xcom_pull(task_ids=sorted(self.upstream_task_ids), key=UNANNOUNCED)
         announce(self, context, [relation for each in left for relation in each or ()])
 
 
 def declare_alias(task: BaseOperator) -> AssetAlias | None:
-    """Static outlets would all fire on every success. An alias fires only what is added to it."""
+    """Adds the DAG's asset alias to a task's outlets. None for a task that has no DAG yet.
+
+    Static outlets would all fire on every success. An alias fires only what is added to it.
+    """
     if task.get_dag() is None:
         return None
     alias = AssetAlias(f"ods:{task.dag_id}")
@@ -46,7 +50,8 @@ def declare_alias(task: BaseOperator) -> AssetAlias | None:
     return alias
 
 
-def announce(task: BaseOperator, context: "Context", relations: Iterable[Relation]) -> None:
+def announce(task: BaseOperator, context: "Context", relations: Iterable[AssetRelation]) -> None:
+    """Emits an asset event for each relation whose data version is new or unknown."""
     alias = declare_alias(task)
     assert alias is not None
     for relation in {each["uri"]: each for each in relations}.values():

@@ -1,4 +1,4 @@
-"""The program that errands.py starts: it closes dead runs in one store, and records an outcome."""
+"""The program that scheduler_hooks.py starts to close dead runs and record a DAG run's outcome."""
 
 import json
 import sys
@@ -21,6 +21,7 @@ def settle(
     outcome: OriginOutcome | None,
     at: str | None,
 ) -> dict[str, Any]:
+    """Closes one origin's dead runs in one store, and records the outcome if there is one."""
     closed, problem = [], None
     try:
         ours = RunOrigin(**origin)

@@ -15,7 +15,7 @@ _LIBPQ_PREFIXES = (
 
 
 def state_address(conn_id: str) -> str:
-    """The connection as `Engine` takes its `state_db`."""
+    """An Airflow connection as the path or URL that `Engine` takes for `state_db`."""
     import sqlalchemy as sa
 
     connection = _connection(conn_id)
@@ -46,7 +46,10 @@ def state_address(conn_id: str) -> str:
 
 
 def warehouse_variables(conn_id: str | None) -> dict[str, str]:
-    """For `env_var()` in profiles.yml. dbt keeps DBT_ENV_SECRET_* out of its logs and files."""
+    """An Airflow connection as variables for `env_var()` in profiles.yml.
+
+    dbt keeps those named DBT_ENV_SECRET_* out of its logs and files.
+    """
     if conn_id is None:
         return {}
     connection = _connection(conn_id)

@@ -16,7 +16,10 @@ log = logging.getLogger(__name__)
 
 
 class EmbeddedDashboard:
-    """Every request, for a file or a stream too, needs a user who may read every DAG's code."""
+    """The dashboard as an ASGI app behind Airflow's login.
+
+    Every request, for a file or a stream too, needs a user who may read every DAG's code.
+    """
 
     def __init__(self, project_dir: str) -> None:
         self._project_dir = project_dir

@@ -14,7 +14,7 @@ _CACHE_SECS = 7 * 24 * 3600
 
 
 def is_writable(folder: Path) -> bool:
-    """Root may write anywhere, so the folder's mode counts too."""
+    """Whether ODS should write in a folder. Root may write anywhere, so its mode counts too."""
     return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & 0o222)
 
 
@@ -40,11 +40,13 @@ def _temporary_home() -> Path:
 
 
 def cache_path(key: object, suffix: str) -> Path:
+    """The cache file for a key."""
     name = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
     return ods_home() / "cache" / f"{name}{suffix}"
 
 
 def save_cached(path: Path, content: bytes) -> None:
+    """Writes a cache file that only its owner can read, and deletes those that have expired."""
     path.parent.mkdir(OWNER_ONLY_FOLDER, exist_ok=True)
     # Each version of a DAG bundle has its own folder, and so its own entries.
     for entry in path.parent.iterdir():

@@ -31,12 +31,17 @@ _STALE_MANIFEST = "write it again with `dbt parse`, under this run's target and 
 
 
 class NodeTaskOutcome(TypedDict):
+    """What the group's dbt task did with one node task's nodes, as it is kept in an XCom."""
+
     status: Status
     lines: list[str]
 
 
 class OdsGroupBuildOperator(OdsBuildOperator):
-    """Green only if every failure has a task of its own that is about to show it."""
+    """The one task of a group that runs dbt.
+
+    It is green only if every failure has a task of its own that is about to show it.
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -44,6 +49,7 @@ class OdsGroupBuildOperator(OdsBuildOperator):
         self.steps: dict[str, TaskStep] = {}
 
     def execute(self, context: "Context") -> dict[str, Any]:
+        """Builds the selection, and leaves each node task its outcome."""
         result = self.run_ods(context)
         store, states = context["task_state_store"], task_states(context)
         ran_before: Any = store.get(_RAN) if context["ti"].try_number > 1 else None
@@ -51,10 +57,10 @@ class OdsGroupBuildOperator(OdsBuildOperator):
         # After this task was cleared alone, the others keep their states and won't run.
         verdicts = {id_: each for id_, each in verdicts.items() if not states.get(id_)}
         drawn = {node for step in self.steps.values() for node in step.nodes}
-        if strangers := result.ids - drawn:
+        if unknown := result.ids - drawn:
             self.log.warning(
                 "%d nodes and tests ran that have no task: the DAG's manifest is out of date; %s",
-                len(strangers),
+                len(unknown),
                 _STALE_MANIFEST,
             )
         shown = {node for task_id in verdicts for node in self.steps[task_id].nodes}
@@ -127,14 +133,16 @@ class OdsNodeOperator(BaseOperator):
 
     @property
     def operator_name(self) -> str:
+        """The label in Airflow's UI, such as `dbt model`."""
         return f"dbt {self.step.kind}"
 
     @property
     def project(self) -> ProjectSpec | None:
-        """None unless this attempt runs dbt."""
+        """The project, if this attempt runs dbt itself. Otherwise None."""
         return self._runner.project if self._runner else None
 
     def execute(self, context: "Context") -> dict[str, Any] | None:
+        """Shows the outcome that dbt's task left, or runs the node if this task was cleared."""
         instance = context["ti"]
         built = instance.xcom_pull(self.build_task_id, key=_VERDICTS, map_indexes=_index(context))
         if built is None:
@@ -163,6 +171,7 @@ class OdsNodeOperator(BaseOperator):
         return None
 
     def on_kill(self) -> None:
+        """Stops dbt, if this attempt started it."""
         if self._runner is not None:
             self._runner.on_kill()
 
@@ -197,6 +206,7 @@ class OdsPartOperator(OdsBuildOperator):
         self.drawn: tuple[Layout, LayoutOptions] | None = None
 
     def execute(self, context: "Context") -> dict[str, Any]:
+        """Builds this part's nodes, and returns the run's summary."""
         others = self.drawn[0].others if self.drawn else []
         result = self.run_ods(context, [*self.nodes, *others])
         problem = self._misfit(result) if result.report.succeeded else result.problem()
@@ -223,6 +233,7 @@ class OdsPartOperator(OdsBuildOperator):
 
 
 def task_states(context: "Context") -> dict[str, str | None]:
+    """The state of each task of this DAG run, by task id, at this task's map index."""
     instance, index = context["ti"], _index(context)
     found = instance.get_task_states(instance.dag_id, map_index=index, run_ids=[instance.run_id])
     suffix = f"_{index}" if index >= 0 else ""

@@ -1,8 +1,4 @@
-"""The tasks that a manifest stands for.
-
-Airflow parses a DAG again for every task that it starts. So this module imports nothing heavy,
-and keeps each layout in a small file for as long as the manifest stays the same.
-"""
+"""The tasks that a manifest stands for, cached so that Airflow parses a DAG file quickly."""
 
 import json
 from collections.abc import Sequence
@@ -33,6 +29,8 @@ class TaskStep:
 
 @dataclass(frozen=True)
 class Layout:
+    """The tasks of one group."""
+
     #: Parents first.
     steps: list[TaskStep]
     #: What the selection seems to leave out. Only dbt knows for certain.
@@ -41,12 +39,15 @@ class Layout:
 
 @dataclass(frozen=True)
 class LayoutOptions:
+    """Which nodes get tasks, and how they are split into parts."""
+
     select: Sequence[str] = ()
     exclude: Sequence[str] = ()
     split_by: SplitBy | None = None
 
 
 def load_layout(manifest: Path, request: LayoutOptions) -> Layout:
+    """The layout of a manifest: from the cache, unless the file or the options changed."""
     try:
         status = manifest.stat()
     except OSError:

@@ -1,4 +1,4 @@
-"""Keeps a listener's trouble out of Airflow."""
+"""Logs a listener's errors, so that they never reach Airflow."""
 
 import logging
 from collections.abc import Iterator
@@ -8,7 +8,8 @@ _log = logging.getLogger(__name__)
 
 
 @contextmanager
-def harmless(doing: str) -> Iterator[None]:
+def logging_errors(doing: str) -> Iterator[None]:
+    """Logs any error in the block as "ODS couldn't <doing>", and carries on."""
     try:
         yield
     except Exception as error:
@@ -17,6 +18,7 @@ def harmless(doing: str) -> Iterator[None]:
 
 
 def describe(error: Exception) -> str:
+    """An error in words that are safe to log."""
     from ods_engine import OdsError
 
     # An unforeseen message can quote a password or SQL, so only its type is shown.

@@ -1,4 +1,4 @@
-"""One task for one dbt command."""
+"""The operators that run one dbt command in one task."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException
 from airflow_ods.assets import UNANNOUNCED, announce, declare_alias
 from airflow_ods.openlineage import parent_of
 from airflow_ods.project import ProjectSpec, origin_of
-from airflow_ods.relations import sound_relations
+from airflow_ods.relations import readable_relations
 from airflow_ods.results import RunResult, describe, log_event
 from ods_engine import ErrorCode, OdsError, RunOptions
 from ods_engine.toolkit import Command, ExitStatus
@@ -106,15 +106,18 @@ class OdsOperator(BaseOperator):
 
     @property
     def project(self) -> ProjectSpec:
+        """The project that this task's rendered arguments name."""
         spec = ProjectSpec(**{name: getattr(self, name) for name in PROJECT_FIELDS})
         return replace(spec, project_dir=str(beside_dag(self, spec.project_dir)))
 
     def execute(self, context: "Context") -> dict[str, Any]:
+        """Runs the command, and returns its summary as the task's XCom."""
         result = self.run_ods(context)
         self.conclude(context, result, None if result.report.succeeded else result.problem())
         return result.summary()
 
     def on_kill(self) -> None:
+        """Stops dbt. What has finished stays recorded."""
         self._was_killed = True
         if self._run is not None:
             self._run.cancel()
@@ -122,6 +125,7 @@ class OdsOperator(BaseOperator):
     def run_ods(
         self, context: "Context", nodes: Sequence[str] | None = None, force: Sequence[str] = ()
     ) -> RunResult:
+        """Runs the command and logs its events. `nodes` narrows it; `force` builds regardless."""
         finished, checks = {}, {}
         with task_errors(), self.project.engine(shared_state=self.needs_shared_state) as engine:
             options = replace(self._options(context), nodes=nodes, force=force)
@@ -141,7 +145,7 @@ class OdsOperator(BaseOperator):
         """Tells of warnings and new data, and fails the task if there is a problem."""
         task, instance = context["task"], context["ti"]
         assert isinstance(task, BaseOperator)
-        relations = sound_relations(result) if self.emit_assets and result.nodes else []
+        relations = readable_relations(result) if self.emit_assets and result.nodes else []
         if problem is None or not will_retry(context):
             self._tell_of_warnings(context, result)
         if problem is None:
@@ -227,23 +231,25 @@ class OdsTestOperator(OdsOperator):
 
 
 def will_retry(context: "Context") -> bool:
+    """Whether Airflow would try this task again after a failure."""
     instance = context["ti"]
     return instance.try_number <= instance.max_tries
 
 
 def beside_dag(task: Any, path: str | Path) -> Path:
-    """A relative path starts at the DAG's file: Airflow's processes can start anywhere."""
+    """Resolves a path from the DAG's file, since Airflow's processes can start anywhere."""
     return Path(task.dag.folder, Path(path).expanduser())
 
 
 def words(given: Any) -> list[str]:
-    """A template that rendered to nothing adds no word."""
+    """An argument as a list of words. A template that rendered to nothing adds none."""
     many = given if isinstance(given, list | tuple | set) else [] if given is None else [given]
     return [str(each).strip() for each in many if str(each).strip()]
 
 
 @contextmanager
 def task_errors() -> Iterator[None]:
+    """Turns an `OdsError` into Airflow's. A usage or configuration error is not retried."""
     try:
         yield
     except OdsError as error:

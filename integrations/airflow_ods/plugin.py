@@ -11,6 +11,8 @@ _PREFIX = "/ods"
 
 
 class OdsPlugin(AirflowPlugin):
+    """Registers the listeners, and the dashboard if `[ods] dashboard_project_dir` is set."""
+
     name = "ods"
     listeners = [hooks]
 

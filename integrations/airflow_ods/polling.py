@@ -1,7 +1,7 @@
-"""Looks at the warehouse from the triggerer, whose one event loop serves every trigger.
+"""Probes the warehouse from the triggerer, whose one event loop serves every trigger.
 
 Planning holds the interpreter for seconds on a large project, so a thread is not enough: each
-look is a child process, and a thread only waits for it.
+probe is a child process, and a thread only waits for it.
 """
 
 import asyncio
@@ -21,18 +21,21 @@ from ods_engine import ErrorCode, OdsError, RunOptions
 from ods_engine.toolkit import Command
 
 _CHILD = (sys.executable, "-P", "-c", "from airflow_ods.source_probe import main; main()")
-_LONGEST_LOOK_SECS = 1800
+_PROBE_TIMEOUT_SECS = 1800
 #: The engine gives dbt ten seconds to stop.
 _STOP_SECS = 15
 _POLL_SECS = 0.2
-#: Each look starts dbt, so hundreds of triggers must take turns.
-_waiters = ThreadPoolExecutor(max_workers=4, thread_name_prefix="ods-look")
+#: Each probe starts dbt, so hundreds of triggers must take turns.
+_waiters = ThreadPoolExecutor(max_workers=4, thread_name_prefix="ods-probe")
 
 
-async def look_from_afar(
+async def probe_in_subprocess(
     project: ProjectSpec, command: Command, options: Callable[[], RunOptions]
 ) -> SourceProbe | None:
-    """As `looking.look`. `options` is called off the loop too, so it may read files."""
+    """Runs `source_probe.probe` in a child process, without blocking the event loop.
+
+    `options` is called off the loop too, so it may read files.
+    """
     unwanted = threading.Event()
 
     def wait_for_child() -> SourceProbe | None:
@@ -46,7 +49,7 @@ async def look_from_afar(
 
 
 def _ask(request: bytes, unwanted: threading.Event) -> SourceProbe | None:
-    deadline = time.monotonic() + _LONGEST_LOOK_SECS
+    deadline = time.monotonic() + _PROBE_TIMEOUT_SECS
     with tempfile.TemporaryFile() as output:
         with subprocess.Popen(_CHILD, stdin=subprocess.PIPE, stdout=output) as child:
             assert child.stdin is not None
@@ -58,7 +61,7 @@ def _ask(request: bytes, unwanted: threading.Event) -> SourceProbe | None:
         if child.returncode != 0:
             raise OdsError(
                 ErrorCode.RUN_FAILED,
-                f"the look at the warehouse died or took over {_LONGEST_LOOK_SECS // 60} minutes",
+                f"the warehouse check crashed or took over {_PROBE_TIMEOUT_SECS // 60} minutes",
                 "try `ods state build --dry-run` on the triggerer's machine",
             )
         output.seek(0)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class ProjectSpec:
-    """Plain data. Connections are named here, and read only by `engine`."""
+    """The arguments that name a project. Connections are only named, until `engine` reads them."""
 
     project_dir: str
     profiles_dir: str | None = None
@@ -60,6 +60,7 @@ class ProjectSpec:
             )
 
     def to_json(self) -> dict[str, Any]:
+        """The arguments for Airflow to store. Refuses an `env` that holds a dbt secret."""
         if secret := next((name for name in self.env if name.startswith("DBT_ENV_SECRET")), None):
             raise OdsError(
                 ErrorCode.PLAINTEXT_SECRET,
@@ -70,12 +71,14 @@ class ProjectSpec:
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> Self:
+        """Reads what `to_json` wrote."""
         return cls(**document)
 
     @contextmanager
     def engine(self, *, own_target: bool = True, shared_state: bool = False) -> Iterator["Engine"]:
-        """`own_target=False` reads the project's usual artifacts, such as those of plain dbt.
+        """Yields the project's `Engine`, with a target folder of its own.
 
+        `own_target=False` reads the project's usual artifacts, such as those of plain dbt.
         `shared_state` refuses a store that other machines can't reach.
         """
         from ods_engine import Engine
@@ -135,7 +138,7 @@ class ProjectSpec:
 
 
 def origin_of(task_instance: Any) -> "RunOrigin":
-    """Takes a worker's task instance or the database's."""
+    """The `RunOrigin` of a task instance, whether a worker's or the database's."""
     from ods_engine.results.base import RunOrigin
 
     index = task_instance.map_index
@@ -151,6 +154,7 @@ def origin_of(task_instance: Any) -> "RunOrigin":
 
 
 def sqlite_refused() -> OdsError:
+    """The error for a split project whose store is a SQLite file."""
     return OdsError(
         ErrorCode.CONFIG_INVALID,
         "a split project runs on many workers, which can't share a SQLite state database",

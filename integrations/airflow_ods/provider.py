@@ -4,7 +4,7 @@ from typing import Any
 
 
 def get_provider_info() -> dict[str, Any]:
-    """Airflow ignores a `plugins` key here, so the plugin has an entry point of its own."""
+    """Describes the provider. Airflow ignores `plugins` here, so that has its own entry point."""
     listeners = {
         "description": "Whether this process links, closes and adopts runs for ODS.",
         "type": "boolean",

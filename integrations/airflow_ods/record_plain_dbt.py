@@ -1,11 +1,12 @@
 """Takes the run of a task that calls plain dbt into ODS's state."""
 
 import logging
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
+
+import tenacity
 
 from airflow_ods.openlineage import parent_of
 from airflow_ods.operators import PROJECT_FIELDS, beside_dag
@@ -23,15 +24,18 @@ _log = logging.getLogger(__name__)
 
 
 def read_project(given: Any, task_instance: Any) -> ProjectSpec:
-    """`given` is the project's folder or a mapping of an operator's arguments, as templates."""
+    """Reads the project that a task's param names.
+
+    `given` is the project's folder or a mapping of an operator's arguments, as templates.
+    """
     task, context = task_instance.task, task_instance.get_template_context()
     # Airflow lays a run's conf over params, but whoever triggers a DAG may not write templates.
     if PROJECT_PARAM in (context["dag_run"].conf or {}):
         message = f"`{PROJECT_PARAM}` is in this DAG run's conf"
         raise OdsError(ErrorCode.CONFIG_INVALID, message, "set it only in the DAG's file")
     settings = dict(given) if isinstance(given, Mapping) else {"project_dir": given}
-    if strangers := [name for name in settings if name not in PROJECT_FIELDS]:
-        message = f"the param `{PROJECT_PARAM}` has an unknown key, `{strangers[0]}`"
+    if unknown := [name for name in settings if name not in PROJECT_FIELDS]:
+        message = f"the param `{PROJECT_PARAM}` has an unknown key, `{unknown[0]}`"
         raise OdsError(ErrorCode.CONFIG_INVALID, message, f"use {', '.join(PROJECT_FIELDS)}")
     rendered = task.render_template(settings, context)
     project = ProjectSpec(**{"project_dir": "", **rendered})
@@ -42,19 +46,26 @@ def read_project(given: Any, task_instance: Any) -> ProjectSpec:
 
 
 def adopt(engine: "Engine", task_instance: Any, origin: "RunOrigin") -> None:
-    """Also after a failure: dbt's results say which nodes failed, and those build again."""
+    """Records the dbt run that a task made, waiting briefly if the store is busy.
+
+    It does so after a failure too: dbt's results say which nodes failed, and those build again.
+    """
     between = (task_instance.start_date, task_instance.end_date or datetime.now(UTC))
     parent = parent_of(task_instance)
-    deadline = time.monotonic() + _BUSY_SECS
-    while True:
-        try:
-            report = engine.record(origin=origin, between=between, openlineage=True, parent=parent)
-            break
-        except OdsError as error:
-            if error.code is not ErrorCode.STATE_CONFLICT or time.monotonic() > deadline:
-                raise
-            time.sleep(_RETRY_SECS)
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_is_store_busy),
+        stop=tenacity.stop_after_delay(_BUSY_SECS),
+        wait=tenacity.wait_fixed(_RETRY_SECS),
+        reraise=True,
+    )
+    report = retrying(
+        engine.record, origin=origin, between=between, openlineage=True, parent=parent
+    )
     counts = len(report.advanced), len(report.kept)
     _log.info("ODS recorded dbt's run %s: %d built, %d not", report.run_id, *counts)
     for warning in report.warnings:
         _log.warning("ODS: %s", warning)
+
+
+def _is_store_busy(error: BaseException) -> bool:
+    return isinstance(error, OdsError) and error.code is ErrorCode.STATE_CONFLICT

@@ -9,15 +9,17 @@ if TYPE_CHECKING:
     from ods_engine.toolkit import Node
 
 
-class Relation(TypedDict):
+class AssetRelation(TypedDict):
+    """A relation to emit an asset event for."""
+
     uri: str
     node: str
     data_version: str | None
     ods_run_id: str
 
 
-def sound_relations(result: "RunResult") -> list[Relation]:
-    """Built or reused, and with no failed or unrun test that would stop dbt building on them."""
+def readable_relations(result: "RunResult") -> list[AssetRelation]:
+    """The relations that were built or reused, with no failed or unrun test to block them."""
     from airflow_ods.task_graph import Ancestry
 
     project, target = result.project, result.report.target
@@ -28,7 +30,7 @@ def sound_relations(result: "RunResult") -> list[Relation]:
     if tests := [project.nodes[each] for each in held & result.checks.keys()]:
         held |= set(map(Ancestry(project).owner, tests))
     return [
-        Relation(
+        AssetRelation(
             uri=asset_uri(target, project.nodes[node_id]),
             node=node_id,
             data_version=event.data_version,
@@ -40,7 +42,7 @@ def sound_relations(result: "RunResult") -> list[Relation]:
 
 
 def asset_uri(target: "Target", node: "Node") -> str:
-    """As Airflow's providers spell a table. `target` never holds a credential."""
+    """A table's URI, as Airflow's providers spell it. `target` never holds a credential."""
     from ods_engine.toolkit import warehouse_for
 
     place = target.location

@@ -19,6 +19,8 @@ _CHECK_WORDS = {"pass": "passed", "warn": "warned", "fail": "failed", "error": "
 
 @dataclass(frozen=True)
 class RunResult:
+    """A run's report, with the last event of each node and test, by dbt's id."""
+
     report: "RunReport"
     #: By dbt's id.
     nodes: dict[str, "NodeFinished"]
@@ -28,20 +30,23 @@ class RunResult:
 
     @property
     def ids(self) -> set[str]:
+        """The ids of every node and test in the run."""
         return {*self.nodes, *self.checks}
 
     @property
     def failed(self) -> set[str]:
+        """The ids of those that failed, or whose result is unknown."""
         nodes = {i for i, node in self.nodes.items() if node.stats.status in ("error", "unknown")}
         return nodes | {i for i, c in self.checks.items() if c.result.status in ("fail", "error")}
 
     @property
     def skipped(self) -> set[str]:
+        """The ids of those that dbt skipped."""
         nodes = {i for i, node in self.nodes.items() if node.stats.status == "skipped"}
         return nodes | {i for i, check in self.checks.items() if check.result.status == "skipped"}
 
     def status(self, ids: Collection[str]) -> Status:
-        """Of some nodes and tests together."""
+        """The status of some nodes and tests, taken together."""
         nodes = [self.nodes[each].stats.status for each in ids if each in self.nodes]
         checks = [self.checks[each].result for each in ids if each in self.checks]
         found = {*nodes, *(check.status for check in checks)}
@@ -55,7 +60,7 @@ class RunResult:
         return "reused" if is_reused else "ran"
 
     def describe(self, ids: Iterable[str]) -> list[str]:
-        """A line for each, failures first."""
+        """A line for each of these nodes and tests, failures first."""
         ids = sorted(ids, key=lambda each: (self.status([each]) != "failed", each in self.checks))
         events = (self.nodes.get(each) or self.checks.get(each) for each in ids)
         lines = [describe(event) for event in events if event]
@@ -63,11 +68,12 @@ class RunResult:
         return lines if more <= 0 else [*lines[:_MAX_LINES], f"and {more} more"]
 
     def explain(self, ids: Iterable[str]) -> list[str]:
-        """Why those of them failed that did. The log of dbt's task has every explanation."""
+        """The explanations of those among them that failed."""
         named = {self.checks[each].result.check if each in self.checks else each for each in ids}
         return [each.text for each in self.report.failures if each.node in named][:_MAX_EXPLAINED]
 
     def problem(self) -> str:
+        """The message of a failed task: what failed, and why."""
         failed = sorted(self.failed)
         of_run = [each.text for each in self.report.failures if each.node is None]
         lines = [str(self.report.problem), *self.describe(failed), *of_run, *self.explain(failed)]
@@ -99,6 +105,7 @@ class RunResult:
 
 
 def describe(event: "NodeFinished | CheckFinished") -> str:
+    """How one node or test ended, in a line."""
     if event.kind == "check_finished":
         check = event.result
         text = f"test {check.name} {_CHECK_WORDS.get(check.status, 'was skipped')}"
@@ -116,6 +123,7 @@ def describe(event: "NodeFinished | CheckFinished") -> str:
 
 
 def log_event(log: Any, event: "RunEvent") -> None:
+    """Writes one event to the task's log."""
     if event.kind == "dbt_output":
         log.info("%s", event.line)
     elif event.kind == "notice":

@@ -13,12 +13,12 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
 from airflow_ods.operators import PROJECT_FIELDS, Words, beside_dag, task_errors
 from airflow_ods.project import ProjectSpec
-from airflow_ods.source_probe import look
+from airflow_ods.source_probe import probe
 from airflow_ods.triggers import OdsStaleTrigger, Vars, selection_of
 from ods_engine import RunOptions
 from ods_engine.toolkit import Command
 
-#: A look must not overwrite the artifacts of a build, so it always has a folder of its own.
+#: A probe must not overwrite the artifacts of a build, so it always has a folder of its own.
 _PROJECT_FIELDS = tuple(name for name in PROJECT_FIELDS if name != "target_dir")
 
 
@@ -73,10 +73,11 @@ class OdsStaleSensor(BaseSensorOperator):
             ProjectSpec(project_dir=".", state_db=state_db)
 
     def poke(self, context: Context) -> PokeReturnValue:
+        """Makes one dry run, and is done if it finds work. A busy warehouse is no answer."""
         with task_errors(), self._project().engine() as engine:
-            seen = look(engine, self.command, RunOptions(**self._selection()))
+            seen = probe(engine, self.command, RunOptions(**self._selection()))
         if seen is None:
-            self.log.info("The warehouse is busy, so ODS skips this look")
+            self.log.info("The warehouse is busy, so ODS skips this check")
             return PokeReturnValue(is_done=False)
         for warning in seen.warnings:
             self.log.warning("%s", warning)
@@ -85,10 +86,11 @@ class OdsStaleSensor(BaseSensorOperator):
         return PokeReturnValue(is_done=bool(seen.stale), xcom_value=seen.summary())
 
     def execute(self, context: Context) -> Any:
+        """Pokes until there is work, or if deferrable checks once and then defers."""
         if not self.deferrable:
             return self._announce(super().execute(context))
         began = time.monotonic()
-        if summary := self._first_look(context):
+        if summary := self._first_probe(context):
             return self._announce(summary)
         with task_errors():
             project = self._project().to_json()
@@ -100,18 +102,19 @@ class OdsStaleSensor(BaseSensorOperator):
         return self.defer(trigger=trigger, method_name="execute_complete", timeout=left)
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> dict[str, Any]:
+        """Resumes with the trigger's answer."""
         if "problem" in event:
             raise AirflowException(event["problem"])
         return self._announce(event)
 
-    def _first_look(self, context: Context) -> Any:
+    def _first_probe(self, context: Context) -> Any:
         try:
             answer = self.poke(context)
         except (AirflowException, AirflowFailException) as error:
             # The trigger meets the same error, and Airflow applies `never_fail` to that one.
             if not (self.silent_fail or self.never_fail):
                 raise
-            self.log.warning("ODS couldn't look: %s", error)
+            self.log.warning("ODS couldn't check the warehouse: %s", error)
             return None
         return answer.xcom_value if answer else None
 

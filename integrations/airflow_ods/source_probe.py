@@ -1,4 +1,4 @@
-"""One look at the warehouse, for sensors and watchers. As a program, it is a trigger's child."""
+"""One dry run that tells sensors and watchers what is stale. A trigger runs it as a program."""
 
 import pickle
 import signal
@@ -17,18 +17,20 @@ _NODES_NAMED = 20
 
 @dataclass(frozen=True)
 class SourceProbe:
+    """What a dry run found: the stale nodes, and the versions of the sources."""
+
     #: The name of each node or test that the command would run, with its main reason.
     stale: list[tuple[str, str]] = field(default_factory=list)
     sources: list["SourceVersion"] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def summary(self) -> dict[str, Any]:
-        """Small enough for an XCom."""
+        """How many nodes are stale, and the reasons of the first few. Small enough for an XCom."""
         return {"stale": len(self.stale), "reasons": dict(self.stale[:_NODES_NAMED])}
 
 
-def look(engine: "Engine", command: Command, options: RunOptions) -> SourceProbe | None:
-    """None when the warehouse is a DuckDB file that something else is using."""
+def probe(engine: "Engine", command: Command, options: RunOptions) -> SourceProbe | None:
+    """Makes the dry run. None when another run or program is holding the warehouse."""
     engine.ensure_store()
     try:
         with engine.run(command, replace(options, dry_run=True, wait_secs=0)) as run:
@@ -48,12 +50,15 @@ def _stale(report: "RunReport") -> list[tuple[str, str]]:
 
 
 def main() -> None:
-    """Both ends of the pipes are ODS's own, so they speak pickle."""
+    """Reads `probe`'s arguments from stdin and writes its answer to stdout.
+
+    Both ends of the pipes are ODS's own, so they speak pickle.
+    """
     # Leaving the run's `with` block stops dbt and gives up the lease.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     answer: SourceProbe | OdsError | None
     try:
-        answer = look(*pickle.load(sys.stdin.buffer))
+        answer = probe(*pickle.load(sys.stdin.buffer))
     except OdsError as error:
         answer = error
     pickle.dump(answer, sys.stdout.buffer)

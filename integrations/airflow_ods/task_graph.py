@@ -19,6 +19,7 @@ _log = logging.getLogger(__name__)
 
 
 def draw(project: Project, request: LayoutOptions) -> Layout:
+    """Lays the selected nodes out as tasks. A test goes with the node whose readers it blocks."""
     selected = _selected(project, request)
     ancestry = Ancestry(project)
     runnable = [node for node in project.nodes.values() if node.is_buildable or node.is_test]
@@ -65,9 +66,11 @@ class Ancestry:
                     self._above[node.id] |= self._above[parent] | self._bit[parent]
 
     def parents(self, node: Node) -> list[str]:
+        """The ids of a node's parents, other than tests and those not in the project."""
         return [parent for parent in node.parents if parent in self._bit]
 
     def follows(self, node_id: str, others: Sequence[str]) -> bool:
+        """Whether the node descends from all of the others."""
         return all(self._above.get(node_id, 0) & self._bit[other] for other in others)
 
     def owner(self, test: Node) -> str:
@@ -81,7 +84,7 @@ class Ancestry:
         return test.id
 
     def first_blocked(self, test: Node) -> list[str]:
-        """dbt holds back the nodes that descend from all that a test reads."""
+        """The first nodes that a failed test holds back: those below all that it reads."""
         parents = self.parents(test)
         if not parents:
             return []

@@ -4,7 +4,7 @@ import logging
 import os
 from typing import TYPE_CHECKING, Any
 
-from airflow_ods.listener_errors import harmless
+from airflow_ods.listener_errors import logging_errors
 
 if TYPE_CHECKING:
     from airflow_ods.project import ProjectSpec
@@ -20,7 +20,10 @@ _log = logging.getLogger(__name__)
 
 
 def task_began(task_instance: Any) -> None:
-    """It is called again when a deferred or rescheduled task goes on."""
+    """Makes this task the origin of the runs in its process.
+
+    It is called again when a deferred or rescheduled task goes on.
+    """
     from airflow_ods.project import origin_of
 
     origin = origin_of(task_instance)
@@ -40,12 +43,13 @@ def task_began(task_instance: Any) -> None:
 
 
 def task_ended(task_instance: Any) -> None:
+    """Records the plain dbt run of a task that has opted in."""
     from airflow_ods.project import origin_of
 
     if _own_project(task_instance.task) or not (project := _opted_in_project(task_instance)):
         return
     origin = origin_of(task_instance)
-    with harmless("adopt this task's dbt run"), project.engine(own_target=False) as engine:
+    with logging_errors("adopt this task's dbt run"), project.engine(own_target=False) as engine:
         if engine.find_runs(origin):
             _close_dead_runs(engine, origin)
         else:
@@ -55,7 +59,7 @@ def task_ended(task_instance: Any) -> None:
 
 
 def process_ends() -> None:
-    """Under `dag.test()` the process goes on, and its later runs are not this task's."""
+    """Forgets the origin: under `dag.test()` the process goes on to other tasks."""
     os.environ.pop(_ORIGIN_VARIABLE, None)
 
 

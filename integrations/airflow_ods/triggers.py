@@ -10,7 +10,7 @@ from airflow.triggers.base import BaseEventTrigger, BaseTrigger, TriggerEvent
 
 from airflow_ods.listener_errors import describe
 from airflow_ods.operators import Words, words
-from airflow_ods.polling import look_from_afar
+from airflow_ods.polling import probe_in_subprocess
 from airflow_ods.project import ProjectSpec
 from airflow_ods.source_probe import SourceProbe
 from ods_engine import ErrorCode, OdsError, RunOptions
@@ -36,7 +36,7 @@ def selection_of(select: Words, exclude: Words, selector: str | None, vars: Vars
 
 
 class OdsStaleTrigger(BaseTrigger):
-    """Fires when the command has work to do. The sensor has just looked, so it waits first."""
+    """Fires when the command has work to do. The sensor has just checked, so it waits first."""
 
     def __init__(
         self,
@@ -54,6 +54,7 @@ class OdsStaleTrigger(BaseTrigger):
         self.silent_fail = silent_fail
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
+        """The import path and arguments that Airflow stores."""
         names = ("project", "command", "selection", "poke_interval", "silent_fail")
         return f"{__name__}.OdsStaleTrigger", {name: getattr(self, name) for name in names}
 
@@ -62,24 +63,25 @@ class OdsStaleTrigger(BaseTrigger):
         return f"<OdsStaleTrigger {self.project['project_dir']}>"
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
+        """Probes at each interval, and fires once there is work."""
         project, options = ProjectSpec.from_json(self.project), RunOptions(**self.selection)
         while True:
             await asyncio.sleep(self.poke_interval)
             try:
-                look = await look_from_afar(project, self.command, lambda: options)
+                probe = await probe_in_subprocess(project, self.command, lambda: options)
             except OdsError as error:
                 if not self.silent_fail:
                     yield TriggerEvent({"problem": str(error)})  # type: ignore[no-untyped-call]
                     return
-                self.log.warning("ODS couldn't look: %s", error)
+                self.log.warning("ODS couldn't check the warehouse: %s", error)
                 continue
-            if look is not None and look.stale:
-                yield TriggerEvent(look.summary())  # type: ignore[no-untyped-call]
+            if probe is not None and probe.stale:
+                yield TriggerEvent(probe.summary())  # type: ignore[no-untyped-call]
                 return
 
 
 class OdsSourceTrigger(BaseEventTrigger):
-    """For `AssetWatcher`. Fires once for each look that finds a source's data changed.
+    """For `AssetWatcher`. Fires once for each probe that finds a source's data changed.
 
     It watches `sources`, such as `raw.orders`; else those that the selection reads; else all.
     """
@@ -118,6 +120,7 @@ class OdsSourceTrigger(BaseEventTrigger):
         self._warned: set[str] = set()
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
+        """The import path and arguments that Airflow stores."""
         arguments = self._watched() | {"poke_interval": self.poke_interval}
         return f"{__name__}.OdsSourceTrigger", arguments
 
@@ -126,17 +129,20 @@ class OdsSourceTrigger(BaseEventTrigger):
         return f"<OdsSourceTrigger {self.project.project_dir}>"
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        """It never ends or raises: Airflow would start it again at once, and dbt with it."""
+        """Probes at each interval, and fires when a source's version has changed.
+
+        It never ends or raises: Airflow would start it again at once, and dbt with it.
+        """
         cursor: Cursor | None = None
         saved: Cursor | None = None
         while True:
             try:
                 if cursor is None:
                     cursor = saved = await self._load_cursor()
-                look = await look_from_afar(self.project, "build", self._options)
-                if look is None:
-                    self.log.info("The warehouse is busy, so ODS skips this look")
-                elif changed := self._changes(look, cursor):
+                probe = await probe_in_subprocess(self.project, "build", self._options)
+                if probe is None:
+                    self.log.info("The warehouse is busy, so ODS skips this check")
+                elif changed := self._changes(probe, cursor):
                     cursor = cursor | {source: version for source, _, version in changed}
                     names = sorted(name for _, name, _ in changed)
                     payload = {"changed": len(names), "sources": names[:_SOURCES_NAMED]}
@@ -168,16 +174,16 @@ class OdsSourceTrigger(BaseEventTrigger):
         ids = [name if name.count(".") > 2 else f"source.{package}.{name}" for name in self.sources]
         return RunOptions(nodes=ids, vars=self.selection["vars"])
 
-    def _changes(self, look: SourceProbe, cursor: Cursor) -> list[tuple[str, str, str]]:
-        """(id, name, version). An unknown version is no news: it would be news at every look."""
-        if not look.sources:
+    def _changes(self, probe: SourceProbe, cursor: Cursor) -> list[tuple[str, str, str]]:
+        """(id, name, version). An unknown version is no news: it would be news at every probe."""
+        if not probe.sources:
             self._warn_once("the selection reads no source, so this watcher never fires")
-        for each in look.sources:
+        for each in probe.sources:
             if each.version is None:
                 self._warn_once(f"ODS can't tell when {each.name} changes: {each.why}")
         return [
             (each.source, each.name, each.version)
-            for each in look.sources
+            for each in probe.sources
             if each.version is not None and each.version != cursor.get(each.source)
         ]
 

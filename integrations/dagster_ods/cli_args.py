@@ -12,6 +12,8 @@ _PLACE = ("profiles_dir", "profile", "target")
 
 
 class CliArgs(NamedTuple):
+    """dbt's arguments, sorted into the command, its options, and the resource's settings."""
+
     command: Command
     options: RunOptions
     #: Settings of the resource.
@@ -24,7 +26,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_cli_args(args: Sequence[str]) -> CliArgs:
-    """What is left over goes to the engine, which passes it on to dbt or refuses it."""
+    """Sorts dbt's arguments. The rest go to the engine, which passes them on or refuses them."""
     command = next((name for word in args for name in _COMMANDS if word == name), None)
     if command is None:
         raise usage_error("cli_args name no command that builds", f"use {', '.join(_COMMANDS)}")

@@ -7,7 +7,10 @@ from ods_engine.toolkit import CodeVersions, digest
 
 
 def with_ods_code_versions(dbt_assets: dg.AssetsDefinition) -> dg.AssetsDefinition:
-    """A model that uses neither keeps its version, as does one whose translator chose its own."""
+    """Makes each asset's code version change with the macros and ephemerals that it uses.
+
+    A model that uses neither keeps its version, as does one whose translator chose its own.
+    """
     project = DbtDefinition(dbt_assets).project
     versions = CodeVersions(project)
 

@@ -44,6 +44,7 @@ class OdsProjectComponent(DbtProjectComponent):
     def build_defs_from_state(
         self, context: dg.ComponentLoadContext, state_path: Path | None
     ) -> dg.Definitions:
+        """Defines the project's assets, and the sensor if one is asked for."""
         is_remote = isinstance(self.project, RemoteGitDbtProjectManager)
         self._home = context.project_root if is_remote else self.dbt_project.project_dir
         (dbt_assets,) = super().build_defs_from_state(context, state_path).assets or ()
@@ -72,6 +73,7 @@ class OdsProjectComponent(DbtProjectComponent):
     def execute(
         self, context: dg.AssetExecutionContext, dbt: DbtCliResource
     ) -> Iterator[AssetEvent]:
+        """Runs the component's dbt command through ODS."""
         args = parse_cli_args(self.get_cli_args(context))
         ods = self._resource(DbtDefinition(context.assets_def).dbt_project or dbt.project_dir, args)
         yield from run_step(context, ods._start, args.command, args.options, self.dagster_url)

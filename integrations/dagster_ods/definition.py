@@ -15,7 +15,7 @@ _ID = asset_utils.DAGSTER_DBT_UNIQUE_ID_METADATA_KEY
 
 
 class DbtDefinition:
-    """The whole definition, also when Dagster has cut it down to one run's subset."""
+    """Reads a `@dbt_assets` definition: all of it, even when Dagster has cut it to a subset."""
 
     def __init__(self, assets: dg.AssetsDefinition) -> None:
         specs = list(assets.specs) if isinstance(assets, dg.AssetsDefinition) else []
@@ -39,6 +39,7 @@ class DbtDefinition:
 
     @cached_property
     def project(self) -> Project:
+        """The project in the definition's manifest."""
         return project_from_manifest(self.manifest)
 
     @cached_property
@@ -54,10 +55,11 @@ class DbtDefinition:
 
     @property
     def has_checks_enabled(self) -> bool:
+        """Whether the translator makes asset checks of dbt's tests."""
         return self._translator.settings.enable_asset_checks
 
     def spec_of(self, node_id: str) -> dg.AssetSpec:
-        """Also for a source, or a node of another definition."""
+        """The asset spec of any node, even a source or a node of another definition."""
         return self.specs.get(node_id) or self._translator.get_asset_spec(
             self.manifest, node_id, self.dbt_project
         )
@@ -66,6 +68,7 @@ class DbtDefinition:
 def definitions_of(
     assets: dg.AssetsDefinition | Sequence[dg.AssetsDefinition],
 ) -> list[DbtDefinition]:
+    """Reads one definition or several. Refuses definitions of more than one dbt project."""
     given: Any = assets
     listed = given if isinstance(given, Sequence) and given else [given]
     definitions = [DbtDefinition(each) for each in listed]
@@ -80,8 +83,10 @@ def definitions_of(
 
 
 def node_id_of(spec: dg.AssetSpec) -> str:
+    """dbt's id for the node behind an asset."""
     return str(spec.metadata[_ID])
 
 
 def default_code_version(node: Mapping[str, Any]) -> str | None:
+    """The code version that dagster-dbt gives a node."""
     return asset_utils.default_code_version_fn(node)

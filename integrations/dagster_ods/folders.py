@@ -12,7 +12,10 @@ from ods_engine.toolkit import OWNER_ONLY, PARSE_FILES, digest, replace_file, re
 
 @contextmanager
 def target_folder(base: Path, name: str, variant: object, *, keep: bool) -> Iterator[Path]:
-    """Runs of one `variant` share their parse; dbt discards one made with other settings."""
+    """Yields a new target folder that starts with the last parse of the same `variant`.
+
+    Runs of one variant share their parse; dbt discards one made with other settings.
+    """
     folder = base / f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:100]}-{uuid.uuid4().hex[:7]}"
     # A parse holds absolute paths, so a project that was moved doesn't take its old one.
     shared = {name: base / f"ods-{digest(str(base), variant)[:12]}-{name}" for name in PARSE_FILES}

@@ -12,7 +12,10 @@ from ods_engine import Run
 
 @contextmanager
 def stopping_with_step(context: dg.AssetExecutionContext, run: Run) -> Iterator[None]:
-    """An interrupt that lands while Dagster stores a result never reaches the generator."""
+    """Cancels the run if the step ends first.
+
+    An interrupt that lands while Dagster stores a result never reaches the generator.
+    """
     step, has_ended = context.get_step_execution_context(), threading.Event()
 
     def watch() -> None:
@@ -33,9 +36,10 @@ def stopping_with_step(context: dg.AssetExecutionContext, run: Run) -> Iterator[
 def with_batched_lookups(
     context: dg.AssetExecutionContext, events: Iterable[AssetEvent]
 ) -> Iterator[AssetEvent]:
-    """Dagster reads each materialization back for its children and checks, one query apiece.
+    """Passes the events on, while filling Dagster's cache of materializations in batches.
 
-    That is a fifth of its work in an idle run, so this fills its cache many at a time.
+    Dagster reads each one back for its children and checks, one query apiece. That is a fifth of
+    its work in an idle run.
     """
     step, specs = context.get_step_execution_context(), context.assets_def.specs_by_key
     unread: set[dg.AssetKey] = set()

@@ -19,17 +19,22 @@ _INPUT_EVIDENCE = ("parent_version", "source_data_version", "input_version")
 
 
 def data_version(*versions: str | None) -> dg.DataVersion:
-    """An unknown version gets a new value each time, so that it never passes for unchanged."""
+    """One Dagster data version for these versions.
+
+    An unknown version gets a new value each time, so that it never passes for unchanged.
+    """
     if not all(versions):
         return dg.DataVersion(f"unknown-{uuid.uuid4().hex}")
     return dg.DataVersion(str(versions[0]) if len(versions) == 1 else digest(versions))
 
 
 def input_versions(entry: PlanEntry) -> dict[str, str | None]:
+    """The version of each input that a decision rests on."""
     return {each.subject: each.value for each in entry.evidence if each.kind in _INPUT_EVIDENCE}
 
 
 def node_metadata(definition: DbtDefinition, event: NodeFinished) -> dict[str, Any]:
+    """The metadata of a node's materialization: its decision, statistics and lineage."""
     stats, entry = event.stats, event.decision
     lineage = _lineage(definition, event)
     return _present(
@@ -55,6 +60,7 @@ def node_metadata(definition: DbtDefinition, event: NodeFinished) -> dict[str, A
 
 
 def check_metadata(event: CheckFinished) -> dict[str, Any]:
+    """The metadata of a test's result."""
     result = event.result
     failures = 0 if result.status == "pass" else result.failures
     return _present(
@@ -71,6 +77,7 @@ def check_metadata(event: CheckFinished) -> dict[str, Any]:
 
 
 def failure_metadata(failures: Sequence[FailureExplanation]) -> dict[str, Any]:
+    """The explanations of failures, as Markdown metadata."""
     # Indented, it is a block of code, in which no name can be taken for Markdown.
     text = textwrap.indent("\n\n".join(each.text for each in failures), "    ")
     return {"ods/why_it_failed": dg.MetadataValue.md(text)} if failures else {}

@@ -12,6 +12,8 @@ from ods_engine.toolkit import Node, policy_for, uses_dbt_state
 
 
 class Partition:
+    """The partition, or range of partitions, of one step."""
+
     def __init__(
         self, context: dg.AssetExecutionContext, definition: DbtDefinition, nodes: Set[str]
     ) -> None:
@@ -27,7 +29,7 @@ class Partition:
             self._nodes = [node for node in selected if definition.specs[node.id].partitions_def]
 
     def microbatch_window(self) -> tuple[datetime, datetime] | None:
-        """None without a microbatch model, since only those have a use for it."""
+        """The partition's time window, if a selected microbatch model has a use for it."""
         for node in self._nodes:
             partitions = self._definition.specs[node.id].partitions_def
             has_time = isinstance(partitions, dg.TimeWindowPartitionsDefinition) or (
@@ -59,7 +61,7 @@ class Partition:
 
 
 def event_time(moment: datetime | str | None) -> str | None:
-    """dbt reads event times as UTC, and takes no offset."""
+    """A time as dbt's `--event-time-start` takes it: in UTC, with no offset."""
     if not isinstance(moment, datetime):
         return moment
     return (moment.astimezone(UTC) if moment.tzinfo else moment).strftime("%Y-%m-%dT%H:%M:%S")

@@ -1,4 +1,4 @@
-"""The resource that stands where `DbtCliResource` stood."""
+"""`OdsResource`, which takes the place of dagster-dbt's `DbtCliResource`."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -123,12 +123,14 @@ class OdsResource(dg.ConfigurableResource["OdsResource"]):
 
 
 def settings_of(project_dir: Path, state_db: str | None) -> Settings:
+    """The engine's settings for a project, from its ods.toml and this process's environment."""
     env = dict(os.environ)
     given: dict[str, str | Path | None] = {"project_dir": project_dir, "state_db": state_db}
     return resolve_settings(given, project_dir, load_config(project_dir, env), env)
 
 
 def resource_named(resources: object, key: str) -> OdsResource:
+    """The resource with this key. Raises unless it is an `OdsResource`."""
     resource = getattr(resources, key)
     if not isinstance(resource, OdsResource):
         raise OdsError(

@@ -23,9 +23,10 @@ class _Held:
 
 
 class Reporter:
-    """Dagster fails a step that reports a child before its parent.
+    """Turns finished nodes and tests into Dagster's results, parents first.
 
-    dbt's order is not enough, since a translator can add dependencies that dbt doesn't know.
+    Dagster fails a step that reports a child before its parent. dbt's order is not enough, since a
+    translator can add dependencies that dbt doesn't know.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class Reporter:
         self.finished: set[str] = set()
 
     def node(self, event: NodeFinished) -> Iterator[AssetEvent]:
+        """Takes a finished node, and yields the results that can be reported now."""
         self.finished.add(event.node)
         spec = self._definition.specs.get(event.node)
         if spec is None:
@@ -61,6 +63,7 @@ class Reporter:
         yield from self._release()
 
     def check(self, event: CheckFinished) -> Iterator[AssetEvent]:
+        """Takes a finished test, and yields the results that can be reported now."""
         self.finished.add(event.node)
         result = event.result
         if result.status == "skipped":
@@ -89,7 +92,7 @@ class Reporter:
         yield from self._release()
 
     def rest(self) -> Iterator[AssetEvent]:
-        """Whatever waits for an asset that will now give no result."""
+        """Yields, at the end, the results that were waiting for an asset that gave none."""
         self._unreported &= {each.settles for each in self._held}
         yield from self._release()
 

@@ -15,11 +15,11 @@ def nodes_to_run(
     check_keys: Set[dg.AssetCheckKey],
     *,
     indirect_selection: str = "eager",
-    with_gates: bool = False,
+    with_blocking_tests: bool = False,
 ) -> set[str]:
     """The selected assets and checks, and the tests that dagster-dbt would run with them.
 
-    `with_gates` adds every test whose failure would stop one of the assets in a full build.
+    `with_blocking_tests` adds every test whose failure would stop an asset in a full build.
     """
     project = definition.project
     assets = {node_id for node_id, spec in definition.specs.items() if spec.key in asset_keys}
@@ -27,8 +27,8 @@ def nodes_to_run(
     skips_checks = any(
         key.asset_key in asset_keys and key not in check_keys for key in definition.checks.values()
     )
-    if with_gates:
-        chosen |= gates_of(definition, assets)
+    if with_blocking_tests:
+        chosen |= blocking_tests_of(definition, assets)
     elif not skips_checks:
         chosen |= _source_checks(definition, assets)
         chosen |= _indirectly_selected(definition, assets, indirect_selection)
@@ -36,7 +36,7 @@ def nodes_to_run(
     return chosen & project.nodes.keys()
 
 
-def gates_of(definition: DbtDefinition, assets: Set[str]) -> set[str]:
+def blocking_tests_of(definition: DbtDefinition, assets: Set[str]) -> set[str]:
     """The nodes that Dagster doesn't know, on these assets or upstream of them."""
     upstream = ancestry(definition.project, assets)
     return {

@@ -11,7 +11,7 @@ from dagster_ods import history
 from dagster_ods.definition import DbtDefinition, definitions_of
 from dagster_ods.metadata import INPUTS_KEY, data_version
 from dagster_ods.resource import OdsResource, resource_named
-from dagster_ods.selection import gates_of, nodes_to_run
+from dagster_ods.selection import blocking_tests_of, nodes_to_run
 from dagster_ods.sensor_selection import RunRequestPlan, SensorSelection, SensorState
 from dagster_ods.sources import OBSERVER_KEY, sources_by_key
 from dagster_ods.step import SENSOR_TAG
@@ -43,11 +43,11 @@ def build_ods_sensor(
     vars: Mapping[str, Any] | None = None,
     run_tags: Mapping[str, str] | None = None,
 ) -> dg.SensorDefinition:
-    """Watches the unpartitioned assets of one dbt project.
+    """Makes a sensor that requests a run of the stale, unpartitioned assets of one dbt project.
 
-    `vars` must be those that the assets pass to `build`. A node that is still stale after a run
-    in which it didn't fail is requested again after `retry_interval_seconds`; with None, only
-    once its code or inputs change.
+    `vars` must be those that the assets pass to `build`. A node that is still stale after a run in
+    which it didn't fail is requested again after `retry_interval_seconds`; with None, only once its
+    code or inputs change.
     """
     definitions = definitions_of(dbt_assets)
     if not _Scope.of(definitions, lambda spec: spec.partitions_def is not None).assets:
@@ -140,7 +140,7 @@ class _Tick:
         last = {node_id: found[key] for node_id, key in self._assets.items() if key in found}
         # Without `vars`: the cursor is no place for a digest of what can be a secret.
         settings = load_settings(self._ods._project_path(), {})
-        situation = SensorState(
+        state = SensorState(
             project,
             report.plan,
             CodeVersions(project, settings.variables if settings else None),
@@ -151,18 +151,20 @@ class _Tick:
             reported_at={node_id: entry.timestamp for node_id, entry in last.items()},
             last_run_failed=last_run is not None and last_run.is_failure,
         )
-        triage = SensorSelection(situation, _read_cursor(context.cursor))
-        assets, checks = self._choose(triage)
-        gates = {node_id for each in self._definitions for node_id in gates_of(each, assets)}
-        remembered = triage.remember(assets | checks | gates)
+        selection = SensorSelection(state, _read_cursor(context.cursor))
+        assets, checks = self._choose(selection)
+        blocking_tests = {
+            node_id for each in self._definitions for node_id in blocking_tests_of(each, assets)
+        }
+        remembered = selection.remember(assets | checks | blocking_tests)
         cursor = _CURSOR.dump_json(remembered, exclude_defaults=True).decode()
         observations = list(self._observations(report))
         if not assets and not checks:
-            why = self._why_idle(triage, project)
+            why = self._why_idle(selection, project)
             return dg.SensorResult(skip_reason=why, cursor=cursor, asset_events=observations)
 
-        stale = project.in_order((assets | checks) & triage.stale)
-        context.log.info("\n".join(f"{project.label(n)}: {triage.reason(n.id)}" for n in stale))
+        stale = project.in_order((assets | checks) & selection.stale)
+        context.log.info("\n".join(f"{project.label(n)}: {selection.reason(n.id)}" for n in stale))
         request = dg.RunRequest(
             run_key=digest(context.cursor, last_run and last_run.run_id, sorted(assets | checks)),
             asset_selection=sorted(self._assets[node_id] for node_id in assets),
@@ -196,7 +198,7 @@ class _Tick:
         nodes = {
             node_id
             for each in self._definitions
-            for node_id in nodes_to_run(each, keys, checks, with_gates=True)
+            for node_id in nodes_to_run(each, keys, checks, with_blocking_tests=True)
         }
         options = RunOptions(nodes=sorted(nodes), vars=self._vars, dry_run=True, wait_secs=0)
         with self._ods._start(self._name, "build", options) as (run, folder):
@@ -207,14 +209,14 @@ class _Tick:
             raise OdsError(ErrorCode.RUN_FAILED, f"ODS can't read the warehouse: {cause}")
         return report, project
 
-    def _choose(self, triage: SensorSelection) -> tuple[set[str], set[str]]:
+    def _choose(self, selection: SensorSelection) -> tuple[set[str], set[str]]:
         """One new cause is enough for a run, which then takes all that is stale and can build."""
-        if triage.due.isdisjoint({*self._assets, *self._checks}):
+        if selection.due.isdisjoint({*self._assets, *self._checks}):
             return set(), set()
-        assets = triage.runnable & self._assets.keys()
+        assets = selection.runnable & self._assets.keys()
         keys = {self._assets[node_id] for node_id in assets}
         on_assets = {node_id for node_id, key in self._checks.items() if key.asset_key in keys}
-        return assets, (triage.runnable & self._checks.keys()) | (on_assets - triage.blocked)
+        return assets, (selection.runnable & self._checks.keys()) | (on_assets - selection.blocked)
 
     def _observations(self, report: RunReport) -> Iterator[dg.AssetObservation]:
         """So that the run's assets are recorded against the source versions that they read.
@@ -229,12 +231,12 @@ class _Tick:
                 if version != history.last_observed_version(self._context.instance, key):
                     yield dg.AssetObservation(key, tags={history.DATA_VERSION_TAG: version})
 
-    def _why_idle(self, triage: SensorSelection, project: Project) -> str:
-        waiting = (triage.stale - triage.due - triage.failing) & self._assets.keys()
+    def _why_idle(self, selection: SensorSelection, project: Project) -> str:
+        waiting = (selection.stale - selection.due - selection.failing) & self._assets.keys()
         groups = {
-            "Failed, and waiting for a change to code or inputs": triage.failing,
-            "Blocked by a failure": waiting & triage.blocked,
-            "Requested already, with no new cause since": waiting - triage.blocked,
+            "Failed, and waiting for a change to code or inputs": selection.failing,
+            "Blocked by a failure": waiting & selection.blocked,
+            "Requested already, with no new cause since": waiting - selection.blocked,
         }
         sentences = []
         for title, node_ids in groups.items():

@@ -1,8 +1,4 @@
-"""Which of the nodes that the engine finds stale are worth a run now. Pure.
-
-Some nodes stay stale after a run: those that fail, those that a failure blocks, and those that
-always build. The sensor remembers why it asked for each, and asks again only for a new cause.
-"""
+"""Chooses which stale nodes the sensor should request now. It does no I/O."""
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
@@ -33,6 +29,8 @@ class RunRequestPlan(BaseModel):
 
 @dataclass(frozen=True)
 class SensorState:
+    """Everything that one tick of the sensor decides from."""
+
     project: Project
     plan: Plan
     code: CodeVersions
@@ -47,13 +45,13 @@ class SensorState:
 
 
 class SensorSelection:
-    def __init__(self, situation: SensorState, requests: Mapping[str, RunRequestPlan]) -> None:
-        self._situation = situation
-        self._project = project = situation.project
+    """Sorts a plan's stale nodes into those to request now and those to leave."""
+
+    def __init__(self, state: SensorState, requests: Mapping[str, RunRequestPlan]) -> None:
+        self._state = state
+        self._project = project = state.project
         self._requests = requests
-        by_handle = {
-            entry.node: entry for entry in (*situation.plan.entries, *situation.plan.checks)
-        }
+        by_handle = {entry.node: entry for entry in (*state.plan.entries, *state.plan.checks)}
         #: By dbt's id, parents first.
         self._entries = {
             node.id: by_handle[node.public_id]
@@ -71,6 +69,7 @@ class SensorSelection:
         self.runnable = self.stale - self.failing - self.blocked
 
     def reason(self, node_id: str) -> str:
+        """Why a node is stale, in words."""
         entry = self._entries[node_id]
         is_reused = entry.action is Action.REUSE
         return "the data beneath it changed" if is_reused else entry.reasons[0].message
@@ -86,7 +85,7 @@ class SensorSelection:
                 if earlier is not None and earlier.cause == cause:
                     spent |= {*earlier.spent, _RETRIED}
                 kept[entry.node] = RunRequestPlan(
-                    at=self._situation.now, cause=cause, spent=sorted(spent)
+                    at=self._state.now, cause=cause, spent=sorted(spent)
                 )
             elif earlier is not None:
                 aftermath = earlier.aftermath or self._aftermath(node_id)
@@ -95,7 +94,7 @@ class SensorSelection:
 
     def _find_stale(self) -> set[str]:
         """A view needs no build for new data, but its asset needs a new data version."""
-        entries, reported = self._entries, self._situation.reported_inputs
+        entries, reported = self._entries, self._state.reported_inputs
         stale = {node_id for node_id, entry in entries.items() if entry.action is not Action.REUSE}
         views = [each for each in entries if self._project.nodes[each].materialized == "view"]
         for view in views:
@@ -144,7 +143,7 @@ class SensorSelection:
         return wanted
 
     def _has_news(self, node_id: str) -> bool:
-        situation = self._situation
+        state = self._state
         request = self._requests.get(self._entries[node_id].node)
         if request is None or request.cause != self._causes[node_id]:
             return True
@@ -154,15 +153,15 @@ class SensorSelection:
             return False
         # A failure elsewhere can end a run before it gets to this node.
         was_left_out = (
-            situation.last_run_failed
+            state.last_run_failed
             and not self._project.nodes[node_id].is_test
-            and situation.reported_at.get(node_id, 0) < request.at
+            and state.reported_at.get(node_id, 0) < request.at
         )
-        interval = situation.retry_interval
+        interval = state.retry_interval
         return (
             (was_left_out and _RETRIED not in request.spent)
             or not self._events(node_id).issubset(request.spent)
-            or (interval is not None and situation.now - request.at >= interval)
+            or (interval is not None and state.now - request.at >= interval)
         )
 
     def _events(self, node_id: str) -> set[str]:
@@ -203,10 +202,10 @@ class SensorSelection:
         return digest(input_versions(entry), entry.after if is_steady else None)[:_DIGITS]
 
     def _root_causes(self) -> dict[str, str]:
-        outside = {**_outside_versions(self._entries), **self._situation.sources}
+        outside = {**_outside_versions(self._entries), **self._state.sources}
         causes: dict[str, str] = {}
         for node in self._project.nodes.values():
-            own = self._situation.code.declared(node) if node.id in self._entries else None
+            own = self._state.code.declared(node) if node.id in self._entries else None
             parents = [causes.get(parent) for parent in node.parents]
             causes[node.id] = digest(own, outside.get(node.id), parents)[:_DIGITS]
         return causes

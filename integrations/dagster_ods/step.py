@@ -44,6 +44,7 @@ def run_step(
     given: RunOptions,
     dagster_url: str | None,
 ) -> Iterator[AssetEvent]:
+    """Runs the step's selection and yields its results. An `OdsError` becomes a `Failure`."""
     try:
         events = _run_step(context, start, command, _linked(given, context, dagster_url))
         yield from with_batched_lookups(context, events)
@@ -61,7 +62,7 @@ def _run_step(
         context.selected_asset_keys,
         context.selected_asset_check_keys,
         indirect_selection=indirect_selection[1].lower() if indirect_selection else "eager",
-        with_gates=SENSOR_TAG in context.run.tags,
+        with_blocking_tests=SENSOR_TAG in context.run.tags,
     )
     partition = Partition(context, definition, nodes)
     is_forced = context.run.tags.get(FORCE_TAG, "").lower() == "true"
@@ -105,6 +106,7 @@ def _run_step(
 
 
 def builds_all(command: Command, options: RunOptions) -> bool:
+    """Whether the command is a `build` that leaves nothing of its selection out."""
     is_narrowed = options.exclude or options.resource_types or options.exclude_resource_types
     return command == "build" and not is_narrowed
 

@@ -138,7 +138,3 @@ def codes_with(traits: Trait) -> frozenset[ReasonCode]:
 def reason_label(code: str) -> str:
     """A code in a few words. A stored run can hold a code that this version doesn't know."""
     return REASONS[ReasonCode(code)].label if code in REASONS else code.replace("_", " ")
-
-
-MISSING_EVIDENCE = codes_with(Trait.MISSING_EVIDENCE)
-CAVEATS = {code: info.caveat for code, info in REASONS.items() if info.caveat}

@@ -242,14 +242,14 @@ def test_a_task_that_airflow_finds_dead_has_its_run_closed_by_a_child_process(pl
         from airflow.listeners.listener import get_listener_manager
         from airflow.models.taskinstance import TaskInstance
         from airflow.utils.session import create_session
-        from airflow_ods import errands
+        from airflow_ods import scheduler_hooks
 
         with create_session() as session:
             row = session.query(TaskInstance).filter_by(dag_id="shell").one()
             corpses.leave(row, find_dag("shell").tasks[0].params["ods_project"])
             hook = get_listener_manager().hook
             hook.on_task_instance_failed(previous_state="running", task_instance=row, error=None)
-        errands._runner._errands.join()
+        scheduler_hooks._runner._jobs.join()
     """
     played.tester.evaluate(source)
     closed = runs_of(played.killed, "shell", played.shell)[0]
@@ -280,26 +280,26 @@ def test_the_schedulers_hooks_return_while_their_work_hangs_and_drop_what_they_c
         import threading
         from types import SimpleNamespace
         from unittest.mock import patch
-        from airflow_ods import errands, listeners
+        from airflow_ods import scheduler_hooks, listeners
 
         began, may_go_on, done = threading.Event(), threading.Event(), []
 
-        def hang(errand):
+        def hang(job):
             began.set()
             may_go_on.wait()
-            done.append(errand)
+            done.append(job)
             return []
 
         dag_run = SimpleNamespace(dag_id="plain", run_id="r", triggered_by=None)
-        with patch.object(errands, "_find_stores", hang):
+        with patch.object(scheduler_hooks, "_find_stores", hang):
             listeners.on_dag_run_success(dag_run)
             began.wait()
-            for _ in range(errands._QUEUE_LENGTH + 5):
+            for _ in range(scheduler_hooks._QUEUE_LENGTH + 5):
                 listeners.on_dag_run_success(dag_run)
             result = [len(done)]
             may_go_on.set()
-            errands._runner._errands.join()
-        result.append(len(done) - errands._QUEUE_LENGTH)
+            scheduler_hooks._runner._jobs.join()
+        result.append(len(done) - scheduler_hooks._QUEUE_LENGTH)
     """
     assert played.tester.evaluate(source) == [0, 1]
 

@@ -35,7 +35,7 @@ WATCH = """
     from airflow.sdk import Asset
     from airflow.sdk.execution_time.context import AssetStateStoreAccessor, AssetStateStoreAccessors
     from airflow_ods import triggers
-    from airflow_ods.source_probe import Look
+    from airflow_ods.source_probe import SourceProbe
     from ods_engine import SourceVersion
 
     kept, failing_saves = {}, [OSError()] * failed_saves
@@ -49,19 +49,19 @@ WATCH = """
         kept[repr(store), key] = value
 
     async def live(assets, looks):
-        async def look_from_afar(*_):
+        async def probe(*_):
             if not looks:
                 raise asyncio.CancelledError
             if (seen := looks.pop(0)) == "error":
                 raise RuntimeError
             versions = (SourceVersion(source=n, name=n, version=v) for n, v in (seen or {}).items())
-            return seen and Look(sources=list(versions))
+            return seen and SourceProbe(sources=list(versions))
 
         made = triggers.OdsSourceTrigger(project_dir="/demo", poke_interval=0.001)
         trigger, events = triggers.OdsSourceTrigger(**made.serialize()[1]), []
         trigger.asset_state_store = AssetStateStoreAccessors([Asset(name) for name in assets])
         try:
-            with patch.multiple(triggers, look_from_afar=look_from_afar, _DELIVERY_SECS=0):
+            with patch.multiple(triggers, probe_in_subprocess=probe, _DELIVERY_SECS=0):
                 async for event in trigger.run():
                     events.append("".join(event.payload["sources"]))
         except asyncio.CancelledError:

@@ -10,7 +10,7 @@ from ods_cli.frame import Fields, Line, Session, Table, Title, Tree
 from ods_cli.frame.human import make_console, render_human
 from ods_cli.frame.plain import render_plain
 from ods_cli.state.live import draw
-from ods_cli.state.progress import Progress, Tally
+from ods_cli.state.progress import RunCounts, RunProgress
 from ods_cli.state.views import words
 from ods_cli.state.views.plan import explain_view, plan_summary
 from ods_cli.state.views.run import run_view
@@ -181,12 +181,12 @@ def test_run_ids_are_short_only_for_people():
     ("ms", "text"), [(999, "999ms"), (59_949, "59.9s"), (59_999, "1m00s"), (3_660_000, "1h01m")]
 )
 def test_durations(ms, text):
-    assert words.duration(ms) == text
+    assert words.took(ms) == text
 
 
 def show_events(session, capture):
     base = {"run_id": "r1", "scope": "p/dev", "at": NOW}
-    progress = Progress(session, "build", capture=capture)
+    progress = RunProgress(session, "build", capture=capture)
     for event in (
         events.Notice(**base, level="step", message="parsing"),
         events.Notice(**base, level="warning", message="careful"),
@@ -224,7 +224,7 @@ def test_a_quiet_run_shows_captured_output_only_when_asked(capsys):
 
 
 def test_a_stopped_run_quotes_no_captured_output(capsys):
-    progress = Progress(Session(), "build", capture=True)
+    progress = RunProgress(Session(), "build", capture=True)
     progress.stopping()
     progress.show(events.DbtOutput(run_id="r1", scope="", at=NOW, line="CANCEL query"))
     progress.quote_captured_output()
@@ -232,7 +232,7 @@ def test_a_stopped_run_quotes_no_captured_output(capsys):
 
 
 def test_the_live_display():
-    tally = Tally(selected=5, running={"model.p.a": "[b]a"})
+    tally = RunCounts(selected=5, running={"model.p.a": "[b]a"})
     tally.nodes.update(["success", "reused", "reused"])
     tally.checks.update(["fail"])
     screen = io.StringIO()

@@ -80,7 +80,11 @@ def test_indirect_selection_is_honoured(manifest, mode):
 
 
 def test_a_sensors_run_takes_the_tests_that_guard_its_assets(manifest):
-    assert chosen(manifest, {"revenue"}, with_gates=True) == {"revenue", "sums_orders", SOURCE_TEST}
+    assert chosen(manifest, {"revenue"}, with_blocking_tests=True) == {
+        "revenue",
+        "sums_orders",
+        SOURCE_TEST,
+    }
 
 
 def test_a_subset_of_hundreds_stays_exact(manifest):

@@ -1,4 +1,4 @@
-"""The command, and the files that it writes."""
+"""The `ods ci` command, and the files that it writes."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ods_cli.ci.sarif import sarif
 from ods_cli.ci.views import review_view
 from ods_cli.frame import Command, Output, Raw, View, current_session, dbt_options, open_engine
 from ods_cli.state.options import dbt_output_option, recorded_state_options, vars_option
-from ods_cli.state.progress import Progress
+from ods_cli.state.progress import RunProgress
 from ods_cli.state.views import words
 from ods_engine import ErrorCode, OdsError
 
@@ -66,7 +66,7 @@ def ci(
     files = {flag: name for flag, name in named if name is not None}
     _check_files(files, session.mode)
     capture = dbt_output == "capture" or (dbt_output is None and session.quiet)
-    progress = Progress(session, "build", capture=capture)
+    progress = RunProgress(session, "build", capture=capture)
     review = open_engine().review(vars=vars, on_event=progress.show)
     try:
         with _terminating_as_an_interrupt():

@@ -28,7 +28,7 @@ _QUOTED_OR_WORD = re.compile(r"(?<!\S)`([^`]+)`([,.;:]?)(?!\S)|\[[\w ]+\]\S*|\S+
 
 
 def markdown(report: ReviewReport) -> str:
-    """Its tables are cut, all alike, until it fits."""
+    """The review as Markdown. Its tables are cut, all alike, until it fits in a comment."""
     rows = _MAX_ROWS
     while len((text := "\n".join(_lines(report, rows))).encode(errors="replace")) > MAX_BYTES:
         rows = rows * 2 // 3

@@ -18,6 +18,7 @@ _PLACES = {rule.code: place for place, rule in enumerate(Rule)}
 
 
 def sarif(report: ReviewReport) -> str:
+    """The findings as a SARIF document, with every rule described."""
     driver = {"name": "ODS", "version": __version__, "rules": list(map(_rule, Rule))}
     document = {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ods_cli.frame import Fields, Styled, Table, Title, View
 from ods_cli.frame.blocks import Cell, Tone
 from ods_cli.state.views import words
+from ods_engine.toolkit import format_elapsed
 
 if TYPE_CHECKING:
     from ods_engine.results.review import (
@@ -36,21 +37,25 @@ _TONES: dict[str, Tone] = {
 
 
 def review_view(report: ReviewReport) -> View:
+    """The whole review: its tables, then its summary."""
     yield Title(f"Review against {base_name(report)}")
     yield from tables(report)
     yield summary(report)
 
 
 def base_name(report: ReviewReport) -> str:
+    """The base as it was given, with its commit if it is a git ref."""
     base = report.base
     return f"{base.name} ({base.commit[:12]})" if base.commit else base.name
 
 
 def outcome(report: ReviewReport) -> Styled:
+    """The review's outcome in words, with its colour."""
     return _OUTCOMES[report.outcome]
 
 
 def summary(report: ReviewReport) -> Fields:
+    """The review's counts and outcome."""
     levels = Counter(each.severity for each in report.findings)
     nouns = {"error": "error", "warn": "warning", "info": "note"}
     evidence = report.reader_evidence
@@ -76,7 +81,7 @@ def summary(report: ReviewReport) -> Fields:
 
 
 def tables(report: ReviewReport) -> list[Table]:
-    """What matters most comes first."""
+    """The review's tables, the most important first."""
     diffs = report.build.diffs if report.build else []
     return [
         Table(
@@ -146,7 +151,7 @@ def _time(estimate: Estimate) -> str:
     if not estimate.timed:
         return "; none has been timed" if estimate.untimed else ""
     rest = f", and {estimate.untimed} with no timing" if estimate.untimed else ""
-    return f"; about {words.duration(estimate.ms)}{rest}"
+    return f"; about {format_elapsed(estimate.ms)}{rest}"
 
 
 def _what(change: ChangedNode) -> str | None:

@@ -8,6 +8,8 @@ Tone = Literal["strong", "good", "bad", "warning", "accent", "muted"]
 
 
 class Styled(NamedTuple):
+    """Text with a tone, which the human mode shows as a colour."""
+
     text: str
     tone: Tone | None
 
@@ -24,11 +26,13 @@ Cell = str | int | Styled | Abbreviated | None
 
 
 class Title(NamedTuple):
+    """A heading."""
+
     text: str
 
 
 class Line(NamedTuple):
-    """Consecutive lines form one paragraph."""
+    """A line of text. Consecutive lines form one paragraph."""
 
     text: Cell
 
@@ -40,7 +44,7 @@ class Fields(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Nothing is drawn for a table with no rows."""
+    """Rows under column headings. Nothing is drawn for a table with no rows."""
 
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
@@ -48,6 +52,8 @@ class Table(NamedTuple):
 
 
 class Tree(NamedTuple):
+    """A label with its branches."""
+
     label: Cell
     children: Sequence["Tree"] = ()
 

@@ -107,10 +107,12 @@ class Command(_Framed):
         self._passthrough = passthrough
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        """Adds the words after `--` to the usage line."""
         tail = [f"[-- {self._passthrough.upper()}...]"] if self._passthrough else []
         return super().collect_usage_pieces(ctx) + tail
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Parses as click does, but lets `-s` take many words, and suggests a fix for a mistake."""
         selects = any(param.name == "select" for param in self.params)
         ctx.allow_extra_args |= selects
         try:
@@ -137,6 +139,7 @@ class Command(_Framed):
         return super().parse_args(ctx, [*parsed, "--", *literal] if literal else parsed)
 
     def invoke(self, ctx: click.Context) -> Any:
+        """Loads the configuration, then runs the command."""
         session = ctx.ensure_object(Session)
         session.command = self._envelope or ".".join(ctx.command_path.split()[1:])
         try:
@@ -192,6 +195,8 @@ class Lazy(NamedTuple):
 
 
 class Group(_Framed, click.Group):
+    """A group of commands that takes the global flags, and imports `lazy` commands on use."""
+
     command_class = Command
     group_class = type
 
@@ -200,11 +205,13 @@ class Group(_Framed, click.Group):
         self._lazy = lazy or {}
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Reads `help X` as `X --help`."""
         return super().parse_args(ctx, [*args[1:], "--help"] if args[:1] == ["help"] else args)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Finds the subcommand, or fails with the ones that may have been meant."""
         word = args[0]
         if not (word in self.list_commands(ctx) or word.startswith("-") or ctx.resilient_parsing):
             from ods_cli.frame.guesses import did_you_mean, meant_commands
@@ -213,9 +220,11 @@ class Group(_Framed, click.Group):
         return super().resolve_command(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
+        """The names of its commands, lazy ones included."""
         return [*self._lazy, *self.commands]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """The command of that name, imported now if it is lazy."""
         if cmd_name not in self._lazy:
             return super().get_command(ctx, cmd_name)
         module, _, attribute = self._lazy[cmd_name].location.partition(":")
@@ -223,18 +232,19 @@ class Group(_Framed, click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Lists its commands in the help, without importing any."""
         ready = [(name, lazy.summary) for name, lazy in self._lazy.items()]
         planned: list[tuple[str, str]] = []
         for name, command in self.commands.items():
-            rows = planned if isinstance(command, Planned) else ready
+            rows = planned if isinstance(command, PlannedCommand) else ready
             rows.append((name, command.get_short_help_str(limit=200)))
-        for title, rows in (("Commands", ready), ("Planned commands", planned)):
+        for title, rows in (("Commands", ready), ("PlannedCommand commands", planned)):
             if rows:
                 with formatter.section(title):
                     formatter.write_dl(rows)
 
 
-class Planned(Command):
+class PlannedCommand(Command):
     """A command that isn't built yet. It accepts any arguments and exits with status 3."""
 
     def __init__(self, name: str, summary: str) -> None:

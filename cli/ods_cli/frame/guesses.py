@@ -24,6 +24,7 @@ def meant_options(ctx: click.Context, flag: str) -> list[str]:
 
 
 def did_you_mean(guesses: Iterable[str]) -> str:
+    """A sentence that offers the guesses, with a space in front. Empty when there are none."""
     either = " or ".join(map(repr, guesses))
     return f" Did you mean {either}?" if either else ""
 

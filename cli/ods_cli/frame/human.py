@@ -28,6 +28,7 @@ _NARROWEST_LABEL = 16
 
 
 def make_console(file: IO[str], *, color: bool, width: int | None) -> Console:
+    """A rich console that takes no markup, and guesses neither colour nor a given width."""
     return Console(
         file=file,
         width=width,
@@ -43,11 +44,13 @@ def make_console(file: IO[str], *, color: bool, width: int | None) -> Console:
 
 
 def text(cell: blocks.Cell) -> Text:
+    """A cell as rich's text, in its short form if it has one."""
     content, tone = blocks.styled(cell.short if isinstance(cell, blocks.Abbreviated) else cell)
     return Text(content, _STYLES[tone], overflow="fold")
 
 
 def render_human(view: blocks.View, *, color: bool, width: int) -> str:
+    """The view as text for a terminal, with tables, trees and perhaps colour."""
     drawn = []
     for paragraph in blocks.paragraphs(view):
         if isinstance(paragraph[0], blocks.Raw):

@@ -35,7 +35,10 @@ class _StderrHandler(logging.Handler):
 
 
 def configure_logging(level: str, line_format: LineFormat) -> None:
-    """Libraries, whose logs can quote SQL, are heard only at `trace` or for an error."""
+    """Sends ODS's logs to stderr at this level.
+
+    Libraries, whose logs can quote SQL, are heard only at `trace` or for an error.
+    """
     root = logging.getLogger()
     root.handlers = [h for h in root.handlers if not isinstance(h, _StderrHandler)]
     root.addHandler(_StderrHandler(line_format))

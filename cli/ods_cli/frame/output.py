@@ -26,6 +26,8 @@ class JsonText(NamedTuple):
 
 
 class Output(NamedTuple):
+    """What a command returns: its result for JSON, and its view for people."""
+
     #: The envelope's `result`.
     result: "BaseModel | JsonText | Mapping[str, Any] | None"
     #: The blocks for the other two modes. A generator does no work in JSON mode.
@@ -53,12 +55,14 @@ def render(output: Output, session: Session) -> str:
 
 
 def emit(output: Output, session: Session) -> None:
+    """Writes the output to stdout, and outside JSON mode its error to stderr."""
     write_stdout(render(output, session))
     if output.error and session.mode != "json":
         say_error(output.error, session)
 
 
 def say_error(error: OdsError, session: Session) -> None:
+    """Writes an error and its hint to stderr."""
     hint = f"\n  hint: {error.hint}" if error.hint else ""
     session.say(f"error[{error.code}]:", "red", error.message + hint)
 

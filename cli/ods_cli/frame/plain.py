@@ -19,6 +19,7 @@ from ods_cli.frame.blocks import (
 
 
 def render_plain(view: View) -> str:
+    """The view as unstyled text."""
     return "\n".join(
         "".join(f"{line}\n" for block in paragraph for line in _lines(block))
         for paragraph in paragraphs(view)

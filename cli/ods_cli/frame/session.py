@@ -20,6 +20,8 @@ _WIDTH_WITHOUT_TERMINAL = 100
 
 
 class Session:
+    """The state of one `ods` invocation, which click keeps as its context's object."""
+
     def __init__(self) -> None:
         #: The global flags that were given, by name.
         self.flags: dict[str, Any] = {}
@@ -45,17 +47,21 @@ class Session:
 
     @property
     def mode(self) -> str:
+        """The output mode: human, plain or json."""
         return str(self._setting("output.format") or ("human" if sys.stdout.isatty() else "plain"))
 
     @property
     def width(self) -> int:
+        """The width of human output, in columns."""
         return int(self._setting("output.width") or _terminal_width() or _WIDTH_WITHOUT_TERMINAL)
 
     @property
     def quiet(self) -> bool:
+        """Whether progress lines and warnings are left out."""
         return self.log_level in ("off", "error")
 
     def color(self, stream: IO[str]) -> bool:
+        """Whether to use colour on this stream."""
         choice = self._setting("output.color") or "auto"
         if choice != "auto":
             return bool(choice == "always")
@@ -66,10 +72,12 @@ class Session:
         write_stderr(self._stderr_line(label, color, message))
 
     def step(self, message: str) -> None:
+        """Writes a progress line to stderr, unless quiet."""
         if not self.quiet:
             self.say("ods ▸", "cyan", message)
 
     def warn(self, message: str) -> None:
+        """Writes a warning to stderr, unless quiet."""
         if not self.quiet:
             self.say("warning:", "yellow", message)
 
@@ -108,6 +116,7 @@ class Session:
 
 
 def is_capable_terminal(stream: IO[str]) -> bool:
+    """Whether the stream is a terminal that understands escape codes."""
     return stream.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
 
 
@@ -119,6 +128,7 @@ def _terminal_width() -> int | None:
 
 
 def current_session() -> Session:
+    """The session of the command that is running."""
     return click.get_current_context().ensure_object(Session)
 
 

@@ -9,6 +9,7 @@ from ods_engine import ErrorCode, OdsError
 
 
 def prepare_streams() -> None:
+    """Makes stdout and stderr safe to write to, even if one is closed or not UTF-8."""
     for name in ("stdout", "stderr"):
         stream = getattr(sys, name)
         if stream is None:
@@ -18,7 +19,7 @@ def prepare_streams() -> None:
 
 
 def write_stdout(text: str) -> None:
-    """A reader that has gone away, as `head` does, is no error."""
+    """Writes to stdout. A reader that has gone away, as `head` does, is no error."""
     try:
         sys.stdout.write(text)
         sys.stdout.flush()
@@ -33,7 +34,7 @@ def write_stdout(text: str) -> None:
 
 
 def write_stderr(line: str) -> None:
-    """Losing progress lines must never stop a build."""
+    """Writes a line to stderr, ignoring a failure: losing progress must never stop a build."""
     try:
         sys.stderr.write(f"{line}\n")
         sys.stderr.flush()

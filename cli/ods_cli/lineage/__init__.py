@@ -1,4 +1,4 @@
-"""`ods lineage`."""
+"""`ods lineage`: traces columns, and the impact of a change."""
 
 from ods_cli.frame.commands import Group
 from ods_cli.lineage.commands import COMMANDS

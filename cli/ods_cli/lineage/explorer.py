@@ -1,4 +1,4 @@
-"""`ods lineage view`."""
+"""`ods lineage view`: writes the lineage explorer as files that need no server."""
 
 from typing import TYPE_CHECKING, Any
 

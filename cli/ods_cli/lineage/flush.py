@@ -1,4 +1,4 @@
-"""`ods lineage flush`."""
+"""`ods lineage flush`: sends the OpenLineage events that wait in the store."""
 
 from typing import TYPE_CHECKING
 

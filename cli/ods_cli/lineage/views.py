@@ -28,6 +28,7 @@ _AGREEMENTS = {"not_observed": "not observed", "opaque_observed": "opaque, but o
 
 
 def heading(title: str, report: LineageReport) -> Iterator[Block]:
+    """A title, with the summary of the graph that the report rests on."""
     return _summary(title, report.summary.model_dump())
 
 
@@ -52,7 +53,10 @@ def _kind(edge: Json) -> str:
 
 
 def columns_view(report: Json) -> View:
-    """Of a `ColumnsReport` as JSON: a saved one is shown in less time than pydantic's import."""
+    """Each column with its inputs or uses, as trees.
+
+    It takes a `ColumnsReport` as JSON: a saved one is shown in less time than pydantic's import.
+    """
     yield from _summary("Column lineage", report["summary"])
     yield from map(_model_tree, report["models"])
     onward: defaultdict[_End, list[Json]] = defaultdict(list)
@@ -111,6 +115,7 @@ def _upstream_tree(upstream: Json, onward: Mapping[_End, list[Json]], names: Jso
 
 
 def impact_view(report: ImpactReport) -> View:
+    """What a change reaches, and what must run."""
     yield from heading("Downstream impact", report)
     verdicts = Counter(node.verdict for node in report.impact.nodes.values())
     yield Fields(
@@ -175,6 +180,7 @@ def _impact_tree(node: NodeImpact) -> Tree:
 
 
 def compare_view(report: CompareReport) -> View:
+    """How static lineage agrees with observed lineage."""
     totals = report.comparison
     yield from heading("Static and observed lineage", report)
     yield Fields(
@@ -213,6 +219,7 @@ def compare_view(report: CompareReport) -> View:
 
 
 def export_view(report: LineageExportReport) -> View:
+    """The OpenLineage file that was written."""
     yield from heading("OpenLineage export", report)
     events = (
         f"{report.events} {report.event_type}s, {report.with_column_lineage} with column lineage"
@@ -221,6 +228,7 @@ def export_view(report: LineageExportReport) -> View:
 
 
 def graph_view(report: LineageGraphReport) -> View:
+    """The graph file that was written."""
     yield from heading("Lineage graph", report)
     yield Fields(
         {

@@ -1,4 +1,4 @@
-"""`ods metadata`."""
+"""`ods metadata`: finds changes to the schemas of sources, and carries them through."""
 
 from ods_cli.frame.commands import Group
 from ods_cli.metadata.commands import COMMANDS

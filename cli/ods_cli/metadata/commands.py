@@ -21,7 +21,7 @@ from ods_cli.frame.plain import render_plain
 from ods_cli.frame.streams import write_stderr, write_stdout
 from ods_cli.metadata import views
 from ods_cli.state.options import dbt_output_option, recorded_state_options, vars_option
-from ods_cli.state.progress import Progress
+from ods_cli.state.progress import RunProgress
 from ods_engine import ErrorCode, OdsError
 from ods_engine.toolkit import ExitStatus
 
@@ -36,7 +36,7 @@ _connection = click.argument("connection", required=False)
 def _metadata(vars: str | None, dbt_output: str | None) -> Iterator["Metadata"]:
     session = current_session()
     capture = dbt_output == "capture" or (dbt_output is None and session.quiet)
-    progress = Progress(session, "build", capture=capture)
+    progress = RunProgress(session, "build", capture=capture)
     try:
         yield open_engine().metadata(vars=vars, on_event=progress.show)
     except OdsError:

@@ -22,6 +22,7 @@ _NEXT = "`ods metadata propagate --dry-run` shows what carrying them through wou
 
 
 def drift_view(drift: Sequence[SourceDrift], title: str = "Pending source changes") -> View:
+    """A table of changed sources, with any likely renames below it."""
     rows = [(each.name, f"v{each.version}", Styled(each.summary, "warning")) for each in drift]
     yield Table(["source", "version", "change"], rows, title)
     for each in drift:
@@ -31,6 +32,7 @@ def drift_view(drift: Sequence[SourceDrift], title: str = "Pending source change
 
 
 def connections_view(connections: Sequence[results.Connection]) -> View:
+    """The connections that can be refreshed, and how to name one."""
     yield Table(["connection", "kind"], [(each.name, each.kind) for each in connections])
     if connections:
         yield Line("Name one, as in `ods metadata refresh CONNECTION`, or pass --all.")
@@ -39,6 +41,7 @@ def connections_view(connections: Sequence[results.Connection]) -> View:
 
 
 def refresh_view(report: results.RefreshReport) -> View:
+    """What a refresh found in each connection, and what is pending."""
     yield Title("Source metadata")
     for each in report.connections:
         yield Tree(Styled(f"{each.name} ({each.kind})", "strong"), [*map(Tree, _refreshed(each))])
@@ -71,6 +74,7 @@ def _refreshed(report: results.ConnectionRefresh) -> list[Styled]:
 
 
 def status_view(report: results.MetadataStatus) -> View:
+    """What is tracked, and what is pending."""
     if not (report.connections or report.not_inspected):
         yield Line("No source is recorded yet. Run `ods metadata refresh --all`, or any build.")
         return
@@ -107,6 +111,7 @@ def _standing(pending: Sequence[SourceDrift], leftovers: Sequence[str]) -> View:
 
 
 def plan_view(plan: results.PropagationReport) -> View:
+    """The edits and builds that a propagation would make."""
     yield Title("Propagation plan")
     yield from drift_view(plan.changes, "Changed upstream")
     edits = [(edit.file, edit.name, _edit(edit)) for edit in plan.edits]
@@ -133,12 +138,13 @@ def plan_view(plan: results.PropagationReport) -> View:
 
 
 def question(plan: results.PropagationReport) -> str:
+    """The prompt that asks whether to carry a plan out. It stresses any full refresh."""
     count = words.count(len(plan.full_refresh), "incremental model")
     return f"Carry this out{f', and FULLY REFRESH {count}' if plan.full_refresh else ''}?"
 
 
 def propagation_view(report: results.PropagationReport) -> View:
-    """Where consent was asked for, the plan has been shown already."""
+    """How a propagation ended. Where consent was asked for, the plan has been shown already."""
     if not report.changes:
         yield Line("No recorded change is pending.")
     elif report.outcome == "nothing_to_do":
@@ -170,6 +176,7 @@ def propagation_view(report: results.PropagationReport) -> View:
 
 
 def generated_view(report: results.GeneratedSources) -> View:
+    """The generated YAML, or where it was written."""
     notes = [f"Left out: {text}" for text in _grouped(report.skipped)]
     if report.yaml and not report.output_file:
         comments = "".join(f"# {' '.join(note.split())}\n" for note in notes)
@@ -181,6 +188,7 @@ def generated_view(report: results.GeneratedSources) -> View:
 
 
 def export_view(report: results.MetadataExportReport) -> View:
+    """The files that an export wrote, and their row counts."""
     for file in report.files:
         yield Line(f"Wrote {file}")
     counts = {name: words.count(rows, "row") for name, rows in report.rows.items()}

@@ -1,4 +1,4 @@
-"""`ods state`."""
+"""`ods state`: builds only what needs building, explains why, and looks after the store."""
 
 from ods_cli.frame.commands import Group
 from ods_cli.state import export, failures, planning, running, store

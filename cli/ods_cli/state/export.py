@@ -1,4 +1,4 @@
-"""`ods state export`."""
+"""`ods state export`: writes a folder for dbt's `--state` that points at what ODS built."""
 
 import click
 
@@ -9,7 +9,7 @@ from ods_cli.state.options import (
     unused_sources_option,
     vars_option,
 )
-from ods_cli.state.progress import Progress
+from ods_cli.state.progress import RunProgress
 from ods_cli.state.views.export import export_view
 from ods_engine import OdsError
 
@@ -49,7 +49,7 @@ def export(
     """Write a dbt state folder in which what was built here points here."""
     session = current_session()
     capture = dbt_output == "capture" or (dbt_output is None and session.quiet)
-    progress = Progress(session, "export", capture=capture)
+    progress = RunProgress(session, "export", capture=capture)
     try:
         report = open_engine().export(
             dbt_state,

@@ -13,14 +13,14 @@ from rich.text import Text
 
 from ods_cli.frame.blocks import Styled
 from ods_cli.frame.human import make_console, text
-from ods_cli.state.progress import Tally
+from ods_cli.state.progress import RunCounts
 from ods_cli.state.views import words
 
 _BAR_WIDTH = 20
 
 
-def live_display(tally: Tally, *, color: bool) -> Live:
-    """While it is open, lines written to stderr appear above it."""
+def live_display(tally: RunCounts, *, color: bool) -> Live:
+    """Makes the display. While it is open, lines written to stderr appear above it."""
     console = make_console(sys.stderr, color=color, width=None)
     console.soft_wrap = True
     spinner = Spinner("dots", style="cyan")
@@ -34,7 +34,8 @@ def live_display(tally: Tally, *, color: bool) -> Live:
     )
 
 
-def draw(tally: Tally, spinner: RenderableType, elapsed: float) -> RenderableType:
+def draw(tally: RunCounts, spinner: RenderableType, elapsed: float) -> RenderableType:
+    """One frame of the display: what is being built, the time so far, and the counts."""
     running = list(tally.running.values())
     if tally.stopping:
         activity = Styled("stopping dbt; what has finished is kept", "warning")

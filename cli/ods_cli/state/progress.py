@@ -14,6 +14,7 @@ from ods_cli.frame.session import Session, is_capable_terminal
 from ods_cli.frame.streams import write_stderr
 from ods_cli.state.views import words
 from ods_cli.state.views.plan import plan_summary
+from ods_engine.toolkit import format_elapsed
 
 if TYPE_CHECKING:
     from ods_engine.results.events import NodeFinished, RunEvent
@@ -23,7 +24,7 @@ _QUOTED_LINES = 30
 
 
 @dataclass
-class Tally:
+class RunCounts:
     """What the live display shows. Another thread reads it."""
 
     activity: str = "starting"
@@ -35,19 +36,22 @@ class Tally:
     running: dict[str, str] = field(default_factory=dict)
 
 
-class Progress:
+class RunProgress:
+    """Shows a run's events on stderr, and collects its warnings."""
+
     def __init__(self, session: Session, command: str, *, capture: bool) -> None:
         self.warnings: list[str] = []
         self._session = session
         self._command = command
         self._capture = capture
         self._captured: deque[str] = deque(maxlen=_QUOTED_LINES)
-        self._tally = Tally()
+        self._tally = RunCounts()
         asked_for_plain = session.mode == "plain" and session.config.get("output.format")
         self._live = is_capable_terminal(sys.stderr) and not session.quiet and not asked_for_plain
 
     @contextmanager
     def display(self) -> Iterator[None]:
+        """Keeps the live display open for the block, where there is one."""
         if not self._live:
             yield
             return
@@ -57,10 +61,11 @@ class Progress:
             yield
 
     def stopping(self) -> None:
-        """Safe in a signal handler, as it writes nothing."""
+        """Notes that the run is being stopped. Safe in a signal handler, as it writes nothing."""
         self._tally.stopping = True
 
     def show(self, event: "RunEvent") -> None:
+        """Prints or counts one event."""
         tally = self._tally
         if event.kind == "dbt_output":
             self._dbt_line(printable(click.unstyle(event.line).rstrip()))
@@ -91,6 +96,7 @@ class Progress:
             self._session.step(words.spaced(event.outcome))
 
     def quote_captured_output(self) -> None:
+        """Prints dbt's last lines, if its output was captured. For after a failure."""
         if self._captured and not self._tally.stopping and self._session.log_level != "off":
             self._session.say("ods ▸", "cyan", "the end of dbt's output:")
             for line in self._captured:
@@ -113,7 +119,7 @@ def _node_line(event: "NodeFinished") -> str:
     is_clone = stats.status == "success" and event.decision and event.decision.action == "clone"
     line = f"{event.name} {words.node_result('cloned' if is_clone else stats.status).text}"
     if stats.duration_ms is not None and stats.status != "skipped":
-        line += f" in {words.duration(stats.duration_ms)}"
+        line += f" in {format_elapsed(stats.duration_ms)}"
     if stats.rows_affected is not None:
         line += f", {words.count(stats.rows_affected, 'row')}"
     return f"{line} ({words.error(stats.error)})" if stats.error else line

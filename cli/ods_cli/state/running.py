@@ -22,7 +22,7 @@ from ods_cli.state.options import (
     sources_option,
     vars_option,
 )
-from ods_cli.state.progress import Progress
+from ods_cli.state.progress import RunProgress
 from ods_cli.state.views.failures import failed_start_view
 from ods_cli.state.views.run import run_view
 from ods_engine import ErrorCode, FailedStartError, OdsError, RunOptions
@@ -138,7 +138,7 @@ def follow(
     """Shows a run as it goes, then reports it. `start` gets a way to show events of its own."""
     session = current_session()
     capture = dbt_output == "capture" or (dbt_output is None and session.quiet)
-    progress = Progress(session, command, capture=capture)
+    progress = RunProgress(session, command, capture=capture)
 
     def stop() -> None:
         progress.stopping()

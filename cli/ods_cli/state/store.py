@@ -1,4 +1,4 @@
-"""The commands that read and keep the state store."""
+"""The commands that show the store's history, and that check, copy and reset it."""
 
 import json
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""`ods usage`."""
+"""`ods usage`: shows who reads models and columns."""
 
 from ods_cli.frame.commands import Group
 from ods_cli.usage.commands import COMMANDS

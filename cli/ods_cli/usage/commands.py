@@ -39,11 +39,11 @@ def import_files(files: tuple[str, ...], vars: str | None) -> Output:
 @dbt_output_option
 def sync(days: int | None, vars: str | None, dbt_output: str | None) -> Output:
     """Take in usage from the warehouse, through dbt's connection."""
-    from ods_cli.state.progress import Progress
+    from ods_cli.state.progress import RunProgress
 
     session = current_session()
     capture = dbt_output == "capture" or (dbt_output is None and session.quiet)
-    progress = Progress(session, "build", capture=capture)
+    progress = RunProgress(session, "build", capture=capture)
     try:
         report = open_engine().usage(vars=vars, on_event=progress.show).sync(days)
     except OdsError:

@@ -14,6 +14,7 @@ _MINUTE = "%Y-%m-%d %H:%M"
 
 
 def readers_table(title: str, readers: Sequence[NodeReader], names: Mapping[str, str]) -> Table:
+    """A table of readers. `names` has the name of each node, by its id."""
     return Table(
         ["reader", "of", "queries", "last (UTC)", "columns"],
         [
@@ -31,6 +32,7 @@ def readers_table(title: str, readers: Sequence[NodeReader], names: Mapping[str,
 
 
 def intake_view(title: str, report: UsageImportReport) -> View:
+    """What was read from each file or sync."""
     yield Title(title)
     for each in report.inputs:
         times = (at.strftime(_MINUTE) for at in (each.first_at, each.last_at) if at)
@@ -51,6 +53,7 @@ def intake_view(title: str, report: UsageImportReport) -> View:
 
 
 def who_view(report: WhoReport) -> View:
+    """The readers of one node or column."""
     yield Title(f"Readers of {'.'.join(filter(None, (report.name, report.column)))}")
     yield Fields({"usage": report.evidence.summary})
     if report.evidence.covered_days and not report.readers:
@@ -61,6 +64,7 @@ def who_view(report: WhoReport) -> View:
 
 
 def unused_view(report: UnusedReport) -> View:
+    """The models and columns that nobody read."""
     yield Title("Unused models and columns")
     yield Fields({"usage": report.evidence.summary})
     if not (report.nodes or report.columns):

@@ -16,7 +16,7 @@ from ods_engine.dbt.worker.protocol import CompileOffline, Disconnect
 from ods_engine.dbt.worker_client import Worker, WorkerUnusableError
 from ods_engine.dbt.worker_process import wants_worker
 from ods_engine.features.ci.project_folder import yaml_of
-from ods_engine.features.ci.project_version import ProjectVersion, read_side
+from ods_engine.features.ci.project_version import ProjectVersion, read_version
 from ods_engine.project.jinja_reach import has_jinja
 from ods_engine.project.project_files import load_settings
 from ods_engine.utils.errors import ErrorCode, OdsError
@@ -27,12 +27,17 @@ _NO_TELEMETRY = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
 
 @dataclass(frozen=True)
 class OfflineDbt:
+    """Runs dbt on a folder of the project, in a temporary target folder, without connecting."""
+
     settings: Settings
     vars: Mapping[str, Any]
     is_cancelled: Callable[[], bool] = lambda: False
 
     def compile(self, project_dir: Path) -> ProjectVersion | ProbeFailure:
-        """Without the worker, dbt can't be kept from connecting, so it only parses."""
+        """Compiles every node that needs no warehouse, or says why dbt can't parse the project.
+
+        Without the worker, dbt can't be kept from connecting, so it only parses.
+        """
         with tempfile.TemporaryDirectory(prefix="ods-") as name:
             session = self._session(project_dir, Path(name), self.settings.target)
             if wants_worker(session.invocation):
@@ -57,7 +62,7 @@ class OfflineDbt:
         session.redactor.learn(project)
         nodes, redact = compiled.items(), session.redactor.line
         return replace(
-            self._side(manifest, session.settings.project_dir),
+            self._version(manifest, session.settings.project_dir),
             sql={key: each["sql"] for key, each in nodes if "sql" in each},
             branches={key: each["branch"] for key, each in nodes if "branch" in each},
             errors={key: redact(each["error"]) for key, each in nodes if "error" in each},
@@ -66,16 +71,17 @@ class OfflineDbt:
         )
 
     def parse(self, project_dir: Path, target: str | None) -> ProjectVersion | ProbeFailure:
+        """Runs `dbt parse` for one target, or says why it failed."""
         with tempfile.TemporaryDirectory(prefix="ods-") as name:
             session = self._session(project_dir, Path(name), target)
             args = ["parse", *session.invocation.place_args(), "--log-path", name]
             done = session.command_line().run(args, None)
             if done.status:
                 return ProbeFailure(session.redactor.line(done.error))
-            return self._side(Path(name, "manifest.json"), project_dir)
+            return self._version(Path(name, "manifest.json"), project_dir)
 
     def require_profile(self) -> None:
-        """For when dbt has failed: a missing profile is no fault of the change."""
+        """Raises if the project's profile is missing, since that is no fault of the change."""
         settings = self.settings
         name = settings.dbt_profile or yaml_of(settings.project_dir / "dbt_project.yml").get(
             "profile"
@@ -98,6 +104,6 @@ class OfflineDbt:
         )
         return DbtSession(Invocation(settings, "build", options), is_cancelled=self.is_cancelled)
 
-    def _side(self, manifest: Path, project_dir: Path) -> ProjectVersion:
-        side = read_side(manifest, project_dir)
-        return replace(side, files=load_settings(project_dir, self.vars))
+    def _version(self, manifest: Path, project_dir: Path) -> ProjectVersion:
+        version = read_version(manifest, project_dir)
+        return replace(version, files=load_settings(project_dir, self.vars))

@@ -60,7 +60,7 @@ class ProjectVersion:
         return TemplateIndex(self.project, self.files.variables if self.files else {})
 
 
-def read_side(manifest: Path, folder: Path) -> ProjectVersion:
+def read_version(manifest: Path, folder: Path) -> ProjectVersion:
     """Loads a version of the project from its manifest. `folder` is where its seeds may be."""
     project = load_project(manifest)
     with reading_artifact(manifest, ErrorCode.ARTIFACTS, "write it again with dbt") as document:

@@ -26,7 +26,7 @@ from ods_engine.features.ci.project_folder import broken_yaml
 from ods_engine.features.ci.project_version import (
     ProjectVersion,
     graphs,
-    read_side,
+    read_version,
     staleness,
     with_artifact_sql,
 )
@@ -136,7 +136,7 @@ class _ReviewRun:
         path = typed_path(settings.working_dir, name)
         folder = path.parent if path.name == "manifest.json" else path
         try:
-            base = read_side(folder / "manifest.json", folder.parent)
+            base = read_version(folder / "manifest.json", folder.parent)
         except OdsError as error:
             hint = "name the target folder of the base's last `dbt build` or `dbt compile`"
             message = f"the base can't be used: {error.message}"
@@ -182,7 +182,7 @@ class _ReviewRun:
         may_compile &= self._build or (settings.project_dir / "dbt_project.yml").is_file()
         found = stale = None
         if manifest.exists() or not may_compile:
-            version = read_side(manifest, settings.project_dir)
+            version = read_version(manifest, settings.project_dir)
             found = with_artifact_sql(version, settings, self._vars)
             stale = staleness(settings, found)
         is_whole = found is not None and all(

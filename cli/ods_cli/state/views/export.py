@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def export_view(report: ExportReport) -> View:
+    """The exported folder, and where its nodes point."""
     yield Title("Exported dbt state")
     yield Fields(
         {

@@ -32,7 +32,7 @@ _ENDINGS = {
 
 
 def failures_view(failures: Sequence[FailureExplanation], run_id: str | None = None) -> View:
-    """With `run_id`, a long list is cut short, and says how to see the rest."""
+    """Explains each failure. With `run_id`, a long list is cut, and says how to see the rest."""
     if not failures:
         return
     tests = sum(each.check is not None for each in failures)
@@ -73,13 +73,14 @@ def _failure_view(failure: FailureExplanation) -> View:
 
 
 def failed_start_view(report: FailedStartReport) -> View:
+    """Why a run failed before any node ran."""
     yield from failures_view(report.failures)
     ending = Styled("failed before any node ran: nothing was built or recorded", "bad")
     yield Fields({"outcome": ending})
 
 
 def failure_report_view(report: FailureReport, places: Mapping[str, str]) -> View:
-    """`places` are the shared options that the command was given."""
+    """How one node or test ended in a run. `places` are the command's shared options."""
     run_id = report.run_id[:8]
     yield Line(f"{report.name} {_ENDINGS[report.outcome]} in run {run_id} of {report.scope}.")
     if report.unreadable_lines:
@@ -95,6 +96,7 @@ def failure_report_view(report: FailureReport, places: Mapping[str, str]) -> Vie
 
 
 def retry_view(retry: Retried) -> View:
+    """The nodes that a retry left out, and why."""
     rows = [(each.node, "held back", each.reason) for each in retry.held_back]
     rows += [(each.node, "changed since", each.reason) for each in retry.changed_since]
     rows += [

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 
 def history_view(report: HistoryReport) -> View:
+    """A table of an environment's snapshots."""
     yield Title(f"State history of {report.scope}")
     if not report.snapshots:
         yield Line(f"No snapshots are recorded in {words.path(report.state_db)}.")
@@ -71,6 +72,7 @@ def _snapshot_row(snapshot: SnapshotSummary) -> list[Cell]:
 
 
 def node_history_view(report: NodeHistoryReport) -> View:
+    """Each recorded build, failure and test of one node."""
     yield Title(f"History of {words.node_name(report.node)} in {report.scope}")
     if not report.events:
         yield Line("No build of it is recorded.")
@@ -93,6 +95,7 @@ def _event_tree(event: NodeEvent) -> Tree:
 
 
 def run_history_view(report: RunHistoryReport) -> View:
+    """One recorded run, node by node."""
     run = report.run
     yield Title(f"Run {run.run_id}")
     yield from results_view(run, why=None, failures=report.failures)
@@ -115,6 +118,7 @@ def run_history_view(report: RunHistoryReport) -> View:
 
 
 def diff_view(report: DiffReport) -> View:
+    """What changed between two snapshots."""
     start = "an empty state" if report.from_snapshot is None else f"snapshot {report.from_snapshot}"
     end = "now" if report.to_snapshot is None else f"snapshot {report.to_snapshot}"
     diff = report.diff
@@ -135,6 +139,7 @@ def diff_view(report: DiffReport) -> View:
 
 
 def record_view(report: RecordReport) -> View:
+    """What was recorded from a plain dbt run."""
     yield Title(f"Recorded snapshot {report.snapshot} of {report.scope}")
     yield Table(
         ["not advanced", "why"], [(words.node_name(n), why) for n, why in report.kept.items()]

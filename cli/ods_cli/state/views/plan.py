@@ -44,12 +44,14 @@ def _to_build(entries: Sequence[PlanEntry]) -> list[PlanEntry]:
 
 
 def node_counts(plan: Plan) -> str:
+    """How many nodes build, clone and are reused, in words."""
     actions = Counter(str(entry.action) for entry in plan.entries)
     cloned = f"{actions['clone']} to clone, " if actions["clone"] else ""
     return f"{actions['build']} to build, {cloned}{actions['reuse']} to reuse"
 
 
 def check_counts(plan: Plan) -> str | None:
+    """How many tests run and are reused, in words. None when there are no tests."""
     run = len(_to_build(plan.checks))
     return f"{run} to run, {len(plan.checks) - run} to reuse" if plan.checks else None
 
@@ -59,6 +61,7 @@ def _action(entry: PlanEntry) -> Styled:
 
 
 def decisions_table(plan: Plan) -> Table:
+    """Each node with its action and its main reason."""
     return Table(
         ["node", "action", "why"],
         [(entry.name, _action(entry), words.why(entry.reasons)) for entry in plan.entries],
@@ -66,6 +69,7 @@ def decisions_table(plan: Plan) -> Table:
 
 
 def exceptions_view(plan: Plan) -> View:
+    """The nodes for which `dbt build` might leave something different, grouped by why."""
     from ods_engine.results.reasons import REASONS
 
     groups: dict[str, list[str]] = defaultdict(list)
@@ -81,10 +85,12 @@ def exceptions_view(plan: Plan) -> View:
 
 
 def snapshot_name(snapshot: int | None) -> str:
+    """A snapshot's number in words, or that there is none."""
     return "no snapshot yet" if snapshot is None else f"snapshot {snapshot}"
 
 
 def plan_view(report: PlanReport) -> View:
+    """A plan's decisions and totals."""
     yield Title(f"State plan for {report.scope}")
     yield decisions_table(report.plan)
     yield from exceptions_view(report.plan)
@@ -105,6 +111,7 @@ def plan_view(report: PlanReport) -> View:
 
 
 def explain_view(report: ExplainReport) -> View:
+    """One node's decision, with its causes and its evidence."""
     entry, last = report.explanation.entry, report.last_build
     yield Title(report.verdict)
     yield _explanation_tree(report.explanation)
@@ -139,6 +146,7 @@ def _explanation_tree(root: Explanation) -> Tree:
 
 
 def policies_view(report: PoliciesReport) -> View:
+    """The reuse policy of each model, and how each source is measured."""
     yield Title("Freshness policies")
     yield Line(
         "A dbt State config applies only to the models that it is set on. Any new upstream data "

@@ -12,6 +12,7 @@ from ods_cli.state.views import words
 from ods_cli.state.views.failures import failures_view, retry_view
 from ods_cli.state.views.plan import check_counts, decisions_table, exceptions_view, node_counts
 from ods_cli.state.views.savings import saved
+from ods_engine.toolkit import format_elapsed
 
 if TYPE_CHECKING:
     from ods_engine.results.failures import FailureExplanation
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 
 def run_view(report: RunReport, command: str) -> View:
+    """The whole report of a run, or its forecast if nothing was built."""
     stats, plan = report.run_stats, report.plan
     forecast = report.outcome in ("dry_run", "compiled")
     idle = report.outcome in ("nothing_to_build", "nothing_to_test")
@@ -95,21 +97,24 @@ def _listed(nodes: Sequence[str], note: str) -> Styled | None:
 
 
 def counts_line(counts: Mapping[str, int], results: Mapping[str, Styled]) -> str | None:
+    """Counts by status, in one line. None when there are none."""
     return ", ".join(part.text for part in words.tallied(counts, results)) or None
 
 
 def checks_line(checks: Sequence[CheckRun]) -> str | None:
-    """A reused pass counts as reused, but a reused failure still counts as a failure."""
+    """Counts tests by result. A reused pass counts as reused, and a reused failure as failed."""
     counts = Counter[str]("reused" if c.reused and c.status == "pass" else c.status for c in checks)
     return counts_line(counts, words.CHECK_RESULTS)
 
 
 def outcome_line(outcome: str | None, duration_ms: int | None) -> Styled:
+    """A run's outcome, with how long it took."""
     text, tone = words.outcome(outcome)
-    return Styled(text if duration_ms is None else f"{text} ({words.duration(duration_ms)})", tone)
+    return Styled(text if duration_ms is None else f"{text} ({format_elapsed(duration_ms)})", tone)
 
 
 def rows_written(totals: Totals) -> str | None:
+    """How many rows a run affected, and whether that is only a lower bound."""
     if not totals.rows_affected:
         return None
     if not totals.rows_at_least:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ods_cli.frame import Fields, Line, Table, Title, View
 from ods_cli.state.views import words
+from ods_engine.toolkit import format_elapsed
 
 if TYPE_CHECKING:
     from ods_engine.results.base import Savings
@@ -15,6 +16,7 @@ _COLUMNS = ["run", "finished", "outcome", "reused", "cloned", "built", "tests re
 
 
 def savings_view(report: SavingsReport) -> View:
+    """What each run saved, and the totals."""
     yield Title(f"What reuse saved in {report.scope}")
     if not report.run_count:
         yield Line("No runs are recorded for this period.")
@@ -44,8 +46,8 @@ def savings_view(report: SavingsReport) -> View:
             "runs": f"{report.run_count}"
             + (f" (the newest {listed} are listed)" if listed < report.run_count else ""),
             "saved": saved(totals) or "nothing was reused",
-            "by clones": f"~{words.duration(totals.clones_avoided_ms)}" if totals.cloned else None,
-            "by tests": f"~{words.duration(totals.tests_avoided_ms)}"
+            "by clones": f"~{format_elapsed(totals.clones_avoided_ms)}" if totals.cloned else None,
+            "by tests": f"~{format_elapsed(totals.tests_avoided_ms)}"
             if totals.tests_reused
             else None,
             "timings from": words.count(len(totals.timed_by), "run") if totals.timed_by else None,
@@ -58,6 +60,7 @@ def savings_view(report: SavingsReport) -> View:
 
 
 def saved(savings: Savings) -> str | None:
+    """What one run saved, in a line. None when it saved nothing."""
     if not _has_any(savings):
         return None
     nodes = savings.reused + savings.cloned + savings.built
@@ -81,7 +84,7 @@ def _avoided(savings: Savings) -> str | None:
     """None when nothing that was spared has a measured time."""
     if not savings.timed and not savings.timed_by:
         return None
-    return f"{'at least ' if savings.untimed else ''}~{words.duration(savings.avoided_ms)}"
+    return f"{'at least ' if savings.untimed else ''}~{format_elapsed(savings.avoided_ms)}"
 
 
 def _amount(amount: float) -> str:

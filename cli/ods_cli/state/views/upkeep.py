@@ -1,4 +1,4 @@
-"""The store's health, copies and resets."""
+"""The reports of the commands that check, copy and reset the store."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 
 def doctor_view(report: DoctorReport) -> View:
+    """Whether the store is sound, and what to do if it isn't."""
     if report.problems:
         status = Styled(words.count(len(report.problems), "problem"), "bad")
     else:
@@ -44,10 +45,12 @@ def doctor_view(report: DoctorReport) -> View:
 
 
 def backup_view(report: BackupReport) -> View:
+    """Where the store was copied to."""
     yield Line(f"Copied {words.path(report.state_db)} to {words.path(report.copy_path)}")
 
 
 def reset_view(report: ResetReport) -> View:
+    """What a reset set aside."""
     if not report.set_aside:
         yield Line(f"There is no state at {words.path(report.state_db)} to set aside.")
         return

@@ -158,8 +158,8 @@ def test_a_second_parse_loads_nothing_heavy_and_follows_the_manifest(manifest_fi
     first = load_layout(manifest_file, LayoutOptions())
     script = f"""if True:
         import pathlib, sys
-        from airflow_ods.layout import Request, load_layout
-        print(load_layout(pathlib.Path({str(manifest_file)!r}), Request()))
+        from airflow_ods.layout import LayoutOptions, load_layout
+        print(load_layout(pathlib.Path({str(manifest_file)!r}), LayoutOptions()))
         print({{"networkx", "sqlglot", "pydantic", "dbt"}} & set(sys.modules))"""
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert printed.splitlines() == [str(first), "set()"]

@@ -238,7 +238,7 @@ class Group(_Framed, click.Group):
         for name, command in self.commands.items():
             rows = planned if isinstance(command, PlannedCommand) else ready
             rows.append((name, command.get_short_help_str(limit=200)))
-        for title, rows in (("Commands", ready), ("PlannedCommand commands", planned)):
+        for title, rows in (("Commands", ready), ("Planned commands", planned)):
             if rows:
                 with formatter.section(title):
                     formatter.write_dl(rows)

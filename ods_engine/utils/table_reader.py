@@ -1,46 +1,40 @@
 """Streams the rows of a warehouse's export, however it was saved. No error quotes its contents."""
 
-import codecs
 import csv
 import gzip
 import io
-import json
 import re
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, TextIO
+from typing import Any, TextIO
 
 from ods_engine.utils.errors import OdsError
+from ods_engine.utils.text_files import (
+    CHUNK,
+    MAX_ROW_CHARS,
+    SEPARATORS,
+    BadJsonError,
+    csv_reader,
+    encoding_of,
+    json_values,
+)
 
 #: By heading. A CSV file's values are text, as it has them.
 Row = dict[str, Any]
 
-MAX_ROW_CHARS = 16 << 20
-_CHUNK = 1 << 16
 _MAX_TITLE_ROWS = 50
 _NULLS = ("null", "NULL", "Null", "\\N", "\\\\N")
-_SEPARATORS = ",;\t|"
 _PART = re.compile(r'`((?:[^`]|``)*)`|"((?:[^"]|"")*)"|([^.]+)')
-_BETWEEN_OBJECTS = re.compile(r"[\s,\ufeff\0\x1a]*")
 _JSON_START = re.compile(r"\{|\[\s*([\[\]{]|$)")
-_BARE_NULL = re.compile(rf"(?<![^{_SEPARATORS}])\\N(?![^{_SEPARATORS}\n])")
-_OR_WINDOWS = "ods-or-cp1252"
+_BARE_NULL = re.compile(rf"(?<![^{SEPARATORS}])\\N(?![^{SEPARATORS}\n])")
 _TOO_LONG = f"has a row of more than {MAX_ROW_CHARS >> 20} MiB"
-
-
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_OR_WINDOWS, _as_windows_text)
 
 
 @lru_cache(maxsize=1024)
@@ -74,39 +68,27 @@ def unity_table(row: Row, side: str) -> tuple[str, ...]:
 
 
 @contextmanager
-def _seekable(path: Path) -> Iterator[IO[bytes]]:
-    with path.open("rb") as file:
-        if file.seekable():
-            yield file
-            return
-        # A pipe can be read only once. The copy has no name, and goes with the process.
-        with tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(file, copy)
-            yield copy
-
-
-@contextmanager
-def _text(file: IO[bytes]) -> Iterator[TextIO]:
-    """From its start. The file stays open."""
-    file.seek(0)
-    is_gzip = file.read(2) == b"\x1f\x8b"
-    file.seek(0)
-    data: Any = gzip.GzipFile(fileobj=file, mode="rb") if is_gzip else file
-    encoding = json.detect_encoding(data.read(4))
-    data.seek(0)
-    text = io.TextIOWrapper(data, encoding, _OR_WINDOWS)
-    try:
-        yield text
-    finally:
-        if not text.closed:
-            text.detach()
+def _opened(path: Path) -> Iterator[TextIO]:
+    """Opens a file, gzipped or not, as text that can be read again from its start."""
+    with ExitStack() as stack:
+        file: Any = stack.enter_context(path.open("rb"))
+        if not file.seekable():
+            # A pipe can be read only once. The copy has no name, and goes with the process.
+            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(pipe, file)
+            file.seek(0)
+        if file.peek(2).startswith(b"\x1f\x8b"):
+            file = gzip.GzipFile(fileobj=file, mode="rb")
+        encoding = encoding_of(file)
+        file.seek(0)
+        yield stack.enter_context(io.TextIOWrapper(file, encoding, "replace"))
 
 
 def _is_data(row: list[str], headings: list[str]) -> bool:
     """A line with one cell is a footer or a note. Joined files repeat their headings."""
     first, second, *_ = *islice(filter(cell, row), 2), "", ""
     if not second:
-        if max(map(first.count, _SEPARATORS)) >= max(len(headings) - 1, 2):
+        if max(map(first.count, SEPARATORS)) >= max(len(headings) - 1, 2):
             raise csv.Error("it has another separator than the headings")
         return False
     extra = row[len(headings) :]
@@ -137,10 +119,9 @@ class TableFile:
     def rows(self) -> Iterator[tuple[int, Row]]:
         """Each with the line that it starts on."""
         try:
-            with _seekable(self.path) as file:
-                with _text(file) as text:
-                    start = text.read(_CHUNK)
-                is_short = len(start) < _CHUNK
+            with _opened(self.path) as text:
+                start = text.read(CHUNK)
+                is_short = len(start) < CHUNK
                 start = start.lstrip("\ufeff").strip().rstrip("\0\x1a")
                 if is_short and not start:
                     raise self.error("is empty, with no row of headings", "export it again")
@@ -148,7 +129,12 @@ class TableFile:
                 if "\0" in start.partition("\n")[0] or start.startswith(("PK", "PAR1", "BZh")):
                     raise self.error("is not text", "save it as .csv, .json or .ndjson, in UTF-8")
                 is_json = _JSON_START.match(start) or ".json" in self.path.name.lower()
-                yield from self._json_rows(file) if is_json else self._csv_rows(file)
+                yield from self._json_rows(text) if is_json else self._csv_rows(text)
+        except BadJsonError as error:
+            if error.problem == "too long":
+                raise self.error(_TOO_LONG, "leave that row out") from None
+            hint = "it must be an array of objects, or one object on each line"
+            raise self.error(f"is not valid JSON at line {error.line}", hint) from None
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise self.error("is a damaged gzip file", "export it again") from error
         except OSError as error:
@@ -160,13 +146,13 @@ class TableFile:
                 raise self.error(_TOO_LONG, "leave that row out")
             yield line
 
-    def _csv_rows(self, file: IO[bytes]) -> Iterator[tuple[int, Row]]:
+    def _csv_rows(self, text: TextIO) -> Iterator[tuple[int, Row]]:
         """Spark and Snowflake escape with a backslash, which may show only in a late row."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
         last, errors = 0, []
         for escape in (None, "\\"):
             try:
-                for line, row in self._separated(file, escape):
+                for line, row in self._separated(text, escape):
                     if line > last:
                         last = line
                         yield line, row
@@ -176,25 +162,21 @@ class TableFile:
         furthest = max(errors, key=lambda error: error.line)
         raise self.error(str(furthest), "mend that row, or export the file again")
 
-    def _separated(self, file: IO[bytes], escape: str | None) -> Iterator[tuple[int, Row]]:
-        for separator in _SEPARATORS:
-            with _text(file) as text:
-                lines = self._lines(text)
-                reader = csv.reader(
-                    map(partial(_BARE_NULL.sub, ""), lines) if escape else lines,
-                    delimiter=separator,
-                    escapechar=escape,
-                    skipinitialspace=True,
-                    strict=True,
-                )
-                found = None
-                with suppress(csv.Error):
-                    titles = islice(reader, _MAX_TITLE_ROWS)
-                    candidates = ([heading(each[:200]) for each in row] for row in titles)
-                    found = next(filter(self.has_headings, candidates), None)
-                if found is not None:
-                    yield from self._under(found, reader)
-                    return
+    def _separated(self, text: TextIO, escape: str | None) -> Iterator[tuple[int, Row]]:
+        for separator in SEPARATORS:
+            text.seek(0)
+            lines = (
+                map(partial(_BARE_NULL.sub, ""), self._lines(text)) if escape else self._lines(text)
+            )
+            reader = csv_reader(lines, separator, escapechar=escape, strict=True)
+            found = None
+            with suppress(csv.Error):
+                titles = islice(reader, _MAX_TITLE_ROWS)
+                candidates = ([heading(each[:200]) for each in row] for row in titles)
+                found = next(filter(self.has_headings, candidates), None)
+            if found is not None:
+                yield from self._under(found, reader)
+                return
         raise self.error("has no row of headings that ODS knows", self.needed)
 
     def _under(self, headings: list[str], reader: Any) -> Iterator[tuple[int, Row]]:
@@ -213,48 +195,21 @@ class TableFile:
         except csv.Error as error:
             raise _BadLineError(line, str(error)) from None
 
-    def _json_rows(self, file: IO[bytes]) -> Iterator[tuple[int, Row]]:
+    def _json_rows(self, text: TextIO) -> Iterator[tuple[int, Row]]:
         """An object can leave out its nulls, so the headings are those of the first objects."""
-        with _text(file) as text:
-            rows = (self._keyed(*each) for each in self._json_values(text))
-            first, names = [], set[str]()
-            for line, row in islice(rows, 1000):
-                first.append((line, row))
-                names.update(row)
-                if self.has_headings(names):
-                    break
-            if first and not self.has_headings(names):
-                raise self.error("lacks some fields", self.needed)
-            yield from chain(first, rows)
+        text.seek(0)
+        rows = (self._keyed(*each) for each in json_values(text))
+        first, names = [], set[str]()
+        for line, row in islice(rows, 1000):
+            first.append((line, row))
+            names.update(row)
+            if self.has_headings(names):
+                break
+        if first and not self.has_headings(names):
+            raise self.error("lacks some fields", self.needed)
+        yield from chain(first, rows)
 
     def _keyed(self, line: int, value: object) -> tuple[int, Row]:
         if not isinstance(value, dict):
             raise self.error(f"holds something other than objects at line {line}", self.needed)
         return line, dict(zip(map(heading, value), value.values(), strict=True))
-
-    def _json_values(self, text: TextIO) -> Iterable[tuple[int, Any]]:
-        decode = json.JSONDecoder().raw_decode
-        buffer, at, line, in_array, has_any = "", 0, 1, False, False
-        while True:
-            gap = _BETWEEN_OBJECTS.match(buffer, at)
-            assert gap is not None
-            line += gap[0].count("\n")
-            at = gap.end()
-            if buffer[at : at + 1] == ("]" if in_array else "["):
-                at, in_array, has_any = at + 1, not in_array, True
-                continue
-            try:
-                value, end = decode(buffer, at)
-            except (ValueError, RecursionError) as error:
-                buffer, at = buffer[at:], 0
-                is_hopeless = isinstance(error, RecursionError) or len(buffer) > MAX_ROW_CHARS
-                if more := "" if is_hopeless else text.read(max(len(buffer), _CHUNK * 4)):
-                    buffer += more
-                    continue
-                if has_any and not buffer and not in_array:
-                    return
-                hint = "it must be an array of objects, or one object on each line"
-                raise self.error(f"is not valid JSON at line {line}", hint) from None
-            yield line, value
-            line += buffer.count("\n", at, end)
-            at, has_any = end, True

@@ -90,6 +90,20 @@ def test_an_unreadable_file_says_why(case):
         read_shape(io.BytesIO(content), format)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-32", "cp1252"])
+@pytest.mark.parametrize("heading", ["€5", "åäö"])
+def test_a_short_heading_is_not_taken_for_another_alphabet(heading, encoding):
+    shape = read_shape(io.BytesIO(f"id,{heading}\n1,2\n".encode(encoding)), "csv")
+    assert list(dict(shape.columns)) == ["id", heading]
+
+
+@pytest.mark.parametrize(
+    "text", ['[\n{"a": NaN},\n]', '[{"a": -Infinity},]', '{\n"a": 1\n}\n{\n"a": 1e400\n}']
+)
+def test_json_that_python_and_people_write_is_read(text):
+    assert read_shape(io.BytesIO(text.encode()), "json").columns == (("a", "number"),)
+
+
 def test_only_the_start_of_a_long_json_array_is_read():
     content = json.dumps([{"id": 1, "text": "é" * 500}] * 5000, ensure_ascii=False).encode()
     file = io.BytesIO(content)

@@ -17,14 +17,13 @@ from ods_engine.models.table_schemas import (
     TableConstraint,
     TableSchema,
 )
-from ods_engine.utils.text_files import decoded
+from ods_engine.utils.text_files import SEPARATORS, BadJsonError, csv_reader, decoded, json_values
 
 FORMATS = ("csv", "parquet", "json", "jsonl")
 SAMPLE_BYTES = 1 << 20
 MAX_MEMBERS = 10_000
-_SEPARATORS = ",;\t|"
 _CSV_ROWS = 100
-_NEXT_RECORD = re.compile(r"[^\s,]")
+_TOO_DEEP = f"it is nested more than {MAX_FIELD_DEPTH} levels deep"
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "text", dict: "object"}
 
 
@@ -55,7 +54,7 @@ def _decoded(content: bytes) -> str:
 def _csv_shape(text: str, is_cut: bool) -> TableSchema:
     """A CSV file declares no types, and guesses from its values would come and go."""
     text = re.sub(r"\Asep=.\s*", "", text)
-    rows = max((_csv_rows(text, each) for each in _SEPARATORS), key=_evidence)
+    rows = max((_csv_rows(text, each) for each in SEPARATORS), key=_evidence)
     if is_cut and len(rows) < 2:
         raise UnreadableFileError("no row of headings ends in its first MiB")
     width = _usual_width(rows)
@@ -79,7 +78,7 @@ def _csv_shape(text: str, is_cut: bool) -> TableSchema:
 def _csv_rows(text: str, separator: str) -> list[list[str]]:
     """The first that aren't blank, without the empty cells at their ends."""
     rows = []
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    reader = csv_reader(io.StringIO(text, newline=None), separator)
     # The rows before a cell that is too long are enough.
     with suppress(csv.Error):
         for row in islice(reader, _CSV_ROWS):
@@ -112,7 +111,7 @@ def _json_shape(text: str, is_cut: bool) -> TableSchema:
         while pending:
             path, value = pending.pop()
             if len(path) > MAX_FIELD_DEPTH:
-                raise UnreadableFileError(f"it is nested more than {MAX_FIELD_DEPTH} levels deep")
+                raise UnreadableFileError(_TOO_DEEP)
             types[path].update([] if value is None else [_JSON_TYPES.get(type(value), "array")])
             for inner in value if isinstance(value, list) else [value]:
                 if isinstance(inner, dict):
@@ -130,28 +129,19 @@ def _json_shape(text: str, is_cut: bool) -> TableSchema:
 
 
 def _json_records(text: str, is_cut: bool) -> Iterator[object]:
-    """The items of one array, or the documents that follow each other."""
-    decoder, text = json.JSONDecoder(), text.strip()
-    is_array = text.startswith("[")
-    at, has_any = int(is_array), False
-    while True:
-        at = found.start() if (found := _NEXT_RECORD.search(text, at)) else len(text)
-        if text[at : at + 2] == ("]" if is_array else ""):
-            return
-        try:
-            record, at = decoder.raw_decode(text, at)
-        except RecursionError as error:
-            raise UnreadableFileError(
-                f"it is nested more than {MAX_FIELD_DEPTH} levels deep"
-            ) from error
-        except ValueError as error:
-            if is_cut and has_any and (is_array or "\n" not in text[at:]):
-                return
-            line = getattr(error, "lineno", 1)
+    """A sample that was cut short may end inside a record."""
+    has_any = False
+    try:
+        for _, record in json_values(io.StringIO(text, newline=None)):
+            has_any = True
+            yield record
+    except BadJsonError as error:
+        if error.problem == "too deep":
+            raise UnreadableFileError(_TOO_DEEP) from None
+        is_last_line = error.problem == "unfinished" or error.line > text.count("\n")
+        if not (is_cut and has_any and (is_last_line or text.lstrip().startswith("["))):
             problem = "its first MiB is not" if is_cut else "it is not"
-            raise UnreadableFileError(f"{problem} valid JSON (line {line})") from error
-        has_any = True
-        yield record
+            raise UnreadableFileError(f"{problem} valid JSON (line {error.line})") from None
 
 
 def _parquet_shape(file: IO[bytes]) -> TableSchema:

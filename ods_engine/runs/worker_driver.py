@@ -378,6 +378,7 @@ class WorkerLoop:
         node, run_scope = node_plan.node, self._run_scope
         if (other_branch := question.other_branch) is not None:
             node_plan = run_scope.planner.with_other_branch(node_plan, rendering, other_branch)
+            self._proofs.note_incremental_branch(node, other_branch)
         expected = node_plan.facts.code.analysis.sent
         node_plan = self._recorder.decisions[node.id] = self._with_effects(node_plan, question)
         if question.copy_error and node_plan.clone_source:

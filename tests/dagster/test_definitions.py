@@ -78,7 +78,7 @@ def test_importing_without_the_extra_names_it(monkeypatch):
 
 
 def test_the_docs_list_the_whole_public_surface():
-    docs = (REPO_ROOT / "docs" / "dagster.md").read_text()
+    docs = (REPO_ROOT / "docs" / "guides" / "dagster.md").read_text()
     assert [name for name in dagster_ods.__all__ if f"| `{name}" not in docs] == []
 
 

@@ -336,6 +336,7 @@ def test_a_dash_prints_only_the_document(artifacts, ods):
 
 def test_the_manual_lists_every_finding():
     rows = re.findall(
-        r"\| (ODS-C\d+) \| `(\w+)` \| (\w+) \|", (REPO_ROOT / "docs/ci.md").read_text()
+        r"\| (ODS-C\d+) \| `(\w+)` \| (\w+) \|",
+        (REPO_ROOT / "docs/reference/findings.md").read_text(),
     )
     assert rows == [(rule.code, rule.label, rule.severity) for rule in Rule]

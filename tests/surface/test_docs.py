@@ -10,9 +10,18 @@ from ods_engine.utils.errors import ErrorCode
 from tests.support.environment import REPO_ROOT
 from tests.surface import describing
 
-PATHS = [REPO_ROOT / "README.md", *REPO_ROOT.glob("docs/*.md"), *REPO_ROOT.glob("examples/*/*.md")]
-PAGES = {path.relative_to(REPO_ROOT).as_posix(): path.read_text() for path in PATHS}
-ALL_TEXT = "\n".join(PAGES.values())
+
+def read_pages(*patterns):
+    paths = sorted(path for pattern in patterns for path in REPO_ROOT.glob(pattern))
+    return {path.relative_to(REPO_ROOT).as_posix(): path.read_text() for path in paths}
+
+
+USER_PAGES = read_pages("README.md", "docs/**/*.md", "examples/*/*.md")
+PAGES = USER_PAGES | read_pages(
+    "CHANGELOG.md", "CONTRIBUTING.md", "benchmarks/README.md", "tests/*/README.md"
+)
+#: A name counts as documented only where users would look for it.
+ALL_TEXT = "\n".join(USER_PAGES.values())
 COMMANDS = describing.commands()
 CODE = re.compile(r"ODS-[A-Z]\d{4}")
 BLOCK = re.compile(r"```.*?```", re.DOTALL)
@@ -32,7 +41,7 @@ def anchors(path):
 
 
 def test_the_reference_lists_exactly_the_commands():
-    table = PAGES["docs/cli.md"].partition("## Commands")[2].partition("\n## ")[0]
+    table = PAGES["docs/reference/cli.md"].partition("## Commands")[2].partition("\n## ")[0]
     first_cells = " ".join(re.findall(r"(?m)^\| (`.*?) \|", table))
     spans = re.findall(r"`([^`]+)`", first_cells)
     listed = {f"ods {re.split(r' [^a-z]', span)[0]}" for span in spans}
@@ -65,7 +74,7 @@ def test_the_commands_on_a_page_exist_and_take_those_flags(page):
 
 
 def test_the_table_of_errors_has_exactly_the_engines():
-    table = PAGES["docs/cli.md"].partition("## Error codes")[2].partition("\n## ")[0]
+    table = PAGES["docs/reference/cli.md"].partition("## Error codes")[2].partition("\n## ")[0]
     assert re.findall(rf"(?m)^\| `({CODE.pattern})` \|", table) == sorted(ErrorCode)
 
 
@@ -74,9 +83,14 @@ def test_the_docs_have_exactly_the_codes_of_the_source():
     files = (path for folder in folders for path in (REPO_ROOT / folder).rglob("*.py"))
     in_source = {code for path in files for code in CODE.findall(path.read_text())}
     # The table of the doctor's checks leaves the prefix out.
-    short = re.findall(r"`([A-Z]\d{4})`", PAGES["docs/doctor.md"])
+    short = re.findall(r"`([A-Z]\d{4})`", PAGES["docs/reference/doctor.md"])
     in_docs = {*CODE.findall(ALL_TEXT), *(f"ODS-{code}" for code in short)}
     assert in_docs == in_source | {rule.code for rule in Rule}
+
+
+def test_every_reason_is_in_the_docs():
+    pages = PAGES["docs/reference/reasons.md"] + PAGES["docs/concepts/guarantee.md"]
+    assert not set(ods_engine.ReasonCode) - set(snippets(pages))
 
 
 def test_every_setting_is_in_the_docs():
@@ -86,7 +100,7 @@ def test_every_setting_is_in_the_docs():
 
 
 def test_the_python_page_lists_every_public_name_and_method():
-    words = set(re.findall(r"\w+", " ".join(snippets(PAGES["docs/python.md"]))))
+    words = set(re.findall(r"\w+", " ".join(snippets(PAGES["docs/reference/python.md"]))))
     owners = describing.python("ods_engine")
     public = {owner.rpartition(".")[2] for owner in owners if not owner.endswith("__init__")}
     assert public >= set(ods_engine.__all__)

@@ -1,4 +1,4 @@
-"""Finds a build in another target that a node can be copied from."""
+"""Finds a build in another target that a node can be cloned from."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -15,16 +15,19 @@ from ods_engine.sql.names import TableName
 
 
 class CloneSources(Protocol):
-    def has_any(self, node: Node) -> bool: ...
+        """Says whether any other target has a build of this node."""
+    def has_any(self, node: Node) -> bool:
+    """The builds of other targets, as the planner may ask about them."""
 
-    def with_code(self, node: Node, portable: str) -> Iterable[CloneSource]: ...
+    def with_code(self, node: Node, portable: str) -> Iterable[CloneSource]:
+        """Lists the node's builds in other targets that have this `portable_digest`."""
 
     def is_intact(self, clone_source: CloneSource) -> bool:
-        """Whether its relation is proved to hold that build still."""
+        """Says whether the relation is proved to still hold that build."""
 
 
 def may_be_copied(node_plan: NodePlan) -> bool:
-    """Whether some other target's build could stand for this one. It needs no compile to tell."""
+    """Says whether another target's build could stand for this one, without compiling."""
     node, facts = node_plan.node, node_plan.facts
     if not node_plan.builds or facts.forced or not facts.policy.reuse_allowed:
         return False
@@ -46,6 +49,7 @@ def with_clone_source(
     *,
     by_column: bool,
 ) -> NodePlan:
+    """Turns a build into a clone, if another target made it from the same code and inputs."""
     node, facts = node_plan.node, node_plan.facts
     if not facts.from_scratch or any(version.data is None for version in facts.inputs.values()):
         return node_plan

@@ -31,9 +31,11 @@ def flow_of(
     keyed: Callable[..., str],
     stamp_version: str | None = None,
 ) -> ColumnDependencies | None:
-    """The steps are the first query's; the uses are those of all. None if anything is unclear.
+    """Works out which input columns each result column, and the set of rows, depends on.
 
-    With a `stamp_version`, that stands for the time in its stamps.
+    The result columns are those of the first query, and the uses of inputs are those of all
+    queries. It returns None if anything is unclear. A `stamp_version` stands for the time in the
+    query's stamps.
     """
     keys: dict[str, str] = {}
     unclear = []

@@ -1,4 +1,4 @@
-"""The date in the time zones that a node really uses."""
+"""Works out today's date in the time zones that a node's SQL and hooks use."""
 
 from collections.abc import Collection
 from datetime import UTC, datetime, tzinfo
@@ -12,7 +12,7 @@ from ods_engine.utils.digests import digest
 def date_version(
     session: WarehouseSession, paths: Collection[ZonePath], set_zones: Collection[str]
 ) -> str | None:
-    """Moves when any of those dates does. None when one of them can't be worked out.
+    """Returns a version that changes when any of those dates does, or None if one is unknown.
 
     `set_zones` are the zones that the node gives its session.
     """

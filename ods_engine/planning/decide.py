@@ -1,4 +1,9 @@
-"""Build or reuse: one pure function, which both the forecast and the gate call."""
+"""Decides whether one node builds or is reused, and gives the reasons.
+
+`decide` is a pure function of the node and its `DecisionFacts`. The forecast calls it before a run,
+and the worker driver calls it again just before dbt executes the node, so a plan and a run can't
+follow different rules. It collects reasons to build, and reuses only if it finds none.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,20 +31,6 @@ from ods_engine.project.node import Node
 from ods_engine.results.plan import Action, Policy, Reason, ReasonCode
 from ods_engine.utils.wording import listed
 
-#: Reasons that move a node's data but not the way it is made.
-DATA_REASONS = frozenset(
-    {
-        ReasonCode.NEW_UPSTREAM_DATA,
-        ReasonCode.MISSING_DATA_EVIDENCE,
-        ReasonCode.UNKNOWN_INPUT,
-        ReasonCode.CLOCK,
-        ReasonCode.MAY_CHANGE_AGAIN,
-        ReasonCode.ALWAYS_RUNS,
-        ReasonCode.POLICY_BLOCKS_REUSE,
-        ReasonCode.RELATION_MISSING,
-        ReasonCode.RELATION_UNVERIFIED,
-    }
-)
 _PRIORITY = {code: rank for rank, code in enumerate(ReasonCode)}
 _NAMES_SHOWN = 12
 _CLOCK_MESSAGES = {
@@ -59,6 +50,8 @@ _RELATION_REASONS = {
 
 @dataclass(frozen=True)
 class DecisionFacts:
+    """Everything that the decision on one node may depend on."""
+
     code: NodeCode
     record: NodeRecord | None
     inputs: Mapping[str, Version]
@@ -92,6 +85,8 @@ class DecisionFacts:
 
 @dataclass(frozen=True)
 class Decision:
+    """Whether a node builds, with the reasons."""
+
     action: Action
     reasons: tuple[Reason, ...]
     changed_components: tuple[str, ...] = ()
@@ -100,7 +95,7 @@ class Decision:
 
 
 def decide(node: Node, facts: DecisionFacts) -> Decision:
-    """Reuses only when no reason to build can be found. Whatever is unknown is such a reason."""
+    """Decides whether the node builds. Whatever is unknown is a reason to build."""
     record = facts.record
     if record is None or record.status != "built" or record.fingerprint is None:
         return Decision(Action.BUILD, (_no_sound_build(node, facts),))
@@ -373,7 +368,7 @@ def _unchanged(node: Node, record: NodeRecord, facts: DecisionFacts) -> Reason:
 
 
 def caveats(facts: DecisionFacts) -> Iterator[Reason]:
-    """The ways in which not building it can differ from `dbt build`."""
+    """Lists the ways in which reusing the node can differ from `dbt build`."""
     fingerprint, recorded = facts.code.fingerprint, facts.record and facts.record.fingerprint
     start_time, rendering = fingerprint.ignored_changes
     is_put_up_with = rendering and recorded and fingerprint.matches(recorded)

@@ -1,4 +1,4 @@
-"""Tells what declaring append-only sources, or that only ODS writes, would save."""
+"""Words the advice on `append_only_sources` and `only_ods_writes`, with what each would save."""
 
 from collections.abc import Collection, Iterable
 
@@ -14,7 +14,7 @@ _NAMES_SHOWN = 3
 
 
 def unversioned_sources(warehouse_state: WarehouseState, nodes: Iterable[Node]) -> list[Node]:
-    """The sources that these nodes last read with no version, and that could be declared."""
+    """Lists the sources that these nodes last read with no version, and that can be declared."""
     records = filter(
         None,
         (warehouse_state.records.get(record_key(warehouse_state.project, node)) for node in nodes),
@@ -29,7 +29,7 @@ def unversioned_sources(warehouse_state: WarehouseState, nodes: Iterable[Node]) 
 
 
 def unverified_nodes(warehouse_state: WarehouseState, nodes: Iterable[Node]) -> list[Node]:
-    """Those whose relation could be changed without ODS noticing."""
+    """Lists the nodes whose relation could be changed without ODS noticing."""
     return [
         node
         for node in nodes
@@ -41,6 +41,7 @@ def unverified_nodes(warehouse_state: WarehouseState, nodes: Iterable[Node]) -> 
 
 
 def append_only_advice(warehouse_state: WarehouseState, sources: Collection[Node]) -> str:
+    """Returns the advice to declare these sources append-only."""
     project = warehouse_state.project
     below = project.in_order(project.descendants(source.id for source in sources))
     names = listed([project.label(source) for source in sources], _NAMES_SHOWN)
@@ -53,6 +54,7 @@ def append_only_advice(warehouse_state: WarehouseState, sources: Collection[Node
 
 
 def only_ods_writes_advice(warehouse_state: WarehouseState, nodes: Collection[Node]) -> str:
+    """Returns the advice to declare that only ODS writes to these nodes."""
     project = warehouse_state.project
     ids = {node.id for node in nodes}
     names = listed([project.label(node) for node in nodes], _NAMES_SHOWN)

@@ -1,4 +1,4 @@
-"""What the user has declared of tables whose changes the warehouse doesn't show exactly."""
+"""Reads which sources the user declared append-only, and which tables only ODS writes to."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,18 +12,18 @@ ONLY_ODS_WRITES_LINE = 'state.only_ods_writes = ["*"]'
 
 @dataclass(frozen=True)
 class Declarations:
-    """Patterns from ods.toml. A node's own `meta.ods` overrules them, either way."""
+    """The patterns declared in ods.toml. A node's own `meta.ods` overrules them."""
 
     append_only_sources: Sequence[str] = ()
     only_ods_writes: Sequence[str] = ()
 
     def is_append_only(self, source: Node) -> bool:
-        """Whether its rows are never updated or deleted, so that its load time can be trusted."""
+        """Says whether the source's rows are declared to be never updated or deleted."""
         name = f"{source.source_name}.{source.name}"
         return _is_declared(source, "append_only", name, self.append_only_sources)
 
     def has_no_other_writer(self, node: Node) -> bool:
-        """Whether nothing but ODS changes its relation."""
+        """Says whether nothing but ODS is declared to change the node's relation."""
         return _is_declared(node, "only_ods_writes", node.name, self.only_ods_writes)
 
 

@@ -1,4 +1,4 @@
-"""What a node's code and inputs say of its build, before the result is seen."""
+"""Derives the column versions that a build should leave, from its SQL and its inputs alone."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -31,6 +31,8 @@ SeedColumns = Callable[[Node, str], Sequence[tuple[str, str]] | None]
 
 @dataclass(frozen=True)
 class ExpectedBuild:
+    """What a build will consume of its inputs, and the versions that follow from that."""
+
     flow: ColumnDependencies | None = None
     consumed: dict[str, ConsumedInput] = field(default_factory=dict)
     derived: ColumnVersions | None = None
@@ -40,11 +42,12 @@ class ExpectedBuild:
 
 
 def is_derivable(node: Node) -> bool:
-    """Whether what it holds follows from its code and inputs, whatever it held before."""
+    """Says whether a node's contents follow from its code and inputs, whatever it held before."""
     return node.materialized in ("table", "seed")
 
 
 def read_node(planner: "Planner", node_plan: NodePlan) -> ExpectedBuild:
+    """Analyses a planned build: what it consumes, and which versions it should produce."""
     node, facts = node_plan.node, node_plan.facts
     if node.kind == "unit_test":
         return ExpectedBuild()
@@ -71,7 +74,7 @@ def read_node(planner: "Planner", node_plan: NodePlan) -> ExpectedBuild:
 
 
 def is_fully_read(planner: "Planner", node: Node, code: NodeCode, inputs: Collection[str]) -> bool:
-    """Whether its query shows all that it does with its inputs."""
+    """Says whether the node's query shows all that the node does with its inputs."""
     if (code.always and not node.is_test) or planner.inputs.has_active_hooks(node, code):
         return False
     # A function can read any column of any table.
@@ -98,7 +101,7 @@ def node_flow(
     input_versions: InputVersions,
     stamp_version: str | None = None,
 ) -> ColumnDependencies | None:
-    """The column analysis of its SQL. None when that SQL was not seen, or not understood."""
+    """Returns the column dependencies of a node's SQL, or None if it is unseen or unclear."""
     texts = code.rendering.branches[: 2 if node.has_branches else 1]
     queries = [sql for sql in texts if sql is not None]
     if len(queries) < len(texts) or node.is_python or node.is_microbatch or code.reads is None:

@@ -1,4 +1,9 @@
-"""A node's code as named digests."""
+"""Computes a node's fingerprint: one digest for each part of its code, such as SQL or hooks.
+
+Each part has up to two digests. One covers the rendered code. The other covers all that rendering
+can read: templates, macros, vars and environment variables. While the second is unchanged the node
+need not be compiled; once it changes, only the first can tell whether the code really did.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -73,6 +78,8 @@ class CompileContext:
 
 @dataclass(frozen=True)
 class NodeCode:
+    """A node's code as it is now: its fingerprint, and what it reads."""
+
     fingerprint: Fingerprint
     analysis: CodeAnalysis
     #: What the SQL that would run now reads.
@@ -88,6 +95,8 @@ class NodeCode:
 
 
 class Fingerprinter:
+    """Computes the fingerprints of one project's nodes, for one target and command line."""
+
     def __init__(
         self,
         project: Project,
@@ -106,13 +115,15 @@ class Fingerprinter:
         self._body_reaches: dict[str, JinjaReach] = {}
 
     def is_for(self, project: Project, target_digest: str) -> bool:
+        """Says whether it was made for this very project and target."""
         return project is self._project and target_digest == self.context.target_digest
 
     def within(self, context: CompileContext) -> "Fingerprinter":
+        """Returns a fingerprinter for the same project in another compile context."""
         return Fingerprinter(self._project, context, self._key, self._seed_digest)
 
     def env_names(self, nodes: Iterable[Node]) -> set[str]:
-        """The environment variables that these nodes can read."""
+        """Lists the environment variables that these nodes can read."""
         return {
             name
             for node in nodes
@@ -123,7 +134,11 @@ class Fingerprinter:
     def describe(
         self, node: Node, rendering: Rendering | None, record: NodeRecord | None
     ) -> NodeCode:
-        """Without a rendering, the record's analysis serves wherever its basis still stands."""
+        """Fingerprints and analyses a node's code.
+
+        Without a rendering, the record's analysis serves for each part whose compile inputs are
+        unchanged.
+        """
         known = self._described.get(node.id)
         if known is None or known[0] is not rendering or known[1] is not record:
             known = (rendering, record, self._describe(node, rendering or Rendering(), record))
@@ -131,7 +146,7 @@ class Fingerprinter:
         return known[2]
 
     def body_inputs_hash(self, node: Node) -> str | None:
-        """A digest of all that compiling the node reads. None when no digest can cover that."""
+        """Digests all that compiling the node reads. Returns None if no digest can cover that."""
         reach = self._body_reach(node)
         return (
             None
@@ -140,23 +155,24 @@ class Fingerprinter:
         )
 
     def reads_start_time(self, node: Node) -> bool:
+        """Says whether the node's SQL or hooks can read `run_started_at`."""
         return self._body_reach(node).reads_start_time or self._hook_reach(node).reads_start_time
 
     def needs_timeless_rendering(self, node: Node) -> bool:
-        """Whether it is compared as it renders at a fixed time."""
+        """Says whether the node is compared as it renders at a fixed time."""
         return self.context.start_time == "logic" and self.reads_start_time(node)
 
     def has_own_materialization_macros(self, node: Node) -> bool:
-        """Whether any of the project's macros may take part in its materialization."""
+        """Says whether any of the project's macros may take part in its materialization."""
         return self._runner_reach(node).project_macros is not None
 
     def run_time_value(self, macro_ids: Iterable[str], *, only_time: bool) -> str | None:
-        """Something that differs between runs, and that one of these macros reads."""
+        """Names something that differs between runs and that one of these macros reads."""
         macros = filter(None, map(self._project.macros.get, macro_ids))
         return self._index.run_time_value((macro.code for macro in macros), only_time=only_time)
 
     def materialization_digest(self, node: Node) -> str | None:
-        """Of the project's macros that take part in its materialization, in any target."""
+        """Digests the project's macros that take part in its materialization, in any target."""
         runner = self._runner_reach(node)
         if not runner.project_macros:
             return None
@@ -388,10 +404,11 @@ class Fingerprinter:
         return [self._project.nodes[parent] for parent in parents if parent in self._project.nodes]
 
     def sql_digest(self, sql: str | None) -> str | None:
-        """What a component's `rendered` holds for this SQL."""
+        """Digests SQL as a fingerprint does, so that layout and comments don't count."""
         return None if sql is None else self.hash(normal_form(sql, self._project.dialect))
 
     def hash(self, *values: object) -> str:
+        """Digests values with the store's key, so that a var can't be guessed from the result."""
         return keyed_digest(self._key, *values)
 
 

@@ -1,9 +1,9 @@
-"""Whether a node that reads or adds to its own output has reached a fixed point.
+"""Works out whether running an incremental model or a snapshot again would change nothing.
 
 Incremental models, snapshots, and nodes whose hooks write elsewhere can change with every run, on
-the same inputs. One is reused only once a second run is known to change nothing. For the common
-shapes that is proved from the SQL, given a few facts about the data: a `FixedPointClaim`. For all others a
-run has to be seen to leave everything as it was.
+the same inputs. One is reused only once a second run is known to change nothing, which is called a
+fixed point. For the common shapes that is proved from the SQL, given a few facts about the data: a
+`FixedPointClaim`. For all others, a run has to be seen to leave everything as it was.
 """
 
 import re
@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 from ods_engine.models.observations import Observation
 from ods_engine.models.records import FixedPoint
-from ods_engine.planning.decide import DATA_REASONS
 from ods_engine.planning.node_plan import NodePlan
 from ods_engine.planning.sent_statements import column_key
 from ods_engine.planning.warehouse_state import TIME, UNTRACKED
 from ods_engine.project.jinja_reach import strings_in
 from ods_engine.project.node import Node
 from ods_engine.results.plan import ReasonCode
+from ods_engine.results.reasons import Trait, codes_with
 from ods_engine.sql.increments import Increment, batch_column, read_increment
 from ods_engine.sql.reads import Reads, merge_reads
 from ods_engine.sql.stamps import ANY_COLUMN
@@ -26,13 +26,6 @@ from ods_engine.sql.stamps import ANY_COLUMN
 if TYPE_CHECKING:
     from ods_engine.planning.planner import Planner
 
-#: What each adapter does with a `unique_key` when no strategy is named.
-_KEYED_DEFAULTS = {
-    **dict.fromkeys(("duckdb", "postgres", "redshift"), "delete+insert"),
-    **dict.fromkeys(("bigquery", "databricks", "snowflake"), "merge"),
-}
-#: These refuse a merge in which two rows match one.
-_STRICT_MERGES = ("bigquery", "databricks", "postgres", "redshift", "snowflake")
 #: Configs that change which rows a strategy replaces, or with what.
 _CONDITIONS = re.compile(r"predicates|matched|^partitions$|^merge_(?!(update|exclude)_columns)")
 _COLUMN = re.compile(r'\w+|"[^"]+"|`[^`]+`')
@@ -40,7 +33,7 @@ _COLUMN = re.compile(r'\w+|"[^"]+"|`[^`]+`')
 
 @dataclass(frozen=True)
 class FixedPointClaim:
-    """A second run changes nothing, if the data is as these fields say."""
+    """The claim that a second run changes nothing, if the data is as these fields say."""
 
     #: False if a second run would write its rows again.
     writes_nothing: bool
@@ -61,16 +54,18 @@ class FixedPointClaim:
 
     @property
     def needs_probes(self) -> bool:
+        """Whether the warehouse has to confirm anything before the claim holds."""
         return any((self.key, self.watermark, self.takes_no_rows, self.is_untried, self.typed))
 
     @property
     def proof(self) -> FixedPoint:
+        """What the record keeps once the claim is confirmed."""
         keys = tuple(map(column_key, _names(*self.compared)))
         return FixedPoint(writes_nothing=self.writes_nothing, compared=keys)
 
 
 def claim_for(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | None:
-    """None when the node's SQL and configs allow no proof."""
+    """Returns the claim that the node's SQL and configs support, or None if they allow no proof."""
     node, facts = node_plan.node, node_plan.facts
     code = facts.code
     if not node.accumulates or node.is_python or code.reads is None:
@@ -108,7 +103,7 @@ def claim_for(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | None
 
 
 def was_seen_unchanged(node_plan: NodePlan, seen: Observation | None) -> bool:
-    """Whether a run of the kind that would come next left the node's own relation as it was."""
+    """Says whether a run like the next one has left the node's own relation as it was."""
     facts, before = node_plan.facts, node_plan.facts.record
     if before is None or before.status != "built" or facts.relation != "intact" or not seen:
         return False
@@ -116,7 +111,7 @@ def was_seen_unchanged(node_plan: NodePlan, seen: Observation | None) -> bool:
     if node_plan.clone_source or (node_plan.node.accumulates and is_fresh):
         return False
     if seen.kind == "view":
-        return bool(seen.definition) and node_plan.codes <= DATA_REASONS
+        return bool(seen.definition) and node_plan.codes <= codes_with(Trait.DATA_ONLY)
     has_same_signal = seen.is_proven and seen.identity == before.identity
     return has_same_signal or (bool(seen.contents) and seen.contents == before.contents)
 
@@ -152,7 +147,7 @@ def _may_have_other_types(node_plan: NodePlan) -> bool:
     node, facts = node_plan.node, node_plan.facts
     before = facts.record
     if before and before.fixed_point and before.fixed_point.compared is not None:
-        return not node_plan.codes <= DATA_REASONS and not facts.from_scratch
+        return not node_plan.codes <= codes_with(Trait.DATA_ONLY) and not facts.from_scratch
     return bool((node.config.get("contract") or {}).get("enforced")) or not facts.from_scratch
 
 
@@ -179,7 +174,7 @@ def _of_snapshot(planner: "Planner", node: Node, reads: Reads) -> FixedPointClai
 
 
 def _of_model(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | None:
-    node = node_plan.node
+    node, session = node_plan.node, planner.warehouse_state.session
     if node.is_microbatch:
         return _of_batches(planner, node_plan)
     increment = _increment(planner, node_plan)
@@ -194,16 +189,14 @@ def _of_model(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | None
     column = watermark.column.sql(planner.project.dialect) if watermark else ""
     compared = (*key, column) if column else key
     if strategy == "default":
-        strategy = _KEYED_DEFAULTS.get(planner.project.adapter)
+        strategy = session.default_keyed_strategy
     if strategy in ("insert_overwrite", "replace_where"):
         is_same_rows = watermark is None and not increment.is_narrowed
         return FixedPointClaim(writes_nothing=False) if is_same_rows else None
     updates_all = not any(map(node.config.get, ("merge_update_columns", "merge_exclude_columns")))
     if watermark and watermark.is_strict and watermark.passes_through and updates_all:
         # Of two new rows with one key, a merge may have kept the older.
-        may_lose_rows = (
-            strategy in ("merge", None) and planner.project.adapter not in _STRICT_MERGES
-        )
+        may_lose_rows = strategy in ("merge", None)
         checks = bool(key) and may_lose_rows and not node_plan.facts.from_scratch
         return FixedPointClaim(writes_nothing=True, compared=compared, takes_no_rows=checks)
     if (

@@ -1,10 +1,14 @@
-"""Folds decide() over the graph with predicted outcomes. It says reuse only when certain."""
+"""Predicts the decision on every selected node before dbt runs any.
+
+It goes through the graph parents first, and gives each node that builds a predicted record for its
+children to be judged against. It says reuse only where that is certain, so a run may build less
+than was forecast, and never more for the same facts.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ods_engine.models.records import CodeAnalysis, NodeRecord
-from ods_engine.planning.decide import DATA_REASONS
 from ods_engine.planning.node_plan import NodePlan
 from ods_engine.planning.planner import Planner
 from ods_engine.planning.predict_columns import predict_columns
@@ -12,16 +16,9 @@ from ods_engine.planning.record_builder import as_copy_of
 from ods_engine.planning.renderings import Rendering
 from ods_engine.project.node import Node
 from ods_engine.results.plan import Reason, ReasonCode
+from ods_engine.results.reasons import Trait, codes_with
 from ods_engine.sql.reads import Reads
 from ods_engine.utils.digests import digest
-
-_KEEPS_COLUMNS = {
-    ReasonCode.NEW_UPSTREAM_DATA,
-    ReasonCode.MISSING_DATA_EVIDENCE,
-    ReasonCode.CLOCK,
-    ReasonCode.MAY_CHANGE_AGAIN,
-}
-_UNDECIDED = {ReasonCode.CODE_UNKNOWN, ReasonCode.UPSTREAM_CODE_UNKNOWN}
 
 
 def forecast(
@@ -30,7 +27,7 @@ def forecast(
     renderings: Mapping[str, Rendering] | None = None,
     forced: Mapping[str, str] | None = None,
 ) -> dict[str, NodePlan]:
-    """`nodes` come parents first. `forced` gives nodes that must run in any case, with why."""
+    """Plans `nodes`, which come parents first. `forced` says why some must run in any case."""
     renderings = renderings or {}
     planner.stamp_readers.learn(renderings)
     predicted = planner.warehouse_state.predicted
@@ -94,7 +91,7 @@ def _predicted_record(planner: Planner, node_plan: NodePlan) -> NodeRecord:
         # Its readers build in any case; they need no second reason.
         record = record.model_copy(update={"analysis": CodeAnalysis(query=reads or Reads())})
     keeps_columns = (
-        node_plan.codes <= _KEEPS_COLUMNS
+        node_plan.codes <= codes_with(Trait.KEEPS_COLUMNS)
         and reads is not None
         and not (reads.data_shapes_columns or facts.code.run_time or facts.code.analysis.statements)
         # Where views are bound, replacing a table drops them whatever its columns.
@@ -103,8 +100,8 @@ def _predicted_record(planner: Planner, node_plan: NodePlan) -> NodeRecord:
     version = replace(record.version, data=digest("forecast", node_plan.node.id))
     if facts.record is not None and keeps_columns:
         version = replace(version, shape=facts.record.version.shape)
-    changes = node_plan.codes - DATA_REASONS - {ReasonCode.UPSTREAM_COLUMNS_CHANGED}
-    if changes and changes <= _UNDECIDED:
+    changes = node_plan.codes - codes_with(Trait.DATA_ONLY) - {ReasonCode.UPSTREAM_COLUMNS_CHANGED}
+    if changes and changes <= codes_with(Trait.UNDECIDED):
         version = replace(version, cause="undecided")
     # Even a view made again from the same code can come out with other columns.
     foreseen = predict_columns(planner, node_plan) if planner.predicts_columns else {}

@@ -1,4 +1,4 @@
-"""What dbt's artifacts say about the code that was compiled, and the order in which it ran."""
+"""Reads what a build did from dbt's artifacts, for builds that the worker did not watch."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -14,17 +14,18 @@ from ods_engine.project.node import Node
 
 
 def compiled_renderings(nodes: Iterable[Node]) -> dict[str, Rendering]:
+    """Returns the compiled SQL that the manifest holds for these nodes."""
     return {node.id: Rendering(sql=node.compiled_code) for node in nodes if node.compiled_code}
 
 
 def as_executed(node: Node) -> Rendering:
-    """After a build, a manifest's SQL is what ran; but it doesn't say which branch that was."""
+    """Returns the SQL that ran, from a manifest written after the build. Its branch is unknown."""
     is_whole = not (node.has_branches or node.is_microbatch)
     return Rendering(sql=node.compiled_code, branch="full" if is_whole else "unknown")
 
 
 def unwatched(planner: Planner, node_plan: NodePlan) -> NodePlan:
-    """After a build that the worker didn't see, and whose data nobody could check."""
+    """Completes the plan of a build whose statements and data nobody could check."""
     node_plan = planner.with_sent(node_plan, None)
     claim = claim_for(planner, node_plan)
     return replace(node_plan, proof=claim.proof) if claim and not claim.needs_probes else node_plan
@@ -33,7 +34,7 @@ def unwatched(planner: Planner, node_plan: NodePlan) -> NodePlan:
 def without_races(
     project: Project, node_plan: NodePlan, results: Mapping[str, NodeResult]
 ) -> Versions:
-    """Its inputs, with any that the same run wrote while or after it read them made unknown."""
+    """Returns a node's inputs, with those made unknown that the run wrote after the node began."""
     started_at = results[node_plan.node.id].started_at
     inputs = dict(node_plan.facts.inputs)
     for key in inputs:

@@ -1,4 +1,9 @@
-"""What each relation offers a reader now, part by part, and whether the part it used has moved."""
+"""Compares a node's inputs, column by column, with what its last build consumed of them.
+
+A relation has a version as a whole, one for its set of rows, and one for each column. A reader
+depends only on the rows and on the columns that it uses, so a change to another column leaves it
+valid.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -30,6 +35,8 @@ ColumnListing = Mapping[str, tuple[str, str]]
 
 @dataclass(frozen=True)
 class RelationVersion:
+    """The current versions of one relation: as a whole, and by column where those are known."""
+
     name: str
     #: The keys of the inputs that it stands for: its own, and those beneath a view.
     keys: frozenset[str]
@@ -42,15 +49,17 @@ class RelationVersion:
     stamps: Mapping[str, str] = field(default_factory=dict)
 
     def rows(self) -> str | None:
+        """The version of its set of rows."""
         return self.parts.rows if self.parts else self.whole
 
     def column(self, name: str) -> str | None:
+        """Returns the version of one column, or else that of the whole relation."""
         return (self.parts.columns.get(name) if self.parts else None) or self.whole
 
 
 @dataclass(frozen=True)
 class InputComparison:
-    """What a node consumed at its last build, against what it would consume now."""
+    """How what a node would consume now differs from what its last build consumed."""
 
     now: Mapping[str, ConsumedInput] = field(default_factory=dict)
     #: The relations whose used part is as it was.
@@ -66,12 +75,12 @@ class InputComparison:
 
 
 def short_digest(*values: object) -> str:
-    """One is stored for every column, so they are kept short."""
+    """Digests values into a short version, since one is stored for every column."""
     return digest(*values)[:20]
 
 
 class InputVersions:
-    """Looks only at the versions that one node's `inputs` hold, which were read before it ran."""
+    """The versions of one node's input relations, as they were read before it ran."""
 
     def __init__(self, warehouse_state: WarehouseState, inputs: Mapping[str, Version]) -> None:
         self._warehouse_state = warehouse_state
@@ -82,12 +91,13 @@ class InputVersions:
     def direct(
         self, declared: Iterable[TableName], reads: Reads | None, home: TableName | None = None
     ) -> dict[str, TableName]:
-        """By key, the relations that a query reads without any view in between."""
+        """Returns, by key, the relations that a query reads without any view in between."""
         tables = reads.tables if reads else ()
         named = (name for table in tables for name in self._warehouse_state.resolve(table, home))
         return {relation_key(name): name for name in (*declared, *named)}
 
     def of(self, name: TableName, depth: int = 0) -> RelationVersion:
+        """Returns the versions of a relation. Those of a view follow from what is beneath it."""
         key = relation_key(name)
         if key not in self._made:
             # In place first, so that views which read each other end here.
@@ -99,6 +109,7 @@ class InputVersions:
         return self._made[key]
 
     def listing(self, columns: Iterable[tuple[str, str]]) -> ColumnListing | None:
+        """Prepares a relation's columns for the SQL analysis, or returns None if they can't serve."""
         listed = [(self._rules.fold(name, quoted=True), (name, type_)) for name, type_ in columns]
         # SQL uses a hidden column's real name, so its table counts only as a whole.
         if has_stand_in(pair for _, pair in listed):
@@ -108,6 +119,7 @@ class InputVersions:
     def consume(
         self, names: Mapping[str, TableName], flow: ColumnDependencies | None
     ) -> dict[str, ConsumedInput]:
+        """Returns what a query with these column dependencies consumes of each relation now."""
         uses = flow.uses if flow else {}
         return {key: _consume(self.of(name), uses.get(key)) for key, name in names.items()}
 
@@ -119,6 +131,7 @@ class InputVersions:
         by_column: bool,
         only_layouts: bool,
     ) -> InputComparison:
+        """Compares what the node would consume now with what its record says that it consumed."""
         now = self.consume(names, record.flow)
         same, spared, reached = set[str](), set[str](), set[str]()
         moved_columns: dict[str, list[str]] = {}
@@ -144,7 +157,7 @@ class InputVersions:
         )
 
     def derive(self, flow: ColumnDependencies, salt: str | None = None) -> ColumnVersions | None:
-        """The parts of what `flow` makes from the present inputs. They must have been offered."""
+        """Computes a result's column versions from those of the inputs, which `of` must have seen."""
         input_versions = [self._made.get(key) for key in flow.uses]
         tables = [offer for offer in input_versions if offer and offer.whole and offer.listing]
         if len(tables) < len(input_versions):
@@ -168,7 +181,7 @@ class InputVersions:
         )
 
     def stamps(self, flow: ColumnDependencies) -> dict[str, str]:
-        """The columns of `flow` that hold nothing but stamps, its own or its inputs'."""
+        """Finds the result columns that hold nothing but stamps, its own or its inputs'."""
         input_versions = [self._made.get(key) for key in flow.uses]
         found = {}
         for name, step in flow.columns.items():
@@ -240,6 +253,7 @@ class InputVersions:
 
 
 def is_same_part(now: ConsumedInput, then: ConsumedInput, *, by_column: bool) -> bool:
+    """Says whether the part of an input that a node consumes has the versions that it had."""
     if now.whole and now.whole == then.whole:
         return True
     return by_column and _same_layout(now, then) and bool(now.parts) and now.parts == then.parts

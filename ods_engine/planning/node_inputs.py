@@ -1,4 +1,4 @@
-"""Which versions a node depends on: those of its query, its hooks, its fixtures and its window."""
+"""Collects the versions that a node depends on through its query, hooks, fixtures and clock."""
 
 import re
 from collections.abc import Callable
@@ -8,7 +8,6 @@ from functools import cached_property
 
 from ods_engine.models.records import Version
 from ods_engine.planning.fingerprints import NodeCode
-from ods_engine.project.jinja_reach import run_hook_code
 from ods_engine.planning.warehouse_state import (
     DATE,
     START_DATE,
@@ -20,6 +19,7 @@ from ods_engine.planning.warehouse_state import (
     is_relation,
     unknown,
 )
+from ods_engine.project.jinja_reach import run_hook_code
 from ods_engine.project.node import Node
 from ods_engine.sql.calls import schema_grants_name
 from ods_engine.sql.clock import Clock
@@ -35,6 +35,8 @@ _BATCH_FORMATS = {"year": "%Y", "month": "%Y-%m", "day": "%Y-%m-%d"}
 
 @dataclass
 class NodeInputs:
+    """Works out the inputs of nodes, and what their hooks write, against one warehouse state."""
+
     warehouse_state: WarehouseState
     clock: Callable[[], datetime]
     event_time_start: str | None
@@ -43,7 +45,10 @@ class NodeInputs:
     def of(
         self, node: Node, code: NodeCode, *, strict_clock: bool, time_is_logic: bool
     ) -> Versions:
-        """`time_is_logic` counts only the date of a time that picks rows."""
+        """Returns the current version of each input of a node.
+
+        With `time_is_logic`, only the date counts of a time that picks rows.
+        """
         if node.kind == "unit_test":
             return self._of_unit_test(node)
         project = self.warehouse_state.project
@@ -80,7 +85,7 @@ class NodeInputs:
         return inputs
 
     def hook_reads(self, node: Node, code: NodeCode) -> list[Reads]:
-        """What its hooks and macros read, with the tables that they write to."""
+        """Lists what the node's hooks and macros read, with the tables that they write to."""
         return [
             reads
             for each in self._active_statements(code)
@@ -115,14 +120,15 @@ class NodeInputs:
         return next((table[-1] for table in written if table[-1].lower() in triggered), None)
 
     def has_active_hooks(self, node: Node, code: NodeCode) -> bool:
-        """Whether a hook, or a macro of its materialization, may read or change data."""
+        """Says whether a hook, or a macro of its materialization, may read or change data."""
         return code.analysis.hooks is None or bool(self.hook_reads(node, code))
 
     def written_by_hooks(self, code: NodeCode) -> set[str]:
-        """Keys of the relations that the node's hooks may change."""
+        """Returns the keys of the relations that the node's hooks may change."""
         return set(map(relation_key, self.hook_targets(code)))
 
     def hook_targets(self, code: NodeCode) -> set[TableName]:
+        """Returns the names of the relations that the node's hooks may change."""
         return {
             name
             for statement in code.analysis.statements
@@ -131,7 +137,7 @@ class NodeInputs:
         }
 
     def depends_on_its_last_run(self, node: Node, code: NodeCode) -> bool:
-        """Whether a run may read, or add to, what the run before it left in its relation."""
+        """Says whether a run may read, or add to, what the run before left in its relation."""
         statements = self._active_statements(code)
 
         def is_own(table: TableName) -> bool:
@@ -143,6 +149,7 @@ class NodeInputs:
         return node.accumulates or any(is_own(t) for each in readers for t in each.reads.tables)
 
     def by_parent(self, node: Node) -> list[set[str]]:
+        """Returns, for each parent, the keys of the inputs that come through it."""
         return [
             set(self.warehouse_state.versions([parent.relation], Reads(), strict_clock=False))
             for parent in self.warehouse_state.project.real_parents(node)

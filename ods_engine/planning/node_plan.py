@@ -1,4 +1,4 @@
-"""One node's decision, with all that it rested on."""
+"""Holds the decision on one node together with the facts that it rested on."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from ods_engine.utils.digests import digest
 
 
 def record_key(project: Project, node: Node) -> str:
-    """Records follow the relation. A test's follows the relations that it reads."""
+    """Returns the key of a node's record: its relation's, or for a test, of what it reads."""
     if node.key and not node.is_test:
         return node.key
     parents = [parent.key for parent in project.real_parents(node)]
@@ -23,7 +23,7 @@ def record_key(project: Project, node: Node) -> str:
 
 @dataclass(frozen=True)
 class CloneSource:
-    """The record of the same node in another target."""
+    """A build of the same node in another target, which can be cloned."""
 
     #: The warehouse whose records hold it, and its key there.
     location: str
@@ -34,11 +34,14 @@ class CloneSource:
 
     @property
     def target(self) -> str:
+        """The name of that target, for messages."""
         return self.record.place.target if self.record.place else "another target"
 
 
 @dataclass(frozen=True)
 class NodePlan:
+    """The decision on one node, with its facts and any build that it is cloned from."""
+
     node: Node
     facts: DecisionFacts
     decision: Decision
@@ -49,10 +52,11 @@ class NodePlan:
 
     @property
     def builds(self) -> bool:
-        """Whether dbt has to run it, if only to copy it."""
+        """Whether dbt has to run the node, if only to clone it."""
         return self.decision.action is not Action.REUSE
 
     def without_clone_source(self) -> "NodePlan":
+        """Returns the plan as it would be if nothing could be cloned."""
         return NodePlan(self.node, self.facts, decide(self.node, self.facts))
 
     @property
@@ -62,11 +66,13 @@ class NodePlan:
 
     @property
     def has_recorded_failure(self) -> bool:
+        """Whether it is a reused test whose recorded result is a failure."""
         record = self.standing_record
         return bool(not self.builds and record and record.check and record.check.status == "fail")
 
     @property
     def runs_only_hooks(self) -> bool:
+        """Whether it is reused, but its config asks for its hooks to run."""
         policy = self.facts.policy
         return not self.builds and policy.execute_hooks_on_any_reuse and bool(self.node.hooks)
 
@@ -83,4 +89,5 @@ class NodePlan:
 
     @property
     def codes(self) -> set[ReasonCode]:
+        """The codes of the decision's reasons."""
         return {reason.code for reason in self.decision.reasons}

@@ -1,4 +1,4 @@
-"""The versions of what a build left: kept where that is proved, derived where that is safe."""
+"""Gives versions to the rows and columns that a build left, keeping those that didn't change."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from ods_engine.planning.input_versions import UNSTEADY
 
 @dataclass(frozen=True)
 class HashedColumns:
-    """What came of hashing some columns together, before and after a build."""
+    """The outcome of hashing some columns together, before and after a build."""
 
     #: Those columns, when they hashed the same.
     columns: Collection[str] | None = None
@@ -22,7 +22,7 @@ NOT_HASHED = HashedColumns()
 def unmoved_columns(
     previous: NodeRecord | None, derived: ColumnVersions | None
 ) -> list[str] | None:
-    """The columns that have the logic and inputs that they had. None if the rows don't."""
+    """Lists the columns whose logic and inputs are as they were, or None if the rows' are not."""
     before = previous and (previous.derived or previous.parts)
     if not before or derived is None or before.rows != derived.rows:
         return None
@@ -34,7 +34,7 @@ def unmoved_columns(
 
 
 def is_repeat(previous: NodeRecord | None, derived: ColumnVersions) -> bool:
-    """Whether logic and inputs say that the whole table comes out as it was."""
+    """Says whether logic and inputs imply that the whole table comes out as it was."""
     before = previous and (previous.derived or previous.parts)
     names = list(derived.columns)
     return bool(before and list(before.columns) == names == unmoved_columns(previous, derived))
@@ -47,7 +47,7 @@ def next_parts(
     held: HashedColumns,
     fresh: str,
 ) -> ColumnVersions | None:
-    """`hashed` is the version that its contents give it, if they were hashed."""
+    """Returns the column versions after a build. `hashed` is the version of its hashed contents."""
     had = previous.version.data if previous and previous.contents else None
     if previous and hashed and hashed == had and previous.parts:
         return previous.parts

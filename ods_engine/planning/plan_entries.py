@@ -1,4 +1,4 @@
-"""Assessments as the public plan."""
+"""Converts the planner's decisions into the `Plan` that users see."""
 
 from collections.abc import Iterable, Iterator
 
@@ -34,6 +34,7 @@ _PRESENCE = {"intact": "present", "missing": "missing", "replaced": "replaced"}
 
 
 def plan_entry(planner: Planner, node_plan: NodePlan) -> PlanEntry:
+    """Describes the decision on one node for users."""
     node, facts, project = node_plan.node, node_plan.facts, planner.project
     recorded = facts.record.fingerprint if facts.record else None
     changed, undecided = facts.code.fingerprint.compare(recorded) if recorded else (["new"], [])
@@ -62,6 +63,7 @@ def plan_entry(planner: Planner, node_plan: NodePlan) -> PlanEntry:
 
 
 def make_plan(planner: Planner, entries: Iterable[PlanEntry], based_on: int | None) -> Plan:
+    """Assembles entries into a plan, with nodes and tests apart."""
     entries = list(entries)
     return Plan(
         based_on=based_on,

@@ -1,4 +1,9 @@
-"""Gathers a node's facts for decide()."""
+"""Gathers the facts about a node that `decide` needs, and amends them after its build.
+
+The facts are the node's code, its record, the state of its relation and the versions of its inputs.
+The planner never queries the warehouse itself. It notes which relations it lacks, lets its caller
+probe them, and tries again.
+"""
 
 import re
 import uuid
@@ -62,6 +67,8 @@ class PlanOptions:
 
 @dataclass
 class Planner:
+    """Plans the nodes of one project against one warehouse state."""
+
     warehouse_state: WarehouseState
     fingerprinter: Fingerprinter
     request: PlanOptions = field(default_factory=PlanOptions)
@@ -90,12 +97,14 @@ class Planner:
     def assess(
         self, node: Node, rendering: Rendering | None = None, forced: Reason | None = None
     ) -> NodePlan:
+        """Gathers a node's facts, probing whatever is missing, and decides on it."""
         facts = self._facts(node, rendering, forced)
         while self._probe_wanted():
             facts = self._facts(node, rendering, forced)
         return self.judge(node, facts)
 
     def judge(self, node: Node, facts: DecisionFacts) -> NodePlan:
+        """Decides on a node from its facts, and makes a build a clone where it can."""
         node_plan = NodePlan(node, facts, rules.decide(node, facts))
         if self.clone_sources is None or not self.might_clone(node_plan):
             return node_plan
@@ -111,6 +120,7 @@ class Planner:
         )
 
     def might_clone(self, node_plan: NodePlan) -> bool:
+        """Says whether a clone is possible at all, before the node is compiled."""
         clone_sources = self.clone_sources
         return (
             clone_sources is not None
@@ -129,7 +139,7 @@ class Planner:
         return replace(node_plan, facts=facts)
 
     def with_sent(self, node_plan: NodePlan, sent: SentStatements | None) -> NodePlan:
-        """Adds what its build really sent. None says that nobody watched the build."""
+        """Adds the statements that a build really sent. None says that nobody watched it."""
         node, facts = node_plan.node, node_plan.facts
         reader = SentStatementReader(node, self.warehouse_state.session, self.project.dialect)
         statements = reader.statements(sent or SentStatements(), facts.code.rendering)
@@ -168,7 +178,7 @@ class Planner:
         return None
 
     def probed_inputs(self, node: Node, code: NodeCode) -> Versions:
-        """The versions of all that this code reads, with whatever probes that takes."""
+        """Returns the versions of all that this code reads, probing whatever is missing."""
         inputs = self._inputs(node, code)
         while self._probe_wanted():
             inputs = self._inputs(node, code)
@@ -211,6 +221,7 @@ class Planner:
     def direct_inputs(
         self, node: Node, code: NodeCode, input_versions: InputVersions
     ) -> dict[str, TableName]:
+        """Returns, by key, the relations that the node reads without any view in between."""
         declared = [
             parent.relation for parent in self.project.real_parents(node) if parent.relation
         ]
@@ -218,6 +229,7 @@ class Planner:
         return {key: name for key, name in names.items() if node.is_test or key != node.key}
 
     def portable_digest(self, node: Node, code: NodeCode) -> str | None:
+        """Digests the node's code without its target. Returns None if it can't be cloned."""
         if self.inputs.has_active_hooks(node, code):
             return None
         return portable_digest(node, code, self.project, self.fingerprinter)

@@ -1,20 +1,14 @@
-"""Freshness policies, from dbt State's `state:` and `freshness.build_after` configs."""
+"""Reads a node's reuse policy from dbt State's `state:` and `freshness.build_after` configs."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from ods_engine.project.graph import Project
 from ods_engine.project.node import Node
 from ods_engine.results.plan import Policy, PolicyOrigin
+from ods_engine.utils.durations import format_duration as format_duration
+from ods_engine.utils.durations import parse_duration as parse_duration
 
-_UNITS = {"week": 604800, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
-_DURATION_PART = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([a-z]+)\s*")
-_UNIT_SPELLINGS = {
-    spelling: seconds
-    for unit, seconds in _UNITS.items()
-    for spelling in (unit[0], unit[:3], unit[:3] + "s", unit, unit + "s")
-} | {"hr": 3600, "hrs": 3600}
 _SWITCHES = ("compare_unrendered_code", "evaluate_volatile_sql", "execute_hooks_on_any_reuse")
 _CHOICES = {
     "require_fresh_data_from": ("any", "all"),
@@ -24,11 +18,12 @@ _CONSERVATIVE = Policy()
 
 
 def uses_dbt_state(project: Project) -> bool:
+    """Says whether any node has one of these configs."""
     return any(_state(node) or _build_after(node) for node in project.buildable)
 
 
 def policy_for(node: Node) -> Policy:
-    """Only the settings of the node itself count, and each does only what it says."""
+    """Returns a node's policy. Only its own configs count, and each does only what it says."""
     if node.is_test or not (settings := _settings(node)):
         return _CONSERVATIVE
     values: dict[str, Any] = {}
@@ -60,28 +55,6 @@ def _read_setting(key: str, value: Any) -> dict[str, Any]:
         is_logic = {"clock_is_logic": word == "false"} if key == "evaluate_volatile_sql" else {}
         return {key: word == "true", **is_logic}
     return {key: word} if word in _CHOICES.get(key, ()) else {}
-
-
-def parse_duration(value: Any) -> int:
-    """Seconds in `4h`, `1h 30m` or `{count, period}`; -1 for anything else."""
-    if isinstance(value, Mapping):
-        value = f"{value.get('count')}{value.get('period')}"
-    text = str(value).strip().lower()
-    if text == "0":
-        return 0
-    parts = _DURATION_PART.findall(text)
-    if not parts or _DURATION_PART.sub("", text) or any(u not in _UNIT_SPELLINGS for _, u in parts):
-        return -1
-    return round(sum(float(count) * _UNIT_SPELLINGS[unit] for count, unit in parts))
-
-
-def format_duration(seconds: int) -> str:
-    parts = []
-    for unit in ("day", "hour", "minute", "second"):
-        count, seconds = divmod(seconds, _UNITS[unit])
-        if count:
-            parts.append(f"{count}{unit[0]}")
-    return "".join(parts) or "0s"
 
 
 def _settings(node: Node) -> list[tuple[str, Any]]:

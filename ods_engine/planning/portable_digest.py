@@ -1,4 +1,4 @@
-"""Code with its target taken out, so that two targets can be compared."""
+"""Digests a node's code with the target's names taken out, to compare builds across targets."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ _KNOWS_ITS_PLACE = re.compile(r"\.\s*this\b|schema|database|alias")
 def portable_digest(
     node: Node, code: NodeCode, project: Project, fingerprinter: Fingerprinter
 ) -> str | None:
-    """Equal in two targets when the node is made in the same way there."""
+    """Returns a digest that is equal in two targets if the node is made the same way in both."""
     if code.always or node.kind == "unit_test" or node.is_microbatch:
         return None
     if node.is_python and _KNOWS_ITS_PLACE.search(node.code):
@@ -48,7 +48,7 @@ def portable_digest(
 
 
 def setup_digest(node: Node, code: NodeCode, fingerprinter: Fingerprinter) -> str | None:
-    """Of what shapes its rows besides its query: the project's macros, and session settings."""
+    """Digests what shapes a node's rows besides its query: project macros and session settings."""
     hooks = code.rendering.hooks
     texts = [str(node.config.get("sql_header") or ""), *(node.hooks if hooks is None else hooks)]
     settings: list[object] = [text for text in texts if _SETS_SESSION.search(text)]

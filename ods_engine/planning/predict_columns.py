@@ -1,4 +1,4 @@
-"""Which columns a build that has not happened yet is sure to leave as they are."""
+"""Predicts which columns a coming build is sure to leave as they are."""
 
 from ods_engine.models.records import ColumnVersions, NodeRecord
 from ods_engine.planning.expected_build import ExpectedBuild, read_node
@@ -6,18 +6,17 @@ from ods_engine.planning.input_versions import UNSTEADY, InputVersions
 from ods_engine.planning.node_plan import NodePlan
 from ods_engine.planning.output_versions import unmoved_columns
 from ods_engine.planning.planner import Planner
-from ods_engine.results.plan import ReasonCode
+from ods_engine.results.reasons import Trait, codes_with
 
 #: Stands for a type or a version that only the build can tell. It equals no real one.
 _UNSEEN = "?"
-_NEW_ROWS = {ReasonCode.NEW_UPSTREAM_DATA, ReasonCode.MISSING_DATA_EVIDENCE, ReasonCode.CLOCK}
 
 
 def predict_columns(planner: Planner, node_plan: NodePlan) -> dict[str, object]:
-    """Fields for its predicted record. Without them, all of it counts as new."""
+    """Returns fields for the node's predicted record. With none, all of it counts as new."""
     node, previous = node_plan.node, node_plan.facts.record
     is_cast = (node.config.get("contract") or {}).get("enforced")
-    if not planner.request.by_column or is_cast or node_plan.codes & _NEW_ROWS:
+    if not planner.request.by_column or is_cast or node_plan.codes & codes_with(Trait.NEW_ROWS):
         return {}
     if previous is None or previous.status != "built" or node_plan.facts.code.run_time:
         return {}

@@ -1,4 +1,4 @@
-"""The reused nodes that dbt need not be given, since nothing that it does can reach them."""
+"""Finds the reused nodes that can be left out of dbt's selection altogether."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -8,12 +8,17 @@ from ods_engine.planning.planner import Planner
 
 
 def needs_dbt(node_plan: NodePlan) -> bool:
+    """Says whether dbt must handle the node: to build it, fail it or run its hooks."""
     # A recorded failure has to reach dbt, which works out what it blocks.
     return node_plan.builds or node_plan.has_recorded_failure or node_plan.runs_only_hooks
 
 
 def out_of_reach(planner: Planner, forecast: Mapping[str, NodePlan]) -> set[str]:
-    """Everything below a node that runs is left to the gate: it may fail, or drop a view."""
+    """Returns the ids of reused nodes that nothing in the run can affect.
+
+    Everything below a node that runs is decided when dbt reaches it, since that node may fail or
+    drop a view.
+    """
     project = planner.project
     running = [each for each in forecast.values() if needs_dbt(each)]
     if not all(_keeps_to_itself(planner, each) for each in running):

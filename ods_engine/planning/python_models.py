@@ -18,7 +18,7 @@ _OUTSIDE_TEXT = re.compile(r"\b(select|now|today|current_\w+|getenv|nextval)\b",
 
 
 def outside_dependency(code: str) -> str | None:
-    """Something the model uses that can reach past its declared inputs, or None."""
+    """Names something that the model uses and that can reach past its declared inputs."""
     try:
         tree = ast.parse(code)
     except (SyntaxError, ValueError, RecursionError):

@@ -1,4 +1,9 @@
-"""Turns what happened to a node into its next record."""
+"""Makes the record that the store keeps of a node's build, failure or reuse.
+
+A record says which code and which input versions a relation was made from, and gives the result
+versions of its own. A version is kept only where the contents are known to be as they were, since
+readers are reused on the strength of it.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -15,7 +20,7 @@ from ods_engine.models.records import (
     Version,
 )
 from ods_engine.planning import output_versions
-from ods_engine.planning.decide import DATA_REASONS, DecisionFacts
+from ods_engine.planning.decide import DecisionFacts
 from ods_engine.planning.expected_build import ExpectedBuild, is_derivable, read_node
 from ods_engine.planning.fixed_points import may_lose_an_index, was_seen_unchanged
 from ods_engine.planning.input_versions import InputVersions
@@ -23,27 +28,22 @@ from ods_engine.planning.node_plan import NodePlan
 from ods_engine.planning.output_versions import NOT_HASHED, HashedColumns
 from ods_engine.project.node import Node
 from ods_engine.results.plan import ReasonCode
+from ods_engine.results.reasons import Trait, codes_with
 from ods_engine.utils.digests import digest
 
 if TYPE_CHECKING:
     from ods_engine.planning.planner import Planner
 
-_REFRESH_REASONS = {ReasonCode.FULL_REFRESH, ReasonCode.UPSTREAM_FULL_REFRESH}
-#: A view made again from the same code. Its readers look through it, so they see the rest.
-_SAME_VIEW_REASONS = _REFRESH_REASONS | {
-    ReasonCode.RELATION_MISSING,
-    ReasonCode.UPSTREAM_CODE_CHANGED,
-    ReasonCode.UPSTREAM_CODE_UNKNOWN,
-    ReasonCode.UPSTREAM_COLUMNS_CHANGED,
-}
-
 
 class RecordBuilder:
+    """Makes node records from the planner's decisions and from what the builds left."""
+
     def __init__(self, planner: "Planner") -> None:
         self._planner = planner
         self._readings: dict[str, tuple[DecisionFacts, ExpectedBuild]] = {}
 
     def pending(self, node_plan: NodePlan, run_id: str) -> NodeRecord:
+        """Returns the record that stands while dbt works on the node, and allows no reuse."""
         return NodeRecord(
             node=node_plan.node.public_id,
             kind=node_plan.node.kind,
@@ -56,11 +56,12 @@ class RecordBuilder:
         )
 
     def failed(self, node_plan: NodePlan, run_id: str, check: CheckResult | None) -> NodeRecord:
+        """Returns the record of a build that failed."""
         pending = self.pending(node_plan, run_id)
         return pending.model_copy(update={"status": "failed", "check": check})
 
     def columns_to_verify(self, node_plan: NodePlan) -> list[str] | None:
-        """Columns that the build should leave as they are, to be hashed before and after it."""
+        """Lists the columns that the build should leave as they are, to be hashed around it."""
         facts = node_plan.facts
         previous = facts.record
         if (
@@ -83,13 +84,13 @@ class RecordBuilder:
         return [listing[name][0] for name in unmoved]
 
     def stamp_columns(self, node_plan: NodePlan) -> Collection[str]:
-        """The columns whose values the hashes of its build leave out."""
+        """Lists the stamps, whose values the hashes of the build leave out."""
         if node_plan.clone_source is not None:
             return node_plan.clone_source.record.stamps
         return self._reading(node_plan).stamps if is_derivable(node_plan.node) else ()
 
     def outline(self, node_plan: NodePlan, run_id: str, seen: Observation | None) -> NodeRecord:
-        """A record of the build in which all of its contents are new."""
+        """Returns a record of the build in which all of its contents count as new."""
         node, facts, planner = node_plan.node, node_plan.facts, self._planner
         token = digest(run_id, node.id)
         version = Version(
@@ -97,14 +98,16 @@ class RecordBuilder:
             data=token,
             logic=token,
             build=token[:12],
-            cause="full_refresh" if node_plan.codes & _REFRESH_REASONS else "code",
+            cause="full_refresh" if node_plan.codes & codes_with(Trait.FULL_REFRESH) else "code",
             shape=seen.shape if seen else None,
             binding=seen.binding if seen else None,
         )
         kept: tuple[str, ...] = ()
-        if facts.needs_only_shapes and node_plan.codes <= _SAME_VIEW_REASONS:
+        if facts.needs_only_shapes and node_plan.codes <= codes_with(
+            Trait.FULL_REFRESH | Trait.UPSTREAM_CODE
+        ) | {ReasonCode.RELATION_MISSING}:
             kept = ("data", "logic", "cause")
-        elif node_plan.codes <= DATA_REASONS:
+        elif node_plan.codes <= codes_with(Trait.DATA_ONLY):
             kept = ("logic", "cause")
         if facts.record is not None:
             previous = facts.record.version
@@ -139,7 +142,7 @@ class RecordBuilder:
         check: CheckResult | None = None,
         held: HashedColumns = NOT_HASHED,
     ) -> NodeRecord:
-        """`seen` is the relation just after the build."""
+        """Returns the record of a successful build. `seen` is the relation just after it."""
         reading = self._reading(node_plan)
         del self._readings[node_plan.node.id]
         record = self.outline(node_plan, run_id, seen).model_copy(
@@ -160,7 +163,7 @@ class RecordBuilder:
         return self._with_versions(node_plan, record, reading, seen, held)
 
     def refreshed(self, node_plan: NodePlan) -> NodeRecord | None:
-        """The record of a reused node, brought up to date so that next time needs less proof."""
+        """Updates the record of a reused node, so that the next run has less to prove."""
         facts, spared = node_plan.facts, node_plan.decision.spared
         record, code = facts.record, facts.code
         assert record is not None and record.fingerprint is not None
@@ -258,7 +261,7 @@ class RecordBuilder:
 
 
 def as_copy_of(source: NodeRecord, record: NodeRecord) -> NodeRecord:
-    """A copy has the versions of what it was copied from, so its readers can be copied too."""
+    """Gives a clone the versions of its source, so that its readers can be cloned too."""
     version = replace(record.version, data=source.version.data)
     names = ("parts", "derived", "contents", "build_ms", "stamp_version", "stamps")
     return record.model_copy(update={"version": version} | {n: getattr(source, n) for n in names})

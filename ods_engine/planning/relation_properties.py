@@ -1,4 +1,4 @@
-"""What a build leaves on a relation besides its rows: grants, indexes, constraints and comments."""
+"""Tracks what a build gives a relation besides rows: grants, indexes, constraints, comments."""
 
 import re
 from collections.abc import Collection
@@ -15,7 +15,7 @@ _GRANT = re.compile(r"grant|revoke", re.IGNORECASE)
 
 
 def declared_kinds(node: Node) -> Collection[PropertyKind]:
-    """The kinds that a build would set. The rest of what a relation has is not dbt's to manage."""
+    """Lists the kinds of property that a build sets. The rest are not dbt's to manage."""
     if node.hooks or not (node.writes_in_place or node.kind == "source"):
         return get_args(PropertyKind)
     config = node.config
@@ -30,11 +30,12 @@ def declared_kinds(node: Node) -> Collection[PropertyKind]:
 
 
 def sets_grants(node: Node) -> bool:
+    """Says whether the node's config or hooks grant or revoke anything."""
     return bool(node.config.get("grants")) or any(map(_GRANT.search, node.hooks))
 
 
 def fitted_parents(project: Project, node: Node) -> list[Node]:
-    """The parents that its hooks may give an index or a grant. It is rebuilt along with those."""
+    """Lists the parents that its hooks may give an index or a grant. It builds when they do."""
     if not any(map(_REF.search, node.hooks)):
         return []
     parents = project.real_parents(node)
@@ -42,18 +43,19 @@ def fitted_parents(project: Project, node: Node) -> list[Node]:
 
 
 def outside_hooks(project: Project, node: Node) -> str | None:
-    """A digest of the run hooks and children's hooks that may add to its relation, if any may."""
+    """Digests the run hooks and children's hooks that may add to its relation, if any may."""
     children = (project.nodes[child] for child in sorted(project.children[node.id]))
     hooks = [child.hooks for child in children if node in fitted_parents(project, child)]
     return digest(hooks, project.run_hooks) if hooks or project.run_hooks else None
 
 
 def relation_property(kind: PropertyKind, keyed_digest: str) -> str:
+    """Returns the form in which one property is stored: its kind and a digest."""
     return f"{kind}:{keyed_digest[:12]}"
 
 
 def changed_kinds(node: Node, built: Collection[str], now: Collection[str]) -> list[str]:
-    """The kinds that have lost a member since the build, or gained one that a build would drop."""
+    """Lists the kinds that lost a member since the build, or gained one that a build drops."""
     gained = _kinds({*now} - {*built})
     if node.writes_in_place:
         gained &= {"grant"} if node.config.get("grants") else set()

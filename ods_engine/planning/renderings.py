@@ -1,4 +1,4 @@
-"""A node's compiled code, and what that code reads in the warehouse."""
+"""Holds a node's compiled SQL and hooks, and works out what they read in the warehouse."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -38,6 +38,7 @@ class Rendering:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Rendering":
+        """Makes one from the fields that the worker sends."""
         hooks = fields.get("hooks")
         return cls(**fields | {"hooks": None if hooks is None else tuple(hooks)})
 
@@ -49,7 +50,7 @@ class Rendering:
         return self.sql, self.other_branch
 
     def without_start_time(self, dialect: str) -> "Rendering":
-        """The same, with `run_started_at` taken out of each branch where it is only a stamp."""
+        """Takes `run_started_at` out of each branch in which it is only a stamp."""
         if self.started_at is None:
             return self
         start = datetime.fromisoformat(self.started_at)
@@ -65,7 +66,7 @@ def standing_analysis(
     body: Iterable[str],
     hooks: Iterable[str],
 ) -> CodeAnalysis:
-    """The parts of the record's analysis whose components are known to be unchanged."""
+    """Returns the parts of a record's analysis whose code is known to be unchanged."""
     if record is None or record.fingerprint is None:
         return CodeAnalysis()
     changed, undecided = fingerprint.compare(record.fingerprint)
@@ -82,7 +83,7 @@ def standing_analysis(
 def reads_of_query(
     node: Node, rendering: Rendering, standing: CodeAnalysis, dialect: str, reads_command: bool
 ) -> tuple[Reads | None, Reads | None]:
-    """What would be read now, and what a later run that finds the table in place would.
+    """Returns what the query would read now, and what it would read once its table exists.
 
     `reads_command` says that its Jinja can tell `dbt compile` from `dbt build`.
     """
@@ -104,6 +105,7 @@ def reads_of_query(
 def reads_of_hooks(
     node: Node, rendering: Rendering, standing: CodeAnalysis, project: Project
 ) -> tuple[Statement, ...] | None:
+    """Analyses the node's hooks and `sql_header`. Returns None if they were not seen rendered."""
     dialect = project.dialect
     header = [str(node.config["sql_header"])] if node.config.get("sql_header") else []
     hooks = rendering.hooks

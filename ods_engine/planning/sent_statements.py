@@ -1,8 +1,8 @@
-"""What a build really sent to the warehouse, beyond the node's query and its hooks.
+"""Analyses the statements that a build sent to the warehouse beyond its query and hooks.
 
-A materialization wraps the query in statements of its own. Configs such as `fail_calc` put SQL
-into those, and a project's macros can rewrite them or send more. Whatever that reads is an input
-of the node, and whatever it writes is an output, just as with a hook.
+A materialization wraps the query in statements of its own. Configs such as `fail_calc` put SQL into
+those, and a project's macros can rewrite them or send more. Whatever that reads is an input of the
+node, and whatever it writes is an output, just as with a hook.
 """
 
 import re
@@ -51,11 +51,13 @@ class SentStatements:
 
 
 class SentStatementReader:
+    """Picks, from the statements that one node sent, those that bear on its result."""
+
     def __init__(self, node: Node, session: WarehouseSession, dialect: str) -> None:
         self._node, self._session, self._dialect = node, session, dialect
 
     def statements(self, sent: SentStatements, rendering: Rendering) -> tuple[Statement, ...]:
-        """Those that bear on the result. For most nodes there are none."""
+        """Returns the statements that bear on the result. For most nodes there are none."""
         node = self._node
         if node.kind == "unit_test":
             return ()
@@ -160,18 +162,18 @@ def _checks(node: Node) -> list[str]:
     """The expressions of the `check` constraints that its contract enforces."""
     if not (node.config.get("contract") or {}).get("enforced"):
         return []
-    owners = (node.raw, *(node.raw.get("columns") or {}).values())
-    constraints = (each for owner in owners for each in owner.get("constraints") or ())
+    of_columns = (each for c in node.columns.values() for each in c.get("constraints") or ())
+    constraints = (*node.constraints, *of_columns)
     return [each.get("expression") or "" for each in constraints if each.get("type") == "check"]
 
 
 def untracked(why: str) -> Statement:
-    """Stands for something that a build did and that ODS can't follow."""
+    """Returns a statement that stands for something a build did and ODS can't follow."""
     return Statement(reads=unreadable(why))
 
 
 def queried_columns(queries: Sequence[str], dialect: str) -> tuple[str, ...]:
-    """The `column_key` of each column that these queries may read from tables."""
+    """Returns the `column_key` of each column that these queries may read from tables."""
     names = set()
     for sql in queries:
         try:
@@ -187,5 +189,5 @@ def queried_columns(queries: Sequence[str], dialect: str) -> tuple[str, ...]:
 
 
 def column_key(name: str) -> str:
-    """Stands for a column's name, which can hold a var. Two names may share one."""
+    """Digests a column's name, which can hold a var. Two names may share one key."""
     return name if name == ANY_COLUMN else digest(name.lower())[:6]

@@ -16,11 +16,11 @@ from ods_engine.models.records import ColumnDependencies, NodeRecord
 from ods_engine.planning.expected_build import is_fully_read, node_flow
 from ods_engine.planning.fingerprints import NodeCode
 from ods_engine.planning.input_versions import InputVersions
-from ods_engine.project.jinja_reach import run_hook_code, strings_in
 from ods_engine.planning.node_plan import record_key
 from ods_engine.planning.renderings import Rendering
 from ods_engine.planning.sent_statements import SQL_CONFIGS, column_key
 from ods_engine.planning.warehouse_state import Versions, is_relation
+from ods_engine.project.jinja_reach import run_hook_code, strings_in
 from ods_engine.project.node import Node
 from ods_engine.sql.stamps import ANY_COLUMN
 
@@ -42,6 +42,8 @@ class _Reader:
 
 
 class StampReaders:
+    """Follows stamp columns through the project's nodes, to find one that uses the time."""
+
     def __init__(self, planner: "Planner") -> None:
         self._planner = planner
         self._renderings: dict[str, Rendering] = {}
@@ -50,12 +52,13 @@ class StampReaders:
         self.unread: set[str] = set()
 
     def learn(self, renderings: Mapping[str, Rendering]) -> None:
+        """Takes the compiled SQL of readers that were in `unread`."""
         self._renderings |= renderings
         for node_id in renderings:
             self._readers.pop(node_id, None)
 
     def use_of(self, node: Node, code: NodeCode, record: NodeRecord | None) -> str | None:
-        """Why one of the node's time columns is more than a stamp, if one is."""
+        """Explains why one of the node's time columns is more than a stamp, if one is."""
         reads = code.reads or (record and record.analysis.query)
         # A view reads `now()` whenever it is queried, so building it changes nothing.
         if (

@@ -1,4 +1,4 @@
-"""What it costs a run that `run_started_at` counts as a change."""
+"""Finds the nodes that a run built only because their SQL holds `run_started_at`."""
 
 from collections.abc import Mapping
 
@@ -6,12 +6,11 @@ from ods_engine.models.records import IgnoredChanges
 from ods_engine.planning.node_plan import NodePlan
 from ods_engine.project.node import Node
 from ods_engine.results.plan import ReasonCode
-
-_CODE_REASONS = {ReasonCode.CODE_CHANGED, ReasonCode.CODE_UNKNOWN}
+from ods_engine.results.reasons import Trait, codes_with
 
 
 def built_for_start_time(decisions: Mapping[str, NodePlan]) -> list[Node]:
-    """Those with no other reason to build than the start time, or a parent that has none."""
+    """Lists the nodes with no reason to build but the start time, their own or a parent's."""
     found: dict[str, Node] = {}
     for each in decisions.values():
         record = each.facts.record
@@ -19,7 +18,7 @@ def built_for_start_time(decisions: Mapping[str, NodePlan]) -> list[Node]:
             continue
         excused = set()
         if each.facts.code.fingerprint.matches(record.fingerprint, IgnoredChanges(start_time=True)):
-            excused = set(_CODE_REASONS)
+            excused = set(codes_with(Trait.OWN_CODE))
         if each.node.materialized == "view" and found.keys() & set(each.node.parents):
             excused.add(ReasonCode.RELATION_MISSING)
         if all(why.code in excused or why.subject in found for why in each.decision.reasons):

@@ -1,4 +1,4 @@
-"""Nodes whose effect ODS can't follow. They run whenever dbt would run them."""
+"""Recognises the nodes whose effect ODS can't follow, which run whenever dbt would run them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,7 +22,10 @@ _STRATEGIES = {
 def why_always_runs(
     node: Node, is_overridden: bool, behaviour: Mapping[str, Any] | None
 ) -> str | None:
-    """`is_overridden` says that the root project replaces the node's materialization."""
+    """Explains why the node runs every time, if it does.
+
+    `is_overridden` says that the root project replaces the node's materialization.
+    """
     if node.kind not in _UNDERSTOOD:
         return f"ODS doesn't track resources of type {node.kind}"
     if node.materialized not in _UNDERSTOOD[node.kind]:

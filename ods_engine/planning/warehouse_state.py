@@ -1,4 +1,10 @@
-"""The current version of everything that a node reads."""
+"""Gives the current version of everything that a node reads.
+
+A version is a token that changes whenever the data may have. A table that ODS built has the version
+in its record, as long as the warehouse shows it to be intact. Any other table has the one that was
+observed. A view holds no data, so its reader depends on what lies beneath it. Functions, the date
+and the session's settings are inputs too.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -38,10 +44,12 @@ _CONSTANT = Version(origin="definition", data="-", shape="-")
 
 
 def unknown(why: str) -> Version:
+    """Returns a version that equals no other, with the reason why none is known."""
     return Version(origin="none", why=why)
 
 
 def is_relation(key: str) -> bool:
+    """Says whether an input's key is that of a relation, and not of the clock or a function."""
     return not key.startswith(("clock:", "session:", FUNCTION, UNTRACKED, VOLATILE))
 
 
@@ -73,6 +81,7 @@ class WarehouseState:
     all_invalidated_at: datetime | None = None
 
     def observe(self, name: TableName) -> Observation | None:
+        """Returns what the warehouse showed of a relation, or notes that it must be probed."""
         seen = self.observations.get(relation_key(name))
         if seen is not None and self._is_invalidated(seen):
             seen = None
@@ -87,6 +96,7 @@ class WarehouseState:
         return bool(seen.kind == "view" and doubted and seen.seen_at < doubted)
 
     def relation_state(self, name: TableName, record: NodeRecord) -> RelationState:
+        """Says whether a relation is still the one that its record describes."""
         seen = self.observe(name)
         if seen and seen.exists and not seen.is_proven and not self.is_left_to_ods(name):
             return "unverified" if seen.identity in (None, record.identity) else "replaced"
@@ -101,7 +111,7 @@ class WarehouseState:
         return "intact" if seen.identity == record.identity else "replaced"
 
     def is_left_to_ods(self, name: TableName) -> bool:
-        """Whether the user has declared that nothing else writes to the relation."""
+        """Says whether the user has declared that nothing else writes to the relation."""
         owner = self.project.by_key.get(relation_key(name))
         return owner is not None and self.declared.has_no_other_writer(owner)
 
@@ -114,7 +124,10 @@ class WarehouseState:
         own: TableName | None = None,
         set_zones: Collection[str] = (),
     ) -> Versions:
-        """`relations` are declared. `strict_clock` False treats clock functions as logic."""
+        """Returns the versions of `relations` and of all else in `reads`, through any views.
+
+        Without `strict_clock`, clock functions count as code and not as inputs.
+        """
         walk = _Walk(self, strict_clock, {relation_key(own)} if own else set(), own)
         walk.query(relations, reads)
         walk.invalidate_detached_views()
@@ -126,7 +139,7 @@ class WarehouseState:
         return walk.found
 
     def contents_version(self, name: TableName) -> Version:
-        """One version for all that a relation shows, through any views."""
+        """Returns one version for all that a relation shows, through any views."""
         found = self.versions([name], Reads(), strict_clock=True)
         found.pop(SETTINGS, None)
         if missing := [version for version in found.values() if version.data is None]:
@@ -134,7 +147,7 @@ class WarehouseState:
         return Version(origin="scan", data=digest({key: v.data for key, v in found.items()}))
 
     def resolve(self, table: TableName, home: TableName | None = None) -> list[TableName]:
-        """The candidates for a name that exist, or may."""
+        """Returns those candidates for a name that exist, or may."""
         candidates = self.candidates(table, home)
         if len(candidates) == 1:
             return candidates
@@ -148,7 +161,7 @@ class WarehouseState:
         return existing or [table]
 
     def candidates(self, name: TableName, home: TableName | None = None) -> list[TableName]:
-        """Every relation that a partly qualified name could mean, inside the view `home`."""
+        """Lists the relations that a partly qualified name could mean, inside the view `home`."""
         session = self.session
         if len(name) > 2 or relation_key(name) in self.project.by_key or not session.database:
             return [name]
@@ -304,8 +317,8 @@ class _Walk:
                 self._untracked("it calls a user-defined function")
             return []
         unlisted = [name for name in reads.qualified_calls if name not in session.functions]
-        # These two list every function but their built-ins, which can be qualified too.
-        if unlisted and self.warehouse_state.project.adapter not in ("duckdb", "postgres"):
+        # Where every other function is listed, this one is a built-in.
+        if unlisted and not session.lists_all_functions:
             self._untracked(f"it calls {unlisted[0]}(), which the warehouse doesn't list")
         bodies = []
         for name in reads.functions:
@@ -340,7 +353,7 @@ class _Walk:
 
 
 def data_version(record: NodeRecord, inputs: Mapping[str, Version]) -> str | None:
-    """One token for a node's contents. A view's follows whatever is beneath it."""
+    """Returns one version for a node's contents. A view's follows whatever is beneath it."""
     if not record.is_view:
         return record.version.data
     parts = {key: version.data for key, version in inputs.items()}

@@ -1,4 +1,4 @@
-"""Checks the facts about the data that the proof of a fixed point rests on."""
+"""Queries the warehouse to confirm that a second run of a node would change nothing."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ from ods_engine.warehouses.probes import ProbeFailure, Row
 
 
 class FixedPointChecks:
-    """A probe that fails only leaves the node unproved, so that it builds again."""
+    """Confirms each `FixedPointClaim` around its build. A failed query leaves it unproved."""
 
     def __init__(self, run_scope: RunScope) -> None:
         self._run_scope = run_scope
@@ -26,6 +26,7 @@ class FixedPointChecks:
         self._queries: dict[str, str | None] = {}
 
     def before_build(self, node_plan: NodePlan, rendering: Rendering) -> None:
+        """Notes the node's SQL, and its largest watermark value if the claim needs that."""
         node = node_plan.node
         if not node.accumulates:
             return
@@ -43,7 +44,7 @@ class FixedPointChecks:
         self._queries[node.id] = sql
 
     def after_build(self, node_plan: NodePlan) -> FixedPoint | None:
-        """Call it once the node's relation has been looked at."""
+        """Returns the proof, if the data bears it out. The relation must have been probed."""
         node, warehouse_state = node_plan.node, self._run_scope.warehouse_state
         query, largest = self._queries.pop(node.id, None), self._largest.pop(node.id, None)
         seen = warehouse_state.observations.get(str(node.key))

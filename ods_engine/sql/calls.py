@@ -1,4 +1,4 @@
-"""The names in a query that may stand for something that a user defined in the warehouse.
+"""Finds the names in a query that may mean a function, type or operator that a user defined.
 
 A name with a space in it stands for what SQL uses without calling it, such as an operator.
 """
@@ -35,7 +35,7 @@ _LITERALS = {kind for kind in TokenType if kind.name.endswith("STRING")}
 
 
 def called_names(tree: exp.Expr, tokens: list[Token], dialect: str) -> set[str]:
-    """The lower-case names of the functions that it calls and the types that it casts to."""
+    """Returns the lower-case names of the functions that it calls and the types it casts to."""
     names = {
         name.text.lower()
         for name, following in pairwise(tokens)
@@ -59,20 +59,22 @@ def called_names(tree: exp.Expr, tokens: list[Token], dialect: str) -> set[str]:
 
 
 def operator_name(symbol: str) -> str:
+    """Returns the name that stands for an operator."""
     return f"operator {symbol}"
 
 
 def field_name(name: str) -> str:
-    """Stands for `row.name`, which can call a function."""
+    """Returns the name that stands for `row.name`, which can call a function."""
     return f"field {_short_hash(name)}"
 
 
 def column_types_name(table: str) -> str:
-    """Stands for the types of a table's columns, which bring their casts and operators along."""
+    """Returns the name for a table's column types, which bring casts and operators along."""
     return f"column types of {_short_hash(table)}"
 
 
 def uses_text_search(name: str) -> bool:
+    """Says whether a function of this name reads a text search configuration."""
     return bool(_TEXT_SEARCH_NAMES.fullmatch(name))
 
 
@@ -119,5 +121,5 @@ def _operators(tokens: list[Token]) -> Iterator[str]:
 
 
 def schema_grants_name(schema: str) -> str:
-    """The name under which a schema's grants and default privileges are listed."""
+    """Returns the name that stands for a schema's grants and default privileges."""
     return f"grants on schema {schema.lower()}"

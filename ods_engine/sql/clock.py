@@ -1,4 +1,4 @@
-"""How a statement's result depends on when it runs."""
+"""Classifies how a statement's result depends on the date or the time at which it runs."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -20,6 +20,8 @@ SESSION_ZONE: ZonePath = ("",)
 
 
 class Clock(IntEnum):
+    """How much a statement depends on the clock, from least to most."""
+
     NONE = 0
     #: It reads the date, and nothing finer.
     DATE = 1
@@ -30,6 +32,8 @@ class Clock(IntEnum):
 
 
 class ClockUse(NamedTuple):
+    """The fields of `Reads` that are about the clock."""
+
     clock: Clock = Clock.NONE
     stamps: tuple[str, ...] = ()
     zones: tuple[ZonePath, ...] = ()
@@ -46,7 +50,7 @@ _DAY_OR_LONGER = {"DAY", "WEEK", "MONTH", "QUARTER", "YEAR"}
 
 
 def clock_use(tree: exp.Expr, dialect: str) -> ClockUse:
-    """The fields of `Reads` that are about the clock."""
+    """Works out how a parsed statement uses the clock."""
     uses = [(node, use) for node in tree.walk() if (use := own_use(node, dialect))]
     paths = [(node, _path_to_date(node, dialect)) for node, use in uses if use is Clock.STAMP]
     instants = [node for node, path in paths if path is None]
@@ -68,7 +72,7 @@ def clock_use(tree: exp.Expr, dialect: str) -> ClockUse:
 
 
 def own_use(node: exp.Expr, dialect: str) -> Clock:
-    """What this node alone reads. `age(born)` and `date 'today'` do so without saying it."""
+    """Says what one SQL node reads of the clock, as `age(born)` and `date 'today'` also do."""
     if isinstance(node, exp.Literal):
         if not node.is_string or not (dialect in _TYPES_TEXT_BY_USE or _is_used_as_time(node)):
             return Clock.NONE

@@ -1,4 +1,4 @@
-"""What a function's name says about its result. Names are lower case, and sqlglot's own count."""
+"""Classifies SQL functions by lower-case name: do they read the clock, chance or other state?"""
 
 import re
 from functools import cache
@@ -53,6 +53,7 @@ _SCALAR = re.compile(
 
 
 def function_name(node: exp.Func) -> str:
+    """Returns the lower-case name of a called function, which may be sqlglot's own for it."""
     kind: type = type(node)
     return _own_name(kind) or node.name.lower()
 
@@ -64,17 +65,21 @@ def _own_name(kind: type[exp.Func]) -> str | None:
 
 
 def reads_time(name: str) -> bool:
+    """Says whether the function returns the current time."""
     return bool(_TIME.fullmatch(name))
 
 
 def is_chance(name: str) -> bool:
+    """Says whether the function returns a random value."""
     return bool(_CHANCE.fullmatch(name))
 
 
 def reads_outside_state(name: str) -> bool:
+    """Says whether the function's result depends on something that ODS can't track."""
     return bool(_OUTSIDE_STATE.fullmatch(name))
 
 
 def is_known_scalar(name: str) -> bool:
+    """Says whether the function is known to give one value for each row."""
     is_volatile = name in DATE_FUNCTIONS or reads_time(name) or is_chance(name)
     return bool(_SCALAR.fullmatch(name)) or (is_volatile and not name.startswith("ai_"))

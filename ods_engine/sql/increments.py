@@ -28,6 +28,8 @@ _PICKS_ROWS = ("limit", "offset", "qualify", "sample", "pivots", "connect", "mat
 
 @dataclass(frozen=True)
 class Watermark:
+    """A filter that compares a value with the largest in a column of the model's own table."""
+
     #: The column of the model's own table, as the SQL spells it.
     column: exp.Identifier
     #: The value that is compared with the watermark is what the query puts in that column.
@@ -38,6 +40,8 @@ class Watermark:
 
 @dataclass(frozen=True)
 class Increment:
+    """How an incremental model's incremental branch differs from its full query."""
+
     watermark: Watermark | None
     #: It has other filters that the full build lacks.
     is_narrowed: bool = False
@@ -46,7 +50,10 @@ class Increment:
 def read_increment(
     sql: str, full_sql: str | None, own: TableName, dialect: str
 ) -> Increment | None:
-    """None when it isn't understood. Give `full_sql` if the table was last made from that."""
+    """Analyses an incremental branch, or returns None if it isn't understood.
+
+    Give `full_sql` if the table was last made from that.
+    """
     try:
         (tree,), (full,) = parse(sql, dialect), parse(full_sql or "select 1", dialect)
     except (UnreadableSqlError, ValueError):
@@ -76,7 +83,7 @@ def read_increment(
 
 
 def batch_column(sql: str, own: TableName, dialect: str) -> str | None:
-    """For a microbatch model, the result column that dbt's filter on the batch's time bounds.
+    """Finds the result column of a microbatch model that dbt's filter on the batch bounds.
 
     `sql` is rendered for a batch that starts at `BATCH_START`.
     """

@@ -1,4 +1,4 @@
-"""Everything that a piece of SQL depends on besides its own text."""
+"""Finds what a piece of SQL depends on besides its text: tables, functions, clock and chance."""
 
 import re
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from ods_engine.sql.row_order import depends_on_row_order, sorts_rows
 
 
 class Reads(Frozen):
-    """Holds names only, never SQL, so it can be stored."""
+    """What a piece of SQL depends on. It holds names and never SQL, so it can be stored."""
 
     tables: tuple[TableName, ...] = ()
     #: Lower-case names that are called or cast to. The warehouse says which a user defined.
@@ -65,7 +65,7 @@ _SYSTEM_SCHEMAS = {"information_schema", "pg_catalog"}
 
 @lru_cache(maxsize=8)
 def query_reads(sql: str, dialect: str) -> Reads:
-    """What a model's or test's query reads. Never raises: what it can't tell is `unknown`."""
+    """Finds what a model's or test's query reads. What it can't tell goes in `unknown`."""
     try:
         tokens, trees = parse_shared(sql, dialect)
     except UnreadableSqlError as error:
@@ -83,6 +83,7 @@ def query_reads(sql: str, dialect: str) -> Reads:
 
 
 def merge_reads(parts: Iterable[Reads]) -> Reads:
+    """Combines what several pieces of SQL read."""
     parts = list(parts)
     return Reads(
         tables=tuple(sorted({table for part in parts for table in part.tables})),
@@ -104,11 +105,12 @@ def merge_reads(parts: Iterable[Reads]) -> Reads:
 
 
 def unreadable(why: str) -> Reads:
+    """Returns the reads of SQL that could not be analysed, with the reason."""
     return Reads(unknown=why, order_dependent=True)
 
 
 def tree_reads(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str) -> Reads:
-    """What one parsed statement reads. `tokens` are that statement's part of `sql`."""
+    """Finds what one parsed statement reads. `tokens` are that statement's part of `sql`."""
     tables: set[TableName] = set()
     unknown = None
     used = set()
@@ -167,7 +169,7 @@ def _is_pure_row_source(source: exp.Expr | None) -> bool:
 
 
 def cte_of(table: exp.Table) -> exp.CTE | None:
-    """The CTE that a bare name means, if any.
+    """Returns the CTE that a bare table name means, if any.
 
     Inside `with orders as (select * from orders)`, `orders` is the real table.
     """

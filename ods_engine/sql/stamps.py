@@ -26,7 +26,7 @@ def keeps_a_time(cast: exp.Expr) -> bool:
 
 
 def stamp_columns(tree: exp.Expr, instants: Sequence[exp.Expr]) -> tuple[str, ...] | None:
-    """The lower-case names that these calls are selected under. None if they have another use.
+    """Returns the lower-case columns that hold these times, or None if they have another use.
 
     It follows the time by name alone, so a namesake in another scope counts too.
     """

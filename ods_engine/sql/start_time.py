@@ -23,7 +23,7 @@ _ZONE_STEP = timedelta(minutes=15)
 
 
 def without_start_time(sql: str, started_at: datetime, dialect: str) -> str:
-    """SQL that is the same in every run, if the start time is only a stamp or a date in it.
+    """Makes SQL the same in every run, if the start time is only a stamp or a date in it.
 
     A stamp becomes a call of `START_TIME_CALL` with its zone's offset in minutes and its format.
     SQL that does more with the time comes back as it is.

@@ -1,4 +1,4 @@
-"""What the statements of a hook, or of a macro, read, write and set."""
+"""Finds what the statements of a hook, or of a macro, read, write and set."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -39,6 +39,7 @@ class Statement(Frozen):
 
     @property
     def touches_data(self) -> bool:
+        """Whether it can read or change rows, and is not only a setting, a grant or an index."""
         return not (self.zone or self.takes_a_name or self.adds_once or self.grants_on)
 
 
@@ -92,7 +93,7 @@ _READABLE = (
 def hook_statements(
     sql: str, dialect: str, own: TableName | None = None, parents: Sequence[TableName] = ()
 ) -> list[Statement]:
-    """The statements that matter, of a hook of the relation `own`.
+    """Analyses a hook of the relation `own`, and returns the statements that matter.
 
     Those that only give `own` a grant or the like are left out, since the catalog shows their
     effect. So are those that do so for one of `parents`, and that can be repeated. Without `own`,
@@ -108,6 +109,7 @@ def hook_statements(
 
 
 def split_statements(sql: str, dialect: str) -> Iterator[list[Token]]:
+    """Splits SQL at its semicolons, into the tokens of each statement."""
     tokens = tokenize(sql, dialect)
     for is_separator, chunk in groupby(tokens, lambda t: t.token_type is TokenType.SEMICOLON):
         if not is_separator:
@@ -117,7 +119,7 @@ def split_statements(sql: str, dialect: str) -> Iterator[list[Token]]:
 def read_statement(
     tokens: list[Token], sql: str, dialect: str, own: TableName | None
 ) -> Statement | None:
-    """None for a statement that doesn't matter. `tokens` are its part of `sql`."""
+    """Analyses one statement, or returns None if it doesn't matter. `tokens` are part of `sql`."""
     words = _words(tokens)
     if found := _SCHEMA_GRANT.match(words):
         return Statement(grants_on=tuple(found[1].split(" , ")))

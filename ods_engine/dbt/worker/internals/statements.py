@@ -47,7 +47,7 @@ class StatementLog:
         self._lookups: set[str] = set()
 
     def describe(self) -> dict[str, Any]:
-        """The fields of the engine's `Sent`."""
+        """Returns the fields of the engine's `SentStatements`."""
         by_dbt, by_project = (
             [sql for (_, is_own), sql in self._statements.items() if is_own is wanted]
             for wanted in (False, True)
@@ -60,10 +60,12 @@ class StatementLog:
         }
 
     def note_macro(self, macro: Any) -> None:
+        """Notes a macro that runs, if it is the project's and no hook called it."""
         if macro.package_name not in self._dbt_packages and not _is_in_hook():
             self._macros.add(macro.unique_id)
 
     def note_statement(self, sql: str, has_bindings: bool) -> None:
+        """Notes a statement, as dbt's own or the project's, without the node's query in it."""
         senders = [macro for macro in _thread.macros if macro.name not in _SENDERS]
         # With no macro, the sender is the node's own template, or else the adapter itself.
         is_own = self._is_compiling
@@ -80,6 +82,7 @@ class StatementLog:
         self._statements.setdefault((sql if is_own else _DIGITS.sub("", sql), is_own), sql)
 
     def note_lookup(self, relation: Any) -> None:
+        """Notes a relation that one of the project's macros looked up in the catalog."""
         packages = {macro.package_name for macro in _thread.macros}
         if packages - self._dbt_packages and not _is_in_hook():
             self._lookups.add(str(relation))
@@ -105,6 +108,7 @@ def logging_to(log: StatementLog | None) -> Iterator[None]:
 
 
 def watch_macros() -> None:
+    """Patches dbt so that the log knows which macros are running."""
     call = MacroGenerator.__call__
 
     def call_and_note(generator: Any, *args: Any, **kwargs: Any) -> Any:
@@ -121,7 +125,10 @@ def watch_macros() -> None:
 
 
 def watch_adapter(adapter: Any) -> None:
-    """Not every adapter's `execute` goes through `add_query`, and a macro can call either."""
+    """Patches an adapter so that its statements and catalog lookups reach the log.
+
+    Not every adapter's `execute` goes through `add_query`, and a macro can call either.
+    """
     connections = adapter.connections
     for name in ("execute", "add_query"):
         if hasattr(connections, name):

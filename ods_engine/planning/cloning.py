@@ -15,9 +15,10 @@ from ods_engine.sql.names import TableName
 
 
 class CloneSources(Protocol):
-        """Says whether any other target has a build of this node."""
-    def has_any(self, node: Node) -> bool:
     """The builds of other targets, as the planner may ask about them."""
+
+    def has_any(self, node: Node) -> bool:
+        """Says whether any other target has a build of this node."""
 
     def with_code(self, node: Node, portable: str) -> Iterable[CloneSource]:
         """Lists the node's builds in other targets that have this `portable_digest`."""
@@ -64,7 +65,8 @@ def with_clone_source(
             and clone_sources.is_intact(clone_source)
         ):
             did = "ran" if node.is_test else "built"
-            message = f"{clone_source.target} {did} the same code on the same inputs in run {record.run_id}"
+            where = clone_source.target
+            message = f"{where} {did} the same code on the same inputs in run {record.run_id}"
             why = (Reason(code=ReasonCode.BUILT_ELSEWHERE, message=message),)
             exceptions = caveats(replace(facts, record=record, contents_checked=True))
             action = Action.REUSE if node.is_test else Action.CLONE

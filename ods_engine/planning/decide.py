@@ -284,7 +284,7 @@ def _shape_change(
     return ReasonCode.UPSTREAM_COLUMNS_CHANGED, "the columns of {name} changed"
 
 
-_REBUILT = (ReasonCode.UPSTREAM_COLUMNS_CHANGED, "{name} is replaced beneath it")
+_REBUILT = (ReasonCode.UPSTREAM_COLUMNS_CHANGED, "it is a view over {name}, which is replaced")
 
 
 def _data_change(

@@ -57,11 +57,12 @@ def only_ods_writes_advice(warehouse_state: WarehouseState, nodes: Collection[No
     """Returns the advice to declare that only ODS writes to these nodes."""
     project = warehouse_state.project
     ids = {node.id for node in nodes}
+    affected = project.in_order(ids | project.descendants(ids))
     names = listed([project.label(node) for node in nodes], _NAMES_SHOWN)
     return (
         f"ODS can't tell whether something else changed {names}, so they build on every run. If "
         f"nothing else writes to them, put {ONLY_ODS_WRITES_LINE} in ods.toml, or list those for "
-        f"which it holds. {_saving(warehouse_state, project.in_order(ids | project.descendants(ids)))}"
+        f"which it holds. {_saving(warehouse_state, affected)}"
     )
 
 

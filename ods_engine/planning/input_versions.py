@@ -109,7 +109,7 @@ class InputVersions:
         return self._made[key]
 
     def listing(self, columns: Iterable[tuple[str, str]]) -> ColumnListing | None:
-        """Prepares a relation's columns for the SQL analysis, or returns None if they can't serve."""
+        """Prepares a relation's columns for the SQL analysis, if they can serve it."""
         listed = [(self._rules.fold(name, quoted=True), (name, type_)) for name, type_ in columns]
         # SQL uses a hidden column's real name, so its table counts only as a whole.
         if has_stand_in(pair for _, pair in listed):
@@ -157,7 +157,7 @@ class InputVersions:
         )
 
     def derive(self, flow: ColumnDependencies, salt: str | None = None) -> ColumnVersions | None:
-        """Computes a result's column versions from those of the inputs, which `of` must have seen."""
+        """Computes a result's column versions from its inputs', which `of` must have seen."""
         input_versions = [self._made.get(key) for key in flow.uses]
         tables = [offer for offer in input_versions if offer and offer.whole and offer.listing]
         if len(tables) < len(input_versions):

@@ -193,7 +193,7 @@ class _Walk:
             for beneath, then in view.inputs.items():
                 now = self.found.get(beneath)
                 if now and now.binding and then.binding and now.binding != then.binding:
-                    self.found[key] = unknown("it is tied to a table that has been replaced")
+                    self.found[key] = unknown("the view still reads a table that was replaced")
 
     def query(
         self, relations: Iterable[TableName], reads: Reads, home: TableName | None = None

@@ -12,20 +12,28 @@ export SNOWFLAKE_DISABLE_PLATFORM_DETECTION := true
 # The tests start hundreds of processes, and each would compile ODS again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-integrations lint dbt-versions bench
+.PHONY: install demo test-fast test test-all lint docs dbt-versions bench
 
 install: .venv/.installed
 
 demo: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh scripts/demo.sh
 
-test: install
-	$(BIN)/pytest -n 2 -m "not services" $(ORCHESTRATORS:%=--ignore %) $(PYTEST_ARGS)
+# tests/tiers.yml says which files are in the first two tiers.
+test-fast: install
+	$(BIN)/pytest -n 2 --tier fast $(PYTEST_ARGS)
 
-# Dagster and Airflow; then their servers, Celery workers and the Snowflake emulator, one at a time.
-test-integrations: install node_modules/.installed
+test: install
+	$(BIN)/pytest -n 2 --tier standard $(PYTEST_ARGS)
+
+# Airflow and Dagster get processes of their own. Tests that start servers run one at a time.
+test-all: install dbt-versions node_modules/.installed
+	$(BIN)/pytest -n 2 -m "not services" $(ORCHESTRATORS:%=--ignore %) $(PYTEST_ARGS)
 	$(BIN)/pytest -n 2 -m "not services" $(ORCHESTRATORS) $(PYTEST_ARGS)
 	$(BIN)/pytest -m services $(PYTEST_ARGS)
+
+docs: install
+	$(BIN)/mkdocs build --strict --quiet
 
 # About 20 minutes. Run nothing else meanwhile.
 bench: install .venvs/peer/.installed

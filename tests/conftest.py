@@ -4,14 +4,25 @@ from functools import partial
 import pytest
 
 from tests.differential.starting import warm_dbt_running
-from tests.support import environment, postgres
+from tests.support import environment, postgres, tiers
 
 # Workers take one file at a time. The longest go first, so that both workers end together.
 LONGEST = ("tests/differential/", "tests/runs/")
 QUICK = ("tests/cli/", "tests/config/", "tests/sql/")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--tier", choices=tiers.NAMES, help="run one tier; see tests/tiers.yml")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return True if tiers.leaves_out(config.getoption("tier"), collection_path) else None
+
+
+def pytest_collection_modifyitems(config, items):
+    if tier := config.getoption("tier"):
+        items[:] = [item for item in items if tiers.includes(tier, item)]
+
     def rank(item):
         return not item.nodeid.startswith(LONGEST), item.nodeid.startswith(QUICK)
 

@@ -1,0 +1,2 @@
+fast: [sql/test_*.py]
+standard: []

@@ -41,7 +41,10 @@ class _PlainSchema(GenerateJsonSchema):
 
 
 class Tool(BaseModel):
-    """A subclass's fields are the tool's arguments, and its docstring is what an agent reads."""
+    """One MCP tool.
+
+    A subclass's fields are the tool's arguments, and its docstring is what an agent reads.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True)
     name: ClassVar[str]
@@ -52,10 +55,12 @@ class Tool(BaseModel):
     )
 
     @abstractmethod
-    def answer(self, guide: AgentAnswers) -> BaseModel: ...
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Asks the engine, with these arguments."""
 
     @classmethod
     def listing(cls) -> types.Tool:
+        """Describes the tool for `tools/list`."""
         schema = cls.model_json_schema(schema_generator=_PlainSchema)
         del schema["title"], schema["description"]
         schema["properties"]["cursor"] = schema["properties"].pop("cursor")
@@ -75,7 +80,7 @@ class Tool(BaseModel):
 
     @classmethod
     def given(cls, arguments: Mapping[str, Any]) -> Self:
-        """Null stands for an argument that was left out."""
+        """Validates a call's arguments. Null stands for an argument that was left out."""
         try:
             return cls.model_validate({k: v for k, v in arguments.items() if v is not None})
         except ValidationError as error:
@@ -98,7 +103,7 @@ def _fault(place: tuple[str | int, ...], kind: str, message: str) -> str:
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> OdsError:
-    """For a tool, a resource or a prompt that the server doesn't have."""
+    """Makes the error for a tool, a resource or a prompt that the server doesn't have."""
     name, names = name[:MAX_TEXT_CHARS], list(known)
     close = near_matches(name, names)
     hint = f"did you mean {', '.join(close)}?" if close else f"use one of {', '.join(names)}"

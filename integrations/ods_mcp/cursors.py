@@ -18,7 +18,10 @@ _PAGE_FIELD_BYTES = 250
 
 
 class Pager:
-    """For one thread at a time."""
+    """Cuts results into pages, and keeps them for the cursors that follow.
+
+    For one thread at a time.
+    """
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -26,7 +29,10 @@ class Pager:
         self._kept: OrderedDict[tuple[str, str], list[str]] = OrderedDict()
 
     def page(self, request: object, answer: Callable[[], Json], cursor: str | None) -> Json:
-        """`request` is all that decides the answer. A result that fits has no `page` field."""
+        """Gives the first page of an answer, or the cursor's.
+
+        `request` is all that decides the answer. A result that fits has no `page` field.
+        """
         asked = digest(request)
         mark, number = _parse(cursor) if cursor else (None, 1)
         if mark is None or (asked, mark) not in self._kept:

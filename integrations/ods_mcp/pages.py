@@ -16,7 +16,9 @@ Place = tuple[str | int, ...]
 _ESCAPE_BYTES = 6
 
 
-class Page(NamedTuple):
+class JsonPage(NamedTuple):
+    """One part of a JSON object."""
+
     #: Where its first value belongs. If that is inside a list's item, the item was cut there.
     starts_at: Place
     content: Json
@@ -29,16 +31,21 @@ class _Piece(NamedTuple):
 
 
 def encode(value: Any) -> str:
+    """Writes compact JSON."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def size_of(value: Any) -> int:
+    """Gives a value's size as JSON, in bytes."""
     return len(encode(value).encode())
 
 
-def cut(whole: Mapping[str, Any], limit: int) -> Iterator[Page]:
-    """A page's content and `starts_at` together take at most `limit` bytes."""
-    page: Page | None = None
+def cut(whole: Mapping[str, Any], limit: int) -> Iterator[JsonPage]:
+    """Yields the pages of an object.
+
+    A page's content and `starts_at` together take at most `limit` bytes.
+    """
+    page: JsonPage | None = None
     last: Place = ()
     room = 0
     for piece in _pieces((), whole, size_of(whole), limit // 2):
@@ -46,7 +53,7 @@ def cut(whole: Mapping[str, Any], limit: int) -> Iterator[Page]:
         if page is None or _cost(piece, shared) > room:
             if page is not None:
                 yield page
-            page, shared, last = Page(piece.place, {}), 0, ()
+            page, shared, last = JsonPage(piece.place, {}), 0, ()
             room = limit - size_of(piece.place)
         room -= _cost(piece, shared)
         _add(page.content, piece, shared)
@@ -88,7 +95,7 @@ def _cost(piece: _Piece, shared: int) -> int:
 
 def _add(content: Json, piece: _Piece, shared: int) -> None:
     """The first `shared` steps of its place lead through what was added last."""
-    lease_manager: Any = content
+    container: Any = content
     for depth, step in enumerate(piece.place):
         slot = step if isinstance(step, str) else -1
         following = piece.place[depth + 1 : depth + 2]
@@ -96,9 +103,9 @@ def _add(content: Json, piece: _Piece, shared: int) -> None:
             empty: Any = {} if following and isinstance(following[0], str) else []
             value = empty if following else piece.value
             if isinstance(step, str):
-                lease_manager[step] = value
+                container[step] = value
             else:
-                lease_manager.append(value)
+                container.append(value)
         elif not following:
-            lease_manager[slot] += piece.value
-        lease_manager = lease_manager[slot]
+            container[slot] += piece.value
+        container = container[slot]

@@ -26,6 +26,8 @@ lacks is on another."""
 
 
 class Prompt(NamedTuple):
+    """A prompt that takes one argument."""
+
     title: str
     description: str
     argument: types.PromptArgument
@@ -35,6 +37,7 @@ class Prompt(NamedTuple):
     default: str | None = None
 
     def text(self, arguments: Mapping[str, str]) -> str:
+        """Fills in the argument. Raises if it is missing, or if there is another."""
         name = self.argument.name
         value = arguments.get(name, "").strip() or self.default
         if value is None or arguments.keys() - {name}:

@@ -16,6 +16,8 @@ _PAGING = " For the next page of a long one, add `?cursor=` and its `page.next_c
 
 
 class Resource(NamedTuple):
+    """One MCP resource, and how to get its content."""
+
     name: str
     description: str
     answer: Callable[[AgentAnswers], BaseModel]
@@ -49,10 +51,10 @@ NODE_TEMPLATE = types.ResourceTemplate(
 
 
 def find_resource(uri: str) -> Resource:
-    """`uri` has no cursor."""
+    """Finds the resource of a URI, which has no cursor."""
     if uri in _FIXED:
         return _FIXED[uri]
     if not uri.startswith(_NODE) or len(uri) > MAX_TEXT_CHARS:
         raise unknown("resource", uri, [*_FIXED, NODE_TEMPLATE.uri_template])
     name = unquote(uri.removeprefix(_NODE))
-    return Resource(name, "", lambda guide: guide.node(name))
+    return Resource(name, "", lambda answers: answers.node(name))

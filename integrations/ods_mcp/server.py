@@ -1,4 +1,4 @@
-"""The protocol's handlers."""
+"""The MCP server: its handlers for tools, resources and prompts."""
 
 import logging
 from collections.abc import Awaitable, Callable, Iterator
@@ -31,11 +31,11 @@ _CALLERS_FAULTS = (ErrorCode.UNKNOWN_NAME, ErrorCode.STATE_INPUT)
 Listing = TypeVar("Listing")
 
 
-def serve(guide: AgentAnswers, page_bytes: int) -> None:
-    """Until stdin closes, and what was asked by then has been answered."""
+def serve(answers: AgentAnswers, page_bytes: int) -> None:
+    """Serves on stdio until stdin closes, and what was asked by then has been answered."""
 
     async def run() -> None:
-        await run_on_stdio(_Handlers(guide, page_bytes).server)
+        await run_on_stdio(_Handlers(answers, page_bytes).server)
 
     try:
         anyio.run(run)
@@ -44,8 +44,8 @@ def serve(guide: AgentAnswers, page_bytes: int) -> None:
 
 
 class _Handlers:
-    def __init__(self, guide: AgentAnswers, page_bytes: int) -> None:
-        self._guide = guide
+    def __init__(self, answers: AgentAnswers, page_bytes: int) -> None:
+        self._answers = answers
         self._pager = Pager(page_bytes)
         self._one_at_a_time = anyio.CapacityLimiter(1)
         self.server: Server[Any] = Server(
@@ -76,7 +76,7 @@ class _Handlers:
             tool = TOOLS[params.name].given(params.arguments or {})
             arguments = tool.model_dump(exclude={"cursor"})
             page = await self._page(
-                (tool.name, arguments), lambda: _as_json(tool.answer(self._guide)), tool.cursor
+                (tool.name, arguments), lambda: _as_json(tool.answer(self._answers)), tool.cursor
             )
         except OdsError as error:
             return types.CallToolResult(
@@ -98,7 +98,7 @@ class _Handlers:
         uri, _, cursor = params.uri.partition("?cursor=")
 
         def answer() -> Json:
-            result = _as_json(resource.answer(self._guide))
+            result = _as_json(resource.answer(self._answers))
             return result if resource.mime_type == JSON else {_DIAGRAM: result[_DIAGRAM]}
 
         with _protocol_errors():

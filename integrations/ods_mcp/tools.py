@@ -1,4 +1,4 @@
-"""The tools. Each passes its arguments to the engine's guide."""
+"""The MCP tools. Each passes its arguments to one method of `AgentAnswers`."""
 
 from typing import Annotated, Literal
 
@@ -18,18 +18,18 @@ Infer = Annotated[bool, Field(description="Also use keys and joins that are gues
 _BASE_DIR = "The target folder of the build to compare with, such as production's."
 
 
-class ProjectSummary(Tool):
+class ProjectSummaryTool(Tool):
     """Call this first. Gives dbt's version and adapter, the number of each kind of node, how
     many models have column lineage, and whether the project has dbt State configs."""
 
     name = "ods_project_summary"
     title = "Summarise the project"
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.summary()
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.summary()
 
 
-class Search(Tool):
+class SearchTool(Tool):
     """Looks up models, seeds, snapshots, sources and columns by their names. A hit holds every
     word of the query. To search descriptions too, use ods_find_data."""
 
@@ -38,11 +38,11 @@ class Search(Tool):
     query: Text = Field(description="Parts of names, such as `orders amount`.")
     limit: Limit = 20
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.search(self.query, self.limit)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.search(self.query, self.limit)
 
 
-class GetNode(Tool):
+class GetNodeTool(Tool):
     """For a model or snapshot: the upstream columns behind each of its columns, and those that
     decide its rows. For a seed or source: where each of its columns is used."""
 
@@ -50,11 +50,11 @@ class GetNode(Tool):
     title = "Show a node's columns"
     node: Node
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.node(self.node)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.node(self.node)
 
 
-class Lineage(Tool):
+class LineageTool(Tool):
     """Follows models or single columns upstream and downstream. A direct edge carries values, and
     an indirect one filters, joins or groups. In a large project, name a column or limit hops."""
 
@@ -65,11 +65,11 @@ class Lineage(Tool):
     downstream: Hops | None = Field(None, description="The most hops down. Default: all.")
     format: Literal["json", "mermaid"] = "json"
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.lineage(self.focus, self.upstream, self.downstream, self.format)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.lineage(self.focus, self.upstream, self.downstream, self.format)
 
 
-class Impact(Tool):
+class ImpactTool(Tool):
     """Says what a change to columns would break, what must run and why, which readers can be
     skipped, and which contracts, tests and exposures it reaches. Give `columns` for a change that
     is only planned, or `base_dir` for one that is compiled."""
@@ -81,11 +81,11 @@ class Impact(Tool):
     )
     base_dir: Text | None = Field(None, description=_BASE_DIR)
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.impact(self.columns, self.base_dir)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.impact(self.columns, self.base_dir)
 
 
-class Erd(Tool):
+class ErdTool(Tool):
     """Draws tables with their keys and relationships. Each has a basis: declared, tested, joined
     (the project's SQL joins so) or inferred (a guess). In a large project, use `select`."""
 
@@ -97,11 +97,11 @@ class Erd(Tool):
     all: bool = Field(False, description="Also show tables that have no relationship.")
     format: Literal["mermaid", "json", "dot"] = "mermaid"
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.erd(self.select, self.depth, self.infer, self.all, self.format)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.erd(self.select, self.depth, self.infer, self.all, self.format)
 
 
-class TestGaps(Tool):
+class TestGapsTool(Tool):
     """Suggests dbt tests for keys, references and join columns that nothing checks. Each comes
     with its evidence, and YAML to merge into the file that it names."""
 
@@ -110,22 +110,22 @@ class TestGaps(Tool):
     model: OnlyModel = None
     limit: Limit = 50
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.test_gaps(self.model, self.limit)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.test_gaps(self.model, self.limit)
 
 
-class ListOpaque(Tool):
+class ListOpaqueTool(Tool):
     """Lists the models whose columns ODS can't trace, such as Python models, with the cause and
     what they read. Count such a model as affected by any change to what it reads."""
 
     name = "ods_list_opaque"
     title = "List models without lineage"
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.opaque()
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.opaque()
 
 
-class StatePolicies(Tool):
+class StatePoliciesTool(Tool):
     """Gives each model's policy from its dbt State configs: how long it may lag behind new data,
     and whether it waits for any parent or all. Also says how each source shows that it loaded."""
 
@@ -133,11 +133,11 @@ class StatePolicies(Tool):
     title = "Show freshness policies"
     model: OnlyModel = None
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.policies(self.model)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.policies(self.model)
 
 
-class CompareObserved(Tool):
+class CompareObservedTool(Tool):
     """Scores ODS's lineage against an export of Unity Catalog's system.access.column_lineage,
     and lists for each model the edges that only one of the two has."""
 
@@ -147,11 +147,11 @@ class CompareObserved(Tool):
         None, description="The export, as CSV or JSON. Default: the server's --observed."
     )
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.compare(self.observed_file)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.compare(self.observed_file)
 
 
-class ExplainFailure(Tool):
+class ExplainFailureTool(Tool):
     """Says how a node or a test ended in an `ods state` run. For a failure it gives the cause, the
     evidence, what was blocked and what to try; for a skipped node, what blocked it."""
 
@@ -160,11 +160,11 @@ class ExplainFailure(Tool):
     node: Text = Field(description="A name, a dbt unique id, or a test's `check-…` handle.")
     run: Text | None = Field(None, description="A run's id, or its start. Default: the last run.")
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.explain_failure(self.node, self.run)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.explain_failure(self.node, self.run)
 
 
-class FindData(Tool):
+class FindDataTool(Tool):
     """Ranks tables by how well their names, columns and descriptions fit a question in plain
     words, and says what one row of each stands for. Start here to answer a question with SQL."""
 
@@ -173,11 +173,11 @@ class FindData(Tool):
     query: Text = Field(description="The question or its main words, such as `late deliveries`.")
     limit: Limit = 10
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.find_data(self.query, self.limit)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.find_data(self.query, self.limit)
 
 
-class DescribeEntity(Tool):
+class DescribeEntityTool(Tool):
     """Describes one table to someone who will query it: its name in the warehouse, its grain, its
     columns with types and descriptions, and each join to another table with its cardinality."""
 
@@ -186,11 +186,11 @@ class DescribeEntity(Tool):
     entity: Node
     infer: Infer = False
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.describe_entity(self.entity, self.infer)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.describe_entity(self.entity, self.infer)
 
 
-class PlanQuery(Tool):
+class PlanQueryTool(Tool):
     """Joins tables along known keys, through other tables where it must, and writes the SQL to
     build on. It doesn't run it. Read `warnings`: they name each join that can repeat rows, which
     makes sums and counts too large."""
@@ -206,11 +206,11 @@ class PlanQuery(Tool):
     )
     infer: Infer = False
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.plan_query(self.entities, self.columns, self.infer)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.plan_query(self.entities, self.columns, self.infer)
 
 
-class StatePlan(Tool):
+class StatePlanTool(Tool):
     """Forecasts what `ods state build` would build and what it would reuse, with reasons. It
     doesn't ask the warehouse, so it can't see data that has arrived since ODS last looked."""
 
@@ -218,11 +218,11 @@ class StatePlan(Tool):
     title = "Forecast the next build"
     select: Texts = Field([], description="Names with or without `+`, `tag:`, `path:` or `fqn:`.")
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.plan(self.select)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.plan(self.select)
 
 
-class StateWhy(Tool):
+class StateWhyTool(Tool):
     """Says why one node or test would be built or reused, with the chain of upstream causes and
     its last build. Like ods_state_plan, it doesn't ask the warehouse."""
 
@@ -231,11 +231,11 @@ class StateWhy(Tool):
     node: Node
     question: Literal["explain", "why_build", "why_skip"] = "explain"
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.explain(self.node, self.question)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.explain(self.node, self.question)
 
 
-class ReviewChange(Tool):
+class ReviewChangeTool(Tool):
     """Reviews the compiled project against another build, as `ods ci` does before a merge: what
     changed, what breaks, what must be rebuilt, and whether the change should be blocked."""
 
@@ -243,11 +243,11 @@ class ReviewChange(Tool):
     title = "Review a change"
     base_dir: Text = Field(description=_BASE_DIR)
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.review(self.base_dir)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.review(self.base_dir)
 
 
-class Health(Tool):
+class HealthTool(Tool):
     """Judges every node's builds, tests, freshness and row counts from what past runs recorded.
     It keeps no record and sends no alert."""
 
@@ -255,11 +255,11 @@ class Health(Tool):
     title = "Check the project's health"
     strict: bool = Field(False, description="Count a grave check that can't decide as failed.")
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.health(self.strict)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.health(self.strict)
 
 
-class SourceDrift(Tool):
+class SourceDriftTool(Tool):
     """Lists the columns that sources have gained, lost or retyped and that the project hasn't
     taken in, as of the last run or `ods metadata refresh`."""
 
@@ -267,8 +267,8 @@ class SourceDrift(Tool):
     title = "Show changes to sources"
     connection: Text | None = Field(None, description="Keep to this dbt source or file location.")
 
-    def answer(self, guide: AgentAnswers) -> BaseModel:
-        return guide.drift(self.connection)
+    def answer(self, answers: AgentAnswers) -> BaseModel:
+        return answers.drift(self.connection)
 
 
 TOOLS = {tool.name: tool for tool in Tool.__subclasses__()}

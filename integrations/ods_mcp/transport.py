@@ -41,7 +41,10 @@ class _Unanswered:
 
 
 async def run_on_stdio(server: Server[Any]) -> None:
-    """Meanwhile the SDK sends any other write to stdout to stderr."""
+    """Runs the server on stdin and stdout.
+
+    Meanwhile the SDK sends any other write to stdout to stderr.
+    """
     unanswered = _Unanswered()
     to_server, requests = anyio.create_memory_object_stream[SessionMessage | Exception]()
     replies, from_server = anyio.create_memory_object_stream[SessionMessage]()

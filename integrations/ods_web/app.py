@@ -17,6 +17,7 @@ from ods_web.guard import Access, Guard
 
 
 def create_app(dashboard: Dashboard, access: Access | None = None) -> ASGIApp:
+    """Makes the app, with every module of `routes`, behind the guard."""
     access = access or Access()
     dashboard.remote = access.remote
     app = FastAPI(

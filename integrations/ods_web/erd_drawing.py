@@ -20,6 +20,8 @@ _STUB = 22
 
 @dataclass
 class Box:
+    """An entity's rectangle, with the columns that it shows."""
+
     entity: Entity
     columns: list[EntityColumn]
     x: float = 0
@@ -35,12 +37,15 @@ class Box:
         self.height = HEAD + ROW * (len(self.columns) + bool(self.hidden)) + 6
 
     def level_of(self, column: str) -> float:
+        """Gives the y of a column's row."""
         row = [each.name for each in self.columns].index(column)
         return self.y + HEAD + 3 + ROW * (row + 0.5)
 
 
 @dataclass(frozen=True)
 class Curve:
+    """A relationship's line between two boxes."""
+
     #: Among the page's relationships.
     index: int
     relationship: Relationship
@@ -51,13 +56,14 @@ class Curve:
 
 
 def cut(text: str | None, most: int = _MAX_CHARS) -> str:
-    """In its middle, since long names often differ only at their ends."""
+    """Shortens a text in its middle, since long names often differ only at their ends."""
     text = text or ""
     end = most // 2
     return text if len(text) <= most else f"{text[: most - end - 1]}…{text[-end:]}"
 
 
 def draw(page: ErdPage, all_columns: bool) -> tuple[list[Box], list[Curve]]:
+    """Lays out the page's entities as boxes, and its relationships as curves."""
     linked = defaultdict(set)
     for link in page.erd.relationships:
         linked[link.source].update(link.from_columns)

@@ -23,12 +23,14 @@ log = logging.getLogger(__name__)
 
 
 def answer_problems(app: FastAPI) -> None:
+    """Makes the app answer every exception with a fitting status and message."""
     ours = (NotFoundError, BadQueryError, UnavailableError, OdsError)
     for kind in (*ours, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _answer)
 
 
 def problem(request: Request, status: int, message: str, dashboard: Dashboard | None) -> Response:
+    """Makes the response for an error."""
     message = message.encode(errors="replace").decode()
     if route_path(request).startswith("/api/"):
         return JSONResponse({"error": message}, status)

@@ -7,6 +7,8 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
+from ods_engine.toolkit import format_elapsed
+
 _CODE = re.compile(r"`([^`\n]+)`")
 _RUN_ID = re.compile(r"(?<=run )([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _WEB_URL = re.compile(r"https?://[^\s\x00-\x1f]+", re.IGNORECASE)
@@ -26,46 +28,43 @@ NOTHING = "—"
 
 
 def duration(ms: float | None) -> str:
-    if ms is None:
-        return NOTHING
-    if ms < 1000:
-        return f"{ms:.0f} ms"
-    if ms < 59_950:
-        return f"{ms / 1000:.1f} s"
-    if ms < 3_599_500:
-        return "{} min {} s".format(*divmod(round(ms / 1000), 60))
-    return "{} h {} min".format(*divmod(round(ms / 60_000), 60))
+    """Words a length of time, such as `1.5 s`, or a dash for None."""
+    return NOTHING if ms is None else format_elapsed(ms, spaced=True)
 
 
 def number(value: float | None) -> str:
+    """Words a number with thousands separators, or a dash for None."""
     return NOTHING if value is None else f"{value:,}"
 
 
 def counted(value: int, noun: str, plural: str | None = None) -> str:
+    """Words a count with its noun, such as `2 models`."""
     return f"{value:,} {noun if value == 1 else plural or noun + 's'}"
 
 
 def spaced(code: str) -> str:
+    """Turns a code's underscores into spaces."""
     return code.replace("_", " ")
 
 
 def utc(at: datetime) -> str:
+    """Words a time to the minute, in UTC."""
     return at.astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
 def prose(text: str | None) -> Markup:
-    """Escaped, with `backticks` as code and run ids cut short."""
+    """Escapes a text, with `backticks` as code and run ids cut short."""
     return Markup(_CODE.sub(r"<code>\1</code>", str(escape(_RUN_ID.sub(r"\1", text or "")))))
 
 
 def breakable(name: str) -> Markup:
-    """A long name wraps between its words."""
+    """Lets a long name wrap between its words."""
     words = _WORD_START.split(name) if len(name) > _SHORT_NAME else [name]
     return Markup("<wbr>").join(words)
 
 
 def highlighted(line: str, language: str) -> Markup:
-    """One line of templated SQL, which no SQL tokenizer reads. Other languages stay plain."""
+    """Colours one line of templated SQL, which no tokenizer reads. Other languages stay plain."""
     parts, at = [], 0
     for found in _SQL_PARTS.finditer(line) if language == "sql" else ():
         span = Markup('<span class="{}">{}</span>').format(found.lastgroup, found[0])
@@ -75,7 +74,7 @@ def highlighted(line: str, language: str) -> Markup:
 
 
 def web_url(text: str | None) -> str | None:
-    """None unless it is http or https."""
+    """Gives the text if it is an http or https URL, and else None."""
     return text if text and _WEB_URL.fullmatch(text) else None
 
 

@@ -74,7 +74,7 @@ templates.filters.update(filters.FILTERS)
 def render(
     request: Request, view: View | None, template: str, /, status_code: int = 200, **context: Any
 ) -> HTMLResponse:
-    """A page that extends base.html, or a fragment."""
+    """Renders a page that extends base.html, or a fragment."""
     dashboard: Dashboard | None = getattr(request.app.state, "dashboard", None)
     text = templates.get_template(template).render(
         request=request,

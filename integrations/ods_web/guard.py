@@ -34,6 +34,8 @@ class Access:
 
 
 class Guard:
+    """Middleware that checks the Host, method, base path and token, and adds security headers."""
+
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._access = access
@@ -87,4 +89,5 @@ class Guard:
 
 
 def host_name(header: str) -> str:
+    """Gives a Host header's name, in lower case and without its port."""
     return _PORT.sub("", header).lower()

@@ -1,9 +1,11 @@
-"""The links down the side."""
+"""The links of the sidebar."""
 
 from typing import NamedTuple
 
 
 class Item(NamedTuple):
+    """One link of the sidebar."""
+
     label: str
     path: str
     icon: str
@@ -26,6 +28,7 @@ SECTIONS = {
 
 
 def current(path: str) -> Item | None:
+    """Gives the link that a path falls under."""
     items = (item for section in SECTIONS.values() for item in section)
     above = (item for item in items if path == item.path or path.startswith(f"{item.path}/"))
     return max(above, key=lambda item: len(item.path), default=None)

@@ -20,7 +20,7 @@ _IMPORT = re.compile(r'(?<=from ")\.[^"]+(?=";$)', re.MULTILINE)
 
 
 def offline_page(graph: ExplorerGraph, graph_file: str | None) -> str:
-    """It fetches `graph_file`, or without one holds the graph itself."""
+    """Renders the explorer. It fetches `graph_file`, or without one holds the graph itself."""
     modules = _modules(_ENTRY)
     imports = json.dumps({"imports": {f"ods/{name}": _data(js) for name, js in modules.items()}})
     styles = _static("base.css") + _static("lineage/explorer.css")

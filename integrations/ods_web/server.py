@@ -22,6 +22,7 @@ IDLE_SECS = 75
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Opens the listening socket. Raises an OdsError that says which option to change."""
     try:
         family, *_, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(address, family=family, backlog=512)
@@ -41,11 +42,15 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def is_exposed(address: str) -> bool:
+    """Says whether other machines can reach an address."""
     return not ipaddress.ip_address(address).is_loopback
 
 
 def access_for(address: str, base_path: str, allowed: Sequence[str], token: str | None) -> Access:
-    """A Host of another name means a proxy, so its readers are remote even on loopback."""
+    """Works out who may reach a server on this address.
+
+    A Host of another name means a proxy, so its readers are remote even on loopback.
+    """
     if token is not None and not token.strip():
         hint = "give its variable a long random value"
         raise OdsError(
@@ -62,6 +67,7 @@ def access_for(address: str, base_path: str, allowed: Sequence[str], token: str 
 
 
 def url_of(listener: socket.socket, base_path: str) -> str:
+    """Gives the URL to open in a browser."""
     address, port = listener.getsockname()[:2]
     is_every = ipaddress.ip_address(address).is_unspecified
     return f"http://{'localhost' if is_every else _in_url(address)}:{port}{base_path}/"
@@ -70,7 +76,7 @@ def url_of(listener: socket.socket, base_path: str) -> str:
 def serve(
     dashboard: Dashboard, listener: socket.socket, access: Access, on_ready: Callable[[], None]
 ) -> None:
-    """Returns after SIGINT or SIGTERM. It loads the project first, so that can still raise."""
+    """Serves until SIGINT or SIGTERM. It loads the project first, so that can still raise."""
     config = uvicorn.Config(
         create_app(dashboard, access),
         log_config=None,

@@ -25,6 +25,7 @@ class SharedRefreshes(APIRoute):
     """All who refresh one address get the same recent copy of it."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """Wraps the route, so that a refresh gets a recent copy if there is one."""
         answer = super().get_route_handler()
         copies: dict[tuple[object, str], _Copy] = {}
 

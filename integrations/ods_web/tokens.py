@@ -22,13 +22,17 @@ _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
 class TokenCheck:
-    """The cookie holds its expiry, signed with the token, so a new token ends every session."""
+    """Checks requests against the token.
+
+    The cookie holds its expiry, signed with the token, so a new token ends every session.
+    """
 
     def __init__(self, token: str, base_path: str) -> None:
         self._token = _encoded(token.strip())
         self._cookie = "ods_session" + base_path.replace("/", "_")
 
     def admits(self, request: Request) -> bool:
+        """Says whether a request has the token or a valid cookie, or needs neither."""
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         # Starlette read the header's bytes as Latin-1.
         if scheme.lower() == "bearer" and self._is_token(given.strip().encode("latin-1")):
@@ -41,6 +45,7 @@ class TokenCheck:
         return hmac.compare_digest(session[0], self._session(int(session[1])))
 
     def refusal(self, request: Request) -> Response:
+        """Makes the 401: JSON for the API, and the sign-in form for a page."""
         path, query = route_path(request), request.scope["query_string"].decode("latin-1")
         if path.startswith(("/api/", "/static/")):
             message = "send the token as `Authorization: Bearer TOKEN`"
@@ -48,6 +53,7 @@ class TokenCheck:
         return _form(request, quote(path) + (f"?{query}" if query else ""), is_wrong=False)
 
     async def sign_in(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Handles the sign-in form. The right token gets a cookie and a redirect."""
         request, body = Request(scope, receive), b""
         async for chunk in request.stream():
             body += chunk

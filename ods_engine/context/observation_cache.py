@@ -1,4 +1,4 @@
-"""The last look at the warehouse, kept in dbt's target folder for the offline commands."""
+"""What the last run saw in the warehouse, kept in dbt's target folder for offline commands."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +13,7 @@ FILE_NAME = "ods-sighting.json"
 
 
 class ObservationCache(StoredModel):
-    """Only a cache: no run that builds ever reads it."""
+    """The last observation of each relation. Only a cache: no run that builds ever reads it."""
 
     location: str = ""
     session: WarehouseSession = WarehouseSession()
@@ -22,6 +22,7 @@ class ObservationCache(StoredModel):
 
 
 def load_observation_cache(target_dir: Path) -> ObservationCache:
+    """Reads the cache. One that is missing or damaged counts as empty."""
     try:
         return ObservationCache.model_validate_json((target_dir / FILE_NAME).read_bytes())
     except (OSError, ValueError):
@@ -29,7 +30,7 @@ def load_observation_cache(target_dir: Path) -> ObservationCache:
 
 
 def recall_stand_ins(target_dir: Path, names: HiddenNames) -> None:
-    """Keeps hidden what the last look hid."""
+    """Keeps hidden the column names that the cache has under stand-ins."""
     with suppress(OSError):
         names.remember((target_dir / FILE_NAME).read_text("utf-8", "replace"))
 
@@ -37,6 +38,7 @@ def recall_stand_ins(target_dir: Path, names: HiddenNames) -> None:
 def save_observation_cache(
     target_dir: Path, location: str, warehouse_state: WarehouseState
 ) -> None:
+    """Adds a run's observations to the cache, or replaces those of another warehouse."""
     earlier = load_observation_cache(target_dir)
     kept = earlier.observations if earlier.location == location else {}
     answered = {

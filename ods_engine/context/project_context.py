@@ -44,7 +44,10 @@ _RECENT_RUNS = 200
 
 @contextmanager
 def existing_store(settings: Settings) -> Iterator[Database | None]:
-    """Read-only. None when nothing has been stored."""
+    """Opens the store to read, for the length of the block.
+
+    Gives None when nothing has been stored.
+    """
     database = Database.open_existing(settings.store)
     if database is None:
         yield None
@@ -54,11 +57,15 @@ def existing_store(settings: Settings) -> Iterator[Database | None]:
 
 
 def artifact_project(settings: Settings) -> Project:
+    """Loads the project from the target folder's manifest.json."""
     return load_project(settings.target_dir / "manifest.json")
 
 
 def project_name(settings: Settings) -> str:
-    """From dbt_project.yml where it can be, so that history outlives the target folder."""
+    """Gives the project's name.
+
+    Without a manifest it reads dbt_project.yml, so that history outlives the target folder.
+    """
     if not (settings.target_dir / "manifest.json").exists():
         with suppress(OSError, ValueError, KeyError):
             return str(read_yaml_file(settings.project_dir / "dbt_project.yml")["name"])
@@ -66,6 +73,8 @@ def project_name(settings: Settings) -> str:
 
 
 class ProjectContext:
+    """A project, its stored records, and a planner that works from those alone."""
+
     def __init__(
         self,
         settings: Settings,
@@ -121,6 +130,7 @@ class ProjectContext:
 
     @cached_property
     def node_plans(self) -> dict[str, NodePlan]:
+        """The forecast for each node and test, by id. It warns if the manifest is out of date."""
         manifest = self.settings.target_dir / "manifest.json"
         if edited := newer_file(self.project, self.settings.project_dir, manifest):
             self.warnings.append(

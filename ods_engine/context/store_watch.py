@@ -60,7 +60,7 @@ class _UnheldFile(Database):
 
 
 class StoreWatch:
-    """`database` stays the same object until the store is reset or replaced."""
+    """Follows one store. `database` stays the same object until the store is reset or replaced."""
 
     def __init__(self, address: Address) -> None:
         self._address = address
@@ -68,6 +68,7 @@ class StoreWatch:
         self._identity: Hashable = None
 
     def poll(self, scope: str | None) -> StoreState:
+        """Reads how the store stands now, for a scope. An error is returned, not raised."""
         try:
             database = self._current()
             # Each time, since a newer ODS can migrate it, and a file can be copied over it.
@@ -83,6 +84,7 @@ class StoreWatch:
             return StoreState(error=error)
 
     def close(self) -> None:
+        """Closes the connection."""
         if self._database is not None:
             self._database.close()
 

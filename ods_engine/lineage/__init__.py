@@ -1,11 +1,5 @@
-"""The column graph of a whole project, and the impact of a change on it."""
+"""The column graph of a whole project, and the impact of a change on it.
 
-from typing import Any
-
-
-def __getattr__(name: str) -> Any:
-    if name != "Lineage":
-        raise AttributeError(name)
-    from ods_engine.features.lineage.service import Lineage
-
-    return Lineage
+`loader` gives the graph. `graph_builder` makes it from the analysis of each model's SQL, and
+`propagation` carries a change through it. The public `Lineage` service is in `features.lineage`.
+"""

@@ -36,11 +36,7 @@ _ENTRIES = TypeAdapter(dict[str, _Entry])
 
 
 class AnalysisCache:
-    """An entry serves only for the same SQL and the same columns in every table that it reads.
-
-    SQL can hold secrets. So entries are found by a keyed digest, and the digests of expressions,
-    which a patient reader could guess a literal from, are left out.
-    """
+    """Answers from saved analyses where it can, and passes the rest to the pool."""
 
     def __init__(self, folder: CacheFolder, pool: AnalysisPool) -> None:
         self._folder = folder
@@ -52,15 +48,17 @@ class AnalysisCache:
         with suppress(ValueError):
             self._entries = _ENTRIES.validate_json(folder.read(_FILE_NAME) or b"{}")
 
-    def offer(
+    def prefetch(
         self, sql: str, dialect: str, tables: ExpectedTables, boundaries: Collection[str]
     ) -> None:
+        """Lets the pool start on a query, unless its analysis is saved."""
         if self._key(sql, dialect, boundaries) not in self._entries:
-            self._pool.offer(sql, dialect, tables, boundaries)
+            self._pool.prefetch(sql, dialect, tables, boundaries)
 
     def analyse(
         self, sql: str, dialect: str, find_table: TableLookup, boundaries: Collection[str]
     ) -> QueryAnalysis:
+        """Gives the saved analysis if its tables still have the same columns, or makes one."""
         key = self._key(sql, dialect, boundaries)
         self._keys.setdefault(sql, set()).add(key)
         entry = self._entries.get(key)
@@ -80,7 +78,10 @@ class AnalysisCache:
         return entry.analysis
 
     def save(self, private_sql: Collection[str]) -> None:
-        """Keeps only the entries that were used, and none for `private_sql`."""
+        """Writes the cache file.
+
+        Keeps only the entries that were used, and none for `private_sql`.
+        """
         for sql in private_sql:
             for key in self._keys.pop(sql, ()):
                 self._has_news |= self._used.pop(key, None) is not None

@@ -16,7 +16,10 @@ _SEAL_BYTES = len('["",') + 64
 
 
 class CacheFolder:
-    """Each file is a JSON array that starts with a digest of the rest, so damage never passes."""
+    """Reads and writes lineage's cache files.
+
+    Each file is a JSON array that starts with a digest of the rest, so damage never passes.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -26,6 +29,7 @@ class CacheFolder:
                 self.key = stored
 
     def read(self, name: str) -> bytes | None:
+        """Gives a file's content, or None if it is missing or damaged."""
         with suppress(OSError):
             sealed = (self._path / name).read_bytes()
             content = sealed[_SEAL_BYTES:-1]
@@ -34,7 +38,7 @@ class CacheFolder:
         return None
 
     def write(self, name: str, content: bytes) -> None:
-        """A folder that can't be written is no error."""
+        """Saves a file that only its owner can read. A folder that can't be written is no error."""
         try:
             replace_file(self._path / _KEY_FILE, self.key, mode=OWNER_ONLY)
             replace_file(self._path / name, self._seal(content), content, b"]", mode=OWNER_ONLY)

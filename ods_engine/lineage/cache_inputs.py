@@ -23,7 +23,10 @@ SETTINGS_FILES = ("dbt_project.yml", "vars.yml")
 
 
 class CacheInputs:
-    """Whoever reads something for the graph notes it here first."""
+    """The files and state that a graph was made from.
+
+    Whoever reads something for the graph notes it here first.
+    """
 
     def __init__(self, key: bytes, settings: Settings, vars: Mapping[str, Any]) -> None:
         self._key = key
@@ -36,10 +39,11 @@ class CacheInputs:
         self._is_complete = True
 
     def note_file(self, path: Path, max_bytes: int) -> None:
+        """Records the digest of a file that is about to be read."""
         self._files.append((str(path), max_bytes, self._file_digest(str(path), max_bytes)))
 
     def note_state(self) -> None:
-        """The store, and all that decides which of its records still stand."""
+        """Records the digest of the store, and of all that decides which records still stand."""
         path = self._settings.store.path
         if path is None or self._settings.traceless:
             self.note_unknown()
@@ -47,15 +51,19 @@ class CacheInputs:
             self._state = str(path), self._state_digest(path)
 
     def note_unknown(self) -> None:
-        """Something that may come out differently next time, with no digest to show it."""
+        """Records that the graph may come out differently next time, with no digest to show it."""
         self._is_complete = False
 
     def record(self) -> dict[str, Any] | None:
-        """For `stand`. None also if anything changed while it was being read."""
+        """Gives what was noted, for `stand`.
+
+        None if it is incomplete, or changed while it was being read.
+        """
         record = {"files": self._files, "state": self._state}
         return record if self._is_complete and self.stand(record) else None
 
     def stand(self, record: Mapping[str, Any]) -> bool:
+        """Says whether all that an earlier `record` lists is unchanged."""
         for path, max_bytes, digest in record["files"]:
             if digest is None or self._file_digest(path, max_bytes) != digest:
                 return False

@@ -38,14 +38,17 @@ class Difference:
 
     @property
     def changes_list(self) -> bool:
+        """Whether its list of columns changes, in names or in order."""
         is_resized = any(kind != "modified" for kind in self.columns.values())
         return is_resized or self.unknown_list or self.reordered
 
     def mark(self, column: str, kind: ChangeKind) -> None:
+        """Notes a column's change. `added` and `removed` win over `modified`."""
         if self.columns.get(column, "modified") == "modified":
             self.columns[column] = kind
 
     def merge(self, other: "Difference") -> None:
+        """Adds another difference of the same dataset to this one."""
         self.rows = self.rows or other.rows
         self.reordered |= other.reordered
         self.unknown_list |= other.unknown_list
@@ -54,7 +57,7 @@ class Difference:
 
 
 def named_changes(graph: LineageGraph, specs: Iterable[str]) -> dict[str, Difference]:
-    """Each spec is `MODEL.COLUMN[=KIND]`."""
+    """Parses each `MODEL.COLUMN[=KIND]` into a difference, by dataset id."""
     changes: dict[str, Difference] = {}
     for spec in specs:
         text, equals, word = spec.rpartition("=")
@@ -76,7 +79,10 @@ def named_changes(graph: LineageGraph, specs: Iterable[str]) -> dict[str, Differ
 
 
 def same_table(graph: LineageGraph, dataset: Dataset) -> list[Dataset]:
-    """A source can be a seed, a model or another source, each with readers of its own."""
+    """Lists the datasets that are this one's relation.
+
+    A source can be a seed, a model or another source, each with readers of its own.
+    """
     if dataset.kind != "source" or dataset.relation is None:
         return [dataset]
     return [each for each in graph.datasets.values() if each.relation == dataset.relation]

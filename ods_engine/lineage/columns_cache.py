@@ -28,7 +28,10 @@ class CachedAnswer(NamedTuple):
     body: str
 
     def of_model(self, name: str) -> "CachedAnswer | None":
-        """None unless that is the id or label of one model or snapshot, and of nothing else."""
+        """Narrows the answer to one model.
+
+        None unless that is the id or label of one model or snapshot, and of nothing else.
+        """
         body = json.loads(self.body)
         named = [key for key, label in body["names"].items() if name in (key, label)]
         models = [model for model in body["models"] if [model["unique_id"]] == named]
@@ -41,6 +44,7 @@ class CachedAnswer(NamedTuple):
         return self._replace(body=json.dumps(body | part, indent=2))
 
     def text(self, elapsed_ms: int, more_warnings: list[str]) -> str:
+        """Gives the report as JSON, with this call's timing and warnings."""
         head = {
             "summary": self.summary | {"elapsed_ms": elapsed_ms},
             "warnings": self.warnings + more_warnings,
@@ -49,6 +53,8 @@ class CachedAnswer(NamedTuple):
 
 
 class SavedColumns:
+    """The file that holds the last `CachedAnswer`."""
+
     def __init__(self, folder: CacheFolder, inputs: CacheInputs, options: object) -> None:
         """`options` is all that shapes the report besides `inputs`."""
         self._folder = folder
@@ -57,6 +63,7 @@ class SavedColumns:
         self._question = keyed_digest(folder.key, versions, options)
 
     def load(self) -> CachedAnswer | None:
+        """Gives the saved answer, or None if its options or inputs have changed."""
         content = self._folder.read(_FILE_NAME)
         if content is None:
             return None
@@ -67,6 +74,7 @@ class SavedColumns:
         return CachedAnswer(head["summary"], head["warnings"], head["folders"], body.decode())
 
     def save(self, answer: CachedAnswer) -> None:
+        """Saves the answer, unless its inputs can't all be checked later."""
         if record := self._inputs.record():
             head = answer._asdict() | {"question": self._question, "inputs": record}
             body = head.pop("body")

@@ -31,7 +31,10 @@ _QUOTED = re.compile(r"""['"]([^'"]+)['"]""")
 def current_sql(
     project: Project, settings: Settings, vars: Mapping[str, Any], inputs: CacheInputs
 ) -> dict[str, str]:
-    """By node id. A node is left out when none of its SQL is known to be current."""
+    """Gives each model's compiled SQL, by node id.
+
+    A node is left out when none of its SQL is known to be current.
+    """
     nodes = [node for node in project.of_kind(*QUERY_KINDS) if not node.is_python]
     found = {node.id: node.compiled_code for node in nodes if node.compiled_code}
     if missing := [node for node in nodes if node.id not in found and not node.is_ephemeral]:

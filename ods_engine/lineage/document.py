@@ -21,6 +21,7 @@ def graph_document(
     upstream: int | None,
     downstream: int | None,
 ) -> LineageDocument:
+    """Lists the graph's nodes and edges. With `focus`, only those within so many hops of it."""
     edges = [edge for dataset in graph.datasets.values() for edge in graph.edges_into(dataset)]
     if focus:
         whole, ends = _focused(graph, edges, focus, upstream, downstream)

@@ -10,7 +10,7 @@ from ods_engine.utils.diagram_escaping import clean, dot_cell, dot_id, dot_label
 
 
 def render(document: LineageDocument, format: LineageFormat) -> Iterator[str]:
-    """Lines, without their line ends."""
+    """Yields the document's lines in that format, without their line ends."""
     return _RENDERERS[format](document)
 
 

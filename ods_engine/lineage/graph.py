@@ -1,4 +1,9 @@
-"""A project's datasets, joined column by column."""
+"""A project's datasets, joined column by column.
+
+A dataset is anything that has columns. Each model carries the analysis of its SQL, and an edge runs
+from a parent's column to one of the model's columns, or to its rows. A model whose SQL couldn't be
+followed is *opaque*: any change to what it reads may change all of it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -52,18 +57,22 @@ class Dataset:
 
     @property
     def is_query(self) -> bool:
+        """Whether it is a model or a snapshot."""
         return self.kind in QUERY_KINDS
 
     @property
     def is_ephemeral(self) -> bool:
+        """Whether it is an ephemeral model, which builds no relation."""
         return self.node is not None and self.node.is_ephemeral
 
     @property
     def is_opaque(self) -> bool:
+        """Whether it is a model whose column lineage is unknown."""
         return self.is_query and (self.analysis is None or self.analysis.is_opaque)
 
     @property
     def confidence(self) -> Confidence | None:
+        """How well a model's lineage is known. None for any other dataset."""
         if self.analysis is None or not self.is_query:
             return None
         if self.is_observed:
@@ -79,10 +88,13 @@ class Dataset:
         return list(self.relation or [self.name])
 
     def column_address(self, column: str) -> RelationColumn:
+        """Names one of its columns, as results do."""
         return RelationColumn(relation=self.address, column=column)
 
 
 class Edge(NamedTuple):
+    """One use of a parent's column by a model."""
+
     source: str
     column: str
     target: str
@@ -93,6 +105,8 @@ class Edge(NamedTuple):
 
 @dataclass(frozen=True)
 class LineageGraph:
+    """All of a project's datasets, with lookups by name and in both directions."""
+
     project: Project
     dialect: str
     #: Parents first, unless tables that are named directly close a loop.
@@ -101,10 +115,12 @@ class LineageGraph:
 
     @cached_property
     def queries(self) -> list[Dataset]:
+        """The models and snapshots, parents first."""
         return [dataset for dataset in self.datasets.values() if dataset.is_query]
 
     @cached_property
     def readers(self) -> Mapping[str, list[Dataset]]:
+        """The datasets that read each dataset, by its id."""
         readers: dict[str, list[Dataset]] = {key: [] for key in self.datasets}
         for dataset in self.datasets.values():
             for parent in dataset.parents:
@@ -113,6 +129,7 @@ class LineageGraph:
 
     @cached_property
     def layers(self) -> Mapping[str, int]:
+        """Each dataset's depth, where one without parents has 0."""
         layers: dict[str, int] = {}
         for dataset in self.datasets.values():
             above = (layers[parent] + 1 for parent in dataset.parents if parent in layers)
@@ -120,6 +137,7 @@ class LineageGraph:
         return layers
 
     def edges_into(self, dataset: Dataset) -> Iterator[Edge]:
+        """Yields the edges to a dataset's columns, and then those to its rows."""
         if dataset.analysis is None:
             return
         for column in dataset.analysis.columns:
@@ -130,7 +148,7 @@ class LineageGraph:
 
     @cached_property
     def edges_from(self) -> Mapping[str, Mapping[str, list[Edge]]]:
-        """By dataset and column."""
+        """The edges that leave each column, by dataset id and column name."""
         edges: dict[str, dict[str, list[Edge]]] = {key: defaultdict(list) for key in self.datasets}
         for dataset in self.datasets.values():
             for edge in self.edges_into(dataset):
@@ -154,6 +172,7 @@ class LineageGraph:
         return {**loose, **exact}
 
     def find(self, name: str) -> Dataset:
+        """Finds a dataset by its id or name. Raises unless exactly one fits."""
         matches = self._by_name.get(name, [])
         if len(matches) == 1:
             return matches[0]
@@ -168,7 +187,10 @@ class LineageGraph:
         )
 
     def find_column(self, text: str, optional: bool = False) -> tuple[Dataset, str | None]:
-        """`MODEL.COLUMN`, where either part can hold dots. With `optional`, also `MODEL` alone."""
+        """Parses `MODEL.COLUMN`, where either part can hold dots.
+
+        With `optional`, also `MODEL` alone.
+        """
         if optional and text in self._by_name:
             return self.find(text), None
         dots = [place for place, character in enumerate(text[:-1]) if character == "."]
@@ -191,6 +213,7 @@ class LineageGraph:
         return alike[0] if len(alike) == 1 else folded
 
     def no_such_column(self, dataset: Dataset, column: str, advice: str = "") -> OdsError:
+        """Makes the error for a column that the dataset lacks, with near matches."""
         names = self.column_names(dataset)
         close = near_matches(column, names)
         listing = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")

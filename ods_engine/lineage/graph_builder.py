@@ -27,13 +27,15 @@ from ods_engine.utils.errors import ErrorCode, OdsError
 
 Analyser = Callable[[str, str, TableLookup, Collection[str]], QueryAnalysis]
 #: Hears of a query once its parents' columns are known, with the tables that it should read.
-Offer = Callable[[str, str, Callable[[], dict[TableName, Table]], Collection[str]], None]
+Prefetch = Callable[[str, str, Callable[[], dict[TableName, Table]], Collection[str]], None]
 
 _SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
 _NOT_COMPILED = "there is no compiled SQL for it that is known to be current"
 
 
 class GraphBuilder:
+    """Builds a `LineageGraph` from a project, its compiled SQL and its known columns."""
+
     def __init__(
         self,
         project: Project,
@@ -60,7 +62,8 @@ class GraphBuilder:
                 self._by_suffix[(relation or ())[start:]].append(key)
         self._datasets: dict[str, Dataset] = {}
 
-    def build(self, offer: Offer | None = None) -> LineageGraph:
+    def build(self, prefetch: Prefetch | None = None) -> LineageGraph:
+        """Analyses every model. `prefetch` hears of each query as soon as it could be analysed."""
         order = self._in_order()
         places = {node.id: place for place, node in enumerate(order)}
         ready_at: defaultdict[int, list[Node]] = defaultdict(list)
@@ -69,9 +72,9 @@ class GraphBuilder:
                 last_parent = max((places.get(parent, -1) for parent in node.parents), default=-1)
                 ready_at[last_parent + 1].append(node)
         for place, node in enumerate(order):
-            if offer is not None:
+            if prefetch is not None:
                 for ready in ready_at[place]:
-                    self._offer(ready, offer)
+                    self._prefetch(ready, prefetch)
             self._datasets[node.id] = self._dataset(node)
         uncompiled = sum(
             node.kind in QUERY_KINDS and not node.is_python and node.id not in self._sql
@@ -148,11 +151,11 @@ class GraphBuilder:
             return QueryAnalysis(notes=("it is a Python model",))
         if node.id not in self._sql:
             return QueryAnalysis(notes=(_NOT_COMPILED,))
-        find_table, boundaries = self._surroundings(node)
+        find_table, boundaries = self._name_lookup(node)
         return self._analyse(self._sql[node.id], self._dialect, find_table, boundaries)
 
-    def _offer(self, node: Node, offer: Offer) -> None:
-        find_table, boundaries = self._surroundings(node)
+    def _prefetch(self, node: Node, prefetch: Prefetch) -> None:
+        find_table, boundaries = self._name_lookup(node)
 
         def tables() -> dict[TableName, Table]:
             family = [node, *self._project.inlined_ancestry(node)]
@@ -160,9 +163,9 @@ class GraphBuilder:
             names += ((name,) for name in boundaries)
             return {name: find_table(name) for name in names if name}
 
-        offer(self._sql[node.id], self._dialect, tables, boundaries)
+        prefetch(self._sql[node.id], self._dialect, tables, boundaries)
 
-    def _surroundings(self, node: Node) -> tuple[TableLookup, list[str]]:
+    def _name_lookup(self, node: Node) -> tuple[TableLookup, list[str]]:
         """What the names in its SQL mean, and which of its CTEs are other models."""
         ancestry = self._project.inlined_ancestry(node)
         declared = {node.id, *(parent.id for parent in ancestry)}

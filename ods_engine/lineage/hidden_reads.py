@@ -28,6 +28,8 @@ _DBT_PACKAGES = ("dbt", "dbt_postgres", "dbt_spark")
 
 
 class HiddenReads(NamedTuple):
+    """The ways in which one model can depend on more than its compiled SQL shows."""
+
     #: It runs a query while compiling, so any change can alter its SQL.
     queries: bool = False
     #: It lists a relation's columns while compiling.
@@ -40,11 +42,12 @@ class HiddenReads(NamedTuple):
     text: str = ""
 
     def may_mention(self, column: str) -> bool:
+        """Says whether a column's name occurs in its config or its uncompiled code."""
         return bool(re.search(rf"(?<!\w){re.escape(column.lower())}(?!\w)", self.text))
 
 
 class HiddenReadFinder:
-    """Goes by words alone, and so errs towards finding more."""
+    """Finds each model's `HiddenReads`. It goes by words alone, so it errs towards finding more."""
 
     def __init__(self, project: Project, dialect: str) -> None:
         self._dialect = dialect
@@ -59,6 +62,7 @@ class HiddenReadFinder:
         self._found: dict[str, HiddenReads] = {}
 
     def of(self, node: Node | None) -> HiddenReads:
+        """Gives a node's hidden reads. Only models and snapshots have any."""
         if node is None or node.kind not in ("model", "snapshot"):
             return HiddenReads()
         if node.id not in self._found:

@@ -27,7 +27,10 @@ def impact_report(
     builds: tuple[LineageGraph, LineageGraph] | None,
     summary: LineageSummary,
 ) -> ImpactReport:
-    """`builds` are the base and the present one, both without observed lineage."""
+    """Follows the named changes, and those between two builds, through the graph.
+
+    `builds` are the base and the present one, both without observed lineage.
+    """
     base = builds[0] if builds else None
     changes, edited = differences(*builds) if builds else ({}, [])
     # The rest of `changes` follows from these, and is kept in case propagation missed any.
@@ -105,7 +108,7 @@ def impact_report(
 
 
 def changed_parts(report: ImpactReport) -> dict[str, set[str] | None]:
-    """By node: the columns that change, or None where any row may."""
+    """Gives each affected node's changed columns, or None where any row may change."""
     columns = {key: set(node.changed_columns) for key, node in report.impact.nodes.items()}
     whole = [key for key, node in report.impact.nodes.items() if node.rows_changed]
     for change in report.changes:
@@ -148,6 +151,7 @@ def node_impact(
     is_edited: bool,
     earlier: Mapping[str, NodeImpact],
 ) -> NodeImpact:
+    """Describes what a change does to one node. `earlier` has the nodes above it."""
     own = []
     if is_edited or not effect.causes:
         message = total.rows if total.rows and not effect.causes else "it differs from the base"
@@ -169,6 +173,7 @@ def node_impact(
 
 
 def as_listed(dataset: Dataset, difference: Difference) -> Iterator[Change]:
+    """Yields a dataset's difference as the changes that a report lists."""
     key, relation = dataset.id, dataset.address
     if difference.rows:
         yield Change(change="rows", node=key, relation=relation, why=difference.rows)
@@ -182,6 +187,7 @@ def as_listed(dataset: Dataset, difference: Difference) -> Iterator[Change]:
 def pruned_readers(
     graph: LineageGraph, state: Mapping[str, Difference], running: Collection[str]
 ) -> Iterator[PrunedReader]:
+    """Yields the models that read a changed dataset, but use nothing that changes."""
     for reader in graph.queries:
         for parent in reader.parents:
             if state[parent] and reader.id not in running:
@@ -193,6 +199,7 @@ def pruned_readers(
 
 
 def owner_of(exposure: Node) -> str | None:
+    """Gives the name of an exposure's owner, or else their email."""
     owner = exposure.owner
     contact: str | list[str] | None = owner.get("name") or owner.get("email")
     return ", ".join(contact) if isinstance(contact, list) else contact

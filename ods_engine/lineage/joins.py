@@ -14,13 +14,18 @@ _MAY_JOIN = re.compile(r"\b(join|where)\b", re.IGNORECASE)
 
 
 class Joins(NamedTuple):
+    """A project's joins, and the models whose joins couldn't be read."""
+
     #: Each with the id of the model that makes it.
     found: list[tuple[str, Join]]
     diagnostics: list[str]
 
 
 def read_joins(graph: LineageGraph, entities: Collection[str]) -> Joins:
-    """Joins are followed through an ephemeral model that isn't one of `entities`."""
+    """Finds the joins of every model.
+
+    Joins are followed through an ephemeral model that isn't one of `entities`.
+    """
     joins = Joins([], [])
     for model in graph.queries:
         if not model.sql or not _MAY_JOIN.search(model.sql):
@@ -36,6 +41,7 @@ def read_joins(graph: LineageGraph, entities: Collection[str]) -> Joins:
 
 
 def joins_of(model: Dataset, graph: LineageGraph, entities: Collection[str]) -> list[Join]:
+    """Finds one model's joins between `entities`. Raises UnreadableSqlError."""
     ancestry = graph.project.inlined_ancestry(graph.project.nodes[model.id])
     readable = dict.fromkeys([*(node.id for node in ancestry), *model.parents, model.id])
     datasets = [graph.datasets[key] for key in readable if key in entities]

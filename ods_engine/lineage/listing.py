@@ -20,6 +20,7 @@ Linker = Callable[[Dataset], Link]
 
 
 def model_lineage(graph: LineageGraph, model: Dataset, link: Linker) -> ModelLineage:
+    """Lists the inputs of each of a model's columns, and of its rows."""
     analysis = model.analysis or QueryAnalysis()
 
     def inputs(items: Iterable[Input]) -> list[ColumnInput]:
@@ -56,6 +57,8 @@ def model_lineage(graph: LineageGraph, model: Dataset, link: Linker) -> ModelLin
 
 
 def upstream(graph: LineageGraph, dataset: Dataset, link: Linker, with_reach: bool) -> Upstream:
+    """Lists where each column of a seed or source is used; `with_reach`, however far down."""
+
     def use(edge: Edge) -> ColumnUse:
         reader = graph.datasets[edge.target].name
         return ColumnUse(
@@ -96,6 +99,7 @@ def trail(graph: LineageGraph, dataset: Dataset) -> Iterator[Edge]:
 
 
 def column_edge(edge: Edge) -> ColumnEdge:
+    """Converts an edge to its form in results."""
     return ColumnEdge(
         source=ColumnEnd(node=edge.source, column=edge.column),
         to=ColumnEnd(node=edge.target, column=edge.output),

@@ -34,7 +34,10 @@ def load_graph(
     inputs: CacheInputs,
     cache_folder: CacheFolder | None,
 ) -> LineageGraph:
-    """Only a graph made without the cache has the digests of expressions."""
+    """Reads the artifacts and analyses every model.
+
+    Only a graph made without the cache has the digests of expressions.
+    """
     target_dir = settings.target_dir
     manifest = target_dir / "manifest.json"
     for name in (manifest.name, *LISTINGS):
@@ -51,7 +54,7 @@ def load_graph(
         cache = AnalysisCache(cache_folder, pool) if cache_folder else None
         analyser = cache or pool
         builder = GraphBuilder(project, dialect, sql, warehouse, seed_folders, analyser.analyse)
-        graph = builder.build(analyser.offer)
+        graph = builder.build(analyser.prefetch)
     if cache and cache_folder:
         names = HiddenNames(settings, _with_last_vars(vars, target_dir), cache_folder.key)
         private = {

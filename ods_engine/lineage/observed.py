@@ -117,7 +117,7 @@ def _observed_analysis(
 def compare_report(
     graph: LineageGraph, observed: Observed, summary: LineageSummary
 ) -> CompareReport:
-    """`graph` is the static one."""
+    """Scores the static graph against the observed lineage, model by model."""
     matcher, physical = _Matcher(graph, observed), PhysicalLineage(graph)
     models = [
         _compare(graph, model, matcher, physical)

@@ -1,4 +1,4 @@
-"""Reads an export of Unity Catalog's `system.access.column_lineage`."""
+"""Reads the column lineage that a warehouse recorded, from an export of its lineage table."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,7 +20,7 @@ _NEEDED = (
 
 
 class ObservedEdge(NamedTuple):
-    """Tables are in lower case. Columns are as the file has them."""
+    """One recorded use of a column. Tables are in lower case. Columns are as the file has them."""
 
     source: TableName
     column: str | None
@@ -30,6 +30,8 @@ class ObservedEdge(NamedTuple):
 
 @dataclass(frozen=True)
 class Observed:
+    """The contents of one export of observed lineage."""
+
     path: Path
     records: int
     #: Plain reads, and reads from a path.
@@ -40,6 +42,7 @@ class Observed:
 
 
 def read_observed(path: Path) -> Observed:
+    """Reads an export of `system.access.column_lineage`, dropping repeated edges."""
     with suppress(OSError):
         if path.stat().st_size > MAX_EXPORT_BYTES:
             hint = "export fewer days, or use `select distinct` without event_time"

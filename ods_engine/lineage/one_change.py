@@ -9,7 +9,10 @@ from ods_engine.results.lineage import ChangeKind, Impact, NodeImpact
 
 
 def column_spec(graph: LineageGraph, dataset: Dataset, column: str, kind: ChangeKind) -> str:
-    """As `ods lineage impact --column` takes it. A known name is quoted, to stay as it is."""
+    """Spells a change as `ods lineage impact --column` takes it.
+
+    A known name is quoted, to stay as it is.
+    """
     name = f'"{column}"' if column in graph.column_names(dataset) else column
     return f"{dataset.id}.{name}={kind}"
 
@@ -17,7 +20,7 @@ def column_spec(graph: LineageGraph, dataset: Dataset, column: str, kind: Change
 def change_impact(
     graph: LineageGraph, dataset: Dataset, column: str | None, kind: ChangeKind
 ) -> ChangeImpact:
-    """Without a column, any of its rows may change."""
+    """Follows one change downstream. Without a column, any of its rows may change."""
     if column is None:
         changes = {each.id: Difference("it is asked about") for each in same_table(graph, dataset)}
     else:

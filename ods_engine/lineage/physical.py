@@ -8,6 +8,8 @@ from ods_engine.sql.columns.values import COMPOSED
 
 
 class PhysicalLineage:
+    """A view of the graph in which each ephemeral model is part of its readers."""
+
     def __init__(self, graph: LineageGraph) -> None:
         self._graph = graph
         #: For each ephemeral, the physical inputs of its columns, and under None of its rows.
@@ -23,10 +25,12 @@ class PhysicalLineage:
                 self._inlined[dataset.id] = inputs
 
     def parents(self, dataset: Dataset) -> list[Dataset]:
+        """Lists the relations that a dataset reads, through any ephemeral models."""
         keys = (key for parent in dataset.parents for key in self._parents.get(parent, [parent]))
         return [self._graph.datasets[key] for key in dict.fromkeys(keys)]
 
     def edges_into(self, dataset: Dataset) -> list[Edge]:
+        """Lists the edges into a dataset from real relations, each once."""
         return list(dict.fromkeys(self._edges(dataset)))
 
     def _edges(self, dataset: Dataset) -> Iterator[Edge]:

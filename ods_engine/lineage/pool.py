@@ -45,7 +45,10 @@ class _Job(NamedTuple):
 
 
 class AnalysisPool:
-    """For one caller. It takes the oldest offers, and the workers take the longest."""
+    """Analyses queries on several cores, for one caller.
+
+    The caller takes the oldest prefetched queries, and the workers take the longest.
+    """
 
     def __init__(self) -> None:
         self.has_crashed = False
@@ -55,16 +58,16 @@ class AnalysisPool:
         self._max_workers = _spare_cores()
         #: Guards the four after it.
         self._changed = threading.Condition()
-        #: Each offer is in both, and is passed over in one when the other has given it out.
+        #: Each job is in both, and is passed over in one when the other has given it out.
         self._by_age: deque[_Job] = deque()
         self._by_work: list[_Job] = []
         self._workers: list[subprocess.Popen[bytes]] = []
         self._is_closed = False
 
-    def offer(
+    def prefetch(
         self, sql: str, dialect: str, tables: ExpectedTables, boundaries: Collection[str]
     ) -> None:
-        """Says that `analyse` will be asked for this."""
+        """Queues a query that `analyse` will be asked for, and starts a worker if that pays."""
         key = (sql, dialect, frozenset(boundaries))
         if not self._max_workers or key in self._jobs:
             return
@@ -85,6 +88,7 @@ class AnalysisPool:
     def analyse(
         self, sql: str, dialect: str, find_table: TableLookup, boundaries: Collection[str]
     ) -> QueryAnalysis:
+        """Gives a query's analysis: a worker's if it has one, or else one made here."""
         job = self._jobs.pop((sql, dialect, frozenset(boundaries)), None)
         if job is not None and not job.future.cancel():
             while not job.future.done() and (other := self._take(self._by_age)):
@@ -97,6 +101,7 @@ class AnalysisPool:
         return analyse(sql, dialect, find_table, boundaries)
 
     def close(self) -> None:
+        """Stops the workers."""
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()

@@ -1,4 +1,9 @@
-"""Carries changes from each dataset to its readers."""
+"""Carries changes from each dataset to its readers.
+
+Each reader is checked against the changes of its parents: through its column edges, its stars, the
+names that it spells, and what its Jinja and hooks may read. What that changes in the reader is
+passed on in turn, until nothing more changes.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -12,7 +12,10 @@ from ods_engine.sql.parsing import UnreadableSqlError
 
 
 def search(graph: LineageGraph, query: str, limit: int = 50) -> list[SearchHit]:
-    """Each word must be in `node` or `node.column`. Whole names come first, then prefixes."""
+    """Finds nodes and columns by parts of their names.
+
+    Each word must be in `node` or `node.column`. Whole names come first, then prefixes.
+    """
     words = query.lower().split()
 
     def matches() -> Iterator[tuple[int, bool, int, str, str, str | None]]:
@@ -37,7 +40,10 @@ def search(graph: LineageGraph, query: str, limit: int = 50) -> list[SearchHit]:
 
 
 def look_up(graph: LineageGraph, document: LineageDocument, name: str) -> NodeLookup:
-    """`name` is an id, or a name that one node has. `document` is the whole graph's."""
+    """Describes one node and its column lineage.
+
+    `name` is an id, or a name that one node has. `document` is the whole graph's.
+    """
     dataset = graph.find(name)
     node = next(node for node in document.nodes if node.id == dataset.id)
     return NodeLookup(node=node, lineage=_query_lineage(graph, dataset))

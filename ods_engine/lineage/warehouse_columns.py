@@ -32,6 +32,8 @@ def _probed_columns(target_dir: Path) -> dict[str, KnownColumns]:
 
 
 class WarehouseColumns:
+    """Each relation's columns, as the target folder last recorded them."""
+
     def __init__(self, target_dir: Path, rules: Rules) -> None:
         catalog, probed = (target_dir / name for name in LISTINGS)
         self._catalog = read_catalog(catalog)
@@ -48,14 +50,17 @@ class WarehouseColumns:
 
 
 def seed_paths(seed: Node, folders: Iterable[Path]) -> list[Path]:
-    """Where its file may be."""
+    """Lists the paths at which a seed's file may be."""
     root, relative = seed.root_path, str(seed.manifest_entry.get("original_file_path"))
     roots = [*([Path(str(root))] if root else []), *folders]
     return [folder / relative for folder in dict.fromkeys(roots)]
 
 
 def seed_header(seed: Node, folders: Iterable[Path], rules: Rules) -> list[str] | None:
-    """None unless the file is the one that dbt parsed."""
+    """Reads a seed's column names from its file.
+
+    None unless the file is the one that dbt parsed.
+    """
     for path in seed_paths(seed, folders):
         with suppress(OSError, ValueError, TypeError, csv.Error, StopIteration):
             if not path.is_file() or path.stat().st_size > MAX_HASHED_SEED_BYTES:

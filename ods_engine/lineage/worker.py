@@ -14,6 +14,8 @@ READY = b"ready\n"
 
 
 class AnalysisRequest(NamedTuple):
+    """One query to analyse, with all that a worker needs for it."""
+
     sql: str
     dialect: str
     boundaries: tuple[str, ...]
@@ -22,13 +24,15 @@ class AnalysisRequest(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """A worker's reply to one request."""
+
     analysis: QueryAnalysis
     #: The tables that it did read, in order.
     asked: list[TableName]
 
 
 def outcome_of(query: AnalysisRequest) -> Outcome | None:
-    """None if it reads a table that wasn't expected."""
+    """Analyses one query. None if it reads a table that wasn't expected."""
     asked: dict[TableName, None] = {}
 
     def find_table(name: TableName) -> Table:

@@ -19,7 +19,10 @@ _FILE_LIKE = re.compile(r"[/\\?*]|\.(csv|tsv|txt|parquet|jsonl?|ndjson|xlsx|gz|z
 
 
 def table_name(table: "exp.Table", dialect: str) -> TableName | None:
-    """None when a part is not a plain identifier, as in a table function."""
+    """Gives a table node's normalised name.
+
+    None when a part is not a plain identifier, as in a table function.
+    """
     from sqlglot import Dialect, exp
 
     normalizer = Dialect.get_or_raise(dialect)
@@ -40,6 +43,7 @@ def table_name(table: "exp.Table", dialect: str) -> TableName | None:
 
 @lru_cache(maxsize=65536)
 def parse_table_name(text: str, dialect: str) -> TableName | None:
+    """Parses a relation's name as dbt renders it. None if it isn't a plain name."""
     from sqlglot import exp
 
     try:
@@ -50,7 +54,7 @@ def parse_table_name(text: str, dialect: str) -> TableName | None:
 
 @lru_cache(maxsize=65536)
 def relation_key(name: TableName) -> str:
-    """One string per relation, readable enough to show."""
+    """Joins a name into the one string that stands for the relation, readable enough to show."""
     return ".".join(
         part if part.replace("_", "a").isalnum() else '"' + part.replace('"', '""') + '"'
         for part in name

@@ -39,10 +39,12 @@ _HIDE_NAMES = ("identifier", "recurring", "unnamed_subquery", "unnamed_subquery2
 
 
 def normal_form(sql: str, dialect: str) -> str:
-    """Equal for two texts only when they mean the same. Text that can't be read stays as it is.
+    """Respells SQL, so that texts which differ only in style compare equal.
 
-    Layout, comments, the case of keywords and functions, an optional `as`, table aliases, CTE
-    names and a last semicolon make no difference, except where there is any doubt.
+    Equal for two texts only when they mean the same. Text that can't be read stays as it is.
+
+    Layout, comments, the case of keywords and functions, an optional `as`, table aliases, CTE names
+    and a last semicolon make no difference, except where there is any doubt.
     """
     if not dialect and _DIALECT_DEPENDENT.search(sql):
         return sql

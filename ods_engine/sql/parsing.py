@@ -36,7 +36,7 @@ logging.getLogger("sqlglot").setLevel(logging.CRITICAL)
 
 
 class UnreadableSqlError(Exception):
-    """The message says why, and never quotes the SQL."""
+    """SQL that can't be parsed or followed. The message says why, and never quotes the SQL."""
 
 
 def dialect_for(adapter: str) -> str:
@@ -45,6 +45,7 @@ def dialect_for(adapter: str) -> str:
 
 
 def tokenize(sql: str, dialect: str) -> list[Token]:
+    """Splits SQL into tokens. Raises UnreadableSqlError."""
     if len(sql) > MAX_SQL_CHARS:
         raise UnreadableSqlError(f"its SQL is longer than {MAX_SQL_CHARS:,} characters")
     try:
@@ -54,7 +55,7 @@ def tokenize(sql: str, dialect: str) -> list[Token]:
 
 
 def parse(sql: str, dialect: str, tokens: list[Token] | None = None) -> list[exp.Expr]:
-    """Every statement in `sql`, or in `tokens` when they are given."""
+    """Parses every statement in `sql`, or in `tokens` if given. Raises UnreadableSqlError."""
     tokens = tokenize(sql, dialect) if tokens is None else tokens
     _check_nesting(tokens)
     if sql.count("]") > MAX_NESTING:
@@ -68,7 +69,10 @@ def parse(sql: str, dialect: str, tokens: list[Token] | None = None) -> list[exp
 
 @lru_cache(maxsize=8)
 def parse_shared(sql: str, dialect: str) -> tuple[list[Token], list[exp.Expr]]:
-    """For the analyses that run on one text in a row. None of them may change what it gets."""
+    """Tokenizes and parses, keeping the last few results.
+
+    Callers share them, so none may change what it gets.
+    """
     tokens = tokenize(sql, dialect)
     return tokens, parse(sql, dialect, tokens)
 

@@ -34,11 +34,15 @@ _LAX_DIALECTS = ("clickhouse", "mysql", "sqlite")
 
 
 def depends_on_row_order(tree: exp.Expr, dialect: str) -> bool:
-    """False only if the same rows surely give the same result, clock, chance and rounding aside."""
+    """Says whether a query's result may depend on the order of its input rows.
+
+    False only if the same rows surely give the same result, clock, chance and rounding aside.
+    """
     return dialect in _LAX_DIALECTS or any(_sees_order(node, dialect) for node in tree.walk())
 
 
 def sorts_rows(tree: exp.Expr) -> bool:
+    """Says whether a query sorts rows anywhere, outside windows and aggregates."""
     return any(
         node.arg_key in ("order", "sort", "cluster")
         and not isinstance(node.parent, exp.Window | exp.Func | exp.MatchRecognize)

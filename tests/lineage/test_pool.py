@@ -27,7 +27,7 @@ from ods_engine.lineage import pool
 
 def work():
     shared = pool.AnalysisPool()
-    shared.offer("select 1 as one", "duckdb", dict, [])
+    shared.prefetch("select 1 as one", "duckdb", dict, [])
     (job,) = shared._jobs.values()
     print(job.future.result(timeout=600).analysis.columns[0].name, flush=True)
     shared.close()
@@ -57,14 +57,14 @@ def eager(monkeypatch):
 
 @pytest.fixture
 def by_worker(eager, monkeypatch):
-    """Leaves every offer to the worker. Gives the SQL that was still analysed here."""
-    offer, here = pool.AnalysisPool.offer, []
+    """Leaves every prefetch to the worker. Gives the SQL that was still analysed here."""
+    prefetch, here = pool.AnalysisPool.prefetch, []
 
-    def offer_and_wait(self, *query):
-        offer(self, *query)
+    def prefetch_and_wait(self, *query):
+        prefetch(self, *query)
         assert not wait([job.future for job in self._jobs.values()], TIMEOUT_SECS).not_done
 
-    monkeypatch.setattr(pool.AnalysisPool, "offer", offer_and_wait)
+    monkeypatch.setattr(pool.AnalysisPool, "prefetch", prefetch_and_wait)
     monkeypatch.setattr(pool, "analyse", lambda sql, *rest: here.append(sql) or analyse(sql, *rest))
     return here
 
@@ -117,9 +117,9 @@ def test_a_worker_that_wont_start_changes_nothing(
     assert builds.lineage(altered(without=CACHES)).columns().models == expected
 
 
-def test_an_offer_serves_only_for_the_same_tables(by_worker):
+def test_an_prefetch_serves_only_for_the_same_tables(by_worker):
     shared, sql = pool.AnalysisPool(), "select * from t"
-    shared.offer(sql, "duckdb", lambda: {("t",): Table("t", {"a": None, "b": None})}, [])
+    shared.prefetch(sql, "duckdb", lambda: {("t",): Table("t", {"a": None, "b": None})}, [])
     analysis = shared.analyse(sql, "duckdb", lambda _: Table("t", {"b": None, "a": None}), [])
     shared.close()
     assert [column.name for column in analysis.columns] == ["b", "a"]

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from ods_engine.features.agent.join_paths import is_doubtful, route, shortcuts
+from ods_engine.features.agent.join_paths import has_keyless_detour, route, shortcuts
 from ods_engine.features.agent.query_writer import write_query
 from ods_engine.features.agent.tables import JoinableTable, JoinKey, JoinStep, connect
 from ods_engine.lineage.graph import Dataset
@@ -56,7 +56,7 @@ def test_a_whole_key_by_name_is_guessed_before_a_detour_on_no_keys():
     tables = linked("a.x>c:joined b.y>c:joined")
     a, b, c, _ = tables.values()
     b.keys, c.keys = [JoinKey(("person", "source"), "tested")], []
-    assert is_doubtful([a, b], route([a, b], tables.values()))
+    assert has_keyless_detour([a, b], route([a, b], tables.values()))
     a.columns = dict.fromkeys(["person"])
     assert shortcuts([a, b]) == []
     a.columns = dict.fromkeys(["person", "source"])

@@ -7,7 +7,7 @@ import pytest
 from ods_engine import Engine
 from ods_engine.features.dashboard.savings import daily_bars
 from ods_engine.results.history import RunSavings
-from ods_web.charts import time_axis
+from ods_web.axes import time_axis
 from ods_web.filters import highlighted, prose, web_url
 from tests.web.history import MARKUP, MARKUP_COLUMN, SECRET
 

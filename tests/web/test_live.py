@@ -160,7 +160,7 @@ def test_twenty_clients_get_the_whole_journal(site, watched):
 
 def test_the_clients_share_one_read_of_the_store(watched):
     gaps = [b - a for a, b in zip(watched.reads, watched.reads[1:], strict=False)]
-    assert min(gaps) >= journal.LOOK_EVERY_SECS
+    assert min(gaps) >= journal.POLL_EVERY_SECS
 
 
 def test_a_run_shows_as_running_until_it_ends(site, watched):
@@ -271,7 +271,7 @@ def test_one_stream_too_many_is_asked_to_wait(site, watched):
 
 
 def test_a_reset_store_ends_the_stream(history, tmp_path, monkeypatch):
-    monkeypatch.setattr(journal, "LOOK_EVERY_SECS", 0)
+    monkeypatch.setattr(journal, "POLL_EVERY_SECS", 0)
     copy = history.copy(tmp_path / "shop")
     database = Database.open(Address.parse(".ods/state.db", copy.root))
     with database.writing() as connection:

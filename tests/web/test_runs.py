@@ -7,8 +7,8 @@ from markupsafe import escape
 
 from ods_engine.features.dashboard.redacted_text import shown_failure
 from ods_engine.results.failures import Suggestion
+from ods_web.axes import ticks
 from ods_web.guard import Access
-from ods_web.timeline import ticks
 from tests.support.projects import write_files
 from tests.web.history import MARKUP_COLUMN, SECRET
 from tests.web.serving import client_of

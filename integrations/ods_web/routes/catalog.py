@@ -47,27 +47,32 @@ _Query = Annotated[CatalogQuery, Depends(_query)]
 
 @router.get("/catalog", include_in_schema=False)
 def catalog(request: Request, view: CurrentView, query: _Query) -> HTMLResponse:
+    """Serves the list of models, seeds and snapshots."""
     return render(request, view, "catalog/list.html", page=catalog_page(view, query))
 
 
 @router.get("/catalog/", include_in_schema=False)
 async def catalog_with_slash(request: Request) -> RedirectResponse:
+    """Redirects to the catalog, keeping the query."""
     query = request.url.query
     return RedirectResponse(url(request, "/catalog") + (f"?{query}" if query else ""))
 
 
 @router.get("/catalog/sources", include_in_schema=False)
 def freshness(request: Request, view: CurrentView, page: _PageNumber = 1) -> HTMLResponse:
+    """Serves the Freshness page."""
     return render(request, view, "catalog/freshness.html", page=freshness_page(view, page))
 
 
 @router.get("/catalog/drift", include_in_schema=False)
 def drift(request: Request, view: CurrentView) -> HTMLResponse:
+    """Serves the Source drift page."""
     return render(request, view, "catalog/drift.html", page=drift_page(view))
 
 
 @router.get("/catalog/{id:path}", include_in_schema=False)
 def node(request: Request, view: CurrentView, id: str, tab: Tab = "overview") -> HTMLResponse:
+    """Serves one tab of a node's page."""
     page = node_page(view, id)
     return render(request, view, "catalog/node.html", page=page, tab=tab, tabs=get_args(Tab))
 

@@ -31,6 +31,7 @@ def erd_html(
     tab: Literal["diagram", "missing", "table"] = "diagram",
     number: Annotated[int, Query(alias="page")] = 1,
 ) -> HTMLResponse:
+    """Serves the ERD page, as a diagram, a table or a list of missing tests."""
     numbered = list(enumerate(page.erd.relationships))
     listed: Sequence[object] = page.missing if tab == "missing" else numbered
     rows, paging = paged(listed, number, PAGE_SIZE)
@@ -58,7 +59,10 @@ def detail_html(
     entity: str | None = None,
     relationship: int | None = None,
 ) -> HTMLResponse:
-    """`relationship` is a place in the scope's list of them."""
+    """Serves the panel of one entity or relationship.
+
+    `relationship` is a place in the scope's list of them.
+    """
     found = next((each for each in page.erd.entities if each.id == entity), None)
     if found is None and relationship not in range(len(page.erd.relationships)):
         raise NotFoundError("this scope has no such entity or relationship")

@@ -1,11 +1,11 @@
-"""Home."""
+"""The routes of the home page."""
 
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from ods_engine.features.dashboard import home_page
 from ods_engine.results.dashboard.home import HomePage
-from ods_web.charts import time_axis
+from ods_web.axes import time_axis
 from ods_web.frame import CurrentView, render
 from ods_web.shared_refreshes import SharedRefreshes
 
@@ -14,6 +14,7 @@ router = APIRouter(route_class=SharedRefreshes)
 
 @router.get("/", include_in_schema=False)
 def home(request: Request, view: CurrentView) -> HTMLResponse:
+    """Serves the home page."""
     page = home_page(view)
     axis = time_axis(max((bar.avoided_ms for bar in page.savings.bars), default=0))
     return render(request, view, "home/home.html", page=page, axis=axis)

@@ -52,6 +52,7 @@ def explorer_page(
     live: OptionalText = None,
     replay: OptionalText = None,
 ) -> HTMLResponse:
+    """Serves the lineage explorer, whose script then fetches the graph."""
     # The page's script reads the query. These only raise for what doesn't exist.
     if node:
         requested(view.graph, node)
@@ -62,6 +63,7 @@ def explorer_page(
 
 @router.get("/lineage/impact", include_in_schema=False)
 def simulator_page(request: Request, view: CurrentView) -> HTMLResponse:
+    """Serves the Impact simulator, with the result of the query's changes."""
     page = simulate(view, request.query_params.multi_items())
     return render(
         request,

@@ -7,7 +7,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from ods_engine.features.dashboard import (
     PlanQuery,
-    RunQuery,
+    RunPageQuery,
     RunsQuery,
     node_card,
     plan_page,
@@ -17,9 +17,9 @@ from ods_engine.features.dashboard import (
 )
 from ods_engine.results.dashboard.plans import PlanPage, Why
 from ods_engine.results.dashboard.runs import RunPage, RunsPage
+from ods_web.axes import ticks
 from ods_web.frame import CurrentView, render, url
 from ods_web.shared_refreshes import SharedRefreshes
-from ods_web.timeline import ticks
 
 router = APIRouter(route_class=SharedRefreshes)
 
@@ -43,7 +43,7 @@ def runs(view: CurrentView, query: Annotated[RunsQuery, Depends()]) -> RunsPage:
 
 
 @router.get("/api/state/runs/{run_id}")
-def run(view: CurrentView, run_id: str, query: Annotated[RunQuery, Depends()]) -> RunPage:
+def run(view: CurrentView, run_id: str, query: Annotated[RunPageQuery, Depends()]) -> RunPage:
     """One run, by its id or at least 8 characters of it."""
     return run_page(view, run_id, query)
 
@@ -51,6 +51,7 @@ def run(view: CurrentView, run_id: str, query: Annotated[RunQuery, Depends()]) -
 @router.get("/state", include_in_schema=False)
 @router.get("/state/", include_in_schema=False)
 async def section(request: Request) -> RedirectResponse:
+    """Redirects to the Plan page."""
     return RedirectResponse(url(request, "/state/plan"))
 
 
@@ -61,6 +62,7 @@ def plan_html(
     page: Annotated[PlanPage, Depends(plan)],
     form: Annotated[Literal["why", "json"], Query(alias="view")] = "why",
 ) -> HTMLResponse:
+    """Serves the Plan page."""
     return render(request, view, "state/plan.html", page=page, as_json=form == "json")
 
 
@@ -68,6 +70,7 @@ def plan_html(
 def runs_html(
     request: Request, view: CurrentView, page: Annotated[RunsPage, Depends(runs)]
 ) -> HTMLResponse:
+    """Serves the Runs page."""
     return render(request, view, "state/runs.html", page=page)
 
 
@@ -75,9 +78,11 @@ def runs_html(
 def run_html(
     request: Request, view: CurrentView, page: Annotated[RunPage, Depends(run)]
 ) -> HTMLResponse:
+    """Serves one run's page."""
     return render(request, view, "state/run.html", page=page, ticks=ticks(page.span_ms))
 
 
 @router.get("/state/runs/{run_id}/card", include_in_schema=False)
 def card_html(request: Request, view: CurrentView, run_id: str, node: str) -> HTMLResponse:
+    """Serves the card of one node in a run, as a fragment."""
     return render(request, view, "state/card.html", card=node_card(view, run_id, node))

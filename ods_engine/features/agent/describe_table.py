@@ -8,13 +8,14 @@ _UNLISTED = "it may have more columns than these: `dbt docs generate` lists them
 
 
 def describe(table: JoinableTable, dialect: str) -> TableDescription:
-    grain, speller = table.grain, QueryWriter(dialect)
+    """Describes a table's grain, its columns and each join that it has."""
+    grain, writer = table.grain, QueryWriter(dialect)
     references = [step for step in table.steps if step.is_reference]
     referring = {column for step in references for column in step.start_columns}
 
     def neighbour(step: JoinStep) -> Neighbour:
-        ours, theirs = speller.aliases([step.start, step.end])
-        return Neighbour(**step.about(), join_on=speller.conditions(step, ours, theirs))
+        ours, theirs = writer.aliases([step.start, step.end])
+        return Neighbour(**step.about(), join_on=writer.conditions(step, ours, theirs))
 
     return TableDescription(
         **table.about(),

@@ -11,7 +11,7 @@ from ods_engine.features.agent.composite_keys import guess_whole, make_keys_whol
 from ods_engine.features.agent.describe_table import describe
 from ods_engine.features.agent.join_paths import (
     NoRouteError,
-    is_doubtful,
+    has_keyless_detour,
     join_again,
     route,
     shortcuts,
@@ -37,19 +37,22 @@ SomeAnswer = TypeVar("SomeAnswer", bound=Answer)
 
 
 class JoinCatalog(Erd):
-    """Of a graph that has already been read."""
+    """An `Erd` over a graph that is already loaded, which also finds tables and joins them."""
 
     def __init__(self, settings: Settings, graph: LineageGraph, infer: bool) -> None:
         super().__init__(settings, infer=infer)
         self._graph = graph
 
     def find(self, query: str, limit: int) -> FoundData:
+        """Ranks the tables against a question in plain words."""
         return self._with_warnings(self._index.find(query, limit))
 
     def describe(self, name: str) -> TableDescription:
+        """Describes one table for someone who will query it."""
         return self._with_warnings(describe(self._table(name), self._graph.dialect))
 
     def plan_query(self, names: Sequence[str], columns: Sequence[str], infer: bool) -> QueryPlan:
+        """Writes a query that joins the named tables. With `infer`, it may guess a join."""
         for dataset in map(self._graph.find, names):
             if dataset.node is not None and dataset.node.relation is None:
                 raise OdsError(
@@ -60,7 +63,7 @@ class JoinCatalog(Erd):
         named = list(map(self._table, names))
         wanted = list(dict.fromkeys(named))
         steps = self._route(wanted, infer)
-        notes = [] if infer else _offer_of_guess(self._route(wanted, infer=True))
+        notes = [] if infer else _hint_of_guess(self._route(wanted, infer=True))
         for table in (Counter(named) - Counter(wanted)).elements():
             if more := join_again(table, wanted[0], steps):
                 steps += more
@@ -80,13 +83,16 @@ class JoinCatalog(Erd):
         return self._with_warnings(plan.model_copy(update={"warnings": notes + plan.warnings}))
 
     def test_gaps(self, model: str | None, limit: int) -> GapsReport:
+        """Suggests tests for one model, or for all, the best founded first."""
         key = None if model is None else self._table(model).dataset.id
         found = [each for each in self._suggestions if key in (None, each.model_id)]
         return self._with_warnings(GapsReport(suggestions=found[:limit], total=len(found)))
 
     @cached_property
     def _tables(self) -> dict[str, JoinableTable]:
-        tables = tables_of(self._graph, self._survey.diagram, self._survey.contradictions)
+        tables = tables_of(
+            self._graph, self._entity_graph.diagram, self._entity_graph.contradictions
+        )
         make_keys_whole(tables.values())
         return tables
 
@@ -96,20 +102,20 @@ class JoinCatalog(Erd):
 
     @cached_property
     def _suggestions(self) -> list[SuggestedTest]:
-        return suggest_tests(self._graph, self._tables, self._survey.gaps)
+        return suggest_tests(self._graph, self._tables, self._entity_graph.gaps)
 
     def _route(self, wanted: Sequence[JoinableTable], infer: bool) -> list[JoinStep]:
-        """A guess serves only where the known joins lead nowhere, or are doubtful."""
+        """A guess serves only where the known joins lead nowhere, or take a detour on no key."""
         tables = self._tables.values()
         if not infer:
             return route(wanted, tables)
         with suppress(NoRouteError):
-            if not is_doubtful(wanted, known := route(wanted, tables)):
+            if not has_keyless_detour(wanted, known := route(wanted, tables)):
                 return list(map(guess_whole, known))
         return list(map(guess_whole, route(wanted, tables, shortcuts(wanted))))
 
     def _table(self, name: str) -> JoinableTable:
-        return self._tables[self._survey.find(name).id]
+        return self._tables[self._entity_graph.find(name).id]
 
     def _columns(
         self, text: str, wanted: Sequence[JoinableTable], joined: Sequence[JoinableTable]
@@ -152,7 +158,7 @@ class JoinCatalog(Erd):
         return answer.model_copy(update={"warnings": [*answer.warnings, *self._graph.warnings]})
 
 
-def _offer_of_guess(guessed: Sequence[JoinStep]) -> list[str]:
+def _hint_of_guess(guessed: Sequence[JoinStep]) -> list[str]:
     return [
         "these joins use columns that are no key, and may not be what you mean; "
         f"{step.evidence[0]}, and `infer: true` joins on those"

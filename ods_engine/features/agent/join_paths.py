@@ -19,11 +19,11 @@ _MAX_SPARE_STEPS = 3
 
 
 class NoRouteError(OdsError):
-    pass
+    """No known relationship connects the tables."""
 
 
 def ways(start: JoinableTable, end: JoinableTable) -> list[JoinStep]:
-    """The best first."""
+    """Lists the direct joins from one table to another, the best first."""
     return sorted(
         (step for step in start.steps if step.end.dataset is end.dataset),
         key=lambda s: (_COSTS[s.basis], s.repeats_start, s.repeats_end, -len(s.evidence), s.pairs),
@@ -76,7 +76,10 @@ def spare_paths(
 def join_again(
     table: JoinableTable, base: JoinableTable, steps: Sequence[JoinStep]
 ) -> list[JoinStep]:
-    """The steps to one more occurrence of a table of the plan. Empty if there is no other way."""
+    """Gives the steps to one more occurrence of a table of the plan.
+
+    Empty if there is no other way.
+    """
     paths = spare_paths(table, base, steps)
     if not paths:
         return []
@@ -85,8 +88,8 @@ def join_again(
     return [*before, replace(last, end=table.again(held + 1))]
 
 
-def is_doubtful(wanted: Sequence[JoinableTable], steps: Iterable[JoinStep]) -> bool:
-    """Whether they pass through another table on columns that are no key."""
+def has_keyless_detour(wanted: Sequence[JoinableTable], steps: Iterable[JoinStep]) -> bool:
+    """Says whether the steps pass through another table on columns that are no key."""
     return any(s.cardinality == "unknown" and not {s.start, s.end} <= {*wanted} for s in steps)
 
 
@@ -108,7 +111,10 @@ def route(
     tables: Iterable[JoinableTable],
     guesses: Iterable[JoinStep] = (),
 ) -> list[JoinStep]:
-    """A tree from the first of `wanted`. Each step starts at a table that is already joined."""
+    """Finds the cheapest joins that connect `wanted`, as a tree from the first.
+
+    Each step starts at a table that is already joined.
+    """
     graph = _graph(tables, wanted)
     for guess in guesses:
         if not graph.has_edge(guess.start, guess.end):

@@ -13,12 +13,16 @@ def rows_repeat(table: JoinableTable, steps: Sequence[JoinStep]) -> bool:
 
 
 def alternatives(step: JoinStep, steps: Sequence[JoinStep]) -> list[JoinStep]:
-    """Between the same tables, and not in `steps`. A guess is no alternative to what is known."""
+    """Lists the other joins between a step's tables that `steps` don't take.
+
+    A guess is no alternative to what is known.
+    """
     spare = (other for other in ways(step.start, step.end) if not is_taken(other, steps))
     return [other for other in spare if other.is_guess <= step.is_guess]
 
 
-def doubts(wanted: Sequence[JoinableTable], steps: Sequence[JoinStep]) -> Iterator[str]:
+def join_warnings(wanted: Sequence[JoinableTable], steps: Sequence[JoinStep]) -> Iterator[str]:
+    """Yields a warning for each way in which the joins may repeat rows or be the wrong ones."""
     for step in steps:
         yield from _of_step(step, steps)
     yield from _of_chasms(steps)

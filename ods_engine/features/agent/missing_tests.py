@@ -14,7 +14,10 @@ from ods_engine.utils.wording import listed
 def suggest_tests(
     graph: LineageGraph, tables: Mapping[str, JoinableTable], gaps: Sequence[Gap]
 ) -> list[SuggestedTest]:
-    """Guesses from names come after what the project shows, and plain join columns last."""
+    """Lists the tests to add, each with its YAML.
+
+    Guesses from names come after what the project shows, and plain join columns last.
+    """
     claims = DeclaredKeys(graph.project, graph.dialect)
     snippets = Snippets(graph, claims)
     # dbt refuses a second test of the same name, even if the first only warns.

@@ -9,6 +9,7 @@ from ods_engine.results.lineage import LineageSummary
 
 
 def summarise(graph: LineageGraph, lineage: LineageSummary, has_catalog: bool) -> ProjectSummary:
+    """Gives a project's versions, its counts of nodes and its lineage coverage."""
     project = graph.project
     kinds = Counter(node.kind for node in project.nodes.values())
     return ProjectSummary(
@@ -34,6 +35,8 @@ def summarise(graph: LineageGraph, lineage: LineageSummary, has_catalog: bool) -
 
 
 def list_opaque(static: LineageGraph, with_observed: LineageGraph) -> OpaqueReport:
+    """Lists the models whose SQL gives no lineage, each with the reason."""
+
     def entry(model: Dataset) -> OpaqueNode:
         notes = list(model.analysis.notes) if model.analysis else []
         return OpaqueNode(

@@ -7,7 +7,7 @@ from itertools import count
 
 from sqlglot import exp
 
-from ods_engine.features.agent.join_warnings import alternatives, doubts, rows_repeat
+from ods_engine.features.agent.join_warnings import alternatives, join_warnings, rows_repeat
 from ods_engine.features.agent.tables import JoinableTable, JoinStep
 from ods_engine.results.guide import QueryJoin, QueryPlan, QueryTable
 from ods_engine.sql.columns.dialects import rules_for
@@ -19,16 +19,23 @@ Selected = tuple[JoinableTable, str]
 
 
 class QueryWriter:
-    """Quotes every name, since any can be a keyword somewhere."""
+    """Spells names and conditions in one dialect.
+
+    Quotes every name, since any can be a keyword somewhere.
+    """
 
     def __init__(self, dialect: str) -> None:
         self._dialect = dialect
 
     def quoted(self, name: str) -> str:
+        """Quotes a name."""
         return exp.to_identifier(name, quoted=True).sql(self._dialect or None)
 
     def new_name(self, wish: str, taken: set[str]) -> str:
-        """In the warehouse's own case, so that it can also be written without quotes."""
+        """Makes a name that isn't in `taken`, and adds it.
+
+        It is in the warehouse's own case, so that it can also be written without quotes.
+        """
         plain = re.sub(r"\W", "_", wish, flags=re.ASCII)[:_MAX_NAME_CHARS].lower()
         names = (plain if n == 1 else f"{plain}_{n}" for n in count(1))
         name = next(name for name in names if name not in taken)
@@ -36,10 +43,12 @@ class QueryWriter:
         return self.quoted(rules_for(self._dialect).fold(name, quoted=False))
 
     def aliases(self, tables: Sequence[JoinableTable]) -> list[str]:
+        """Gives each table an alias of its own."""
         taken: set[str] = set()
         return [self.new_name(table.name, taken) for table in tables]
 
     def conditions(self, step: JoinStep, start: str, end: str) -> list[str]:
+        """Writes the equalities of one join, between two aliases."""
         return [f"{end}.{self.quoted(b)} = {start}.{self.quoted(a)}" for a, b in step.pairs]
 
 
@@ -49,12 +58,13 @@ def write_query(
     columns: Sequence[Selected],
     dialect: str,
 ) -> QueryPlan:
-    speller, base = QueryWriter(dialect), wanted[0]
+    """Writes the SQL that left-joins along `steps`, with its warnings."""
+    writer, base = QueryWriter(dialect), wanted[0]
     tables = [base, *(step.end for step in steps)]
-    aliases = dict(zip(tables, speller.aliases(tables), strict=True))
+    aliases = dict(zip(tables, writer.aliases(tables), strict=True))
 
     def conditions(step: JoinStep) -> list[str]:
-        return speller.conditions(step, aliases[step.start], aliases[step.end])
+        return writer.conditions(step, aliases[step.start], aliases[step.end])
 
     joins = [
         QueryJoin(
@@ -68,7 +78,7 @@ def write_query(
         )
         for step in steps
     ]
-    selected = _select_list(columns or _default_columns(wanted), aliases, speller)
+    selected = _select_list(columns or _default_columns(wanted), aliases, writer)
     lines = ["select", ",\n".join(f"    {item}" for item in selected or [f"{aliases[base]}.*"])]
     lines.append(f"from {base.relation} as {aliases[base]}")
     for join in joins:
@@ -88,7 +98,7 @@ def write_query(
             for table in tables
         ],
         joins=joins,
-        warnings=list(dict.fromkeys(doubts(wanted, steps))),
+        warnings=list(dict.fromkeys(join_warnings(wanted, steps))),
         sql="\n".join(lines),
     )
 
@@ -99,15 +109,15 @@ def _default_columns(wanted: Sequence[JoinableTable]) -> list[Selected]:
 
 
 def _select_list(
-    columns: Sequence[Selected], aliases: dict[JoinableTable, str], speller: QueryWriter
+    columns: Sequence[Selected], aliases: dict[JoinableTable, str], writer: QueryWriter
 ) -> list[str]:
     chosen = list(dict.fromkeys(columns))
     uses = Counter(name.lower() for _, name in chosen)
     taken = set(uses)
     items = []
     for table, name in chosen:
-        item = f"{aliases[table]}.{speller.quoted(name)}"
+        item = f"{aliases[table]}.{writer.quoted(name)}"
         if uses[name.lower()] > 1:
-            item += f" as {speller.new_name(f'{table.name}_{name}', taken)}"
+            item += f" as {writer.new_name(f'{table.name}_{name}', taken)}"
         items.append(item)
     return items

@@ -41,7 +41,9 @@ from ods_engine.utils.errors import ErrorCode, OdsError
 
 
 class AgentAnswers:
-    """Each answer is from the files as they are then. For one thread at a time.
+    """Answers the MCP server's tools.
+
+    Each answer is from the files as they are then. For one thread at a time.
 
     It changes no file, runs no dbt or git, and reaches only the state store.
     """
@@ -54,11 +56,13 @@ class AgentAnswers:
         self._join_catalogs = ReloadCache()
 
     def summary(self) -> ProjectSummary:
+        """Gives the project at a glance."""
         lineage = self._cache.lineage()
         has_catalog = (self._settings.target_dir / "catalog.json").is_file()
         return overview.summarise(lineage.loader.graph, lineage.loader.summary(), has_catalog)
 
     def search(self, query: str, limit: int) -> SearchReport:
+        """Finds nodes and columns by parts of their names."""
         graph = self._cache.lineage().loader.graph
         hits = search(graph, query, sys.maxsize)
         return SearchReport(
@@ -66,6 +70,7 @@ class AgentAnswers:
         )
 
     def node(self, name: str) -> ColumnsReport:
+        """Gives one node's column lineage."""
         return self._cache.lineage().columns(name)
 
     def lineage(
@@ -75,6 +80,7 @@ class AgentAnswers:
         downstream: int | None = None,
         format: Literal["json", "mermaid"] = "json",
     ) -> LineageAnswer:
+        """Gives the graph around some models or columns, as data or as a diagram too."""
         lineage = self._cache.lineage()
         document = lineage.document(focus, upstream, downstream)
         lines = () if format == "json" else formats.render(document, format)
@@ -85,6 +91,7 @@ class AgentAnswers:
         )
 
     def impact(self, columns: Sequence[str], base: str | None) -> ImpactReport:
+        """Follows changes to columns, or all that differs from another build, downstream."""
         cache = self._cache
         if base is not None:
             return cache.consistently(lambda: cache.new_lineage().impact(columns, base))
@@ -93,10 +100,12 @@ class AgentAnswers:
         return cache.consistently(lambda: cache.lineage().impact(columns))
 
     def opaque(self) -> OpaqueReport:
+        """Lists the models that have no column lineage."""
         lineage = self._cache.lineage()
         return overview.list_opaque(lineage.loader.static_graph, lineage.loader.graph)
 
     def compare(self, observed: str | None) -> CompareReport:
+        """Scores the lineage against a file of observed lineage, by default the server's."""
         cache = self._cache
         if observed is not None:
             return cache.consistently(lambda: cache.new_lineage(observed=observed).compare())
@@ -113,20 +122,25 @@ class AgentAnswers:
         everything: bool = False,
         format: ErdFormat = "mermaid",
     ) -> DiagramReport:
+        """Draws the tables with their keys and relationships."""
         return self._join_catalog(infer).generate(
             format, select=select, depth=depth, all=everything
         )
 
     def test_gaps(self, model: str | None, limit: int) -> GapsReport:
+        """Suggests the tests that keys and joins lack."""
         return self._join_catalog(infer=True).test_gaps(model, limit)
 
     def find_data(self, query: str, limit: int) -> FoundData:
+        """Ranks the tables against a question in plain words."""
         return self._join_catalog(infer=False).find(query, limit)
 
     def describe_entity(self, name: str, infer: bool) -> TableDescription:
+        """Describes one table for someone who will query it."""
         return self._join_catalog(infer).describe(name)
 
     def plan_query(self, names: Sequence[str], columns: Sequence[str], infer: bool) -> QueryPlan:
+        """Writes a query that joins some tables. Guesses are used only with `infer`."""
         try:
             return self._join_catalog(infer=False).plan_query(names, columns, infer)
         except NoRouteError as error:
@@ -137,27 +151,34 @@ class AgentAnswers:
             raise OdsError(error.code, error.message, hint) from None
 
     def policies(self, model: str | None) -> PoliciesReport:
+        """Gives the reuse policy of one model, or of all."""
         target_dir = self._settings.show(self._settings.target_dir)
         return plans.policies(self._cache.project(), target_dir, [model] if model else [])
 
     def plan(self, select: Sequence[str]) -> PlanReport:
+        """Forecasts what the next build would do."""
         return plans.plan(self._cache.forecast(), select)
 
     def explain(self, node: str, question: Question) -> ExplainReport:
+        """Says why one node would be built or reused."""
         return plans.explain(self._cache.forecast(), node, question)
 
     def explain_failure(self, node: str, run_id: str | None) -> FailureReport:
+        """Says how a node ended in a run, by default the last, and why."""
         return self._cache.consistently(lambda: explain_failure(self._settings, node, run_id))
 
     def review(self, base: str) -> ReviewReport:
+        """Reviews the compiled project against another build's target folder."""
         review = Review(self._settings, vars=self._cache.options["vars"])
         return self._cache.consistently(lambda: review.against(base))
 
     def health(self, strict: bool) -> HealthReport:
+        """Runs the health checks, and records nothing."""
         check = partial(check_health, strict=strict, record=False)
         return self._cache.with_state(f"health {strict}", check)
 
     def drift(self, connection: str | None) -> MetadataStatus:
+        """Lists the recorded changes to the columns of sources."""
         return self._cache.consistently(lambda: source_history.status(self._settings, connection))
 
     def _join_catalog(self, infer: bool) -> JoinCatalog:

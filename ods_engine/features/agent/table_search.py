@@ -29,11 +29,14 @@ class _Indexed(NamedTuple):
 
 
 class DataIndex:
+    """The words of each table's name, columns and descriptions."""
+
     def __init__(self, tables: Iterable[JoinableTable]) -> None:
         self._entries = [_indexed(table) for table in tables if table.relation]
         self._holders = Counter(stem for entry in self._entries for stem in entry.worth)
 
     def find(self, query: str, limit: int) -> FoundData:
+        """Gives the tables that best fit a question, with the columns that match."""
         words = _words(query)
         meant = [word for word in words if word not in _FILLERS.split()] or words
         asked = {_stem(word): word for word in meant}

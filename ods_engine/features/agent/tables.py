@@ -13,6 +13,8 @@ from ods_engine.results.guide import Cardinality, Grain
 
 
 class JoinKey(NamedTuple):
+    """Columns on which a table is unique, and what says so."""
+
     columns: tuple[str, ...]
     basis: str
     #: It rests on a `unique_key` config alone, which dbt never checks.
@@ -20,6 +22,8 @@ class JoinKey(NamedTuple):
 
 
 class JoinableColumn(NamedTuple):
+    """One column of a `JoinableTable`."""
+
     #: As the warehouse stores it.
     name: str
     type: str | None
@@ -29,6 +33,8 @@ class JoinableColumn(NamedTuple):
 
 @dataclass(eq=False)
 class JoinableTable:
+    """A table with its columns, its keys and the joins that start at it."""
+
     dataset: Dataset
     kind: str
     description: str | None
@@ -45,29 +51,37 @@ class JoinableTable:
 
     @property
     def name(self) -> str:
+        """Its name, numbered from the second time that a query joins it."""
         return self.dataset.name + (f"_{self.occurrence}" if self.occurrence > 1 else "")
 
     def again(self, occurrence: int) -> JoinableTable:
+        """Gives a copy, for a query that joins it once more."""
         twin = replace(self, occurrence=occurrence)
         twin.steps = [replace(step, start=twin) for step in self.steps]
         return twin
 
     @property
     def known_keys(self) -> list[JoinKey]:
+        """Its keys, without those guessed from names."""
         return [key for key in self.keys if key.basis != "inferred"]
 
     def is_unique_on(self, columns: Iterable[str]) -> bool:
-        """A guessed key never counts: it would silence a warning."""
+        """Says whether the columns hold a known key.
+
+        A guessed key never counts: it would silence a warning.
+        """
         given = set(columns)
         return any(given.issuperset(key.columns) for key in self.known_keys)
 
     def is_only_assumed_unique_on(self, columns: Iterable[str]) -> bool:
+        """Says whether only a `unique_key` config makes it unique on the columns."""
         given = set(columns)
         keys = [key for key in self.known_keys if given.issuperset(key.columns)]
         return bool(keys) and all(key.is_unchecked for key in keys)
 
     @property
     def grain(self) -> Grain:
+        """What one of its rows stands for."""
         if not self.keys:
             statement = "unknown: no key is tested or declared, so rows may repeat"
             return Grain(columns=[], basis=None, statement=statement)
@@ -104,6 +118,7 @@ class JoinStep:
 
     @property
     def back(self) -> JoinStep:
+        """The same relationship in the other direction."""
         pairs = tuple((theirs, ours) for ours, theirs in self.pairs)
         return JoinStep(
             self.end, self.start, pairs, self.basis, self.evidence, not self.is_reference
@@ -111,30 +126,37 @@ class JoinStep:
 
     @property
     def is_guess(self) -> bool:
+        """Whether it is guessed from names."""
         return self.basis == "inferred"
 
     @property
     def is_stated(self) -> bool:
+        """Whether a constraint or a test states it."""
         return self.basis in ("declared", "tested")
 
     @property
     def start_columns(self) -> list[str]:
+        """The columns of `start` that it joins on."""
         return [ours for ours, _ in self.pairs]
 
     @property
     def end_columns(self) -> list[str]:
+        """The columns of `end` that it joins on."""
         return [theirs for _, theirs in self.pairs]
 
     @property
     def repeats_start(self) -> bool:
+        """Whether a row of `start` may match several of `end`."""
         return not self.end.is_unique_on(self.end_columns)
 
     @property
     def repeats_end(self) -> bool:
+        """Whether a row of `end` may match several of `start`."""
         return not self.start.is_unique_on(self.start_columns)
 
     @property
     def cardinality(self) -> Cardinality:
+        """How many rows match on each side, as far as keys prove it."""
         if self.repeats_start:
             return "unknown" if self.repeats_end else "one-to-many"
         return "many-to-one" if self.repeats_end else "one-to-one"
@@ -153,7 +175,10 @@ class JoinStep:
 def tables_of(
     graph: LineageGraph, diagram: Diagram, contradictions: Sequence[Contradiction]
 ) -> dict[str, JoinableTable]:
-    """By id. A column that a test names and its table lacks is left out, with all that needs it."""
+    """Makes a joinable table of each entity, by id.
+
+    A column that a test names and its table lacks is left out, with all that needs it.
+    """
     missing = {(c.entity, c.columns[0]) for c in contradictions if c.kind == "missing_column"}
     checked = {
         (claim.node, frozenset(claim.columns))
@@ -197,5 +222,6 @@ def tables_of(
 
 
 def connect(step: JoinStep) -> None:
+    """Adds a step to both of its tables."""
     step.start.steps.append(step)
     step.end.steps.append(step.back)

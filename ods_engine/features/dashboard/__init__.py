@@ -6,7 +6,6 @@ data of one page from a view, as a model of `ods_engine.results.dashboard`.
 
 from ods_engine.features.dashboard.catalog import catalog_page
 from ods_engine.features.dashboard.entity_diagram import ErdQuery, erd_page
-from ods_engine.features.dashboard.errors import BadQueryError, NotFoundError, UnavailableError
 from ods_engine.features.dashboard.explorer import (
     explorer_graph,
     graph_json,
@@ -27,7 +26,7 @@ from ods_engine.features.dashboard.node_details import node_page
 from ods_engine.features.dashboard.page_frame import page_shell, page_version, serving_report
 from ods_engine.features.dashboard.plan_overlay import overlay
 from ods_engine.features.dashboard.plans import PlanQuery, plan_page, why_of
-from ods_engine.features.dashboard.run_details import RunQuery, run_page
+from ods_engine.features.dashboard.run_details import RunPageQuery, run_page
 from ods_engine.features.dashboard.run_nodes import node_card
 from ods_engine.features.dashboard.runs import RunsQuery, runs_page
 from ods_engine.features.dashboard.service import Dashboard
@@ -38,7 +37,14 @@ from ods_engine.features.dashboard.simulator import (
     simulate,
 )
 from ods_engine.features.dashboard.source_drift import drift_page
-from ods_engine.features.dashboard.view import HIDDEN_ERROR, View, shown_error
+from ods_engine.features.dashboard.view import (
+    HIDDEN_ERROR,
+    BadQueryError,
+    NotFoundError,
+    UnavailableError,
+    View,
+    shown_error,
+)
 from ods_engine.lineage.search import look_up, search
 
 __all__ = [
@@ -50,7 +56,7 @@ __all__ = [
     "Journal",
     "NotFoundError",
     "PlanQuery",
-    "RunQuery",
+    "RunPageQuery",
     "RunsQuery",
     "StreamMessage",
     "UnavailableError",

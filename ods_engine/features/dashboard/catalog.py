@@ -1,13 +1,17 @@
-"""Every model, seed and snapshot: filtered, searched and sorted."""
+"""The Catalog page: every model, seed and snapshot, filtered, searched and sorted."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
-from ods_engine.features.dashboard.errors import BadQueryError
 from ods_engine.features.dashboard.listing import paged
-from ods_engine.features.dashboard.node_status import HEALTH_HOW, LAYER_SOURCE, node_link, standing
-from ods_engine.features.dashboard.view import View
+from ods_engine.features.dashboard.node_status import (
+    HEALTH_HOW,
+    LAYER_SOURCE,
+    node_link,
+    node_statuses,
+)
+from ods_engine.features.dashboard.view import BadQueryError, View
 from ods_engine.features.health.checks import BUILT_KINDS
 from ods_engine.results.dashboard.catalog import (
     CatalogFacet,
@@ -48,10 +52,11 @@ _FACETS = {
 
 
 def catalog_page(view: View, query: CatalogQuery) -> CatalogPage:
+    """Makes one page of the catalog, with the counts of its filters."""
     for key, chosen in query.filters.items():
         if (allowed := _FACETS[key].values) and not set(chosen) <= set(allowed):
             raise BadQueryError(f"`{key}` takes {', '.join(allowed)}")
-    now = standing(view)
+    now = node_statuses(view)
     every = [row for row in now.nodes.values() if row.resource_type != "source"]
     counts = now.planned.cached("facet counts", lambda: _counts(view, every))
     rows = [row for row in every if _passes(row, query.filters)]

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ods_engine.context.project_context import ProjectContext
-from ods_engine.features.dashboard.errors import NotFoundError
 from ods_engine.features.dashboard.journal import SHORT_ID_CHARS
 from ods_engine.features.dashboard.redacted_text import shown_warnings, state_command
-from ods_engine.features.dashboard.view import View
+from ods_engine.features.dashboard.view import NotFoundError, View
 from ods_engine.features.state.plans import explain
 from ods_engine.planning.node_plan import NodePlan
 from ods_engine.results.dashboard.plans import (
@@ -38,6 +37,7 @@ _GRADES: dict[Exactness, Grade] = {
 
 
 def why(view: View, project_context: ProjectContext, name: str) -> Why:
+    """Explains one node's decision, with its evidence, its parents and its readers."""
     project = project_context.project
     try:
         node = project.find(name, (each.node for each in project_context.node_plans.values()))

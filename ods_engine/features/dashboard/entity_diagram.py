@@ -7,9 +7,8 @@ from typing import TypeVar
 
 import networkx as nx
 
-from ods_engine.features.dashboard.errors import BadQueryError
 from ods_engine.features.dashboard.graph_layout import arrange
-from ods_engine.features.dashboard.view import View
+from ods_engine.features.dashboard.view import BadQueryError, View
 from ods_engine.features.erd.entity_graph import EntityGraph
 from ods_engine.results.dashboard.erd import (
     ErdPage,
@@ -27,6 +26,8 @@ _Evidenced = TypeVar("_Evidenced", Key, Relationship, Contradiction)
 
 @dataclass(frozen=True)
 class ErdQuery:
+    """The parameters of the ERD page."""
+
     #: Names, with spaces or commas between them.
     select: str = ""
     depth: int = 1
@@ -36,22 +37,28 @@ class ErdQuery:
 
 
 def erd_page(view: View, query: ErdQuery) -> ErdPage:
+    """Makes the diagram around the selected entities, with the tests that it lacks."""
     if query.depth < 0:
         raise BadQueryError("`depth` can't be negative")
     return view.cached_for_project(("erd", query), lambda: _page(view, query))
 
 
+def entity_graph(view: View, infer: bool) -> EntityGraph:
+    """Gives the project's entities and relationships, worked out once for each load."""
+    return view.cached_for_project(("entities", infer), lambda: EntityGraph(view.graph, infer))
+
+
 def _page(view: View, query: ErdQuery) -> ErdPage:
     infer = query.inferred
-    survey = view.cached_for_project(("survey", infer), lambda: EntityGraph(view.graph, infer))
+    whole = entity_graph(view, infer)
     names = list(dict.fromkeys(re.findall(r"[^\s,]+", query.select)))
-    matches = {name: _named(view, survey.diagram.entities, name) for name in names}
+    matches = {name: _named(view, whole.diagram.entities, name) for name in names}
     chosen = [found[0] for found in matches.values() if len(found) == 1]
     scoped = Diagram(entities=[], relationships=[])
     if chosen or not names:
-        scoped = survey.scoped(chosen, query.depth, query.all)
+        scoped = whole.scoped(chosen, query.depth, query.all)
     labels = {entity.id: entity.name for entity in scoped.entities}
-    gaps = {_identity(gap.relationship): gap for gap in survey.gaps if gap.relationship}
+    gaps = {_identity(gap.relationship): gap for gap in whole.gaps if gap.relationship}
     missing: list[MissingTest] = []
     numbers: list[int | None] = []
     for each in scoped.relationships:
@@ -90,8 +97,8 @@ def _page(view: View, query: ErdQuery) -> ErdPage:
             for each in scoped.relationships
             if each.basis in ("declared", "tested")
         ],
-        contradictions=[_public(view, c) for c in survey.contradictions if c.entity in labels],
-        total_entities=len(survey.diagram.entities),
+        contradictions=[_public(view, c) for c in whole.contradictions if c.entity in labels],
+        total_entities=len(whole.diagram.entities),
         places=[Place(entity=entity, **spot._asdict()) for entity, spot in spots.items()],
         focus=next(iter(drawn), None),
     )

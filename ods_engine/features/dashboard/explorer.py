@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ods_engine.features.dashboard.errors import NotFoundError
 from ods_engine.features.dashboard.graph_layout import NodePosition, arrange
+from ods_engine.features.dashboard.view import NotFoundError
 from ods_engine.features.lineage.service import Lineage
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.results.dashboard.explorer import ExplorerGraph, ExplorerReport, NodeDetails
@@ -18,7 +18,10 @@ from ods_engine.utils.errors import ErrorCode, OdsError
 def explorer_graph(
     graph: LineageGraph, document: LineageDocument, warnings: Sequence[str] = ()
 ) -> ExplorerGraph:
-    """`document` can be a part of `graph`."""
+    """Adds a position and details to each node of a document.
+
+    `document` can be a part of `graph`.
+    """
     edges = ((edge.source, edge.to) for edge in document.node_edges)
     spots = arrange((node.id for node in document.nodes), edges)
     exposures = defaultdict(list)
@@ -37,6 +40,7 @@ def explorer_graph(
 
 
 def requested(graph: LineageGraph, name: str) -> Dataset:
+    """Finds the dataset that a request names. Raises NotFoundError."""
     try:
         return graph.find(name)
     except OdsError as error:
@@ -44,7 +48,7 @@ def requested(graph: LineageGraph, name: str) -> Dataset:
 
 
 def graph_json(drawn: ExplorerGraph) -> str:
-    """Not indented, since a large project's has megabytes of edges."""
+    """Gives the graph as JSON, not indented, since a large one has megabytes of edges."""
     try:
         return drawn.model_dump_json()
     except ValueError:  # Half of a surrogate pair.
@@ -61,7 +65,10 @@ def write_explorer(
     upstream: int | None = None,
     downstream: int | None = None,
 ) -> tuple[ExplorerReport, Path]:
-    """Also gives the page's path. `render` gets the file that has the graph, or None to hold it."""
+    """Writes the offline explorer, and gives its report and the page's path.
+
+    `render` gets the name of the file that has the graph, or None to hold it in the page.
+    """
     loader = lineage.loader
     graph = loader.graph
     drawn = explorer_graph(graph, lineage.document(focus, upstream, downstream))

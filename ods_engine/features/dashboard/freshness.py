@@ -5,7 +5,12 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from ods_engine.features.dashboard.listing import paged
-from ods_engine.features.dashboard.node_status import NodeStatuses, node_link, record_of, standing
+from ods_engine.features.dashboard.node_status import (
+    NodeStatuses,
+    node_link,
+    node_statuses,
+    record_of,
+)
 from ods_engine.features.dashboard.view import DashboardPlan, View
 from ods_engine.models.records import NodeRecord, Version
 from ods_engine.planning.policies import format_duration
@@ -43,7 +48,8 @@ _MEANINGS: dict[Grade, str] = {
 
 
 def freshness_page(view: View, page: int) -> FreshnessPage:
-    now, project = standing(view), view.project
+    """Makes one page of sources and seeds, with those that lack evidence first."""
+    now, project = node_statuses(view), view.project
     evidence = evidence_of(view, now.planned)
     sources, seeds = project.of_kind("source"), project.of_kind("seed")
     lacking = sum(evidence[node.id].grade == "unknown" for node in sources)
@@ -85,7 +91,7 @@ def freshness_page(view: View, page: int) -> FreshnessPage:
 
 
 def evidence_of(view: View, planned: DashboardPlan) -> Mapping[str, InputEvidence]:
-    """By the id of each source and seed."""
+    """Gives the evidence of change that each source and seed has, by its id."""
 
     def make() -> dict[str, InputEvidence]:
         sources, seeds = view.project.of_kind("source"), view.project.of_kind("seed")

@@ -33,6 +33,8 @@ _Ranks = dict[int, tuple[float, float]]
 
 
 class NodePosition(NamedTuple):
+    """Where one node is drawn."""
+
     #: Which connected part it is in. The largest is 0.
     part: int
     #: From 0 in each part. An edge goes to a later layer, unless it closes a loop.
@@ -42,7 +44,10 @@ class NodePosition(NamedTuple):
 
 
 def arrange(nodes: Iterable[str], edges: Iterable[tuple[str, str]]) -> dict[str, NodePosition]:
-    """Loops, repeated edges and nodes without edges are fine. Edges to other nodes are ignored."""
+    """Gives each node its position.
+
+    Loops, repeated edges and nodes without edges are fine. Edges to other nodes are ignored.
+    """
     names = sorted(set(nodes))
     number = {name: index for index, name in enumerate(names)}
     graph: nx.DiGraph[int] = nx.DiGraph()

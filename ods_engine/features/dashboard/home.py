@@ -13,8 +13,8 @@ from ods_engine.features.dashboard.node_status import (
     HEALTH_HOW,
     NodeStatuses,
     node_link,
+    node_statuses,
     snapshot_ids,
-    standing,
 )
 from ods_engine.features.dashboard.progress import progress
 from ods_engine.features.dashboard.runs import recent_runs
@@ -41,7 +41,8 @@ _BADGE_MEANINGS = {
 
 
 def home_page(view: View) -> home.HomePage:
-    now = standing(view)
+    """Makes the home page from the plan, the health checks and the recent runs."""
+    now = node_statuses(view)
     rows = [row for row in now.nodes.values() if row.resource_type != "source"]
     runs = [_with_names(view, run) for run in recent_runs(view, RUNS_SHOWN)]
     last_run = next((run for run in runs if run.outcome != "unfinished"), None)

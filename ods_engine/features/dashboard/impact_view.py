@@ -36,6 +36,8 @@ _DONE_TO = {"drop": "is dropped", "rename": "is renamed", "retype": "changes typ
 
 
 class ImpactViewBuilder:
+    """Turns the impact report of some changes into the simulator's result."""
+
     def __init__(self, view: View, asked: Sequence[AskedChange], report: ImpactReport) -> None:
         self._view, self._asked, self._report = view, asked, report
         self._datasets = view.graph.datasets
@@ -53,6 +55,7 @@ class ImpactViewBuilder:
         self._touched = [dataset for key, dataset in self._datasets.items() if key in self._changed]
 
     def simulation(self) -> Simulation:
+        """Lists what must run, what is skipped, and the tests, contracts and readers reached."""
         report = self._report
         must_run = self._rows([d for d in self._touched if d.node and d.node.is_buildable])
         inlined = self._rows([d for d in self._touched if d.is_ephemeral])

@@ -1,4 +1,4 @@
-"""One run's journal, read as it grows. All its readers share one look at the store."""
+"""One run's journal, read as it grows. All its readers share one poll of the store."""
 
 import re
 import threading
@@ -8,13 +8,12 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from ods_engine.context.reload_cache import ReloadCache
-from ods_engine.features.dashboard.errors import NotFoundError, UnavailableError
-from ods_engine.features.dashboard.view import View
+from ods_engine.features.dashboard.view import NotFoundError, UnavailableError, View
 from ods_engine.results.events import RunEvent, RunFinished
 from ods_engine.store.run_queries import RunQueries
 from ods_engine.store.runs import JournalEntry, RunRow, Runs
 
-LOOK_EVERY_SECS = 0.3
+POLL_EVERY_SECS = 0.3
 SHORT_ID_CHARS = 8
 RUN_NAME = re.compile(r"[A-Za-z0-9._-]{1,200}")
 RUN_NAME_RULE = "a run's id has only letters, digits, `-`, `_` and `.`"
@@ -23,6 +22,8 @@ _JOURNALS_IN_MEMORY = 24
 
 @dataclass(slots=True)
 class JournalLine:
+    """One stored event of a run."""
+
     #: From 1. There is a gap where the run couldn't write.
     number: int
     #: None when it can't be decoded.
@@ -45,47 +46,55 @@ class JournalRead:
 
     @property
     def events(self) -> list[RunEvent]:
+        """The events that could be decoded, in order."""
         return [entry.event for entry in self.entries if entry.event is not None]
 
     @property
     def is_complete(self) -> bool:
-        """A run's row is closed before its last events are written."""
+        """Whether the journal has the run's last event.
+
+        A run's row is closed before its last events are written.
+        """
         return bool(self.entries) and isinstance(self.entries[-1].event, RunFinished)
 
     @property
     def is_running(self) -> bool:
+        """Whether the run is alive and hasn't finished."""
         return self.is_alive and self.run.finished_at is None
 
 
 class Journal:
+    """Follows one run's journal. Thread-safe."""
+
     def __init__(self, run_id: str) -> None:
         self._run_id = run_id
         self._lock = threading.Lock()
-        self._looked_at = self._claimed_at = -LOOK_EVERY_SECS
+        self._polled_at = self._claimed_at = -POLL_EVERY_SECS
         self.last: JournalRead | None = None
 
     def claim(self) -> bool:
         """True for one asker when it is time to `read`. It never waits."""
         now = time.monotonic()
-        if now - self._claimed_at < LOOK_EVERY_SECS or self._lock.locked() or not self._is_old():
+        if now - self._claimed_at < POLL_EVERY_SECS or self._lock.locked() or not self._is_old():
             return False
         self._claimed_at = now
         return True
 
     def read(self, view: View) -> JournalRead:
+        """Gives the run and its events, asking the store only if the last read is old."""
         with self._lock:
             if self.last is None or self._is_old():
                 try:
-                    self.last = self._look(view)
+                    self.last = self._poll(view)
                 finally:
-                    self._looked_at = time.monotonic()
+                    self._polled_at = time.monotonic()
             return self.last
 
     def _is_old(self) -> bool:
         is_final = self.last is not None and self.last.is_complete
-        return not is_final and time.monotonic() - self._looked_at >= LOOK_EVERY_SECS
+        return not is_final and time.monotonic() - self._polled_at >= POLL_EVERY_SECS
 
-    def _look(self, view: View) -> JournalRead:
+    def _poll(self, view: View) -> JournalRead:
         last, database = self.last, view.database
         if last is not None and view.store_error:
             return last
@@ -106,14 +115,14 @@ class Journal:
 
 
 def journal_of(view: View, run_id: str) -> Journal:
-    """`run_id` is a whole one."""
+    """Gives the shared journal of the run with exactly this id."""
     journals: Callable[[str], Journal]
     journals = view.cached("journals", lambda: lru_cache(_JOURNALS_IN_MEMORY)(Journal))
     return journals(run_id)
 
 
 def find_journal(view: View, name: str) -> Journal:
-    """Of the project's run with this id, this start of an id, or this invocation id of dbt's."""
+    """Finds a run's journal by its id, the start of its id, or dbt's invocation id."""
     if not RUN_NAME.fullmatch(name):
         raise NotFoundError(RUN_NAME_RULE)
     if view.store_error:

@@ -9,6 +9,7 @@ from ods_engine.results.dashboard.runs import LastRun, RunItem
 
 
 def last_run(view: View, reading: JournalRead, item: RunItem) -> LastRun:
+    """Lists what a finished run failed or skipped, and the commands that take it up."""
     so_far = progress(reading)
     failing = [c.result for c in so_far.checks if CHECK_RESULTS[c.result.status] == "failed"]
     tested = {node for check in failing for node in check.tested}

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from ods_engine.features.dashboard.errors import BadQueryError
 from ods_engine.features.dashboard.redacted_text import state_command
-from ods_engine.features.dashboard.view import View
+from ods_engine.features.dashboard.view import BadQueryError, View
 from ods_engine.results.dashboard.state import (
     CommandTip,
     Facet,
@@ -22,6 +21,8 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Filter(Generic[Item]):
+    """One filter of a list, with the value that is chosen. A value that it doesn't list is an error."""
+
     key: str
     label: str
     #: Labels, by value.
@@ -37,9 +38,11 @@ class Filter(Generic[Item]):
             raise BadQueryError(f"`{self.key}` must be one of {', '.join(self.options)}")
 
     def admits(self, item: Item) -> bool:
+        """Says whether an item passes."""
         return not self.chosen or self.chosen in self.values_of(item)
 
     def facet(self, items: Sequence[Item]) -> Facet:
+        """Counts the items under each of its options."""
         labels = {"": "All", **self.options}
         labels.setdefault(self.chosen or "", self.chosen or "")
         counts = dict.fromkeys(labels, 0) | {"": len(items)}
@@ -56,6 +59,8 @@ class Filter(Generic[Item]):
 
 
 def filtered(items: Sequence[Item], *filters: Filter[Item]) -> tuple[list[Item], list[Facet]]:
+    """Gives the items that pass every filter, and each filter's counts under the others."""
+
     def admitted(but: Filter[Item] | None) -> list[Item]:
         active = [each for each in filters if each.chosen and each is not but]
         return [item for item in items if all(each.admits(item) for each in active)]
@@ -64,7 +69,10 @@ def filtered(items: Sequence[Item], *filters: Filter[Item]) -> tuple[list[Item],
 
 
 def paged(items: Sequence[Item], page: int, size: int) -> tuple[list[Item], Paging]:
-    """A page past the end is the last one, since a list can shrink under a link to it."""
+    """Gives one page of a list.
+
+    A page past the end is the last one, since a list can shrink under a link to it.
+    """
     if page < 1:
         raise BadQueryError("`page` counts from 1")
     pages = max(1, -(-len(items) // size))
@@ -74,15 +82,18 @@ def paged(items: Sequence[Item], page: int, size: int) -> tuple[list[Item], Pagi
 
 
 def store_state(view: View) -> StoreState:
+    """Says whether the store holds state, is missing or can't be read."""
     return "recorded" if view.database else "unreadable" if view.store_error else "no_store"
 
 
 def store_place(view: View) -> StorePlace | None:
+    """Gives the store's location to show. None beyond loopback."""
     store = view.settings.store
     return view.local(StorePlace(shown=store.display, full=str(store.path or store.display)))
 
 
 def first_steps(view: View) -> FirstSteps | None:
+    """Gives the commands that record a first run, or None if there is a store."""
     if store_state(view) != "no_store":
         return None
     does = {"build": "Builds the project, and records it", "record": "Records a plain dbt build"}

@@ -5,7 +5,6 @@ from collections import Counter
 from typing import NamedTuple
 from urllib.parse import quote
 
-from ods_engine.features.dashboard.errors import BadQueryError, NotFoundError, UnavailableError
 from ods_engine.features.dashboard.journal import (
     RUN_NAME,
     RUN_NAME_RULE,
@@ -17,7 +16,7 @@ from ods_engine.features.dashboard.journal import (
 )
 from ods_engine.features.dashboard.progress import CHECK_RESULTS, progress
 from ods_engine.features.dashboard.redacted_text import run_command, shown_failure, shown_summary
-from ods_engine.features.dashboard.view import View
+from ods_engine.features.dashboard.view import BadQueryError, NotFoundError, UnavailableError, View
 from ods_engine.results import events
 from ods_engine.results.dashboard import live
 from ods_engine.store.retention import JOURNALS_KEPT
@@ -38,6 +37,7 @@ class StreamMessage(NamedTuple):
 
 
 def runs_in_progress(view: View) -> live.LiveRuns:
+    """Lists the running runs of the view's environment, with their progress."""
     if view.store_error:
         raise UnavailableError(view.store_error)
     if view.database is None:
@@ -50,7 +50,7 @@ def runs_in_progress(view: View) -> live.LiveRuns:
 
 
 def open_journal(view: View, name: str) -> Journal:
-    """Of a run that has events, or soon will."""
+    """Finds the journal of a run that has events, or soon will. Raises for any other."""
     if not RUN_NAME.fullmatch(name):
         raise BadQueryError(RUN_NAME_RULE)
     journal = find_journal(view, name)
@@ -61,7 +61,10 @@ def open_journal(view: View, name: str) -> Journal:
 
 
 def stream_messages(reading: JournalRead, after: int, remote: bool) -> list[StreamMessage]:
-    """Those with a higher id, up to `MESSAGES_AT_ONCE`. `end` follows the run's very last."""
+    """Gives the messages with an id above `after`, up to `MESSAGES_AT_ONCE`.
+
+    `end` follows the run's very last.
+    """
     first = bisect_right(reading.entries, after, key=lambda entry: entry.number)
     entries = reading.entries[first : first + MESSAGES_AT_ONCE]
     found = [_encoded(entry, reading.run, remote) for entry in entries]

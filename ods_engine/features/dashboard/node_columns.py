@@ -14,6 +14,7 @@ from ods_engine.results.dashboard.catalog import NodeColumn, NodeTest
 def node_columns(
     view: View, planned: DashboardPlan, node: Node, tests: list[NodeTest]
 ) -> list[NodeColumn]:
+    """Lists a node's columns, each with its type, tests, constraints and inputs."""
     dataset = view.graph.datasets.get(node.id)
     analysis = dataset.analysis if dataset and dataset.is_query and not dataset.is_opaque else None
     derived = {plain(each.name): each for each in analysis.columns} if analysis else {}
@@ -55,7 +56,7 @@ def node_columns(
 
 
 def plain(name: str) -> str:
-    """Warehouses fold case, and YAML may quote."""
+    """Gives a column's name without quotes or case, since warehouses fold and YAML may quote."""
     return name.strip('"`').lower()
 
 

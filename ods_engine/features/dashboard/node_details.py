@@ -1,12 +1,16 @@
-"""All that is known of one model, seed, snapshot or source."""
+"""The page of one model, seed, snapshot or source."""
 
 from urllib.parse import urlencode
 
-from ods_engine.features.dashboard.errors import NotFoundError
 from ods_engine.features.dashboard.node_columns import node_columns
 from ods_engine.features.dashboard.node_keys import node_keys
-from ods_engine.features.dashboard.node_status import LAYER_SOURCE, node_link, record_of, standing
-from ods_engine.features.dashboard.view import DashboardPlan, View
+from ods_engine.features.dashboard.node_status import (
+    LAYER_SOURCE,
+    node_link,
+    node_statuses,
+    record_of,
+)
+from ods_engine.features.dashboard.view import DashboardPlan, NotFoundError, View
 from ods_engine.features.usage.readers import DEFAULT_DAYS, recent_readers
 from ods_engine.project.node import Node
 from ods_engine.results.dashboard.catalog import (
@@ -27,7 +31,8 @@ BUILDS_SHOWN = 15
 
 
 def node_page(view: View, node_id: str) -> NodePage:
-    now, project = standing(view), view.project
+    """Makes every tab of one node's page. Raises NotFoundError."""
+    now, project = node_statuses(view), view.project
     if (row := now.nodes.get(node_id)) is None:
         raise NotFoundError("the project has no model, seed, snapshot or source with this id")
     node, dataset = project.nodes[node_id], view.graph.datasets.get(node_id)

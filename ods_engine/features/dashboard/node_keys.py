@@ -1,15 +1,14 @@
 """One node's key and relationships, as the ERD has them."""
 
+from ods_engine.features.dashboard.entity_diagram import entity_graph
 from ods_engine.features.dashboard.node_status import node_link
 from ods_engine.features.dashboard.view import View
-from ods_engine.features.erd.entity_graph import EntityGraph
 from ods_engine.results.dashboard.catalog import NodeKeys, NodeRelationship
 
 
 def node_keys(view: View, node_id: str) -> NodeKeys:
-    diagram = view.cached_for_project(
-        ("survey", True), lambda: EntityGraph(view.graph, True)
-    ).diagram
+    """Gives a node's primary key and its relationships, guesses included."""
+    diagram = entity_graph(view, infer=True).diagram
     key = next((each.primary_key for each in diagram.entities if each.id == node_id), None)
     relationships = [
         NodeRelationship(

@@ -50,7 +50,7 @@ _BUILDS_SEARCHED = 50
 
 @dataclass(frozen=True)
 class NodeStatuses:
-    """All of it rests on one plan."""
+    """Every node's row in the catalog, all resting on one plan."""
 
     planned: DashboardPlan
     decisions: Decisions
@@ -58,15 +58,18 @@ class NodeStatuses:
     nodes: Mapping[str, CatalogRow]
 
 
-def standing(view: View) -> NodeStatuses:
-    return standing_under(view, view.planned)
+def node_statuses(view: View) -> NodeStatuses:
+    """Gives every node's status under the view's current plan."""
+    return statuses_under(view, view.planned)
 
 
-def standing_under(view: View, planned: DashboardPlan) -> NodeStatuses:
-    return planned.cached("standing", lambda: _standing(view, planned))
+def statuses_under(view: View, planned: DashboardPlan) -> NodeStatuses:
+    """Gives every node's status under one plan, worked out once for it."""
+    return planned.cached("node_statuses", lambda: _statuses(view, planned))
 
 
 def record_of(planned: DashboardPlan, node: Node) -> NodeRecord | None:
+    """Gives a node's stored record, or None without one or without a plan."""
     project_context = planned.project_context
     return (
         project_context.warehouse_state.records.get(record_key(project_context.project, node))
@@ -76,11 +79,12 @@ def record_of(planned: DashboardPlan, node: Node) -> NodeRecord | None:
 
 
 def snapshot_ids(view: View) -> Mapping[str, int]:
-    """By the id of the run that ended in it."""
+    """Gives the scope's state snapshots, by the id of the run that ended in each."""
     return view.cached("snapshot of each run", lambda: _snapshot_ids(view))
 
 
 def node_link(view: View, node_id: str) -> NodeLink:
+    """Gives a node's name, with a link if it has a page."""
     node = view.project.nodes.get(node_id)
     if node is None or node.kind not in ALL_KINDS:
         dataset = view.graph.datasets.get(node_id)
@@ -89,10 +93,11 @@ def node_link(view: View, node_id: str) -> NodeLink:
 
 
 def href_of(node_id: str) -> str:
+    """Gives the relative URL of a node's page."""
     return f"catalog/{quote(node_id, safe='')}"
 
 
-def _standing(view: View, planned: DashboardPlan) -> NodeStatuses:
+def _statuses(view: View, planned: DashboardPlan) -> NodeStatuses:
     report, project = planned.report, view.project
     warnings = list(report.warnings) if report else []
     if warnings and view.remote:

@@ -1,4 +1,4 @@
-"""What is around every page."""
+"""What is around every page: the project, its target, and which load is being served."""
 
 from ods_engine.features.dashboard.view import View
 from ods_engine.results.dashboard.shell import (
@@ -12,6 +12,7 @@ from ods_engine.results.dashboard.shell import (
 
 
 def page_version(view: View, reload_error: str | None) -> Version:
+    """Says which load is being served, so that open pages know when to reload."""
     return Version(
         generation=view.generation,
         stamp=view.stamp,
@@ -21,6 +22,7 @@ def page_version(view: View, reload_error: str | None) -> Version:
 
 
 def page_shell(view: View, sections: list[ShellSection]) -> Shell:
+    """Gives the project, target and newest snapshot for the header."""
     snapshots = view.runs.snapshots(view.scope, 1) if view.runs else []
     heads = (ShellSnapshot(id=each.id, recorded_at=each.created_at) for each in snapshots)
     newest = view.runs.in_scope(view.scope, 1) if view.runs else []
@@ -36,5 +38,6 @@ def page_shell(view: View, sections: list[ShellSection]) -> Shell:
 
 
 def serving_report(view: View, url: str, exposed: bool, watching: bool) -> ServingReport:
+    """Makes the report that `ods serve` prints as it starts."""
     summary = view.analysis.lineage.loader.summary()
     return ServingReport(summary=summary, url=url, exposed=exposed, watching=watching)

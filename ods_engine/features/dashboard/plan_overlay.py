@@ -26,11 +26,13 @@ _ON_TRUST = (
 
 
 def overlay(view: View) -> Overlay:
+    """Gives each node's decision, to colour the lineage graph with."""
     planned = view.planned
     return planned.cached("overlay", lambda: _overlay(view, planned))
 
 
 def next_run(entry: PlanEntry) -> NextRun:
+    """Sorts a decision into one of the explorer's categories."""
     if entry.action is not Action.BUILD:
         return "reuse" if entry.action is Action.REUSE else "clone"
     if entry.reasons[0].code is ReasonCode.NEVER_BUILT:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ods_engine.features.dashboard.decision_reasons import why
-from ods_engine.features.dashboard.errors import UnavailableError
 from ods_engine.features.dashboard.listing import Filter, filtered, first_steps, paged, store_state
 from ods_engine.features.dashboard.redacted_text import shown_warnings, state_command
-from ods_engine.features.dashboard.view import View
+from ods_engine.features.dashboard.view import UnavailableError, View
 from ods_engine.project.node import TEST_KINDS
 from ods_engine.results.dashboard.plans import PlanCounts, PlanList, PlanPage, PlanRow, Why
 from ods_engine.results.dashboard.state import CommandTip
@@ -21,6 +20,8 @@ _ACTIONS = {"build": "Build", "reuse": "Reuse"}
 
 @dataclass(frozen=True)
 class PlanQuery:
+    """The parameters of the Plan page."""
+
     action: str | None = None
     #: The code of a main reason.
     reason: str | None = None
@@ -35,6 +36,7 @@ class PlanQuery:
 
 
 def why_of(view: View, name: str) -> Why:
+    """Explains the current plan's decision for one node. Raises if there is no plan."""
     planned = view.planned
     if planned.project_context is None:
         raise UnavailableError(f"there is no plan: {planned.error}")
@@ -42,6 +44,7 @@ def why_of(view: View, name: str) -> Why:
 
 
 def plan_page(view: View, query: PlanQuery) -> PlanPage:
+    """Makes one filtered page of the plan, with the explanation of the selected node."""
     planned = view.planned
     project_context, report = planned.project_context, planned.report
     chosen = None if query.action == "all" else query.action

@@ -21,7 +21,9 @@ _LABELS = {"success": "built", "error": "failed", "unknown": "no result"}
 
 
 @dataclass
-class Progress:
+class RunProgress:
+    """The state of each node and test of a run, so far."""
+
     updated_at: datetime
     #: Every selected node.
     states: dict[str, NodeState] = field(default_factory=dict)
@@ -30,23 +32,25 @@ class Progress:
     checks: list[events.CheckFinished] = field(default_factory=list)
 
     def label(self, node: str) -> str:
+        """Gives a node's state in the word that pages show."""
         state, ended = self.states[node], self.finished.get(node)
         is_clone = ended and ended.decision and ended.decision.action is Action.CLONE
         return "cloned" if is_clone and state == "success" else _LABELS.get(state, state)
 
 
-def progress(reading: JournalRead) -> Progress:
+def progress(reading: JournalRead) -> RunProgress:
+    """Replays a journal into each node's state, once for each read."""
     return reading.cached("progress", lambda: _fold(reading))
 
 
-def _fold(reading: JournalRead) -> Progress:
+def _fold(reading: JournalRead) -> RunProgress:
     """A run that has died is running nothing, and will never reach the rest."""
     waiting: NodeState = "queued" if reading.is_alive else "skipped"
     working: NodeState = "running" if reading.is_alive else "unknown"
     # Plain dbt commands report nothing until they end, so any node may have been touched.
     if not reading.run.live and not reading.is_alive:
         waiting = "unknown"
-    found = Progress(reading.run.started_at)
+    found = RunProgress(reading.run.started_at)
     for event in reading.events:
         found.updated_at = max(found.updated_at, event.at)
         match event:

@@ -29,6 +29,7 @@ def state_command(view: View, *words: str, places: Sequence[str] = ("target",)) 
 
 
 def run_command(view: View, run: RunRow) -> str:
+    """Gives a run's command line without paths. Beyond loopback, only its name."""
     if run.request is None or view.remote:
         return f"ods state {run.command}"
     places = {name: value for name, value in run.request.places.items() if name == "target"}
@@ -36,17 +37,22 @@ def run_command(view: View, run: RunRow) -> str:
 
 
 def shown_warnings(view: View, warnings: Sequence[str]) -> list[str]:
+    """Gives the warnings, without the file that they start with beyond loopback."""
     return [_FILE.sub("A file", each, count=1) if view.remote else each for each in warnings]
 
 
 def shown_summary(error: ErrorSummary | None, remote: bool) -> ErrorSummary | None:
+    """Gives an error's summary, without dbt's message beyond loopback."""
     if error is None or not remote:
         return error
     return error.model_copy(update={"message": _WITHHELD, "details_at": ""})
 
 
 def shown_failure(failure: FailureExplanation, run: RunRow, remote: bool) -> FailureExplanation:
-    """An orchestrator's paths are those of its worker, and would mislead anywhere else."""
+    """Gives a failure without the paths that its reader mustn't see.
+
+    An orchestrator's paths are those of its worker, and would mislead anywhere else.
+    """
     if not remote and not (run.origin and run.origin.system in ORCHESTRATORS):
         return failure
     return without_local_paths(failure, remote)

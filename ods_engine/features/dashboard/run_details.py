@@ -51,7 +51,9 @@ _ORDERS: dict[NodeOrder, Callable[[RunNode], Any]] = {
 
 
 @dataclass(frozen=True)
-class RunQuery:
+class RunPageQuery:
+    """The parameters of a run's page."""
+
     tab: Tab = "overview"
     status: str | None = None
     #: A part of a name.
@@ -60,7 +62,8 @@ class RunQuery:
     page: int = 1
 
 
-def run_page(view: View, name: str, query: RunQuery) -> RunPage:
+def run_page(view: View, name: str, query: RunPageQuery) -> RunPage:
+    """Makes a run's page: its timeline, nodes, tests and failures."""
     reading = find_journal(view, name).read(view)
     assert view.database is not None
     run, so_far, queries = reading.run, progress(reading), RunQueries(view.database)
@@ -97,8 +100,8 @@ def run_page(view: View, name: str, query: RunQuery) -> RunPage:
         last_run=last_run(view, reading, item) if item.from_last_run else None,
         next=next_commands(view, reading),
         earlier=earlier,
-        **_node_list(nodes, RunQuery() if is_about_tests else query),
-        **_test_list(view, reading, query if is_about_tests else RunQuery()),
+        **_node_list(nodes, RunPageQuery() if is_about_tests else query),
+        **_test_list(view, reading, query if is_about_tests else RunPageQuery()),
     )
 
 
@@ -132,7 +135,7 @@ def _built(nodes: list[RunNode]) -> list[BuiltNode]:
     ]
 
 
-def _node_list(nodes: list[RunNode], query: RunQuery) -> dict[str, Any]:
+def _node_list(nodes: list[RunNode], query: RunPageQuery) -> dict[str, Any]:
     text = (query.q or "").strip().casefold()
     nodes = [node for node in nodes if text in node.name.casefold()]
     labels = {word: word.capitalize() for word in _NODE_RESULTS}
@@ -148,7 +151,7 @@ def _node_list(nodes: list[RunNode], query: RunQuery) -> dict[str, Any]:
     }
 
 
-def _test_list(view: View, reading: JournalRead, query: RunQuery) -> dict[str, Any]:
+def _test_list(view: View, reading: JournalRead, query: RunPageQuery) -> dict[str, Any]:
     def results(test: RunTest) -> list[str]:
         return [test.status, "reused"] if test.reused else [test.status]
 
@@ -162,7 +165,7 @@ def _test_list(view: View, reading: JournalRead, query: RunQuery) -> dict[str, A
 
 
 def _drift(database: Database, run: RunRow) -> list[DriftSeen]:
-    """A version of a source's shape is dated by the look that found it."""
+    """A version of a source's shape is dated by the probe that found it."""
     if run.finished_at is None:
         return []
     with database.reading() as connection:

@@ -13,7 +13,10 @@ from ods_engine.store.requests import SavedRequest
 
 
 def run_failures(view: View, reading: JournalRead) -> list[FailureExplanation]:
-    """As `ods state history --run` gives them. While the run goes on, those so far."""
+    """Explains a run's failures, as `ods state history --run` does.
+
+    While the run goes on, those so far.
+    """
     run, so_far = reading.run, progress(reading)
     request = _retriable(view, reading)
 
@@ -34,6 +37,7 @@ def run_failures(view: View, reading: JournalRead) -> list[FailureExplanation]:
 
 
 def next_commands(view: View, reading: JournalRead) -> list[CommandTip]:
+    """Gives the `retry` commands for a run that ended badly, if it is the store's last."""
     request, outcome = _retriable(view, reading), reading.run.outcome
     if request is None or outcome not in (None, "failed", "incomplete", "cancelled"):
         return []

@@ -29,6 +29,7 @@ _NOTES = {
 
 
 def outcome_of(run: RunRow, alive: Collection[str]) -> RunOutcome:
+    """Gives a run's outcome as pages word it. `alive` has the ids of running runs."""
     if run.outcome is None:
         return "unfinished" if run.run_id in alive else "unknown"
     if run.outcome in ("failed", "incomplete"):
@@ -37,11 +38,12 @@ def outcome_of(run: RunRow, alive: Collection[str]) -> RunOutcome:
 
 
 def last_ended(newest_first: Iterable[RunRow], alive: Collection[str]) -> RunRow | None:
+    """Gives the newest run that is no longer running."""
     return next((run for run in newest_first if outcome_of(run, alive) != "unfinished"), None)
 
 
 def run_items(view: View, rows: Sequence[RunRow], alive: Collection[str]) -> list[RunItem]:
-    """`rows` are of one scope."""
+    """Summarises each run as a row of a list. `rows` are of one scope."""
     if view.database is None or not rows:
         return []
     queries, ids = RunQueries(view.database), [run.run_id for run in rows]
@@ -92,7 +94,10 @@ def run_items(view: View, rows: Sequence[RunRow], alive: Collection[str]) -> lis
 
 
 def offset_ms(run: RunRow, at: datetime) -> int:
-    """Never below 0, though the run's machine has a clock of its own."""
+    """Gives the time since the run started.
+
+    Never below 0, though the run's machine has a clock of its own.
+    """
     return max(0, round((at - run.started_at).total_seconds() * 1000))
 
 

@@ -4,13 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ods_engine.features.dashboard.errors import NotFoundError
 from ods_engine.features.dashboard.journal import JournalRead, find_journal
 from ods_engine.features.dashboard.progress import CHECK_RESULTS, progress
 from ods_engine.features.dashboard.redacted_text import shown_summary
 from ods_engine.features.dashboard.run_failures import run_failures
 from ods_engine.features.dashboard.run_items import offset_ms
-from ods_engine.features.dashboard.view import View
+from ods_engine.features.dashboard.view import NotFoundError, View
 from ods_engine.results.dashboard.runs import BuildReason, NodeCard, RunNode, RunTest
 from ods_engine.results.dashboard.state import NodeName
 from ods_engine.results.reasons import reason_label
@@ -23,6 +22,7 @@ _NAMES_PER_REASON = 8
 
 
 def node_card(view: View, run_name: str, node: str) -> NodeCard:
+    """Says what became of one node in a run, with its failures."""
     reading = find_journal(view, run_name).read(view)
     is_in_run = node in progress(reading).states
     known = view.project.nodes.get(node)
@@ -42,7 +42,7 @@ def node_card(view: View, run_name: str, node: str) -> NodeCard:
 
 
 def node_name(view: View, reading: JournalRead, node: str) -> NodeName:
-    """The run's own name for it: it may come from another branch, on another machine."""
+    """Gives the run's own name for a node, which may come from another branch."""
     so_far, known = progress(reading), view.project.nodes.get(node)
     if told := so_far.finished.get(node) or so_far.started.get(node):
         return NodeName(node=node, name=told.name)
@@ -50,6 +50,7 @@ def node_name(view: View, reading: JournalRead, node: str) -> NodeName:
 
 
 def run_nodes(view: View, reading: JournalRead, ids: Iterable[str]) -> list[RunNode]:
+    """Gives the result, timing and tests of each of these nodes in a run."""
     run, so_far = reading.run, progress(reading)
     failures = {each.node: each for each in run_failures(view, reading) if each.node}
     blockers = defaultdict(list)
@@ -113,7 +114,7 @@ def run_nodes(view: View, reading: JournalRead, ids: Iterable[str]) -> list[RunN
 
 
 def run_tests(view: View, reading: JournalRead) -> list[RunTest]:
-    """The worst first, and those that ran before those whose result stood."""
+    """Lists a run's tests: the worst first, and those that ran before those that were reused."""
     order = list(CHECK_RESULTS)
     checks = [each.result for each in progress(reading).checks]
     checks.sort(key=lambda check: (order.index(check.status), check.reused, check.name))
@@ -133,11 +134,12 @@ def run_tests(view: View, reading: JournalRead) -> list[RunTest]:
 
 
 def count_tests(checks: Iterable[CheckRun]) -> TestCounts:
+    """Counts tests by their result."""
     return TestCounts.model_validate(dict(Counter(CHECK_RESULTS[c.status] for c in checks)))
 
 
 def build_reasons(reading: JournalRead) -> list[BuildReason]:
-    """Of the nodes that ran, the commonest first."""
+    """Groups the nodes that ran by their main reason, the commonest first."""
     groups: dict[str, list[NodeName]] = defaultdict(list)
     for each in progress(reading).finished.values():
         reasons = each.decision.reasons if each.decision else ()

@@ -13,7 +13,10 @@ _LEAST_GAP = 0.002
 
 
 def bars(nodes: Iterable[RunNode], span_ms: int) -> list[TimelineBar]:
-    """Each goes in the first free lane, so there are as many as ever ran at once."""
+    """Makes a bar for each node that ran.
+
+    Each goes in the first free lane, so there are as many as ever ran at once.
+    """
     found: list[TimelineBar] = []
     busy: list[tuple[int, int]] = []
     free: list[int] = []
@@ -41,6 +44,7 @@ def bars(nodes: Iterable[RunNode], span_ms: int) -> list[TimelineBar]:
 
 
 def testing(reading: JournalRead, span_ms: int) -> list[Span]:
+    """Gives the spans of time in which any test was running."""
     run = reading.run
     if not run.live and run.command != "record":
         return []  # Their events were all written when dbt had ended.

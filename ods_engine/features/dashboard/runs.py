@@ -1,4 +1,4 @@
-"""The list of runs, with one of them beside it."""
+"""The Runs page: the list of runs, with one of them beside it."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -43,6 +43,8 @@ _BY_HAND = "direct"
 
 @dataclass(frozen=True)
 class RunsQuery:
+    """The parameters of the Runs page."""
+
     outcome: str | None = None
     command: str | None = None
     target: str | None = None
@@ -57,7 +59,7 @@ class RunsQuery:
 
 
 def recent_runs(view: View, limit: int) -> list[RunItem]:
-    """The scope's, newest first."""
+    """Lists the scope's runs, newest first."""
     if view.database is None:
         return []
     alive = RunQueries(view.database).alive()
@@ -65,6 +67,7 @@ def recent_runs(view: View, limit: int) -> list[RunItem]:
 
 
 def runs_page(view: View, query: RunsQuery) -> RunsPage:
+    """Makes one filtered page of runs, with the details of the selected one."""
     project = view.project.name
     scope = f"{project}/{query.environment}" if query.environment else view.scope
     queries = RunQueries(view.database) if view.database else None

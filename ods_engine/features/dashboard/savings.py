@@ -17,7 +17,10 @@ MIN_DAY_BARS = 5
 
 
 def total_savings(view: View, scope: str, run_count: int) -> TotalSavings:
-    """It reads every run, so it is kept until there is another, or the view is reloaded."""
+    """Adds up what a scope's runs have saved.
+
+    It reads every run, so it is kept until there is another, or the view is reloaded.
+    """
 
     def total() -> TotalSavings:
         report = savings.report(view.settings, view.runs, scope, since=None, limit=0)
@@ -27,6 +30,7 @@ def total_savings(view: View, scope: str, run_count: int) -> TotalSavings:
 
 
 def savings_over_time(view: View) -> SavingsOverTime:
+    """Gives the chart of what the last `DAYS` days' runs have saved."""
     today = datetime.now(UTC).date()
     return view.cached(("savings", today), lambda: _until(view, today))
 
@@ -48,7 +52,7 @@ def _until(view: View, today: date) -> SavingsOverTime:
 
 
 def daily_bars(runs: Sequence[RunSavings], today: date) -> list[SavingsBar]:
-    """From the first run's day, in UTC. A day without a run keeps its place."""
+    """Makes a bar for each UTC day since the first run. A day without a run keeps its place."""
     days = defaultdict(list)
     for run in runs:
         days[_day(run)].append(run)

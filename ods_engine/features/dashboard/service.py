@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ods_engine.config.settings import Settings
 from ods_engine.context.reload_cache import file_mark
 from ods_engine.context.store_watch import StoreState, StoreWatch
-from ods_engine.features.dashboard.node_status import standing_under
+from ods_engine.features.dashboard.node_status import statuses_under
 from ods_engine.features.dashboard.view import DashboardAnalysis, View, shown_error
 from ods_engine.features.lineage.service import Lineage
 from ods_engine.lineage.cache_folder import MemoryFolder
@@ -44,7 +44,10 @@ class _Marks(NamedTuple):
 
 
 class Dashboard:
-    """Thread-safe. It runs no dbt, reaches no warehouse, and changes no file and no store."""
+    """The long-lived source of the dashboard's views.
+
+    Thread-safe. It runs no dbt, reaches no warehouse, and changes no file and no store.
+    """
 
     def __init__(
         self,
@@ -86,7 +89,7 @@ class Dashboard:
 
     @property
     def view(self) -> View:
-        """The last good one. It raises only while there has never been one."""
+        """The last view that loaded. It raises only while there has never been one."""
         if self._view is None:
             self.refresh()
         if self._view is None:
@@ -96,11 +99,12 @@ class Dashboard:
 
     @property
     def has_view(self) -> bool:
+        """Whether a view has ever loaded."""
         return self._view is not None
 
     @property
     def is_closed(self) -> bool:
-        """A response that streams ends when this is true."""
+        """Whether `close` has been called. A response that streams ends when this is true."""
         return self._closed.is_set()
 
     def refresh(self, *, patient: bool = False) -> None:
@@ -125,6 +129,7 @@ class Dashboard:
                 self._watcher.start()
 
     def close(self) -> None:
+        """Stops watching, ends the streams and closes the store."""
         self._closed.set()
         self._store.close()
 
@@ -215,7 +220,7 @@ class Dashboard:
             sources=self._sources,
             vars=self._vars,
             is_busy=lambda: self._store_state.is_busy,
-            prepare=standing_under,
+            prepare=statuses_under,
         )
 
     def _fail(self, error: OdsError) -> None:

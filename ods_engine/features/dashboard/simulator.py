@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import get_args
 
-from ods_engine.features.dashboard.errors import BadQueryError
 from ods_engine.features.dashboard.explorer import requested
 from ods_engine.features.dashboard.impact_view import ImpactViewBuilder
-from ods_engine.features.dashboard.view import View
+from ods_engine.features.dashboard.view import BadQueryError, View
 from ods_engine.lineage.changes import named_changes
 from ods_engine.lineage.graph import LineageGraph
 from ods_engine.lineage.one_change import change_impact, column_spec
@@ -26,7 +25,10 @@ _RETYPE_NOTE = (
 
 
 def simulate(view: View, query: Sequence[tuple[str, str]]) -> SimulatorPage:
-    """`query` is in its URL's order, since `change` and `to` belong to a `column`."""
+    """Runs the changes that a query asks for.
+
+    `query` is in its URL's order, since `change` and `to` belong to a `column`.
+    """
     graph, rows = view.graph, _rows(query)
     changes = [_asked(graph, **row) for row in rows[:MAX_CHANGES]]
     changes = [_against_earlier(each, changes[:at]) for at, each in enumerate(changes)]
@@ -45,7 +47,7 @@ def simulate(view: View, query: Sequence[tuple[str, str]]) -> SimulatorPage:
 
 
 def column_suggestions(graph: LineageGraph, changes: Sequence[AskedChange]) -> list[str]:
-    """For the form. The columns of the models that it already names come first."""
+    """Lists columns for the form to suggest, those of the models that it names first."""
     keys = dict.fromkeys(chain((each.node for each in changes if each.node), graph.datasets))
     datasets = (graph.datasets[key] for key in keys)
     labels = (f"{each.name}.{name}" for each in datasets for name in graph.column_names(each))
@@ -53,6 +55,7 @@ def column_suggestions(graph: LineageGraph, changes: Sequence[AskedChange]) -> l
 
 
 def impact_of(graph: LineageGraph, node: str, column: str | None, kind: ChangeKind) -> ChangeImpact:
+    """Follows one change to a node's column, or with no column to its rows."""
     dataset = requested(graph, node)
     try:
         return change_impact(graph, dataset, column, kind)

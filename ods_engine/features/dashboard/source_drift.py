@@ -15,6 +15,7 @@ CHANGES_SHOWN = 50
 
 
 def drift_page(view: View) -> DriftPage:
+    """Makes the Source drift page from what the store has recorded."""
     return view.cached("drift", lambda: _drift_page(view))
 
 

@@ -35,6 +35,19 @@ _LIFE_PER_COST = 10
 HIDDEN_ERROR = "the details are in the server's log"
 
 
+# The messages of these three are shown to whoever asked, as they are.
+class NotFoundError(Exception):
+    """An id that names nothing."""
+
+
+class BadQueryError(Exception):
+    """A parameter that can't be used."""
+
+
+class UnavailableError(Exception):
+    """The answer needs the store or the plan, and that can't be had now."""
+
+
 @dataclass(frozen=True)
 class DashboardAnalysis:
     """What comes from the artifacts. It outlives views that differ only in their state."""
@@ -48,7 +61,7 @@ class DashboardAnalysis:
 
 @dataclass(frozen=True)
 class DashboardPlan:
-    """One offline forecast. With `error`, there is no desk or report."""
+    """One offline forecast. With `error`, there is no context or report."""
 
     project_context: ProjectContext | None = None
     report: PlanReport | None = None
@@ -60,7 +73,7 @@ class DashboardPlan:
 
     @cached_property
     def entries(self) -> Mapping[str, PlanEntry]:
-        """By node id, and by handle for tests."""
+        """The plan's entries, by node id, and by handle for tests."""
         plan = self.report.plan if self.report else None
         return {entry.node: entry for entry in (*plan.entries, *plan.checks)} if plan else {}
 
@@ -74,6 +87,8 @@ class _Planning:
 
 @dataclass(frozen=True)
 class View:
+    """The project and its state as one load saw them. Thread-safe."""
+
     settings: Settings
     analysis: DashboardAnalysis
     #: Read-only. None when nothing has been stored, or with `store_error`.
@@ -98,33 +113,43 @@ class View:
 
     @property
     def graph(self) -> LineageGraph:
+        """The project's lineage graph."""
         return self.analysis.graph
 
     @property
     def project(self) -> Project:
+        """The project, from its manifest."""
         return self.graph.project
 
     @property
     def document(self) -> LineageDocument:
+        """The whole graph as `ods lineage graph` writes it."""
         return self.cached_for_project("document", self.analysis.lineage.document)
 
     @property
     def scope(self) -> str:
+        """The project and environment whose state is shown."""
         return self.settings.scope(self.project.name)
 
     @property
     def runs(self) -> Runs | None:
-        """Reads the store as it is now, which can be later than the view."""
+        """The store's runs as they are now, which can be later than the view."""
         return Runs(self.database) if self.database else None
 
     @property
     def plan(self) -> PlanReport | None:
-        """For a page that needs more than the report, read `planned` once instead."""
+        """The current plan's report.
+
+        For a page that needs more than the report, read `planned` once instead.
+        """
         return self.planned.report
 
     @property
     def planned(self) -> DashboardPlan:
-        """An old plan is given while another is made, and during a run. A very old one is not."""
+        """The current plan.
+
+        An old plan is given while another is made, and during a run. A very old one is not.
+        """
         planning = self._planning
         last = planning.last
         if last is not None:
@@ -139,27 +164,30 @@ class View:
         return self._replace_plan(last)
 
     def keep_planned(self) -> None:
-        """So that the first reader after a quiet night doesn't wait for a plan."""
+        """Renews a plan that is about to expire, so that the first reader after a quiet night doesn't wait."""
         last = self._planning.last
         is_due = last is None or time.monotonic() - last.made_at > PLAN_GRACE_SECS * 0.8
         if is_due and not self.is_busy():
             self._replace_plan(last)
 
     def cached(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        """Until the artifacts or the state are reloaded."""
+        """Makes a value once, and keeps it until the artifacts or the state are reloaded."""
         return self._cached(key, make)
 
     def cached_for_project(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        """Until the artifacts are reloaded. `make` must read neither the store nor the plan."""
+        """Makes a value once, and keeps it until the artifacts are reloaded.
+
+        `make` must read neither the store nor the plan.
+        """
         return self.analysis.cached(key, make)
 
     def link(self, node_id: str) -> Link:
-        """To a model's, seed's, snapshot's or source's relation in the warehouse's own UI."""
+        """Links to a node's relation in the warehouse's own UI."""
         dataset = self.graph.datasets.get(node_id)
         return self.analysis.lineage.loader.link(dataset) if dataset else Link()
 
     def local(self, value: Value) -> Value | None:
-        """For a path or an error's text: None beyond loopback."""
+        """Gives a path or an error's text on loopback, and None beyond it."""
         return None if self.remote else value
 
     def _replace_plan(self, old: DashboardPlan | None) -> DashboardPlan:
@@ -189,4 +217,5 @@ class View:
 
 
 def shown_error(error: OdsError, remote: bool) -> str:
+    """Words an error for a page. Beyond loopback, only its code is shown."""
     return f"{error.code}: {HIDDEN_ERROR}" if remote else str(error)

@@ -1,4 +1,4 @@
-"""Keys and references that can't be true as they are written. In doubt, it says nothing."""
+"""Finds keys and references that can't be true as written. It reports only what is certain."""
 
 import difflib
 import re
@@ -31,6 +31,7 @@ def find_contradictions(
     keys: Sequence[DeclaredKey],
     references: Sequence[DeclaredKey],
 ) -> list[Contradiction]:
+    """Lists missing columns, mismatched references and rival keys."""
     checker = _Checker(graph, diagram, references)
     found = [
         *checker.missing_columns([*keys, *references]),

@@ -43,6 +43,8 @@ _TABLE_AND_COLUMNS = re.compile(r"([^()]+)(?:\((.*?)\).*)?", re.DOTALL)
 
 @dataclass(frozen=True)
 class DeclaredKey:
+    """One statement about a table's columns, by a test, a constraint or a config."""
+
     kind: ClaimKind
     node: str
     columns: tuple[str, ...]
@@ -60,10 +62,13 @@ class DeclaredKey:
 
     @property
     def is_proof(self) -> bool:
+        """Whether it holds for every row, in every build that passes."""
         return not (self.is_partial or self.is_lenient)
 
 
 class DeclaredKeys:
+    """Reads a project's statements into `all`, and why some were skipped into `diagnostics`."""
+
     def __init__(self, project: Project, dialect: str | None = None) -> None:
         self._rules = rules_for(project.dialect if dialect is None else dialect)
         self._project = project

@@ -29,6 +29,8 @@ from ods_engine.utils.wording import listed
 
 
 class EntityGraph:
+    """Works out the diagram from tests, constraints and joins; with `infer`, from names too."""
+
     def __init__(self, graph: LineageGraph, infer: bool = False) -> None:
         self._graph = graph
         self._claims = DeclaredKeys(graph.project, graph.dialect)
@@ -53,6 +55,7 @@ class EntityGraph:
         self.diagram = self._diagram(relations.finished())
 
     def find(self, name: str) -> Entity:
+        """Finds an entity by its name or id. Raises for a dataset that is none."""
         dataset = self._graph.find(name)
         for entity in self.diagram.entities:
             if entity.id == dataset.id:
@@ -87,11 +90,13 @@ class EntityGraph:
 
     @cached_property
     def contradictions(self) -> list[Contradiction]:
+        """The keys and references that can't be true."""
         keys = [claim for claim in self._claims.all if claim.kind != "reference"]
         return find_contradictions(self._graph, self.diagram, keys, self._references)
 
     @cached_property
     def gaps(self) -> list[Gap]:
+        """The keys and relationships that no test proves."""
         return find_gaps(self._graph, self.diagram, self._claims, self._keys, self.contradictions)
 
     def _completed(self, claim: DeclaredKey) -> DeclaredKey:

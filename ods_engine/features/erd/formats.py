@@ -25,6 +25,7 @@ _MERMAID_WORD = re.compile(r"(?!(PK|FK|UK)$)[A-Z](\w*[A-Z0-9])?", re.IGNORECASE 
 
 
 def render(diagram: Diagram, format: ErdFormat) -> str:
+    """Writes a diagram as Mermaid, DOT or JSON."""
     if format == "json":
         return json_text(diagram) + "\n"
     return "".join(f"{line}\n" for line in (_dot if format == "dot" else _mermaid)(diagram))
@@ -86,6 +87,6 @@ def _dot(diagram: Diagram) -> Iterator[str]:
         yield f"  {dot_id(entity.id)} [label=<{table}>];"
     for link in diagram.relationships:
         ends = f"arrowtail={_DOT_ENDS[link.from_end]}, arrowhead={_DOT_ENDS[link.to_end]}"
-        look = f"label={dot_label(_label(link))}, style={_DOT_STYLES[link.basis]}, {ends}"
-        yield f"  {dot_id(link.source)} -> {dot_id(link.to)} [{look}];"
+        style = f"label={dot_label(_label(link))}, style={_DOT_STYLES[link.basis]}, {ends}"
+        yield f"  {dot_id(link.source)} -> {dot_id(link.to)} [{style}];"
     yield "}"

@@ -9,7 +9,10 @@ from ods_engine.results.erd import Key
 
 
 def known_keys(project: Project) -> dict[str, list[Key]]:
-    """By node id, best first, from the manifest alone. A node with no key is left out."""
+    """Gives each node's keys by its id, best first, from the manifest alone.
+
+    A node with no key is left out.
+    """
     keys = {
         node: TableKeys(claims).all for node, claims in by_node(DeclaredKeys(project).all).items()
     }
@@ -17,6 +20,7 @@ def known_keys(project: Project) -> dict[str, list[Key]]:
 
 
 def by_node(claims: Iterable[DeclaredKey]) -> defaultdict[str, list[DeclaredKey]]:
+    """Groups statements by the node that they are about."""
     grouped: defaultdict[str, list[DeclaredKey]] = defaultdict(list)
     for claim in claims:
         grouped[claim.node].append(claim)
@@ -24,6 +28,8 @@ def by_node(claims: Iterable[DeclaredKey]) -> defaultdict[str, list[DeclaredKey]
 
 
 class TableKeys:
+    """One table's proven keys, best first, and the columns that are never null."""
+
     def __init__(self, claims: Sequence[DeclaredKey]) -> None:
         proofs = [claim for claim in claims if claim.is_proof]
         self._null_checks = [claim for claim in proofs if claim.kind == "not_null"]

@@ -19,11 +19,14 @@ def _own_id_names(node: Node) -> list[str]:
 
 
 def guess_key(node: Node, columns: Iterable[str]) -> str | None:
+    """Picks the column that is named like the table's key, if there is one."""
     by_lower = {column.lower(): column for column in columns}
     return next((by_lower[n] for n in ("id", *_own_id_names(node)) if n in by_lower), None)
 
 
 class KeysByName:
+    """Finds the key that a column's name seems to refer to."""
+
     def __init__(self, keys: Iterable[tuple[Node, str]]) -> None:
         """`keys` are the tables' one-column keys."""
         self._namesakes: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
@@ -34,7 +37,10 @@ class KeysByName:
                 (self._namesakes if name in own else self._others)[name].append((node.id, column))
 
     def meant_by(self, column: str) -> list[tuple[str, str]]:
-        """(table, key). `customer_id` means `customers` before another table with that key."""
+        """Lists each (table, key) that a column could mean.
+
+        `customer_id` means `customers` before another table with that key.
+        """
         name = column.lower()
         if not name.endswith("_id"):
             return []

@@ -16,6 +16,7 @@ def find_gaps(
     keys: Mapping[str, TableKeys],
     contradictions: Sequence[Contradiction],
 ) -> list[Gap]:
+    """Lists the unproven relationships and keys, with YAML for a test where one would do."""
     finder = _Finder(Snippets(graph, claims), diagram, claims, keys)
     gaps = [finder.of_relationship(r) for r in diagram.relationships if not _is_stated(r)]
     gaps += (gap for entity in diagram.entities for gap in finder.of_entity(entity))

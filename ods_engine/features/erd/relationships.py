@@ -24,13 +24,14 @@ class _Link:
 
 
 class Relationships:
-    """Give it the strongest evidence first."""
+    """Collects a project's relationships. Give it the strongest evidence first."""
 
     def __init__(self, keys: Mapping[str, TableKeys]) -> None:
         self._keys = keys
         self._links: dict[tuple[str, str], list[_Link]] = {}
 
     def add_claim(self, claim: DeclaredKey) -> None:
+        """Adds a reference that a constraint or a test states."""
         pairs = tuple(zip(claim.columns, claim.to_columns, strict=True))
         to = str(claim.to)
         link = self._known(claim.node, to, pairs) or self._new(claim.node, to, pairs, claim.basis)
@@ -38,6 +39,7 @@ class Relationships:
         link.evidence.add(claim.evidence)
 
     def add_join(self, model: str, join: Join) -> None:
+        """Adds a join that a model makes, as evidence for a known relationship or as a new one."""
         flipped = tuple(sorted((right, left) for left, right in join.pairs))
         ways = sorted([(join.left, join.right, join.pairs), (join.right, join.left, flipped)])
         link = next(filter(None, (self._known(*way, narrower=True) for way in ways)), None)
@@ -51,11 +53,13 @@ class Relationships:
         link.evidence.add(f"joined in {model}")
 
     def add_guess(self, source: str, column: str, to: str, key: str, evidence: str) -> None:
+        """Adds a reference that names suggest, unless its reverse is known."""
         pairs = ((column, key),)
         if not self._known(to, source, ((key, column),)):
             self._new(source, to, pairs, "inferred").evidence.add(evidence)
 
     def finished(self) -> list[Relationship]:
+        """Gives every relationship with its cardinality, sorted."""
         found = (self._relationship(link) for links in self._links.values() for link in links)
         return sorted(found, key=lambda r: (r.source, r.from_columns, r.to, r.to_columns))
 

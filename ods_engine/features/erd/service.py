@@ -42,12 +42,15 @@ class Erd:
         all: bool = False,
         output_file: str | Path | None = None,
     ) -> DiagramReport:
-        """What is within `depth` relationships of `select`. `all` keeps unrelated entities."""
+        """Draws what is within `depth` relationships of `select`.
+
+        `all` keeps unrelated entities.
+        """
         if format not in get_args(ErdFormat):
             hint = f"use one of {', '.join(get_args(ErdFormat))}"
             message = f"`{format}` is not a diagram format"
             raise OdsError(ErrorCode.UNKNOWN_NAME, message, hint, ExitStatus.USAGE)
-        diagram = self._survey.scoped(select, depth, all)
+        diagram = self._entity_graph.scoped(select, depth, all)
         text = render(diagram, format)
         if output_file is not None:
             self._lineage.write(output_file, [text.removesuffix("\n")])
@@ -68,11 +71,11 @@ class Erd:
         )
 
     def inspect(self, model: str) -> EntityReport:
-        """One model, seed, snapshot or source, with all that is known or missing about it."""
-        survey = self._survey
-        entity = survey.find(model)
-        references = [r for r in survey.diagram.relationships if r.source == entity.id]
-        referenced_by = [r for r in survey.diagram.relationships if r.to == entity.id]
+        """Describes one model, seed, snapshot or source, with all that is known or missing."""
+        entity_graph = self._entity_graph
+        entity = entity_graph.find(model)
+        references = [r for r in entity_graph.diagram.relationships if r.source == entity.id]
+        referenced_by = [r for r in entity_graph.diagram.relationships if r.to == entity.id]
         others = [*(r.to for r in references), *(r.source for r in referenced_by)]
         return EntityReport(
             target_dir=self._target_dir,
@@ -80,24 +83,32 @@ class Erd:
             entity=entity,
             references=references,
             referenced_by=referenced_by,
-            contradictions=[each for each in survey.contradictions if each.entity == entity.id],
-            gaps=[gap for gap in survey.gaps if gap.entity == entity.id],
+            contradictions=[
+                each for each in entity_graph.contradictions if each.entity == entity.id
+            ],
+            gaps=[gap for gap in entity_graph.gaps if gap.entity == entity.id],
             names=self._names([entity.id, *others]),
         )
 
     def validate(self) -> ValidationReport:
-        """It raises nothing for a contradiction; the report's `error` is set."""
-        survey = self._survey
-        found = [*(each.entity for each in survey.contradictions), *(g.entity for g in survey.gaps)]
-        found += (gap.relationship.to for gap in survey.gaps if gap.relationship)
+        """Lists the contradictions and the missing tests.
+
+        A contradiction raises nothing; it sets the report's `error`.
+        """
+        entity_graph = self._entity_graph
+        found = [
+            *(each.entity for each in entity_graph.contradictions),
+            *(g.entity for g in entity_graph.gaps),
+        ]
+        found += (gap.relationship.to for gap in entity_graph.gaps if gap.relationship)
         return ValidationReport(
             target_dir=self._target_dir,
             warnings=list(self._graph.warnings),
-            entities=len(survey.diagram.entities),
-            relationships=len(survey.diagram.relationships),
-            contradictions=survey.contradictions,
-            gaps=survey.gaps,
-            diagnostics=survey.diagram.diagnostics,
+            entities=len(entity_graph.diagram.entities),
+            relationships=len(entity_graph.diagram.relationships),
+            contradictions=entity_graph.contradictions,
+            gaps=entity_graph.gaps,
+            diagnostics=entity_graph.diagram.diagnostics,
             names=self._names(found),
         )
 
@@ -106,9 +117,11 @@ class Erd:
         return self._lineage.graph
 
     @cached_property
-    def _survey(self) -> EntityGraph:
+    def _entity_graph(self) -> EntityGraph:
         return EntityGraph(self._graph, self._infer)
 
     def _names(self, ids: Iterable[str]) -> dict[str, str]:
         wanted = set(ids)
-        return {each.id: each.name for each in self._survey.diagram.entities if each.id in wanted}
+        return {
+            each.id: each.name for each in self._entity_graph.diagram.entities if each.id in wanted
+        }

@@ -24,6 +24,8 @@ class _Indented(yaml.SafeDumper):
 
 
 class Snippets:
+    """Writes the YAML of suggested tests, and says which file it belongs in."""
+
     def __init__(self, graph: LineageGraph, claims: DeclaredKeys) -> None:
         self._project = graph.project
         self._dialect = graph.dialect
@@ -47,6 +49,7 @@ class Snippets:
         return path if package == self._project.name else f"{package}://{path}"
 
     def relationship(self, entity: str, column: str, to: str, field: str) -> str:
+        """Writes a `relationships` test from one column to another entity's."""
         is_quoted = self._needs_quotes(field)
         spelled = exp.to_identifier(field, True).sql(self._dialect) if is_quoted else field.lower()
         arguments = {"to": self._call(self._project.nodes[to]), "field": spelled}
@@ -54,6 +57,7 @@ class Snippets:
         return self.tests(entity, column, [{"relationships": body}])
 
     def tests(self, entity: str, column: str, tests: Sequence[object]) -> str:
+        """Writes the YAML that gives one column these tests."""
         node = self._project.nodes[entity]
         key = "data_tests" if self._version >= _DATA_TESTS_SINCE else "tests"
         entry = {**self._column_entry(node, column), key: list(tests)}

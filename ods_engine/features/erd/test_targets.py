@@ -15,6 +15,8 @@ _TEXT = re.compile(r"""['"]([^'"]+)['"]""")
 
 
 class Targets:
+    """Looks up nodes by `ref`, `source`, id or relation name."""
+
     def __init__(self, project: Project) -> None:
         self._project = project
         self._by_name: defaultdict[tuple[str, ...], list[Node]] = defaultdict(list)
@@ -30,17 +32,24 @@ class Targets:
                 self._by_suffix[relation[start:]].append(node)
 
     def subject(self, test: Node, model_argument: str) -> Node | None:
+        """Finds the node that a test is on."""
         attached = self._project.nodes.get(test.attached_node or "")
         return attached or self.find(model_argument, test)
 
     def referenced(self, test: Node, subject: Node, to_argument: str) -> Node | None:
-        """Where a var or a macro gives the table, it is the test's other parent."""
+        """Finds the node that a `relationships` test points to.
+
+        Where a var or a macro gives the table, it is the test's other parent.
+        """
         others = [self._project.nodes.get(key) for key in test.parents if key != subject.id]
         is_computed = "(" in to_argument and len(others) == 1
         return self.find(to_argument, test) or (others[0] if is_computed else None)
 
     def find(self, text: str, asker: Node) -> Node | None:
-        """`text` is a `ref`, a `source`, an id or a relation. None unless one node fits."""
+        """Finds the node that a `ref`, a `source`, an id or a relation names.
+
+        None unless one fits.
+        """
         if text in self._project.nodes:
             return self._project.nodes[text]
         if re.fullmatch(r"[{\s]*this[}\s]*", text):
@@ -60,7 +69,10 @@ class Targets:
         return nodes[0] if len(nodes) == 1 else None
 
     def of_relation(self, name: TableName) -> list[Node]:
-        """The name may lack its database or schema."""
+        """Lists the nodes whose relation has that name.
+
+        The name may lack its database or schema.
+        """
         return self._by_suffix.get(name, [])
 
 

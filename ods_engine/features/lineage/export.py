@@ -21,6 +21,8 @@ from ods_engine.lineage.graph import LineageGraph
 
 
 class ExportedEvent(NamedTuple):
+    """One event as a line of JSON."""
+
     json: str
     has_column_lineage: bool
 
@@ -28,7 +30,10 @@ class ExportedEvent(NamedTuple):
 def events(
     graph: LineageGraph, facets: DatasetFacets, job_namespace: str, time: str, as_runs: bool
 ) -> Iterator[ExportedEvent]:
-    """Parents first, so that a backend has met each input before an edge refers to it."""
+    """Yields an event for each model and snapshot.
+
+    Parents come first, so that a backend has met each input before an edge refers to it.
+    """
     for dataset in graph.queries:
         if dataset.is_ephemeral:
             continue

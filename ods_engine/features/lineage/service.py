@@ -41,7 +41,10 @@ class Lineage:
         self.loader = LineageLoader(settings, **options)
 
     def columns(self, model: str | None = None) -> ColumnsReport:
-        """Of every dataset, or of one. For one seed or source, also all that is downstream."""
+        """Lists the column lineage of every dataset, or of one.
+
+        For one seed or source, also all that is downstream.
+        """
         from ods_engine.lineage import listing
         from ods_engine.results.lineage import ColumnsReport
 
@@ -68,7 +71,10 @@ class Lineage:
         )
 
     def columns_json(self, model: str | None = None) -> str:
-        """`columns` as JSON text. It is much faster while nothing has changed since it last ran."""
+        """Gives `columns` as JSON text.
+
+        It is much faster while nothing has changed since it last ran.
+        """
         started = time.monotonic()
         saved = SavedColumns(self.loader.cache_folder, self.loader.inputs, self.loader.options)
         answer = saved.load()
@@ -84,7 +90,10 @@ class Lineage:
         return answer.text(round((time.monotonic() - started) * 1000), edit_warnings)
 
     def impact(self, columns: Sequence[str] = (), base: str | Path | None = None) -> ImpactReport:
-        """Each of `columns` is `MODEL.COLUMN[=KIND]`. `base` is another build's target folder."""
+        """Says what must run after a change, and what breaks.
+
+        Each of `columns` is `MODEL.COLUMN[=KIND]`. `base` is another build's target folder.
+        """
         from ods_engine.lineage.impact import impact_report
 
         specs = [columns] if isinstance(columns, str) else columns
@@ -103,7 +112,7 @@ class Lineage:
         return self._with_readers(report, graph)
 
     def compare(self) -> CompareReport:
-        """The analysis against the observed lineage."""
+        """Scores the analysis against the observed lineage."""
         from ods_engine.lineage.observed import compare_report
 
         if self.loader.observed is None:
@@ -154,7 +163,7 @@ class Lineage:
     def document(
         self, focus: Sequence[str] = (), upstream: int | None = None, downstream: int | None = None
     ) -> LineageDocument:
-        """The graph, or what is within so many hops of each `MODEL[.COLUMN]` in `focus`."""
+        """Gives the graph, or what is within so many hops of each `MODEL[.COLUMN]` in `focus`."""
         from ods_engine.lineage.document import graph_document
 
         if not focus and (upstream is not None or downstream is not None):

@@ -53,7 +53,9 @@ def analyse(
     *,
     casts_copy: bool = False,
 ) -> QueryAnalysis:
-    """Never raises: a query that it can't follow is opaque, and `notes` says why.
+    """Finds where each column of a query, and its set of rows, comes from.
+
+    Never raises: a query that it can't follow is opaque, and `notes` says why.
 
     A CTE whose normalised name is in `boundaries` counts as a table of that name, as an inlined
     ephemeral model should. With `casts_copy`, a column that is cast to a timestamp or to text

@@ -23,7 +23,7 @@ from ods_engine.sql.columns.model import (
 from ods_engine.sql.columns.values import (
     CopiedColumn,
     Field,
-    Relation,
+    QueryRelation,
     UnsupportedSqlError,
     Value,
     derived,
@@ -42,6 +42,8 @@ _MAX_TYPE_CHARS = 20_000
 
 
 class Context:
+    """The state of one analysis: the tables that it has met, and what it has recorded."""
+
     def __init__(
         self,
         rules: Rules,
@@ -49,7 +51,7 @@ class Context:
         boundaries: Collection[str],
         dropped: dict[int, list[DroppedToken]],
         wording: VerbatimText,
-        evaluate_query: Callable[[exp.Expr, "Scope"], Relation],
+        evaluate_query: Callable[[exp.Expr, "Scope"], QueryRelation],
         casts_copy: bool = False,
     ) -> None:
         self.rules = rules
@@ -61,7 +63,7 @@ class Context:
         self.names_are_data = False
         #: Passed in because queries and expressions hold each other.
         self.evaluate_query = evaluate_query
-        self.tables: dict[TableId, Relation] = {}
+        self.tables: dict[TableId, QueryRelation] = {}
         self.named: set[TableColumn] = set()
         self.looked_up: defaultdict[TableId, set[str]] = defaultdict(set)
         self.list_uses: defaultdict[TableId, set[ListUse]] = defaultdict(set)
@@ -75,6 +77,7 @@ class Context:
         self._work = 0
 
     def name(self, node: exp.Expr) -> str:
+        """Gives an identifier's name as the warehouse compares it."""
         if isinstance(node, exp.Column):
             node = node.this
         if not isinstance(node, exp.Identifier):
@@ -82,18 +85,21 @@ class Context:
         return self.rules.fold(node.this, bool(node.args.get("quoted")))
 
     def note(self, message: str) -> None:
+        """Records one reason why the answer is not exact."""
         self.notes[message] = None
 
     def spend(self, work: int) -> None:
+        """Counts work, and gives up on the query once it is past `MAX_WORK`."""
         self._work += work
         if self._work > MAX_WORK:
             raise UnsupportedSqlError(f"it expands to more than {MAX_WORK:,} column references")
 
     def use_list(self, tables: Iterable[TableId], use: ListUse) -> None:
+        """Records that the query depends on which columns these tables have."""
         for table in tables:
             self.list_uses[table].add(use)
 
-    def look_up(self, relation: Relation, name: str) -> list[Field]:
+    def look_up(self, relation: QueryRelation, name: str) -> list[Field]:
         """The known fields of that name. Records that the query spells it."""
         for table in relation.stars:
             self.looked_up[table].add(name)
@@ -102,7 +108,7 @@ class Context:
             self.named |= field.origins
         return fields
 
-    def require(self, relation: Relation, name: str) -> list[Field]:
+    def require(self, relation: QueryRelation, name: str) -> list[Field]:
         """The fields of a name that the query can't do without."""
         if fields := self.look_up(relation, name):
             return fields
@@ -112,17 +118,19 @@ class Context:
         raise UnsupportedSqlError(f"it names `{name}`, which is not a known column")
 
     def guess(self, rest: Callable[[str], Field], name: str) -> Field:
+        """Takes a name for one of a relation's unknown columns, and records that it is spelled."""
         field = rest(name)
         self.named |= field.origins
         return field
 
-    def table(self, name: TableName) -> Relation:
+    def table(self, name: TableName) -> QueryRelation:
+        """Gives the relation of a real table, made once for each."""
         table, columns = self._find_table(name)
         if table not in self.tables:
             self.tables[table] = self._new_table(table, columns)
         return self.tables[table]
 
-    def _new_table(self, table: TableId, columns: TableColumns | None) -> Relation:
+    def _new_table(self, table: TableId, columns: TableColumns | None) -> QueryRelation:
         label = repr(table)
         rows, stars = Value(digest=label), frozenset([table])
 
@@ -136,11 +144,13 @@ class Context:
 
         if not columns:
             self.note(f"the columns of `{table}` are unknown")
-            return Relation([], rows, stars, cache(lambda name: field(name, Certainty.INFERRED)))
+            return QueryRelation(
+                [], rows, stars, cache(lambda name: field(name, Certainty.INFERRED))
+            )
         fields = [field(name, Certainty.EXACT, kind) for name, kind in columns.items()]
         unlisted = (name for name in self.rules.pseudo_columns if name not in columns)
         fields += (field(name, Certainty.EXACT)._replace(hidden=True) for name in unlisted)
-        return Relation(fields, rows, stars)
+        return QueryRelation(fields, rows, stars)
 
     def _shaped(self, value: Value, data_type: exp.Expr | None) -> Value:
         if not isinstance(data_type, exp.DataType):

@@ -25,6 +25,8 @@ SESSION_WORDS = frozenset(_SESSION_WORDS.split())
 
 @dataclass(frozen=True)
 class Rules:
+    """How one dialect resolves names."""
+
     name: str = ""
     #: A select list, `where` or `on` can use the select list's aliases.
     lateral_aliases: bool = True
@@ -86,6 +88,7 @@ def reserved_words(dialect: str) -> set[str]:
 
 @cache
 def rules_for(dialect: str) -> Rules:
+    """Gives the rules of a sqlglot dialect, or generic ones for a dialect not listed here."""
     strategy = Dialect.get_or_raise(dialect).normalization_strategy
     return replace(
         _RULES.get(dialect, _GENERIC),

@@ -21,6 +21,8 @@ _CONSTANTS = {TokenType.NULL, TokenType.TRUE, TokenType.FALSE}
 
 
 class DroppedToken(NamedTuple):
+    """One token of a call's arguments that is missing from the tree."""
+
     text: str
     #: Its name as a column, unless it can't be one.
     column: str | None
@@ -30,7 +32,7 @@ class DroppedToken(NamedTuple):
 def dropped_tokens(
     leaves: list[exp.Expr], tokens: list[Token], rules: Rules
 ) -> dict[int, list[DroppedToken]]:
-    """By the offset of the call that they are arguments of."""
+    """Finds the tokens that the tree lacks, by the offset of the call that they are in."""
     parser = Dialect.get_or_raise(rules.name).parser_class
     kept = {node.meta_get("start") for node in leaves}
     opener, closer = TokenType.L_PAREN, TokenType.R_PAREN

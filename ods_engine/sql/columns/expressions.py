@@ -22,7 +22,7 @@ from ods_engine.sql.columns.syntax import (
 from ods_engine.sql.columns.values import (
     COMPOSED,
     Blend,
-    Relation,
+    QueryRelation,
     UnsupportedSqlError,
     Value,
     derived,
@@ -64,7 +64,7 @@ def _is_ordinary(node_type: type) -> bool:
 
 
 def evaluate(node: exp.Expr, scope: Scope, bound: frozenset[str] = frozenset()) -> Value:
-    """Keeps track of struct fields and array elements where it can."""
+    """Gives an expression's value. Keeps track of struct fields and array elements where it can."""
     while isinstance(node, _WRAPPERS):
         node = node.this
     if isinstance(node, exp.Column):
@@ -100,7 +100,7 @@ def _spelled(value: Value, keys: Sequence[exp.Expr]) -> Value:
     return value._replace(digest=digest_of([value.digest, *(key.name for key in keys)]))
 
 
-def star_relation(node: exp.Expr, scope: Scope) -> Relation | None:
+def star_relation(node: exp.Expr, scope: Scope) -> QueryRelation | None:
     """What `*` or `t.*` stands for. None when `t` is no table here."""
     if isinstance(node, exp.Star):
         return scope.joined
@@ -150,7 +150,7 @@ def _with_star_modifiers(row: Value, star: exp.Star, scope: Scope) -> Value:
     blend = Blend(*(key for key, value in star.args.items() if value)).add(row)
     for modifier in star.iter_expressions():
         blend.add(_Fold(scope).run(modifier), Kind.TRANSFORMATION)
-    return blend.doubt(Certainty.INFERRED).value()
+    return blend.at_best(Certainty.INFERRED).value()
 
 
 def _subquery(node: exp.Query, scope: Scope) -> Value:
@@ -333,7 +333,7 @@ class _Fold:
             return False
         value = self._arguments(node, step)
         self.blend.add(value, step.kind)
-        self._generates(node, Blend().add(value).doubt(Certainty.INFERRED).value(), step)
+        self._generates(node, Blend().add(value).at_best(Certainty.INFERRED).value(), step)
         return True
 
     def _generates(self, node: exp.Func, arguments: Value, step: _Step) -> None:
@@ -413,10 +413,10 @@ class _Fold:
         node, scope = step.node, self.scope
         if isinstance(node, exp.PositionalColumn):
             scope.context.use_list(scope.joined.stars, ListUse.POSITION)
-            self.blend.mark(node.name).doubt(Certainty.INFERRED)
+            self.blend.mark(node.name).at_best(Certainty.INFERRED)
             self.blend.add(scope.whole_row(scope.joined), step.kind)
         elif isinstance(node, exp.Columns):
-            self.blend.add(scope.whole_row(scope.joined), step.kind).doubt(Certainty.INFERRED)
+            self.blend.add(scope.whole_row(scope.joined), step.kind).at_best(Certainty.INFERRED)
             self._descend(node, step.kind, step.bound)
         elif counts_rows(node):
             self.blend.mark("*")

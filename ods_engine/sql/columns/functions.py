@@ -27,6 +27,7 @@ _INDIRECT_READERS = re.compile(r"identifier|dblink|(query|table|cursor|schema|da
 
 
 def is_generator(node: exp.Expr, dialect: str) -> bool:
+    """Says whether a call can give several rows for one."""
     if isinstance(node, exp.Anonymous):
         name = function_name(node)
         is_predicate = name == "regexp_matches" and dialect == "duckdb"
@@ -37,10 +38,12 @@ def is_generator(node: exp.Expr, dialect: str) -> bool:
 
 
 def reads_file(node: exp.Func) -> bool:
+    """Says whether a table function reads a file."""
     return bool(_FILE_READERS.fullmatch(function_name(node)))
 
 
 def is_self_contained(node: exp.Expr, dialect: str) -> bool:
+    """Says whether a table function surely reads no table."""
     return is_generator(node, dialect) or (
         isinstance(node, exp.Func)
         and (reads_file(node) or bool(_SELF_CONTAINED.fullmatch(function_name(node))))
@@ -68,4 +71,5 @@ def is_session_word(word: str) -> bool:
 
 
 def reads_by_text(name: str) -> bool:
+    """Says whether a function takes a name or a query as text, and so may read anything."""
     return bool(_INDIRECT_READERS.fullmatch(name))

@@ -20,6 +20,8 @@ TableId = str
 
 
 class Table(NamedTuple):
+    """A table that a query reads, as the caller knows it."""
+
     id: TableId
     #: None when they are unknown.
     columns: TableColumns | None
@@ -43,6 +45,7 @@ class Kind(StrEnum):
 
     @property
     def is_direct(self) -> bool:
+        """Whether the input's values reach the output, and don't just choose among others."""
         return self in DIRECT_KINDS
 
 
@@ -51,6 +54,8 @@ DIRECT_KINDS = (Kind.IDENTITY, Kind.TRANSFORMATION, Kind.AGGREGATION)
 
 
 class Certainty(IntEnum):
+    """How far a list of inputs can be trusted. Higher is less certain."""
+
     #: Every name was resolved against known columns.
     EXACT = 0
     #: No input is missing, but some that are listed may not exist or not matter.
@@ -71,11 +76,15 @@ class ListUse(StrEnum):
 
 
 class TableColumn(NamedTuple):
+    """One column of one table."""
+
     table: TableId
     column: str
 
 
 class Input(NamedTuple):
+    """A table's column, and how it is used."""
+
     table: TableId
     column: str
     kind: Kind
@@ -95,6 +104,8 @@ class Derivation:
 
 @dataclass(frozen=True, slots=True)
 class OutputColumn:
+    """One column of a query's result."""
+
     name: str
     derivation: Derivation
     #: Set when the query never names it: it goes when these go.
@@ -103,6 +114,8 @@ class OutputColumn:
 
 @dataclass(frozen=True, slots=True)
 class TableUse:
+    """How a query depends on the column names of one table."""
+
     table: TableId
     #: Columns that the query spells out, even where the result ignores them. It fails without one.
     named: tuple[str, ...] = ()
@@ -113,7 +126,10 @@ class TableUse:
 
 @dataclass(frozen=True, slots=True)
 class QueryAnalysis:
-    """A column's contents depend on its own inputs, on `rows`, and on every table's row set."""
+    """The column lineage of one query.
+
+    A column's contents depend on its own inputs, on `rows`, and on every table's row set.
+    """
 
     #: Empty when even their names are unknown.
     columns: tuple[OutputColumn, ...] = ()

@@ -7,10 +7,11 @@ from sqlglot import exp
 from ods_engine.sql.columns.expressions import evaluate
 from ods_engine.sql.columns.model import Kind, ListUse
 from ods_engine.sql.columns.scope import Effects, Scope
-from ods_engine.sql.columns.values import Blend, Field, Relation, UnsupportedSqlError
+from ods_engine.sql.columns.values import Blend, Field, QueryRelation, UnsupportedSqlError
 
 
-def pivoted(pivot: exp.Pivot, scope: Scope) -> Relation:
+def pivoted(pivot: exp.Pivot, scope: Scope) -> QueryRelation:
+    """Gives the result of a `pivot` or `unpivot` over the tables in scope."""
     scope = replace(scope, effects=Effects())
     if scope.joined.rest is not None:
         raise UnsupportedSqlError("it pivots a table whose columns are unknown")
@@ -23,7 +24,7 @@ def pivoted(pivot: exp.Pivot, scope: Scope) -> Relation:
     return _unpivot(pivot, scope) if pivot.unpivot else _pivot(pivot, scope)
 
 
-def _pivot(pivot: exp.Pivot, scope: Scope) -> Relation:
+def _pivot(pivot: exp.Pivot, scope: Scope) -> QueryRelation:
     context, source = scope.context, scope.joined
     choice = Blend("pivot", str(pivot.args.get("default_on_null")))
     for field in pivot.fields:
@@ -49,10 +50,10 @@ def _pivot(pivot: exp.Pivot, scope: Scope) -> Relation:
         )
         for place, name in enumerate(names)
     ]
-    return Relation([*keys, *cells], rows.value(), source.stars)
+    return QueryRelation([*keys, *cells], rows.value(), source.stars)
 
 
-def _unpivot(pivot: exp.Pivot, scope: Scope) -> Relation:
+def _unpivot(pivot: exp.Pivot, scope: Scope) -> QueryRelation:
     context, source = scope.context, scope.joined
     if len(pivot.fields) != 1:
         raise UnsupportedSqlError("its unpivot has several `for` lists")
@@ -79,7 +80,7 @@ def _unpivot(pivot: exp.Pivot, scope: Scope) -> Relation:
     measures = [Field(name, blend.value()) for name, blend in zip(targets, values, strict=True)]
     added = measures + labels if pivot.args.get("value_columns_first") else labels + measures
     kept = [field for field in source.visible if field.name not in used]
-    return Relation([*kept, *added], rows.value(), source.stars)
+    return QueryRelation([*kept, *added], rows.value(), source.stars)
 
 
 def _members(node: exp.Expr) -> list[exp.Expr]:

@@ -16,7 +16,7 @@ from ods_engine.sql.columns.values import (
     UNKNOWN,
     Blend,
     Field,
-    Relation,
+    QueryRelation,
     UnsupportedSqlError,
     Value,
     digest_of,
@@ -32,7 +32,7 @@ _SORTS = ("order", "sort", "cluster", "distribute")
 _KEY_LISTS = (exp.Order, exp.Cluster, exp.Tuple, exp.Cube, exp.Rollup, exp.GroupingSets, exp.Group)
 
 
-def evaluate_query(node: exp.Expr, scope: Scope) -> Relation:
+def evaluate_query(node: exp.Expr, scope: Scope) -> QueryRelation:
     """Gives a query's result. `scope` has the CTEs and the outer queries that it can see."""
     try:
         return _query(node, scope)
@@ -41,10 +41,10 @@ def evaluate_query(node: exp.Expr, scope: Scope) -> Relation:
             raise
         # One part that can't be followed need not hide the joins of the others.
         scope.context.spend(0)
-        return Relation([], UNKNOWN, rest=unknown_field)
+        return QueryRelation([], UNKNOWN, rest=unknown_field)
 
 
-def _query(node: exp.Expr, scope: Scope) -> Relation:
+def _query(node: exp.Expr, scope: Scope) -> QueryRelation:
     if isinstance(node, exp.Values):
         return renamed(values_rows(node, scope), node.args.get("alias"), scope.context)
     if not isinstance(node, exp.Select | exp.SetOperation | exp.Subquery):
@@ -63,7 +63,7 @@ def _query(node: exp.Expr, scope: Scope) -> Relation:
     return sampled(relation.with_rows(rows.value()), node, scope)
 
 
-def _with_ctes(node: exp.Expr, scope: Scope) -> dict[str, Relation | None]:
+def _with_ctes(node: exp.Expr, scope: Scope) -> dict[str, QueryRelation | None]:
     context, ctes = scope.context, dict(scope.ctes)
     clause = node.args.get("with_")
     if clause is None:
@@ -95,7 +95,7 @@ def _reads_itself(cte: exp.CTE, name: str, scope: Scope) -> bool:
     )
 
 
-def _recursive(cte: exp.CTE, name: str, scope: Scope) -> Relation:
+def _recursive(cte: exp.CTE, name: str, scope: Scope) -> QueryRelation:
     """Feeds the result back in until no column gains an input."""
     context, alias = scope.context, cte.args["alias"]
     anchor = union = cte.this.unnest()
@@ -107,7 +107,7 @@ def _recursive(cte: exp.CTE, name: str, scope: Scope) -> Relation:
     if current.rest is not None:
         raise UnsupportedSqlError("it recurses over a table whose columns are unknown")
 
-    def facts(relation: Relation) -> list[object]:
+    def facts(relation: QueryRelation) -> list[object]:
         values = [relation.rows, *(field.value for field in relation.fields)]
         return [(value.inputs, value.certainty, value.volatile) for value in values]
 
@@ -127,7 +127,7 @@ def _recursive(cte: exp.CTE, name: str, scope: Scope) -> Relation:
     return following.with_fields(fields).with_rows(following.rows._replace(digest=whole))
 
 
-def _select(node: exp.Select, scope: Scope) -> Relation:
+def _select(node: exp.Select, scope: Scope) -> QueryRelation:
     context = scope.context
     clause = FromClause(scope)
     sources, joined = clause.read(node)
@@ -180,27 +180,27 @@ def _select(node: exp.Select, scope: Scope) -> Relation:
     return sampled(_as_result(node, output.with_rows(rows.value()), scope), node, scope)
 
 
-def _as_result(node: exp.Select, output: Relation, scope: Scope) -> Relation:
+def _as_result(node: exp.Select, output: QueryRelation, scope: Scope) -> QueryRelation:
     kind = node.args.get("kind")
     if kind == "STRUCT":
         # As a subquery's value it is one struct; as a table, its fields are the columns.
         return output
     if kind and len(output.fields) == 1 and output.fields[0].value.members:
         members = output.fields[0].value.members
-        return Relation([Field(*member) for member in members], output.rows)
+        return QueryRelation([Field(*member) for member in members], output.rows)
     if kind:
         row = struct_of([(field.name, field.value) for field in output.fields])
-        return Relation([], output.rows, rest=lambda name: Field(name, _doubted(row)))
+        return QueryRelation([], output.rows, rest=lambda name: Field(name, _inferred(row)))
     if scope.context.rules.name == "duckdb" and not isinstance(node.parent, exp.SetOperation):
         return _numbered_duplicates(output, scope)
     return output
 
 
-def _doubted(value: Value) -> Value:
-    return Blend().add(value).doubt(Certainty.INFERRED).value()
+def _inferred(value: Value) -> Value:
+    return Blend().add(value).at_best(Certainty.INFERRED).value()
 
 
-def _numbered_duplicates(relation: Relation, scope: Scope) -> Relation:
+def _numbered_duplicates(relation: QueryRelation, scope: Scope) -> QueryRelation:
     """DuckDB calls a second `id` `id_1`."""
     if relation.rest is not None:
         return _maybe_numbered(relation, relation.rest)
@@ -219,7 +219,7 @@ def _numbered_duplicates(relation: Relation, scope: Scope) -> Relation:
     return relation.with_fields(fields)
 
 
-def _maybe_numbered(relation: Relation, rest: Callable[[str], Field]) -> Relation:
+def _maybe_numbered(relation: QueryRelation, rest: Callable[[str], Field]) -> QueryRelation:
     """Any of the unknown columns could be the first `id`, or the second."""
 
     @cache
@@ -231,20 +231,20 @@ def _maybe_numbered(relation: Relation, rest: Callable[[str], Field]) -> Relatio
         return Field(name, field.value._replace(copy_of=own.value.copy_of), own.origins)
 
     fields = [any_named(field.name) for field in relation.fields]
-    return Relation(fields, relation.rows, relation.stars, any_named)
+    return QueryRelation(fields, relation.rows, relation.stars, any_named)
 
 
-def _list_of(relation: Relation, scope: Scope, use: ListUse = ListUse.WHOLE_ROW) -> Value:
+def _list_of(relation: QueryRelation, scope: Scope, use: ListUse = ListUse.WHOLE_ROW) -> Value:
     """Records that the result depends on which columns `relation` has."""
     scope.context.use_list(relation.stars, use)
     return Value() if relation.rest is None else UNKNOWN
 
 
-def _add_whole_rows(relation: Relation, scope: Scope, rows: Blend, kind: Kind) -> None:
+def _add_whole_rows(relation: QueryRelation, scope: Scope, rows: Blend, kind: Kind) -> None:
     rows.add(_list_of(relation, scope)).add_all((field.value for field in relation.fields), kind)
 
 
-def _sort_and_limit(node: exp.Expr, output: Relation, scope: Scope, rows: Blend) -> None:
+def _sort_and_limit(node: exp.Expr, output: QueryRelation, scope: Scope, rows: Blend) -> None:
     # Order counts even without a limit: a reader's `first()` or `list()` can see it.
     for key in _SORTS:
         if keys := node.args.get(key):
@@ -254,7 +254,7 @@ def _sort_and_limit(node: exp.Expr, output: Relation, scope: Scope, rows: Blend)
             rows.mark(key).add(evaluate(limit, scope), Kind.FILTER)
 
 
-def _add_keys(node: exp.Expr, output: Relation, scope: Scope, rows: Blend, kind: Kind) -> None:
+def _add_keys(node: exp.Expr, output: QueryRelation, scope: Scope, rows: Blend, kind: Kind) -> None:
     """Keys of `group by`, `order by` or `distinct on`, which can point into the select list."""
     if isinstance(node, (*_KEY_LISTS, exp.Ordered, exp.Paren, exp.Collate)):
         rows.mark(node.key, *(f"{k}={v}" for k, v in node.args.items() if isinstance(v, bool)))
@@ -295,13 +295,13 @@ def _is_word_all(node: exp.Expr) -> bool:
     return isinstance(node, exp.Column) and not node.table and node.name.lower() == "all"
 
 
-def _output_named(node: exp.Expr, output: Relation, scope: Scope) -> Sequence[Field]:
+def _output_named(node: exp.Expr, output: QueryRelation, scope: Scope) -> Sequence[Field]:
     if not isinstance(node, exp.Column) or node.table or not isinstance(node.this, exp.Identifier):
         return ()
     return scope.context.look_up(output, scope.context.name(node))
 
 
-def _set_operations(node: exp.SetOperation, scope: Scope) -> Relation:
+def _set_operations(node: exp.SetOperation, scope: Scope) -> QueryRelation:
     # A long chain of unions leans left, so walk down it in a loop.
     chain = [node]
     while isinstance(left := chain[-1].this, exp.SetOperation) and not any(_modifiers(left)):
@@ -321,7 +321,9 @@ def _modifiers(node: exp.SetOperation) -> Iterator[object]:
     return (value for key, value in node.args.items() if key not in own)
 
 
-def _combined(node: exp.SetOperation, left: Relation, right: Relation, scope: Scope) -> Relation:
+def _combined(
+    node: exp.SetOperation, left: QueryRelation, right: QueryRelation, scope: Scope
+) -> QueryRelation:
     refuse_clauses(node, ("on",))
     scope.context.spend(len(left.fields) + len(right.fields))
     is_open = left.rest is not None or right.rest is not None
@@ -359,5 +361,5 @@ def _combined(node: exp.SetOperation, left: Relation, right: Relation, scope: Sc
     rows = Blend(node.key, str(node.args.get("distinct"))).add(left.rows).add(right.rows)
     if node.args.get("distinct") or not isinstance(node, exp.Union):
         kind = Kind.GROUP_BY if isinstance(node, exp.Union) else Kind.FILTER
-        _add_whole_rows(Relation(compared, Value(), stars, rest), scope, rows, kind)
-    return Relation(fields, rows.value(), stars, rest)
+        _add_whole_rows(QueryRelation(compared, Value(), stars, rest), scope, rows, kind)
+    return QueryRelation(fields, rows.value(), stars, rest)

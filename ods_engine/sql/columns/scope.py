@@ -1,4 +1,8 @@
-"""What a name means at one place in a query."""
+"""What a name means at one place in a query.
+
+This is the one resolver of column names. A name is looked for in the `from` items of its own
+select, then among the select list's aliases where the dialect allows, then in each outer query.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +17,7 @@ from ods_engine.sql.columns.values import (
     UNKNOWN,
     Blend,
     Field,
-    Relation,
+    QueryRelation,
     Value,
     either,
     member_of,
@@ -21,15 +25,15 @@ from ods_engine.sql.columns.values import (
     struct_of,
 )
 
-NO_ROWS = Relation([], Value())
+NO_ROWS = QueryRelation([], Value())
 
 
-class Source(NamedTuple):
+class FromItem(NamedTuple):
     """An item of a `from` clause."""
 
     #: Its alias, or the parts of its table's name.
     names: tuple[str, ...]
-    relation: Relation
+    relation: QueryRelation
 
 
 class Aliases(Enum):
@@ -58,12 +62,14 @@ class Effects:
 
 @dataclass
 class Scope:
+    """The CTEs, tables, aliases and outer queries that one clause can see."""
+
     context: Context
-    ctes: Mapping[str, Relation | None] = field(default_factory=dict)
+    ctes: Mapping[str, QueryRelation | None] = field(default_factory=dict)
     outer: "Scope | None" = None
-    sources: Sequence[Source] = ()
+    sources: Sequence[FromItem] = ()
     #: The sources joined: what a bare star or name sees.
-    joined: Relation = NO_ROWS
+    joined: QueryRelation = NO_ROWS
     aliases: dict[str, list[Value]] = field(default_factory=dict)
     alias_rule: Aliases = Aliases.HIDDEN
     windows: Mapping[str, exp.Expr] = field(default_factory=dict)
@@ -73,11 +79,12 @@ class Scope:
         """The scope that a subquery here starts from."""
         return Scope(self.context, self.ctes, outer=self)
 
-    def over(self, sources: Sequence[Source], joined: Relation) -> "Scope":
+    def over(self, sources: Sequence[FromItem], joined: QueryRelation) -> "Scope":
         """The same place, with other tables in sight."""
         return Scope(**vars(self) | {"sources": sources, "joined": joined})
 
-    def source(self, names: Sequence[str]) -> list[Relation]:
+    def source(self, names: Sequence[str]) -> list[QueryRelation]:
+        """Lists the `from` items of this select that go by a name, which may be qualified."""
         wanted = tuple(names)
         return [source.relation for source in self.sources if source.names[-len(names) :] == wanted]
 
@@ -169,14 +176,15 @@ class Scope:
         """Whether the name starts with a table's, here or further out."""
         return any(self.sees(parts[:count]) for count in range(1, len(parts)))
 
-    def whole_row(self, relation: Relation, with_names: bool = True) -> Value:
+    def whole_row(self, relation: QueryRelation, with_names: bool = True) -> Value:
+        """Gives a relation's row as one value, and records that every column of it counts."""
         self.context.names_are_data |= with_names
         self.context.use_list(relation.stars, ListUse.WHOLE_ROW)
         self.context.spend(len(relation.fields))
         row = struct_of([(field.name, field.value) for field in relation.visible])
         if relation.rest is None:
             return row
-        return Blend().add(row).doubt(Certainty.UNKNOWN).value()
+        return Blend().add(row).at_best(Certainty.UNKNOWN).value()
 
 
 def _members(fields: Sequence[Field], path: Sequence[str]) -> list[Value]:

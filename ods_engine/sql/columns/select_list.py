@@ -10,7 +10,7 @@ from ods_engine.sql.columns.sources import any_rest
 from ods_engine.sql.columns.values import (
     Blend,
     Field,
-    Relation,
+    QueryRelation,
     UnsupportedSqlError,
     Value,
     member_of,
@@ -21,17 +21,19 @@ from ods_engine.sql.function_names import function_name
 
 
 class SelectList:
+    """The columns that one `select` gives, as `relation`."""
+
     def __init__(self, select: exp.Select, scope: Scope) -> None:
         self._scope = scope
         self._context = scope.context
         self._fields: list[Field] = []
-        self._expanded: list[Relation] = []
+        self._expanded: list[QueryRelation] = []
         #: What `group by all` groups by.
         self.keys: list[Value] = []
         for item in select.expressions:
             self._add(item)
         excluded = {self._context.name(name) for name in select.args.get("exclude") or ()}
-        self.relation = Relation(
+        self.relation = QueryRelation(
             [field for field in self._fields if field.name not in excluded],
             Value(),
             frozenset(table for relation in self._expanded for table in relation.stars),
@@ -65,12 +67,12 @@ class SelectList:
         self.keys += [value] if effects.aggregates == aggregates else effects.ungrouped
         if isinstance(item, exp.Aliases):
             if item.this.is_star:
-                value = Blend().add(value).doubt(Certainty.INFERRED).value()
+                value = Blend().add(value).at_best(Certainty.INFERRED).value()
             for place, alias in enumerate(item.expressions):
                 self._fields.append(Field(self._context.name(alias), member_of(value, str(place))))
         elif self._may_give_several_columns(item):
             self._context.note("a function in its select list may give several columns")
-            self._expanded.append(Relation([], Value(), rest=unknown_field))
+            self._expanded.append(QueryRelation([], Value(), rest=unknown_field))
         else:
             name = self._name(item) or f"{UNNAMED}{len(self._fields)}"
             self._fields.append(Field(name, value))
@@ -121,7 +123,7 @@ class SelectList:
         name = self._context.wording.called_name(item) if isinstance(item, exp.Func) else None
         return name.lower() if name and name.isidentifier() and name.lower() != "trim" else None
 
-    def _expand(self, item: exp.Expr, star: exp.Star) -> Relation:
+    def _expand(self, item: exp.Expr, star: exp.Star) -> QueryRelation:
         if star.args.get("ilike"):
             raise UnsupportedSqlError("it picks columns by a pattern")
         relation = star_relation(item, self._scope) or self._struct_columns(item)
@@ -142,7 +144,7 @@ class SelectList:
         return relation.with_fields(fields)
 
     def _swap(
-        self, fields: list[Field], old: list[Field], new: Field, relation: Relation
+        self, fields: list[Field], old: list[Field], new: Field, relation: QueryRelation
     ) -> list[Field]:
         if len(old) > 1:
             raise UnsupportedSqlError(f"its star replaces or renames `{old[0].name}` twice")
@@ -150,7 +152,7 @@ class SelectList:
             return [*fields, new]
         return [new if field is old[0] else field for field in fields]
 
-    def _starred(self, relation: Relation, column: exp.Expr) -> list[Field]:
+    def _starred(self, relation: QueryRelation, column: exp.Expr) -> list[Field]:
         """The star's own fields that a name in `exclude` or `rename` means."""
         name = self._context.name(column)
         fields = self._context.require(relation, name)
@@ -162,16 +164,18 @@ class SelectList:
             raise UnsupportedSqlError(f"its star leaves out a part of `{name}`")
         return fields
 
-    def _struct_columns(self, item: exp.Expr) -> Relation:
+    def _struct_columns(self, item: exp.Expr) -> QueryRelation:
         if isinstance(item, exp.Column):
             struct = self._scope.resolve([self._context.name(part) for part in item.parts[:-1]])
         else:
             struct = evaluate(item.this, self._scope)
         if not struct.members:
             self._context.note("it expands a struct whose fields are unknown")
-            doubted = Blend().add(struct, Kind.TRANSFORMATION).doubt(Certainty.INFERRED).value()
-            return Relation([], Value(), rest=lambda name: Field(name, member_of(doubted, name)))
-        return Relation([Field(*member) for member in struct.members], Value())
+            inferred = Blend().add(struct, Kind.TRANSFORMATION).at_best(Certainty.INFERRED).value()
+            return QueryRelation(
+                [], Value(), rest=lambda name: Field(name, member_of(inferred, name))
+            )
+        return QueryRelation([Field(*member) for member in struct.members], Value())
 
 
 def _own_patterns(item: exp.Expr) -> list[exp.Columns]:

@@ -10,13 +10,13 @@ from ods_engine.sql.columns.context import Context
 from ods_engine.sql.columns.expressions import evaluate
 from ods_engine.sql.columns.model import Kind, ListUse
 from ods_engine.sql.columns.pivots import pivoted
-from ods_engine.sql.columns.scope import NO_ROWS, Scope, Source
+from ods_engine.sql.columns.scope import NO_ROWS, FromItem, Scope
 from ods_engine.sql.columns.table_functions import function_rows, unnested, values_rows
 from ods_engine.sql.columns.values import (
     UNKNOWN,
     Blend,
     Field,
-    Relation,
+    QueryRelation,
     UnsupportedSqlError,
     Value,
     either_field,
@@ -30,17 +30,20 @@ _UNSUPPORTED = ("rows_from", "changes", "pattern", "format", "nearest")
 
 
 class Joined(NamedTuple):
-    sources: tuple[Source, ...] = ()
-    relation: Relation = NO_ROWS
+    """Some `from` items, and the one relation that joining them gives."""
+
+    sources: tuple[FromItem, ...] = ()
+    relation: QueryRelation = NO_ROWS
 
 
 def refuse_clauses(node: exp.Expr, keys: Sequence[str]) -> None:
+    """Gives up on the query if the node has any of these clauses."""
     for key in keys:
         if node.args.get(key):
             raise UnsupportedSqlError(f"it has a `{key.strip('_')}` clause")
 
 
-def renamed(relation: Relation, alias: exp.Expr | None, context: Context) -> Relation:
+def renamed(relation: QueryRelation, alias: exp.Expr | None, context: Context) -> QueryRelation:
     """Applies the column list of `as t (a, b)`."""
     columns = alias.args.get("columns") if alias is not None else None
     if not columns:
@@ -49,12 +52,13 @@ def renamed(relation: Relation, alias: exp.Expr | None, context: Context) -> Rel
     context.use_list(relation.stars, ListUse.POSITION)
     fields = relation.visible
     if relation.rest is not None or len(names) > len(fields):
-        return Relation(list(map(unknown_field, names)), relation.rows, rest=unknown_field)
+        return QueryRelation(list(map(unknown_field, names)), relation.rows, rest=unknown_field)
     first = [Field(name, field.value) for name, field in zip(names, fields, strict=False)]
     return relation.with_fields([*first, *fields[len(names) :]])
 
 
-def sampled(relation: Relation, node: exp.Expr, scope: Scope) -> Relation:
+def sampled(relation: QueryRelation, node: exp.Expr, scope: Scope) -> QueryRelation:
+    """Applies a node's `tablesample`, which makes its rows volatile."""
     sample = node.args.get("sample")
     if not sample:
         return relation
@@ -63,6 +67,8 @@ def sampled(relation: Relation, node: exp.Expr, scope: Scope) -> Relation:
 
 
 class FromClause:
+    """Reads the `from` clause of one `select`."""
+
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._context = scope.context
@@ -73,6 +79,7 @@ class FromClause:
         self.shared_keys: list[tuple[Value, Value]] = []
 
     def read(self, select: exp.Select) -> Joined:
+        """Gives its items, joined. Join conditions are only collected, in `conditions`."""
         clause = select.args.get("from_")
         first = self._item(clause.this, Joined()) if clause else Joined()
         return self._with_joins(first, select, Joined())
@@ -107,7 +114,7 @@ class FromClause:
             item = self._bind(names or own_names, sampled(relation, node, self._scope))
         return self._with_joins(self._pivoted(item, node), node, left)
 
-    def _relation(self, node: exp.Expr, left: Joined) -> tuple[tuple[str, ...], Relation]:
+    def _relation(self, node: exp.Expr, left: Joined) -> tuple[tuple[str, ...], QueryRelation]:
         context, alias = self._context, node.args.get("alias")
         lateral = self._scope.over(*left)
         if isinstance(node, exp.Table) and (name := table_name(node, context.rules.name)):
@@ -137,12 +144,12 @@ class FromClause:
             return (), renamed(relation.with_rows(how.add(relation.rows).value()), alias, context)
         return function_rows(node, lateral)
 
-    def _bind(self, names: tuple[str, ...], relation: Relation) -> Joined:
+    def _bind(self, names: tuple[str, ...], relation: QueryRelation) -> Joined:
         """Labels each column with the item's place, to tell the sides of a self-join apart."""
         self._count += 1
         self._context.spend(len(relation.fields) + 1)
         label, rest = f"{self._count}:", relation.rest
-        bound = Relation(
+        bound = QueryRelation(
             relabelled_fields(relation.fields, label),
             relation.rows,
             relation.stars,
@@ -151,7 +158,7 @@ class FromClause:
         if self._context.on_select:
             reading = next(self._context.readings)
             bound = bound.with_copies(lambda copy: copy._replace(reading=(reading, *copy.reading)))
-        return Joined((Source(names, bound),), bound)
+        return Joined((FromItem(names, bound),), bound)
 
     def _pivoted(self, item: Joined, node: exp.Expr) -> Joined:
         for pivot in node.args.get("pivots") or ():
@@ -216,7 +223,7 @@ def _crossed(left: Joined, right: Joined) -> Joined:
     if not left.sources or not right.sources:
         return left if left.sources else right
     one, other = left.relation, right.relation
-    relation = Relation(
+    relation = QueryRelation(
         [*one.fields, *other.fields],
         Blend("cross").add(one.rows).add(other.rows).value(),
         one.stars | other.stars,
@@ -225,7 +232,8 @@ def _crossed(left: Joined, right: Joined) -> Joined:
     return Joined(left.sources + right.sources, relation)
 
 
-def any_rest(relations: Sequence[Relation]) -> Callable[[str], Field] | None:
+def any_rest(relations: Sequence[QueryRelation]) -> Callable[[str], Field] | None:
+    """Merges the unknown columns of several relations. None if all their columns are known."""
     rests = [relation.rest for relation in relations if relation.rest is not None]
     if len(rests) < 2:
         return rests[0] if rests else None

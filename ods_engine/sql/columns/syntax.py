@@ -41,10 +41,12 @@ _LEAVES = frozenset([exp.Identifier, exp.Literal])
 
 
 def names_and_literals(tree: exp.Expr) -> list[exp.Expr]:
+    """Lists a tree's identifiers and literals."""
     return [node for node in tree.dfs() if type(node) in _LEAVES]
 
 
 def is_windowed(call: exp.Expr) -> bool:
+    """Says whether a call has an `over` clause."""
     while call.arg_key == "this" and isinstance(
         call.parent, exp.Filter | exp.IgnoreNulls | exp.RespectNulls | exp.WithinGroup
     ):
@@ -53,12 +55,16 @@ def is_windowed(call: exp.Expr) -> bool:
 
 
 def counts_rows(star: exp.Expr) -> bool:
-    """Only `count(*)` itself. With `exclude`, or beside other arguments, a star is its columns."""
+    """Says whether a star is that of `count(*)`.
+
+    With `exclude`, or beside other arguments, a star is its columns.
+    """
     call = star.parent
     return isinstance(call, exp.Count) and not call.expressions and not any(star.args.values())
 
 
 def is_label(node: exp.Identifier) -> bool:
+    """Says whether an identifier names something other than a column, such as an alias."""
     parent = node.parent
     if isinstance(parent, exp.PropertyEQ) and node.arg_key == "this":
         return parent.parent is None or not isinstance(parent.parent.parent, exp.ToMap)
@@ -66,7 +72,7 @@ def is_label(node: exp.Identifier) -> bool:
 
 
 def lends_its_name(node: exp.Expr) -> bool:
-    """A column as in `struct(a)`, whose name becomes a key of the result."""
+    """Says whether a column's name becomes a key of the result, as in `struct(a)`."""
     call = node.parent
     if not isinstance(node, exp.Column) or not isinstance(call, exp.Func):
         return False
@@ -74,6 +80,7 @@ def lends_its_name(node: exp.Expr) -> bool:
 
 
 def has_named_members(node: exp.Struct) -> bool:
+    """Says whether each field of a struct is written with a name."""
     return not isinstance(node.parent, exp.ToMap) and all(
         isinstance(member, exp.PropertyEQ)
         and isinstance(member.this, exp.Identifier)

@@ -12,7 +12,7 @@ from ods_engine.sql.columns.scope import Effects, Scope
 from ods_engine.sql.columns.values import (
     Blend,
     Field,
-    Relation,
+    QueryRelation,
     UnsupportedSqlError,
     Value,
     element_of,
@@ -24,7 +24,8 @@ _FLATTEN_COLUMNS = ("SEQ", "KEY", "PATH", "INDEX", "VALUE", "THIS")
 _SPLIT_COLUMNS = ("SEQ", "INDEX", "VALUE")
 
 
-def values_rows(node: exp.Values, scope: Scope) -> Relation:
+def values_rows(node: exp.Values, scope: Scope) -> QueryRelation:
+    """Gives the relation of a `values` list."""
     rows = [row.expressions if isinstance(row, exp.Tuple) else [row] for row in node.expressions]
     if len({len(row) for row in rows}) != 1 or node.args.get("order") or node.args.get("limit"):
         raise UnsupportedSqlError("its `values` list is uneven, sorted or limited")
@@ -36,10 +37,10 @@ def values_rows(node: exp.Values, scope: Scope) -> Relation:
         )
         for number, cells in enumerate(zip(*rows, strict=True), first)
     ]
-    return Relation(fields, Blend("values", str(len(rows))).value())
+    return QueryRelation(fields, Blend("values", str(len(rows))).value())
 
 
-def function_rows(node: exp.Expr, scope: Scope) -> tuple[tuple[str, ...], Relation]:
+def function_rows(node: exp.Expr, scope: Scope) -> tuple[tuple[str, ...], QueryRelation]:
     """A table function's default alias and its result."""
     context = scope.context
     scope = replace(scope, effects=Effects())
@@ -76,7 +77,9 @@ def function_rows(node: exp.Expr, scope: Scope) -> tuple[tuple[str, ...], Relati
     rows = Blend("function").add(value, Kind.JOIN).value()
     # A file can change while every table stays the same.
     rows = rows._replace(volatile=rows.volatile or reads_file)
-    return (own_name,), Relation(fields, rows, rest=None if is_complete else _any_member(value))
+    return (own_name,), QueryRelation(
+        fields, rows, rest=None if is_complete else _any_member(value)
+    )
 
 
 def _file_arguments(call: exp.Func, scope: Scope) -> Value:
@@ -90,7 +93,8 @@ def _file_arguments(call: exp.Func, scope: Scope) -> Value:
     return blend.value()
 
 
-def unnested(arrays: Sequence[Value], node: exp.Expr, scope: Scope) -> Relation:
+def unnested(arrays: Sequence[Value], node: exp.Expr, scope: Scope) -> QueryRelation:
+    """Gives the relation of `unnest` over some arrays, named as the dialect does it."""
     context, dialect = scope.context, scope.context.rules.name
     unnest = node if isinstance(node, exp.Unnest) else node.this
     alias, names = _alias(node, scope)
@@ -125,7 +129,7 @@ def unnested(arrays: Sequence[Value], node: exp.Expr, scope: Scope) -> Relation:
         default = "offset" if dialect == "bigquery" else "ordinality"
         name = context.name(offset) if isinstance(offset, exp.Expr) else default
         fields = [*fields, Field(name, Blend("offset").add(everything).value())]
-    return Relation(fields, Blend().add(everything, Kind.JOIN).value(), rest=rest)
+    return QueryRelation(fields, Blend().add(everything, Kind.JOIN).value(), rest=rest)
 
 
 def _alias(node: exp.Expr, scope: Scope) -> tuple[str, list[str]]:
@@ -139,5 +143,5 @@ def _alias(node: exp.Expr, scope: Scope) -> tuple[str, list[str]]:
 
 
 def _any_member(value: Value) -> Callable[[str], Field]:
-    doubted = Blend().add(value).doubt(Certainty.INFERRED).value()
-    return lambda name: Field(name, member_of(doubted, name))
+    inferred = Blend().add(value).at_best(Certainty.INFERRED).value()
+    return lambda name: Field(name, member_of(inferred, name))

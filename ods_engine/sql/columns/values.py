@@ -36,6 +36,8 @@ class CopiedColumn(NamedTuple):
 
 
 class Value(NamedTuple):
+    """What is known of an expression: its inputs, and a digest of its logic."""
+
     inputs: frozenset[Input] = frozenset()
     digest: str = ""
     certainty: Certainty = Certainty.EXACT
@@ -52,6 +54,8 @@ UNKNOWN = Value(certainty=Certainty.UNKNOWN)
 
 
 class Field(NamedTuple):
+    """One column of a `QueryRelation`."""
+
     name: str
     value: Value
     #: The table columns that got here through stars alone.
@@ -60,7 +64,7 @@ class Field(NamedTuple):
     hidden: bool = False
 
 
-class Relation:
+class QueryRelation:
     """A table or a query's result."""
 
     __slots__ = ("_by_name", "fields", "rest", "rows", "stars")
@@ -81,6 +85,7 @@ class Relation:
         self._by_name: dict[str, list[Field]] | None = None
 
     def named(self, name: str) -> list[Field]:
+        """Lists the known fields of that name."""
         if self._by_name is None:
             self._by_name = {}
             for field in self.fields:
@@ -88,19 +93,23 @@ class Relation:
         return self._by_name.get(name, [])
 
     def candidates(self, name: str) -> list[Field]:
+        """Lists the known fields of that name, or else the unknown one that it could be."""
         return self.named(name) or ([self.rest(name)] if self.rest else [])
 
     @property
     def visible(self) -> list[Field]:
+        """The fields that a star gives."""
         return [field for field in self.fields if not field.hidden]
 
-    def with_fields(self, fields: Sequence[Field]) -> "Relation":
-        return Relation(fields, self.rows, self.stars, self.rest)
+    def with_fields(self, fields: Sequence[Field]) -> "QueryRelation":
+        """Gives a copy with other fields."""
+        return QueryRelation(fields, self.rows, self.stars, self.rest)
 
-    def with_rows(self, rows: Value) -> "Relation":
-        return Relation(self.fields, rows, self.stars, self.rest)
+    def with_rows(self, rows: Value) -> "QueryRelation":
+        """Gives a copy whose rows depend on another value."""
+        return QueryRelation(self.fields, rows, self.stars, self.rest)
 
-    def with_copies(self, change: Callable[[CopiedColumn], CopiedColumn | None]) -> "Relation":
+    def with_copies(self, change: Callable[[CopiedColumn], CopiedColumn | None]) -> "QueryRelation":
         """Applies `change` to the `copy_of` of each column that has one."""
 
         def changed(field: Field) -> Field:
@@ -109,14 +118,16 @@ class Relation:
 
         rest = self.rest
         new_rest = None if rest is None else lambda name: changed(rest(name))
-        return Relation(list(map(changed, self.fields)), self.rows, self.stars, new_rest)
+        return QueryRelation(list(map(changed, self.fields)), self.rows, self.stars, new_rest)
 
 
 def unknown_field(name: str) -> Field:
+    """Makes a field that may depend on anything."""
     return Field(name, UNKNOWN)
 
 
 def digest_of(parts: Iterable[str]) -> str:
+    """Hashes some labels, in order."""
     text = "\0".join(parts).encode(errors="surrogatepass")
     return blake2b(text, digest_size=12).hexdigest()
 
@@ -144,6 +155,7 @@ class Blend:
         self.volatile = False
 
     def add(self, value: Value, kind: Kind = Kind.IDENTITY) -> "Blend":
+        """Takes in a value, used in the way of `kind`."""
         inputs, digest, certainty, volatile, _, _, _ = value
         if kind is _IDENTITY:
             self.inputs |= inputs
@@ -159,28 +171,34 @@ class Blend:
         return self
 
     def add_all(self, values: Iterable[Value], kind: Kind = Kind.IDENTITY) -> "Blend":
+        """Takes in several values, each used in the way of `kind`."""
         for value in values:
             self.add(value, kind)
         return self
 
     def mark(self, *labels: str) -> "Blend":
+        """Adds labels to the digest."""
         self.parts += labels
         return self
 
-    def doubt(self, certainty: Certainty) -> "Blend":
+    def at_best(self, certainty: Certainty) -> "Blend":
+        """Makes the result no more certain than this."""
         if certainty > self.certainty:
             self.certainty = certainty
         return self
 
     def value(self) -> Value:
+        """Gives the value that has been built."""
         return Value(frozenset(self.inputs), digest_of(self.parts), self.certainty, self.volatile)
 
 
 def either(values: Sequence[Value]) -> Value:
+    """Gives a value that may be any of these."""
     return values[0] if len(values) == 1 else Blend("either").add_all(values).value()
 
 
 def either_field(name: str, fields: Sequence[Field]) -> Field:
+    """Gives a field that may be any of these."""
     origins = frozenset(origin for field in fields for origin in field.origins)
     return Field(name, either([field.value for field in fields]), origins)
 
@@ -210,6 +228,7 @@ def relabelled(value: Value, label: str) -> Value:
 
 
 def relabelled_fields(fields: Iterable[Field], label: str) -> list[Field]:
+    """Gives the same fields under other digests."""
     return [
         _new(Field, (name, relabelled(value, label), origins, hidden))
         for name, value, origins, hidden in fields
@@ -217,6 +236,7 @@ def relabelled_fields(fields: Iterable[Field], label: str) -> list[Field]:
 
 
 def struct_of(members: Sequence[tuple[str, Value]]) -> Value:
+    """Makes the value of a struct from its named fields."""
     blend = Blend("struct", *(name for name, _ in members))
     blend.add_all((value for _, value in members), Kind.TRANSFORMATION)
     if sum(_size(value) for _, value in members) > _MAX_NESTED_VALUES:
@@ -230,6 +250,7 @@ def _size(value: Value) -> int:
 
 
 def member_of(value: Value, name: str) -> Value:
+    """Gives one field of a struct. If its fields are unknown, that depends on all of it."""
     matches = [member for key, member in value.members or () if key == name]
     if matches:
         return either(matches)
@@ -237,4 +258,5 @@ def member_of(value: Value, name: str) -> Value:
 
 
 def element_of(array: Value) -> Value:
+    """Gives an element of an array."""
     return array.element or Blend("element").add(array, Kind.TRANSFORMATION).value()

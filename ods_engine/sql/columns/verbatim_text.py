@@ -58,6 +58,8 @@ class _Level:
 
 
 class VerbatimText:
+    """A query's tokens, sorted by the select, or select-list entry, that they are in."""
+
     def __init__(self, sql: str, tokens: list[Token], leaves: list[exp.Expr]) -> None:
         self._sql = sql
         self.may_call_columns = "columns" in sql.lower()

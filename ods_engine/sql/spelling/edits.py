@@ -16,6 +16,8 @@ _Node = TypeVar("_Node", bound=exp.Expr)
 
 
 class Draft:
+    """A query on its way to the normal form. Each pass adds to `respelled`."""
+
     def __init__(self, sql: str, dialect: str, tokens: list[Token], trees: list[exp.Expr]) -> None:
         self.sql = sql
         self.dialect = dialect
@@ -35,11 +37,13 @@ class Draft:
                 self._nodes[type(node)].append(node)
 
     def nodes(self, kind: type[_Node]) -> Iterator[_Node]:
+        """Yields the tree's nodes of a type."""
         for exact, found in self._nodes.items():
             if issubclass(exact, kind):
                 yield from found  # type: ignore[misc]
 
     def has(self, *kinds: type[exp.Expr]) -> bool:
+        """Says whether the tree has a node of any of these types."""
         return any(issubclass(exact, kinds) for exact in self._nodes)
 
     def index(self, name: exp.Expr | None) -> int | None:
@@ -52,12 +56,15 @@ class Draft:
         return index if self.tokens[index].text == name.this else None
 
     def kind(self, index: int) -> TokenType | None:
+        """Gives a token's type, or None past either end."""
         return self.tokens[index].token_type if 0 <= index < len(self.tokens) else None
 
     def text(self, index: int) -> str:
+        """Gives a token's text as it is spelled so far."""
         token = self.tokens[index]
         return self.respelled.get(index) or self.sql[token.start : token.end + 1]
 
     def same_name(self, one: exp.Expr, other: exp.Expr) -> bool:
+        """Says whether two identifiers surely mean the same name."""
         first, second = (self.rules.fold(n.name, bool(n.args.get("quoted"))) for n in (one, other))
         return first == second and (one.name == other.name or (one.name + other.name).isascii())

@@ -18,13 +18,17 @@ _SOFT = (
 _SOFT_KEYWORDS = frozenset(_SOFT.split()) | DATE_PARTS
 #: The parser may take one of these for an alias where the warehouse doesn't.
 _NO_ALIAS = "array directed final isnull notnull positional sample semi anti asof minus unsigned"
-_DOUBTFUL_ALIASES = {*_NO_ALIAS.split(), *(w for w in _SOFT_KEYWORDS if len(w) > 2 and w != "name")}
+_AMBIGUOUS_ALIASES = {
+    *_NO_ALIAS.split(),
+    *(w for w in _SOFT_KEYWORDS if len(w) > 2 and w != "name"),
+}
 #: A word beside one of these can be a key or a part of a path.
 _BEFORE_KEY = (TokenType.DOT, TokenType.COLON, TokenType.DOTCOLON)
 _AFTER_KEY = (TokenType.DOT, TokenType.COLON, TokenType.COLON_EQ, TokenType.FARROW)
 
 
 def fold_case(draft: Draft, is_query: bool) -> None:
+    """Lower-cases keywords, and names where the dialect surely ignores their case."""
     names = set() if draft.dialect == "postgres" else _names(draft, is_query)
     for index, token in enumerate(draft.tokens):
         text = draft.sql[token.start : token.end + 1]
@@ -38,6 +42,7 @@ def fold_case(draft: Draft, is_query: bool) -> None:
 
 
 def write_out_as(draft: Draft) -> None:
+    """Puts `as` before each alias that lacks it."""
     aliases = [alias.args.get("alias") for alias in draft.nodes(exp.Alias)]
     aliases += (
         alias.this or next(iter(alias.columns), None)
@@ -52,7 +57,7 @@ def write_out_as(draft: Draft) -> None:
 
 
 def is_surely_alias(draft: Draft, index: int) -> bool:
-    """For a token that the parser calls an alias."""
+    """Says whether the warehouse would agree with the parser that a token is an alias."""
     before, token = draft.tokens[index - 1], draft.tokens[index]
     if before.token_type is TokenType.ALIAS:
         return True
@@ -62,7 +67,7 @@ def is_surely_alias(draft: Draft, index: int) -> bool:
         return False
     if token.token_type is TokenType.IDENTIFIER:
         return True
-    return token.token_type is TokenType.VAR and token.text.lower() not in _DOUBTFUL_ALIASES
+    return token.token_type is TokenType.VAR and token.text.lower() not in _AMBIGUOUS_ALIASES
 
 
 def _names(draft: Draft, is_query: bool) -> set[int]:

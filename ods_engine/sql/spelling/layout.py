@@ -13,7 +13,10 @@ _OPERATORS = frozenset("+-*/=<>|%!")
 
 
 def without_layout(sql: str, tokens: list[Token], respelled: Mapping[int, str]) -> str:
-    """`respelled` has new texts by a token's index. An empty one removes the token."""
+    """Joins the tokens, with a space only where one can matter.
+
+    `respelled` has new texts by a token's index. An empty one removes the token.
+    """
     parts: list[str] = []
     position = 0
     is_apart = False

@@ -11,13 +11,14 @@ from ods_engine.sql.function_names import function_name, is_known_scalar
 from ods_engine.sql.spelling.edits import MADE_UP, Draft
 from ods_engine.sql.spelling.keywords import is_surely_alias
 from ods_engine.sql.spelling.qualifiers import needless_qualifiers
-from ods_engine.sql.spelling.references import References, Source
+from ods_engine.sql.spelling.references import NamedSource, References
 
 #: Where the parser doesn't know `from only t`, it sees a table `only` with an alias.
 _TABLE_PREFIXES = ("only", "stream", "lateral", "table")
 
 
 def number_local_names(draft: Draft, query: exp.Expr) -> None:
+    """Replaces each CTE name and table alias with a numbered one, where that is safe."""
     references = References(query)
     own_names = {
         source: draft.text(index)
@@ -25,12 +26,12 @@ def number_local_names(draft: Draft, query: exp.Expr) -> None:
         if (index := draft.index(source.name)) is not None
     }
     renamed = _number_ctes(draft, references)
-    doubted = _doubted_aliases(draft, references.sources)
+    unsafe = _unsafe_aliases(draft, references.sources)
     names = {source.name.name.lower() for source in references.sources if source.name}
     for number, source in enumerate(references.sources):
         if source.name is None or (index := draft.index(source.name)) is None:
             continue
-        if source.name.name.lower() not in doubted and _can_rename(draft, source, index, names):
+        if source.name.name.lower() not in unsafe and _can_rename(draft, source, index, names):
             _rename(draft, source, index, f"{MADE_UP}t{number}")
         elif index in renamed:
             draft.respelled[index] += f" as {own_names[source]}"
@@ -54,13 +55,13 @@ def _number_ctes(draft: Draft, references: References) -> set[int]:
         *(alias.this for alias in draft.nodes(exp.TableAlias)),
         *(alias.args.get("alias") for alias in draft.nodes(exp.Alias)),
     ]
-    doubted = _mentioned_elsewhere(draft, (cte.alias for cte in ctes), understood)
+    unsafe = _mentioned_elsewhere(draft, (cte.alias for cte in ctes), understood)
     counts = Counter((id(cte.parent), cte.alias.lower()) for cte in ctes)
-    doubted.update(name for (_, name), count in counts.items() if count > 1)
+    unsafe.update(name for (_, name), count in counts.items() if count > 1)
     renamed = set()
     for number, cte in enumerate(ctes):
         indexes = [draft.index(name) for name in (cte.args["alias"].this, *uses[id(cte)])]
-        if cte.alias.lower() not in doubted and None not in indexes:
+        if cte.alias.lower() not in unsafe and None not in indexes:
             for index in filter(None, indexes):
                 draft.respelled[index] = f"{MADE_UP}c{number}"
                 renamed.add(index)
@@ -78,7 +79,7 @@ def _surely_reads(draft: Draft, table: exp.Table, cte: exp.CTE) -> bool:
     return bool(defined and used and defined < used) and draft.same_name(name, table.this)
 
 
-def _doubted_aliases(draft: Draft, sources: list[Source]) -> set[str]:
+def _unsafe_aliases(draft: Draft, sources: list[NamedSource]) -> set[str]:
     """Names that are also whole rows, columns that could be structs, or something unknown."""
     names = {source.name.name.lower() for source in sources if source.name}
     qualifiers = [
@@ -97,10 +98,10 @@ def _doubted_aliases(draft: Draft, sources: list[Source]) -> set[str]:
         *(column.this for column in draft.nodes(exp.Column) if column.args.get("table")),
         *(alias.args.get("alias") for alias in draft.nodes(exp.Alias)),
     ]
-    doubted = _mentioned_elsewhere(draft, names, [*tables, *columns])
+    unsafe = _mentioned_elsewhere(draft, names, [*tables, *columns])
     if draft.dialect not in ("postgres", "snowflake"):
-        doubted |= _mentioned_elsewhere(draft, {name.name for name in qualifiers}, tables)
-    return doubted
+        unsafe |= _mentioned_elsewhere(draft, {name.name for name in qualifiers}, tables)
+    return unsafe
 
 
 def _mentioned_elsewhere(
@@ -111,7 +112,7 @@ def _mentioned_elsewhere(
     return {name for name in wanted if not known.issuperset(draft.mentions.get(name, ()))}
 
 
-def _can_rename(draft: Draft, source: Source, index: int, names: set[str]) -> bool:
+def _can_rename(draft: Draft, source: NamedSource, index: int, names: set[str]) -> bool:
     node, name, alias = source.node, source.name, source.node.args.get("alias")
     assert name is not None
     firsts = [column.parts[0] for column in source.columns]
@@ -130,7 +131,7 @@ def _can_rename(draft: Draft, source: Source, index: int, names: set[str]) -> bo
     return draft.dialect == "snowflake" or bool(alias and alias.columns)
 
 
-def _rename(draft: Draft, source: Source, index: int, name: str) -> None:
+def _rename(draft: Draft, source: NamedSource, index: int, name: str) -> None:
     if not source.node.args.get("alias"):
         draft.respelled[index] = f"{draft.text(index)} as {name}"
     elif draft.kind(index - 1) is TokenType.ALIAS:

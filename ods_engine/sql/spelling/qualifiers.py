@@ -5,15 +5,15 @@ from sqlglot.tokenizer_core import TokenType
 
 from ods_engine.sql.columns.dialects import DATE_PARTS, SESSION_WORDS
 from ods_engine.sql.spelling.edits import Draft
-from ods_engine.sql.spelling.references import Source
+from ods_engine.sql.spelling.references import NamedSource
 
 _NAMES = (TokenType.VAR, TokenType.IDENTIFIER, TokenType.DATE)
 _BINDS_NAMES = (exp.Query, exp.Lambda, exp.Comprehension, exp.Star)
 _KEYWORD_STEMS = ("current_", "sys", "utc_", "rownum", "default")
 
 
-def needless_qualifiers(draft: Draft, source: Source) -> set[int]:
-    """The indexes of their tokens. Each is followed by its dot."""
+def needless_qualifiers(draft: Draft, source: NamedSource) -> set[int]:
+    """Gives the indexes of the qualifiers that can be dropped. Each is followed by its dot."""
     if not source.is_alone or not source.columns:
         return set()
     own = {id(column) for column in source.columns if len(column.parts) == 2}

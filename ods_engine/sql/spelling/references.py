@@ -8,7 +8,7 @@ from sqlglot import exp
 
 
 @dataclass(eq=False)
-class Source:
+class NamedSource:
     """An item of a `from` clause."""
 
     node: exp.Expr
@@ -25,7 +25,7 @@ class Source:
 class _Frame(NamedTuple):
     """A select's sources by name, as seen from one of its clauses."""
 
-    sources: Mapping[str, list[tuple[int, Source]]]
+    sources: Mapping[str, list[tuple[int, NamedSource]]]
     #: Every dialect sees this many of them from here.
     visible: int
     #: The place of the source that we are inside.
@@ -40,10 +40,13 @@ class _Place(NamedTuple):
 
 
 class References:
-    """One walk from the top, with its own stack: a chain of unions is as deep as it is long."""
+    """The `from` items and table names of a query, with the columns that qualify by each.
+
+    It makes one walk with its own stack: a chain of unions is as deep as it is long.
+    """
 
     def __init__(self, query: exp.Expr) -> None:
-        self.sources: list[Source] = []
+        self.sources: list[NamedSource] = []
         #: Each table name of one part, with the CTE that it surely is.
         self.tables: list[tuple[exp.Table, exp.CTE | None]] = []
         pending = [(query, _Place())]
@@ -75,16 +78,16 @@ class References:
                 yield child, place
 
     def _clauses(self, select: exp.Select, place: _Place) -> Iterator[tuple[exp.Expr, _Place]]:
-        holders = [*filter(None, [select.args.get("from_")]), *(select.args.get("joins") or ())]
+        clauses = [*filter(None, [select.args.get("from_")]), *(select.args.get("joins") or ())]
         items = [
-            *(lease_manager.this for lease_manager in holders),
+            *(clause.this for clause in clauses),
             *(select.args.get("laterals") or ()),
         ]
         is_alone = len(items) == 1 and not items[0].args.get("joins")
         is_alone = is_alone and not any(_can_lend(frame) for frame in place.frames)
-        named: dict[str, list[tuple[int, Source]]] = {}
+        named: dict[str, list[tuple[int, NamedSource]]] = {}
         for position, item in enumerate(items):
-            self.sources.append(source := Source(item, _name_of(item), select, is_alone))
+            self.sources.append(source := NamedSource(item, _name_of(item), select, is_alone))
             if source.name is not None:
                 namesakes = named.setdefault(source.name.name.lower(), [])
                 namesakes.append((position, source))
@@ -95,9 +98,9 @@ class References:
 
         for position, item in enumerate(items):
             yield item, seeing(0 if isinstance(item, exp.Subquery) else position, position)
-        for position, lease_manager in enumerate(holders):
-            for part in lease_manager.iter_expressions():
-                if part is not lease_manager.this:
+        for position, clause in enumerate(clauses):
+            for part in clause.iter_expressions():
+                if part is not clause.this:
                     yield part, seeing(position + 1)
         inside = seeing(len(items))
         for child in select.iter_expressions():

@@ -44,7 +44,7 @@ def save_observation_cache(
     answered = {
         key: seen for key, seen in warehouse_state.observations.items() if seen.kind != "failed"
     }
-    sighting = ObservationCache(
+    cache = ObservationCache(
         location=location, session=warehouse_state.session, observations=kept | answered
     )
-    save_cache(target_dir / FILE_NAME, sighting.model_dump_json(exclude_defaults=True).encode())
+    save_cache(target_dir / FILE_NAME, cache.model_dump_json(exclude_defaults=True).encode())

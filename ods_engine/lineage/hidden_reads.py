@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from ods_engine.project.graph import Project
-from ods_engine.project.jinja_reach import strings_in
+from ods_engine.project.jinja_reach import dbt_packages, strings_in
 from ods_engine.project.node import Node
 from ods_engine.sql.statements import hook_statements
 
@@ -24,7 +24,6 @@ _PROSE = {
     *("meta", "on_configuration_change", "on_schema_change", "schema", "tags"),
 }
 _REPLACED_WHOLE = ("table", "view", "ephemeral", "materialized_view", "dynamic_table")
-_DBT_PACKAGES = ("dbt", "dbt_postgres", "dbt_spark")
 
 
 class HiddenReads(NamedTuple):
@@ -53,8 +52,9 @@ class HiddenReadFinder:
         self._dialect = dialect
         self._adapter = project.adapter
         self._macros: defaultdict[str, list[str]] = defaultdict(list)
+        built_in = dbt_packages(project)
         for macro in project.macros.values():
-            if macro.package not in (*_DBT_PACKAGES, f"dbt_{project.adapter}"):
+            if macro.package not in built_in:
                 # `default__star` is what a call to `star` ends up in.
                 for name in {macro.name, macro.name.partition("__")[2] or macro.name}:
                     self._macros[name].append(macro.code)

@@ -171,12 +171,12 @@ def test_a_postgres_store_is_watched_too(project, postgres_database):
         source = Database(Address.parse(".ods/state.db", project.root), read_only=True)
         with closing(Database.open(Address.parse(url, project.root))) as ours, closing(source):
             empty = look_twice(dashboard)
-            assert empty.database is not None and empty.plan.based_on is None
+            assert empty.database is not None and empty.planned.report.based_on is None
             with source.reading() as old, ours.writing() as new:
                 for table in (tables.runs, tables.snapshots):
                     new.execute(table.insert(), old.execute(sa.select(table)).mappings().all())
         dashboard.refresh()
-        assert dashboard.view.plan.based_on == 4
+        assert dashboard.view.planned.report.based_on == 4
         assert dashboard.view.analysis is empty.analysis
         admin.execute(f"alter database {store.dbname} allow_connections false")
         admin.execute(

@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Filter(Generic[Item]):
-    """One filter of a list, with the value that is chosen. A value that it doesn't list is an error."""
+    """One filter of a list, with the value that is chosen. An unlisted one is an error."""
 
     key: str
     label: str

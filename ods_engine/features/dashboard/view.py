@@ -137,14 +137,6 @@ class View:
         return Runs(self.database) if self.database else None
 
     @property
-    def plan(self) -> PlanReport | None:
-        """The current plan's report.
-
-        For a page that needs more than the report, read `planned` once instead.
-        """
-        return self.planned.report
-
-    @property
     def planned(self) -> DashboardPlan:
         """The current plan.
 
@@ -164,7 +156,7 @@ class View:
         return self._replace_plan(last)
 
     def keep_planned(self) -> None:
-        """Renews a plan that is about to expire, so that the first reader after a quiet night doesn't wait."""
+        """Renews an old plan, so that the first reader after a quiet night doesn't wait."""
         last = self._planning.last
         is_due = last is None or time.monotonic() - last.made_at > PLAN_GRACE_SECS * 0.8
         if is_due and not self.is_busy():

@@ -185,7 +185,7 @@ def test_a_postgres_store_is_watched_too(project, postgres_database):
         )
         assert "ODS-E0401" in look_twice(dashboard).store_error
         admin.execute(f"alter database {store.dbname} allow_connections true")
-        assert look_twice(dashboard).plan.based_on == 4
+        assert look_twice(dashboard).planned.report.based_on == 4
         engine.reset()
         assert look_twice(dashboard).database is None
 

@@ -101,3 +101,5 @@ class WarehouseSession(StoredModel):
     lists_all_functions: bool = False
     #: The incremental strategy that dbt uses for a `unique_key` when the model names none.
     default_keyed_strategy: str | None = None
+    #: Whether a merge fails when two source rows match one row.
+    refuses_double_match: bool = False

@@ -199,7 +199,7 @@ class ColumnLogic(NamedTuple):
     """How a query makes one column, or its set of rows."""
 
     logic: str
-    #: (place of the relation in `Flow.uses`, column, whether the value itself comes from it).
+    #: (the relation's index in `ColumnDependencies.uses`, column, whether the value comes from it).
     inputs: tuple[tuple[int, str, bool], ...]
     #: False when it can come out differently from the same inputs.
     repeats: bool
@@ -315,5 +315,5 @@ class NodeRecord(StoredModel):
     stamp_version: str | None = None
     #: The version of each column that holds nothing but stamps. `contents` leaves their values out.
     stamps: dict[str, str] = {}
-    #: For Jinja that has no basis, a digest of all that it reads apart from the run.
+    #: For Jinja with no `compile_inputs_hash`, a digest of all that it reads apart from the run.
     templates: str | None = None

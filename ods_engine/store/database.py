@@ -56,8 +56,8 @@ class Database:
     @classmethod
     def open_existing(cls, address: Address, *, read_only: bool = True) -> Self | None:
         """None when nothing has been stored there yet."""
-        with closing(cls(address, read_only=True)) as look:
-            version = look.schema_version()
+        with closing(cls(address, read_only=True)) as reader:
+            version = reader.schema_version()
         if version is None:
             return None
         if version > SCHEMA_VERSION:

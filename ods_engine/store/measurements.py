@@ -34,7 +34,7 @@ class Point(NamedTuple):
 
 class SourceState(StoredModel):
     version: str | None
-    #: The last look that showed this state, the first one, and the one before that.
+    #: The last probe that showed this state, the first one, and the one before that.
     seen_at: datetime
     first_seen_at: datetime
     earlier_look_at: datetime | None = None

@@ -57,13 +57,13 @@ def name_parts(full_name: str) -> tuple[str, ...]:
     return tuple("".join(groups).strip().lower() for groups in _PART.findall(full_name))
 
 
-def unity_table(row: Row, side: str) -> tuple[str, ...]:
+def unity_table(row: Row, prefix: str) -> tuple[str, ...]:
     """The `source` or `target` of a row of Unity Catalog's lineage. Empty when it has none."""
-    if full_name := cell(row.get(f"{side}_table_full_name")):
+    if full_name := cell(row.get(f"{prefix}_table_full_name")):
         return name_parts(full_name)
-    if not cell(row.get(f"{side}_table_name")):
+    if not cell(row.get(f"{prefix}_table_name")):
         return ()
-    parts = (cell(row.get(f"{side}_table_{part}")) for part in ("catalog", "schema", "name"))
+    parts = (cell(row.get(f"{prefix}_table_{part}")) for part in ("catalog", "schema", "name"))
     return tuple(part.strip("`").lower() for part in parts if part)
 
 

@@ -61,6 +61,8 @@ class Warehouse:
     lists_all_functions = False
     #: The incremental strategy that dbt uses for a `unique_key` when the model names none.
     default_keyed_strategy: str | None = None
+    #: Whether a merge fails when two source rows match one row.
+    refuses_double_match = False
     #: Whether dbt quotes a seed's column names when `quote_columns` isn't set.
     quotes_seed_columns = True
     #: Whether database and schema names keep their case even without quotes.
@@ -90,7 +92,12 @@ class Warehouse:
 
     def with_facts(self, session: WarehouseSession) -> WarehouseSession:
         """Copies onto `session` the facts that the planner needs, since it can't import them."""
-        facts = ("binds_views", "lists_all_functions", "default_keyed_strategy")
+        facts = (
+            "binds_views",
+            "lists_all_functions",
+            "default_keyed_strategy",
+            "refuses_double_match",
+        )
         return session.model_copy(update={name: getattr(self, name) for name in facts})
 
     def without_lock_waits(self, connection: Connection) -> Connection:

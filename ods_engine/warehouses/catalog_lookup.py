@@ -17,15 +17,15 @@ class CatalogLookup:
     """One round of probes. They can share a trip to dbt with others, so the caller asks them."""
 
     def __init__(
-        self, probing: ProbeContext, names: Collection[TableName], *, is_busy: bool
+        self, context: ProbeContext, names: Collection[TableName], *, is_busy: bool
     ) -> None:
         """`is_busy` leaves out the SQL of the project's own views."""
-        self._probing, self._is_busy = probing, is_busy
+        self._context, self._is_busy = context, is_busy
         self._names = sorted(set(names))
         self._seen_at = datetime.now(UTC)
         self._batches: list[Sequence[TableName]] = []
         self.probes: list[str] = []
-        if warehouse := probing.warehouse:
+        if warehouse := context.warehouse:
             places = defaultdict(list)
             for name in filter(self._is_reached, self._names):
                 if len(name) == 3:
@@ -46,29 +46,29 @@ class CatalogLookup:
         pending = self._read(answers) - found
         while pending:
             found |= pending
-            lookup = CatalogLookup(self._probing, pending, is_busy=self._is_busy)
-            pending = lookup._read(self._probing.connection.ask(lookup.probes)) - found
+            lookup = CatalogLookup(self._context, pending, is_busy=self._is_busy)
+            pending = lookup._read(self._context.connection.ask(lookup.probes)) - found
         return found
 
     def _read(self, answers: Sequence[Answer]) -> set[TableName]:
         """Returns what lies beneath the views that ODS did not build, if it is not yet known."""
-        probing, warehouse_state = self._probing, self._probing.warehouse_state
+        context, warehouse_state = self._context, self._context.warehouse_state
         entries, failed = self._read_batches(answers)
         beneath: set[TableName] = set()
         for name in self._names:
-            probing.entries.pop(name, None)
+            context.entries.pop(name, None)
             if name in entries:
                 beneath.update(self._note_entry(entries[name]))
             elif not self._is_reached(name):
-                probing.note(name, Observation(kind="other", seen_at=self._seen_at, why=self._why))
+                context.note(name, Observation(kind="other", seen_at=self._seen_at, why=self._why))
             elif name in failed:
                 why = "the catalog could not be read"
-                probing.note(name, Observation(kind="failed", seen_at=self._seen_at, why=why))
+                context.note(name, Observation(kind="failed", seen_at=self._seen_at, why=why))
             else:
-                probing.note(name, Observation(kind="missing", seen_at=self._seen_at))
+                context.note(name, Observation(kind="missing", seen_at=self._seen_at))
         # The session, read on the same trip, can show more names to be out of reach.
         late = self._descriptions([name for name in self._names if name not in self._described])
-        described = [*answers[len(self._batches) :], *probing.connection.ask([*late.values()])]
+        described = [*answers[len(self._batches) :], *context.connection.ask([*late.values()])]
         for name, answer in zip([*self._described, *late], described, strict=True):
             self._note_description(name, answer)
         return {name for name in beneath if relation_key(name) not in warehouse_state.observations}
@@ -76,28 +76,28 @@ class CatalogLookup:
     def _read_batches(
         self, answers: Sequence[Answer]
     ) -> tuple[dict[TableName, CatalogEntry], set[TableName]]:
-        probing = self._probing
+        context = self._context
         entries: dict[TableName, CatalogEntry] = {}
         failed: set[TableName] = set()
         for batch, probe, first in zip(self._batches, self.probes, answers, strict=False):
-            assert probing.warehouse is not None
-            retries = isinstance(first, ProbeFailure) and probing.connection.is_cheap
-            answer = probing.connection.ask([probe])[0] if retries else first
-            rows = probing.rows(answer, "read the warehouse's catalog")
+            assert context.warehouse is not None
+            retries = isinstance(first, ProbeFailure) and context.connection.is_cheap
+            answer = context.connection.ask([probe])[0] if retries else first
+            rows = context.rows(answer, "read the warehouse's catalog")
             if rows is None:
                 failed.update(batch)
             else:
-                entries |= {entry.name: entry for entry in probing.warehouse.read_catalog(rows)}
+                entries |= {entry.name: entry for entry in context.warehouse.read_catalog(rows)}
         return entries, failed
 
     def _note_entry(self, entry: CatalogEntry) -> list[TableName]:
-        probing, warehouse_state = self._probing, self._probing.warehouse_state
-        assert probing.warehouse is not None
-        definition = entry.definition and probing.digest(entry.definition)
+        context, warehouse_state = self._context, self._context.warehouse_state
+        assert context.warehouse is not None
+        definition = entry.definition and context.digest(entry.definition)
         earlier = warehouse_state.observations.get(relation_key(entry.name))
         reads = earlier.reads if earlier and earlier.definition == definition else None
         why = entry.why or (None if entry.kind == "table" else "ODS can't see into it")
-        probing.entries[entry.name] = entry
+        context.entries[entry.name] = entry
         seen = Observation(
             kind=entry.kind,
             seen_at=self._seen_at,
@@ -112,9 +112,9 @@ class CatalogLookup:
         # The record of a view that is still ODS's own already says what it reads.
         is_recorded = record and record.status == "built" and record.identity == seen.identity
         if reads is None and entry.sql and not is_recorded:
-            reads = probing.warehouse.view_reads(entry.sql)
+            reads = context.warehouse.view_reads(entry.sql)
             seen = seen.model_copy(update={"reads": reads})
-        probing.note(entry.name, seen)
+        context.note(entry.name, seen)
         if reads is None or self._is_ours(entry.name):
             return []
         return [
@@ -122,17 +122,17 @@ class CatalogLookup:
         ]
 
     def _properties(self, entry: CatalogEntry) -> tuple[str, ...]:
-        probing = self._probing
-        owner = probing.warehouse_state.project.by_key.get(relation_key(entry.name))
+        context = self._context
+        owner = context.warehouse_state.project.by_key.get(relation_key(entry.name))
         kinds = declared_kinds(owner) if owner else ()
         found = (each for each in entry.relation_properties if each[0] in kinds)
         return tuple(
-            sorted({relation_property(kind, probing.digest(detail)) for kind, detail in found})
+            sorted({relation_property(kind, context.digest(detail)) for kind, detail in found})
         )
 
     def _descriptions(self, names: Sequence[TableName]) -> dict[TableName, str]:
         """Where the catalog can't be read, dbt can still describe a node's relation."""
-        by_key = self._probing.warehouse_state.project.by_key
+        by_key = self._context.warehouse_state.project.by_key
         return {
             name: probes.description(node)
             for name in names
@@ -142,7 +142,7 @@ class CatalogLookup:
         }
 
     def _note_description(self, name: TableName, answer: Answer) -> None:
-        rows = self._probing.rows(answer, "describe a relation")
+        rows = self._context.rows(answer, "describe a relation")
         seen = Observation(kind="failed" if rows is None else "missing", seen_at=self._seen_at)
         if rows:
             seen = Observation(
@@ -152,21 +152,21 @@ class CatalogLookup:
                 storage="described",
                 why=f"{self._why}; {NO_LOAD_TIME}",
             )
-        self._probing.note(name, seen)
+        self._context.note(name, seen)
 
     @property
     def _why(self) -> str:
-        adapter = self._probing.warehouse_state.project.adapter
-        if self._probing.warehouse is None:
+        adapter = self._context.warehouse_state.project.adapter
+        if self._context.warehouse is None:
             return f"ODS has no table versions for {adapter}"
         return f"{adapter}'s catalog doesn't cover it"
 
     def _is_reached(self, name: TableName) -> bool:
-        warehouse = self._probing.warehouse
+        warehouse = self._context.warehouse
         return warehouse is not None and warehouse.reaches(
-            name, self._probing.warehouse_state.session
+            name, self._context.warehouse_state.session
         )
 
     def _is_ours(self, name: TableName) -> bool:
-        owner = self._probing.warehouse_state.project.by_key.get(relation_key(name))
+        owner = self._context.warehouse_state.project.by_key.get(relation_key(name))
         return owner is not None and owner.is_buildable

@@ -14,13 +14,13 @@ from ods_engine.warehouses.probes import Answer
 class LoadTimes:
     """One round of probes, which the caller asks."""
 
-    def __init__(self, probing: ProbeContext, names: Iterable[TableName]) -> None:
-        self._probing = probing
-        sources = probing.warehouse_state.project.sources_by_key
+    def __init__(self, context: ProbeContext, names: Iterable[TableName]) -> None:
+        self._context = context
+        sources = context.warehouse_state.project.sources_by_key
         self._sources = {
             name: source
             for name in names
-            if (source := sources.get(relation_key(name))) and probing.seen(name).exists
+            if (source := sources.get(relation_key(name))) and context.seen(name).exists
         }
         self._asked = self._probes(self._sources, filtered=True)
         self.probes = list(self._asked.values())
@@ -31,9 +31,9 @@ class LoadTimes:
         unfiltered = {
             name: probe
             for name, probe in self._probes(blank, filtered=False).items()
-            if probe != self._asked[name] and not self._probing.seen(name).signal
+            if probe != self._asked[name] and not self._context.seen(name).signal
         }
-        self._read(unfiltered, self._probing.connection.ask([*unfiltered.values()]))
+        self._read(unfiltered, self._context.connection.ask([*unfiltered.values()]))
 
     def _probes(self, names: Iterable[TableName], *, filtered: bool) -> dict[TableName, str]:
         made = {
@@ -46,20 +46,20 @@ class LoadTimes:
 
     def _counts(self, name: TableName) -> bool:
         """Whether its version may rest on its load time."""
-        return self._probing.warehouse_state.declared.is_append_only(self._sources[name])
+        return self._context.warehouse_state.declared.is_append_only(self._sources[name])
 
     def _read(self, names: Iterable[TableName], answers: Sequence[Answer]) -> list[TableName]:
         """Returns the sources that gave no load time, though they may hold rows."""
-        probing, blank = self._probing, []
+        context, blank = self._context, []
         for name, answer in zip(names, answers, strict=True):
-            label = probing.warehouse_state.project.label(self._sources[name])
-            if rows := probing.rows(answer, f"read when {label} was loaded"):
+            label = context.warehouse_state.project.label(self._sources[name])
+            if rows := context.rows(answer, f"read when {label} was loaded"):
                 count = rows.pop()[0] if self._counts(name) else None
                 newest = rows[0][0] if rows else None
                 if newest is None and count != "0":
                     blank.append(name)
                 else:
-                    probing.update(name, loaded_at=_stamp(newest), loaded_rows=count)
+                    context.update(name, loaded_at=_stamp(newest), loaded_rows=count)
         return blank
 
 

@@ -16,11 +16,9 @@ from ods_engine.warehouses.load_times import LoadTimes
 from ods_engine.warehouses.one_row_queries import OneRowQueries
 from ods_engine.warehouses.probe_context import ProbeContext
 from ods_engine.warehouses.probes import Answer, Connection, ProbeFailure
-from ods_engine.warehouses.registry import known_warehouses, warehouse_for
+from ods_engine.warehouses.registry import warehouse_for
 from ods_engine.warehouses.sessions import read_session, session_probes
 from ods_engine.warehouses.table_signals import TableSignals
-
-WAREHOUSES = {each.adapter: each.catalog for each in known_warehouses() if each.catalog}
 
 
 class Observer:
@@ -38,12 +36,12 @@ class Observer:
         self._warehouse_state = warehouse_state
         facts = warehouse_for(warehouse_state.project.adapter)
         connection = facts.for_metadata(facts.without_lock_waits(connection))
-        warehouse = WAREHOUSES.get(facts.adapter) and facts.catalog
-        self._probing = ProbeContext(
+        warehouse = facts.catalog
+        self._context = ProbeContext(
             warehouse_state, connection, warehouse, partial(keyed_digest, key), warn, hidden
         )
         self._tables = (
-            TableSignals(self._probing, warehouse, budget, hashes_contents) if warehouse else None
+            TableSignals(self._context, warehouse, budget, hashes_contents) if warehouse else None
         )
         warehouse_state.lists_grants = warehouse is not None and warehouse.lists_grants
         #: True once nodes are building, when the SQL of the project's own views isn't worth a lock.
@@ -54,14 +52,14 @@ class Observer:
         self, names: Collection[TableName], env_names: Collection[str]
     ) -> dict[str, str] | None:
         """Forgets everything, then reads the session and `names`. Returns `env_names` as MD5s."""
-        probing = self._probing
+        context = self._context
         self._warehouse_state.observations.clear()
-        first = [probes.environment(env_names), *session_probes(probing.warehouse)]
-        lookup = CatalogLookup(probing, names, is_busy=self.is_busy)
-        answers = probing.connection.ask([*first, *lookup.probes])
-        self._warehouse_state.session = read_session(probing, answers[1 : len(first)])
+        first = [probes.environment(env_names), *session_probes(context.warehouse)]
+        lookup = CatalogLookup(context, names, is_busy=self.is_busy)
+        answers = context.connection.ask([*first, *lookup.probes])
+        self._warehouse_state.session = read_session(context, answers[1 : len(first)])
         self._measure(lookup.finish(answers[len(first) :]))
-        env = probing.rows(answers[0], "read dbt's environment")
+        env = context.rows(answers[0], "read dbt's environment")
         return None if env is None else {str(name): str(value) for name, value in env}
 
     def probe(self, names: Collection[TableName]) -> None:
@@ -77,11 +75,11 @@ class Observer:
         self._functions_are_stale = True
 
     def recheck_functions(self, inputs: Collection[str]) -> bool:
-        """Lists the functions again, if these inputs have one that is in doubt. True if it did."""
+        """Lists the functions again if one of these inputs may have changed. True if it did."""
         if not (self._functions_are_stale and any(key.startswith(FUNCTION) for key in inputs)):
             return False
-        probing, self._functions_are_stale = self._probing, False
-        now = read_session(probing, probing.connection.ask(session_probes(probing.warehouse)))
+        context, self._functions_are_stale = self._context, False
+        now = read_session(context, context.connection.ask(session_probes(context.warehouse)))
         self._warehouse_state.session = self._warehouse_state.session.model_copy(
             update={"functions": now.functions}
         )
@@ -89,12 +87,12 @@ class Observer:
 
     def recheck_session(self) -> None:
         """After a node that changed a setting for all."""
-        probing = self._probing
-        now = read_session(probing, probing.connection.ask(session_probes(probing.warehouse)))
+        context = self._context
+        now = read_session(context, context.connection.ask(session_probes(context.warehouse)))
         self._warehouse_state.session = now
 
     def ask(self, probes: Sequence[str]) -> list[Answer]:
-        return self._probing.connection.ask(probes)
+        return self._context.connection.ask(probes)
 
     def leave_out_stamps(self, name: TableName, columns: Collection[str]) -> None:
         """From now on, a hash of that table's contents shows only where these columns are null."""
@@ -106,21 +104,21 @@ class Observer:
         observations = self._warehouse_state.observations
         before = dict(observations)
         self._look_up(names)
-        now = {name: self._probing.seen(name) for name in names}
+        now = {name: self._context.seen(name) for name in names}
         observations.update(before)
         return {name: seen.relation_properties for name, seen in now.items() if seen.exists}
 
     def written_once(self, rows: Mapping[TableName, int | None]) -> set[TableName]:
         """The tables that are proved to hold just the rows that they were created with."""
-        probing = self._probing
+        context = self._context
         queries = {
             name: sql
             for name in rows
-            if probing.warehouse
-            and (entry := probing.entries.get(name))
-            and (sql := probing.warehouse.writes_sql(entry))
+            if context.warehouse
+            and (entry := context.entries.get(name))
+            and (sql := context.warehouse.writes_sql(entry))
         }
-        answers = OneRowQueries(probing.connection, queries).ask()
+        answers = OneRowQueries(context.connection, queries).ask()
         return {
             name
             for name, row in answers.items()
@@ -129,13 +127,13 @@ class Observer:
 
     def rescan(self, keys: Collection[str]) -> dict[str, str | None]:
         """The present signal of tables that had one."""
-        self.probe([name for name in self._probing.entries if relation_key(name) in keys])
+        self.probe([name for name in self._context.entries if relation_key(name) in keys])
         observations = self._warehouse_state.observations
         return {key: seen.signal if (seen := observations.get(key)) else None for key in keys}
 
     def after_build(self, nodes: Collection[Node], also: Collection[Node] = ()) -> None:
         """Looks at relations that were just built, and marks those it couldn't tell apart."""
-        probing = self._probing
+        context = self._context
         if self._warehouse_state.session.binds_views:
             self._warehouse_state.views_invalidated_at = datetime.now(UTC)
         names = {node.relation for node in nodes if node.relation and not node.is_test}
@@ -144,52 +142,52 @@ class Observer:
         marks = {
             name: probes.statement(sql)
             for name in names
-            if probing.warehouse
-            and (entry := probing.entries.get(name))
-            and (seen := probing.seen(name)).kind == "table"
+            if context.warehouse
+            and (entry := context.entries.get(name))
+            and (seen := context.seen(name)).kind == "table"
             and seen.identity is None
             and self._warehouse_state.is_left_to_ods(name)
-            and (sql := probing.warehouse.mark_sql(entry, uuid.uuid4().hex))
+            and (sql := context.warehouse.mark_sql(entry, uuid.uuid4().hex))
         }
         if marks:
-            probing.connection.ask(list(marks.values()))
+            context.connection.ask(list(marks.values()))
             self.probe(marks)
 
     def hash_columns(self, name: TableName, columns: Sequence[str]) -> str | None:
         """Like `Observation.contents`, over some columns of a table that has been observed."""
         seen = self._warehouse_state.observations.get(relation_key(name))
-        entry = self._probing.entries.get(name)
+        entry = self._context.entries.get(name)
         if self._tables is None or entry is None or seen is None or seen.kind != "table":
             return None
         return self._tables.hash_columns(entry, columns)
 
     def listed_rows(self, name: TableName) -> int | None:
         """A table's row count, where the catalog's is exact."""
-        entry = self._probing.entries.get(name)
-        is_exact = self._probing.warehouse and self._probing.warehouse.lists_exact_rows
+        entry = self._context.entries.get(name)
+        is_exact = self._context.warehouse and self._context.warehouse.lists_exact_rows
         return entry.estimated_rows if entry and entry.is_versioned and is_exact else None
 
     def _look_up(self, names: Collection[TableName]) -> set[TableName]:
-        lookup = CatalogLookup(self._probing, names, is_busy=self.is_busy)
-        return lookup.finish(self._probing.connection.ask(lookup.probes))
+        lookup = CatalogLookup(self._context, names, is_busy=self.is_busy)
+        return lookup.finish(self._context.connection.ask(lookup.probes))
 
     def _measure(
         self, names: Collection[TableName], just_built: Collection[TableName] = ()
     ) -> None:
         """Takes the best evidence of each relation's rows: metadata, a scan or a load time."""
-        probing, tables = self._probing, self._tables
+        context, tables = self._context, self._tables
         names = sorted(filter(self._may_measure, names))
         if tables is None:
-            load_times = LoadTimes(probing, names)
-            load_times.finish(probing.connection.ask(load_times.probes))
+            load_times = LoadTimes(context, names)
+            load_times.finish(context.connection.ask(load_times.probes))
             return
-        entries = [e for name in names if (e := probing.entries.get(name)) and e.kind == "table"]
+        entries = [e for name in names if (e := context.entries.get(name)) and e.kind == "table"]
         tables.read_versions(entries)
         # A load time is a billed query, which a version from metadata makes needless.
-        load_times = LoadTimes(probing, [name for name in names if not probing.seen(name).signal])
+        load_times = LoadTimes(context, [name for name in names if not context.seen(name).signal])
         scans = tables.plan_scans(entries, just_built)
         queries = tables.queries(scans)
-        answers = probing.connection.ask([*queries.probes, *load_times.probes])
+        answers = context.connection.ask([*queries.probes, *load_times.probes])
         tables.read_scans(scans, queries.finish(answers[: len(queries.probes)]))
         load_times.finish(answers[len(queries.probes) :])
         tables.recognise_the_rest(entries)

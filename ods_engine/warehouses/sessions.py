@@ -17,21 +17,21 @@ def session_probes(warehouse: CatalogWarehouse | None) -> list[str]:
     return [probe for probe in (warehouse.session_probe, warehouse.functions_probe) if probe]
 
 
-def read_session(probing: ProbeContext, answers: Sequence[Answer]) -> WarehouseSession:
-    warehouse = probing.warehouse
-    rows = probing.rows(answers[0], "read the warehouse's date")
+def read_session(context: ProbeContext, answers: Sequence[Answer]) -> WarehouseSession:
+    warehouse = context.warehouse
+    rows = context.rows(answers[0], "read the warehouse's date")
     if warehouse is None:
         return WarehouseSession(date=rows[0][0] if rows else None)
     can_list = warehouse.functions_probe is not None
     session = warehouse.read_session(rows) if rows else WarehouseSession(has_catalog=can_list)
-    functions = _functions(probing, warehouse, answers[1]) if session.has_catalog else None
+    functions = _functions(context, warehouse, answers[1]) if session.has_catalog else None
     return warehouse.with_facts(session).model_copy(update={"functions": functions})
 
 
 def _functions(
-    probing: ProbeContext, warehouse: CatalogWarehouse, answer: Answer
+    context: ProbeContext, warehouse: CatalogWarehouse, answer: Answer
 ) -> dict[str, Function] | None:
-    rows = probing.rows(answer, "list the warehouse's functions")
+    rows = context.rows(answer, "list the warehouse's functions")
     if rows is None:
         return None
     overloads: defaultdict[str, list[Function]] = defaultdict(list)
@@ -39,7 +39,7 @@ def _functions(
         overloads[name].append(function)
     return {
         name: Function(
-            definition=probing.digest(sorted(each.definition for each in group)),
+            definition=context.digest(sorted(each.definition for each in group)),
             reads=merge_reads(each.reads for each in group),
         )
         for name, group in overloads.items()

@@ -27,12 +27,12 @@ class Scan:
 class TableSignals:
     def __init__(
         self,
-        probing: ProbeContext,
+        context: ProbeContext,
         warehouse: CatalogWarehouse,
         budget: int,
         hashes_contents: bool | None,
     ) -> None:
-        self._probing, self._warehouse, self._budget = probing, warehouse, budget
+        self._context, self._warehouse, self._budget = context, warehouse, budget
         self._may_scan = hashes_contents is True or not warehouse.bills_scans
         self._may_hash = self._may_scan and hashes_contents is not False
         #: For the tables being built, the columns that hold nothing but stamps.
@@ -40,27 +40,27 @@ class TableSignals:
 
     def read_versions(self, entries: Sequence[CatalogEntry]) -> None:
         """The signal of each table that the warehouse's metadata can vouch for."""
-        probing = self._probing
+        context = self._context
         versioned = [entry for entry in entries if entry.is_versioned]
         queries = {e.name: sql for e in versioned if (sql := self._warehouse.version_sql(e))}
-        tokens = OneRowQueries(probing.connection, queries).ask()
+        tokens = OneRowQueries(context.connection, queries).ask()
         for entry in versioned:
             token = tokens.get(entry.name, ())
             if isinstance(token, ProbeFailure):
                 self._fail(entry, token, "read a table's version", "reading its version failed")
             elif all(token):
-                signal = probing.digest("metadata", entry.storage, token, entry.columns)
-                probing.update(entry.name, signal=signal, is_from_metadata=True)
+                signal = context.digest("metadata", entry.storage, token, entry.columns)
+                context.update(entry.name, signal=signal, is_from_metadata=True)
             else:
                 why = f"the warehouse gave no version for it; {NO_LOAD_TIME}"
-                probing.update(entry.name, why=why)
+                context.update(entry.name, why=why)
 
     def plan_scans(
         self, entries: Sequence[CatalogEntry], just_built: Collection[TableName]
     ) -> list[Scan]:
         scans = []
         for entry in entries:
-            seen = self._probing.seen(entry.name)
+            seen = self._context.seen(entry.name)
             if self._may_scan and seen.kind == "table" and entry.estimated_rows <= self._budget:
                 change = None if seen.signal else self._warehouse.change_hash(entry)
                 scan = Scan(entry, change, None)
@@ -77,18 +77,18 @@ class TableSignals:
 
     def queries(self, scans: Sequence[Scan]) -> OneRowQueries:
         queries = {scan.entry.name: self._sql(scan) for scan in scans}
-        return OneRowQueries(self._probing.connection, queries)
+        return OneRowQueries(self._context.connection, queries)
 
     def read_scans(
         self, scans: Sequence[Scan], rows: Mapping[TableName, Row | ProbeFailure]
     ) -> None:
-        probing, again = self._probing, []
+        context, again = self._context, []
         for scan in scans:
             entry, row = scan.entry, rows[scan.entry.name]
             if not isinstance(row, ProbeFailure):
                 self._read_scan(scan, row)
             elif scan.change_hash is None:
-                probing.rows(row, "hash a table's contents")
+                context.rows(row, "hash a table's contents")
             elif scan.values_hash not in (None, scan.change_hash):
                 # A type that can't be hashed must not cost the signal too.
                 again.append(replace(scan, values_hash=None, stamps=()))
@@ -99,21 +99,21 @@ class TableSignals:
 
     def recognise_the_rest(self, entries: Sequence[CatalogEntry]) -> None:
         """A table with no signal is known by what the catalog shows of its storage."""
-        probing, queries = self._probing, {}
+        context, queries = self._context, {}
         for entry in entries:
-            seen = probing.seen(entry.name)
+            seen = context.seen(entry.name)
             if seen.kind != "table" or seen.signal:
                 continue
             if sql := self._warehouse.oversize_sql(entry):
                 queries[entry] = probes.query(sql)
             budget = f"it is larger than state.scan_budget_rows ({self._budget:,}); {NO_LOAD_TIME}"
-            probing.update(
+            context.update(
                 entry.name, storage=None if sql else entry.storage, why=seen.why or budget
             )
-        answers = probing.connection.ask([*queries.values()])
+        answers = context.connection.ask([*queries.values()])
         for entry, answer in zip(queries, answers, strict=True):
-            if rows := probing.rows(answer, "count a table's rows"):
-                probing.update(entry.name, storage=digest(entry.storage, rows))
+            if rows := context.rows(answer, "count a table's rows"):
+                context.update(entry.name, storage=digest(entry.storage, rows))
 
     def hash_columns(self, entry: CatalogEntry, names: Sequence[str]) -> str | None:
         types = dict(entry.columns)
@@ -129,13 +129,13 @@ class TableSignals:
         return self._contents(entry, columns, row)
 
     def _read_scan(self, scan: Scan, row: Row) -> None:
-        probing, entry = self._probing, scan.entry
+        context, entry = self._context, scan.entry
         count, change_sum, _ = row
         if int(str(count)) > self._budget:
             return
         if scan.change_hash:
-            signal = probing.digest(count, change_sum, entry.columns, entry.layout)
-            probing.update(
+            signal = context.digest(count, change_sum, entry.columns, entry.layout)
+            context.update(
                 entry.name,
                 signal=signal,
                 why=None,
@@ -143,12 +143,12 @@ class TableSignals:
                 row_counters=entry.row_counters,
             )
         if scan.values_hash:
-            probing.update(entry.name, contents=self._contents(entry, entry.columns, row))
+            context.update(entry.name, contents=self._contents(entry, entry.columns, row))
 
     def _contents(self, entry: CatalogEntry, columns: Columns, row: Row) -> str:
         count, _, values_sum = row
         collations = [dict(entry.collations).get(name) for name, _ in columns]
-        return self._probing.digest("contents", count, values_sum, columns, collations)
+        return self._context.digest("contents", count, values_sum, columns, collations)
 
     def _sql(self, scan: Scan) -> str:
         """One row: the count of the rows within the budget, and the sum of each hash."""
@@ -171,5 +171,5 @@ class TableSignals:
         )
 
     def _fail(self, entry: CatalogEntry, failure: ProbeFailure, purpose: str, why: str) -> None:
-        self._probing.rows(failure, purpose)
-        self._probing.update(entry.name, kind="other", why=why)
+        self._context.rows(failure, purpose)
+        self._context.update(entry.name, kind="other", why=why)

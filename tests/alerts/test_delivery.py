@@ -25,7 +25,7 @@ from ods_engine.store.records import Records
 from tests.alerts.webhook import ROUTES, TOKEN, receiving
 from tests.health.conftest import MANIFEST
 
-OCCASION = AlertContext("demo/prod", "here")
+ALERT_CONTEXT = AlertContext("demo/prod", "here")
 
 
 def signal(state, name="orders"):
@@ -46,12 +46,12 @@ def database(tmp_path):
 
 @pytest.fixture
 def announce(tmp_path, receiver, database):
-    def announce(*signals, config=ROUTES, store=database, occasion=OCCASION, **variables):
+    def announce(*signals, config=ROUTES, store=database, alert_context=ALERT_CONTEXT, **variables):
         if not (tmp_path / "ods.toml").exists():
             (tmp_path / "ods.toml").write_text(config)
         env = receiver.env | variables
         settings = resolve_settings({}, tmp_path, load_config(tmp_path, env), env)
-        return delivery.announce(settings, store, occasion, signals)
+        return delivery.announce(settings, store, alert_context, signals)
 
     return announce
 
@@ -119,7 +119,7 @@ def test_webhooks_that_hang_are_given_up_and_tried_again(announce, receiver, mon
 def test_a_run_stops_waiting_for_a_sender_that_no_timeout_ends(receiver, monkeypatch):
     monkeypatch.setattr(delivery, "WAIT_SECS", 0.05)
     route = delivery._Route(None, "errors", ("error",))
-    problems = delivery._side_by_side([route], lambda *_: receiver.closing.wait())
+    problems = delivery._in_parallel([route], lambda *_: receiver.closing.wait())
     assert problems == [(route, "it didn't answer in time")]
 
 
@@ -162,7 +162,7 @@ def test_a_storm_comes_in_a_few_posts(announce, receiver):
 
 
 def test_slack_gets_text_though_no_format_is_set():
-    alert = firing(OCCASION, signal("error", "<!channel>"), "error")
+    alert = firing(ALERT_CONTEXT, signal("error", "<!channel>"), "error")
     assert "<" not in webhooks._body("https://hooks.slack.com/x", [alert], None)["text"]
 
 
@@ -197,7 +197,7 @@ def test_an_incident_ends_when_its_node_gets_another_alias(announce, receiver, t
         manifest["nodes"]["model.demo.orders"] |= {"relation_name": relation, "config": config}
         (tmp_path / "manifest.json").write_text(json.dumps(manifest))
         project = load_project(tmp_path / "manifest.json")
-        announce(*signals, occasion=AlertContext("demo/prod", "here", project))
+        announce(*signals, alert_context=AlertContext("demo/prod", "here", project))
         return [alert["status"] for alert in receiver.take().pages]
 
     assert heard(signal("error")._replace(key="db.main.orders"), relation="db.main.orders")
@@ -221,13 +221,13 @@ def test_the_queue_is_bounded_and_says_so(announce, receiver, monkeypatch):
 
 def test_a_result_that_a_later_run_has_replaced_opens_nothing(announce, receiver):
     late = AlertContext("demo/prod", "here", superseded=lambda keys: {"orders"})
-    announce(signal("error"), signal("error", "b"), occasion=late)
+    announce(signal("error"), signal("error", "b"), alert_context=late)
     assert receiver.take().paged == [("firing", "build", "b")]
 
 
 def test_the_claim_of_a_sender_that_died_lapses(announce, receiver, database, monkeypatch):
-    store = alerts.AlertStore(database, OCCASION.scope)
-    update_incidents(store, OCCASION, [signal("error")], ["error"])
+    store = alerts.AlertStore(database, ALERT_CONTEXT.scope)
+    update_incidents(store, ALERT_CONTEXT, [signal("error")], ["error"])
     assert len(store.claim(["error"], 25)) == 1
     announce(signal("fine"))
     assert receiver.take().posts == []

@@ -31,11 +31,11 @@ TABLES = """
     create view raw.seen as select id from raw."Orders";"""
 
 
-def look(adapter, run, relations):
+def inspect(adapter, run, relations):
     watch = Watch(adapter, run, sources=relations)
     project, connection = watch.warehouse_state.project, SqlConnection(run)
-    survey = CatalogReader(connection, project, watch.name(relations[0])[0])
-    found = {each.subject.relation: each for each in survey.look(project.of_kind("source"))}
+    catalog = CatalogReader(connection, project, watch.name(relations[0])[0])
+    found = {each.subject.relation: each for each in catalog.inspect(project.of_kind("source"))}
     return (
         [found[project.nodes[f"source.demo.s{i}"].key] for i in range(len(relations))],
         connection,
@@ -71,7 +71,7 @@ def test_one_query_gives_a_schema_and_spells_types_as_a_run_does(warehouse):
     warehouse.execute("".join(f"create table raw.t{n} (id int);" for n in range(40)))
     tables = ['"Orders"', "seen", "absent", *(f"t{n}" for n in range(40))]
     relations = [f"{database}.raw.{table}" for table in tables]
-    (orders, view, absent, *rest), connection, watch = look(
+    (orders, view, absent, *rest), connection, watch = inspect(
         warehouse.kind, last_rows(warehouse), relations
     )
     assert len(connection.statements) == 1
@@ -89,7 +89,7 @@ def test_one_query_gives_a_schema_and_spells_types_as_a_run_does(warehouse):
     details = " ".join(each.detail for each in orders.shape.constraints)
     assert "n > 0" in details
     assert "REFERENCES raw.parents(b, a)" in details
-    [elsewhere], *_ = look(warehouse.kind, last_rows(warehouse), ["other.raw.seen"])
+    [elsewhere], *_ = inspect(warehouse.kind, last_rows(warehouse), ["other.raw.seen"])
     assert (elsewhere.is_gone, "can't see the database" in elsewhere.problem) == (False, True)
 
 
@@ -98,7 +98,7 @@ def test_redshifts_probes_run_on_postgres(postgres_database):
     stand_ins = Path(__file__).parents[1] / "warehouses" / "redshift_stand_ins.sql"
     listing = "create view svv_tables as select * from information_schema.tables;"
     database.execute(stand_ins.read_text() + listing + TABLES)
-    [orders], *_ = look("redshift", database.query, [f"{database.dbname}.raw.orders"])
+    [orders], *_ = inspect("redshift", database.query, [f"{database.dbname}.raw.orders"])
     assert dict(orders.shape.columns)["code"] == "character varying(9)"
     assert {"foreign key (b, a) REFERENCES raw.parents(b, a)", "not null (a)"} < {
         str(each) for each in orders.shape.constraints
@@ -126,7 +126,7 @@ def test_bigquerys_catalog_and_its_api_give_one_shape():
         "is_hidden": [("t", "id", "FLOAT64", "NO"), ("t", "lines", type_, "NO")],
         "TABLE_CONSTRAINTS": [("t", "primary key", "t.pk$", 1, "id", None)],
     }
-    [seen], connection, watch = look("bigquery", answering("bigquery", answers), ["p.d.t"])
+    [seen], connection, watch = inspect("bigquery", answering("bigquery", answers), ["p.d.t"])
     members = [
         {"name": "order", "type": "INTEGER", "mode": "REQUIRED"},
         {"name": "price", "type": "NUMERIC", "precision": "9", "scale": "2"},
@@ -152,7 +152,7 @@ def test_databricks_still_gives_columns_when_constraints_cannot_be_read():
         ],
         "table_constraints": PermissionError("denied"),
     }
-    [seen], *_ = look("databricks", answering("databricks", answers), ["c.s.t"])
+    [seen], *_ = inspect("databricks", answering("databricks", answers), ["c.s.t"])
     assert (seen.shape.columns, seen.shape.unread) == (
         (("address", "struct<city:string>"),),
         ("address",),
@@ -172,7 +172,7 @@ def test_snowflake_gives_keys_and_the_fields_of_structured_types():
         "element_types": [("T", "1", "zip", "TEXT", None, 1)],
         "'OBJECT'": [("T", "", "HOME", "OBJECT", "1", 0)],
     }
-    [seen], *_ = look("snowflake", answering("snowflake", answers), ["db.raw.t"])
+    [seen], *_ = inspect("snowflake", answering("snowflake", answers), ["db.raw.t"])
     assert seen.shape.fields == ((("HOME", "zip"), "TEXT"),)
     assert list(map(str, seen.shape.constraints)) == ["primary key (HOME)"]
 

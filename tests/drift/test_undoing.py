@@ -78,7 +78,7 @@ def test_what_is_pending_covers_every_version_that_was_acted_on(tmp_path, histor
     source = planned = None
     with closing(Database.open(Address.parse("state.db", tmp_path))) as database:
         for step in history.split(", "):
-            sightings = []
+            observations = []
             if step == "plan":
                 planned = source
             elif step == "begin":
@@ -89,7 +89,7 @@ def test_what_is_pending_covers_every_version_that_was_acted_on(tmp_path, histor
             else:
                 columns = tuple(tuple(f"{each}:int".split(":")[:2]) for each in step.split())
                 subject = TrackedSource(**labels, seen_at=datetime.now(UTC))
-                sightings = [versions.ObservedSchema(subject, TableSchema(columns=columns))]
-            source = versions.record(database, space, sightings, ["t"]).tracked["t"]
+                observations = [versions.ObservedSchema(subject, TableSchema(columns=columns))]
+            source = versions.record(database, space, observations, ["t"]).tracked["t"]
     assert versions.drift_of(source).summary == pending
     assert (source.base is None) == (pending == "no change")

@@ -4,7 +4,7 @@ import uuid
 from datetime import UTC, datetime, timedelta
 
 from ods_engine.features.openlineage.events import RunIdentity, Translator
-from ods_engine.features.openlineage.node_snapshots import sight
+from ods_engine.features.openlineage.node_snapshots import snapshot_node
 from ods_engine.models.observations import Observation, WarehouseSession
 from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.manifest import project_from_manifest
@@ -52,7 +52,7 @@ class Script:
 
     def start(self, node_id, sql=None):
         event = self._event(NodeStarted, node=node_id, name=node_id)
-        self.events += self.translator.node_started(event, self._sight(node_id, sql))
+        self.events += self.translator.node_started(event, self._snapshot(node_id, sql))
 
     def finish(self, node_id, status="success", sql=None, **stats):
         event = self._event(
@@ -63,7 +63,7 @@ class Script:
             decision=decision(node_id, reused=status == "reused"),
             data_version="v1",
         )
-        self.events += self.translator.node_finished(event, self._sight(node_id, sql))
+        self.events += self.translator.node_finished(event, self._snapshot(node_id, sql))
 
     def build(self, node_id, sql=None, **stats):
         self.start(node_id, sql)
@@ -78,17 +78,17 @@ class Script:
             status=status,
             **result,
         )
-        sightings = {parent: self._sight(parent, None) for parent in test.parents}
+        snapshots = {parent: self._snapshot(parent, None) for parent in test.parents}
         event = self._event(CheckFinished, node=node_id, result=run)
-        self.events += self.translator.check_finished(event, sightings)
+        self.events += self.translator.check_finished(event, snapshots)
 
     def close(self, outcome="succeeded", problem=None):
         self.events += self.translator.close(self._tick(), outcome, problem, "p")
         return self.events
 
-    def _sight(self, node_id, sql):
+    def _snapshot(self, node_id, sql):
         tables = query_reads(sql, self.project.dialect).tables if sql else ()
-        return sight(
+        return snapshot_node(
             self.warehouse_state, self.project.nodes[node_id], tables, sql, decision(node_id)
         )
 

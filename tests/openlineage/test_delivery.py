@@ -300,8 +300,8 @@ def test_analysis_that_outlasts_the_run_is_dropped_and_its_events_are_not(
     monkeypatch.setattr(emitting, "_SHORTEST_ANALYSIS_SECS", 0)
     site, script = Site(tmp_path, marquez.url, wait_secs=LONG_ENOUGH), plain_run("a")
     now, backend = datetime.now(UTC), find_backend(site.env, tmp_path)
-    occasion = emitting.RunDescription(site.settings, "build", {}, None)
-    emitter = emitting.Emitter(occasion, backend, script.run_id, now, lambda: False)
+    description = emitting.RunDescription(site.settings, "build", {}, None)
+    emitter = emitting.Emitter(description, backend, script.run_id, now, lambda: False)
 
     def late(translator):
         yield from translator.open(script.project, POSTGRES, "p/dev", [])
@@ -317,7 +317,7 @@ def test_analysis_that_outlasts_the_run_is_dropped_and_its_events_are_not(
 
 
 def test_stopping_a_run_ends_a_long_wait_for_the_backend(tmp_path, marquez, monkeypatch):
-    monkeypatch.setattr(emitting, "DEFAULT_WAIT_SECS", 0)
+    monkeypatch.setattr(emitting, "_WAIT_AFTER_CANCEL_SECS", 0)
     marquez.answer = answering(HANG)
     running = Site(tmp_path, marquez.url, wait_secs=86400).engine.run()
     assert marquez.is_hanging.wait(LONG_ENOUGH)

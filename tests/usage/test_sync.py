@@ -8,7 +8,7 @@ import sqlglot
 from ods_engine import ErrorCode, OdsError
 from ods_engine.features.usage import history
 from ods_engine.features.usage.export_rows import query_histories
-from ods_engine.features.usage.importer import opened_intake
+from ods_engine.features.usage.importer import open_importer
 from ods_engine.features.usage.pg_stat_statements import sync_postgres
 from ods_engine.features.usage.relations import Relations
 from ods_engine.project.manifest import load_project
@@ -32,7 +32,7 @@ class Direct:
 
 def sync_as(shop, store, user="postgres"):
     relations = Relations(load_project(shop.root / "target/manifest.json"), {})
-    with opened_intake(relations) as intake:
+    with open_importer(relations) as intake:
         connection = Direct(shop.warehouse, user)
         return intake.report(sync_postgres(shop.engine(store)._settings, intake, connection, "db"))
 
@@ -142,7 +142,7 @@ def test_pages_lose_no_row_and_a_later_sync_starts_near_the_last(shop, store, us
 
     def sync():
         relations = Relations(load_project(shop.root / "target/manifest.json"), {})
-        with opened_intake(relations) as intake:
+        with open_importer(relations) as intake:
             settings, connection = shop.engine(store)._settings, SimpleNamespace(ask=ask)
             log = warehouse_for("databricks").query_history
             new = history.sync_history(settings, intake, connection, log, "db", None)

@@ -27,7 +27,7 @@ class CatalogReader:
         self._session = WarehouseSession(database=database and database.lower())
         self.schemas: dict[SchemaName, SchemaContents] = {}
 
-    def look(
+    def inspect(
         self, nodes: Collection[Node], also_list: Collection[Node] = ()
     ) -> list[ObservedSchema]:
         """A sighting for each of `nodes`. The schemas of `also_list` are only listed."""
@@ -42,7 +42,7 @@ class CatalogReader:
                 described[node.id] = probes.description(node)
         self.schemas = read_schemas(self._connection, self._warehouse, wanted)
         answers = dict(zip(described, self._connection.ask([*described.values()]), strict=True))
-        sightings = []
+        observations = []
         for node in nodes:
             subject = source_subject(node, seen_at)
             if node.relation and (place := self._place(node)):
@@ -56,15 +56,17 @@ class CatalogReader:
                 columns = [(str(name), str(type_)) for name, type_ in rows[1:]]
                 shape, is_there = outline(columns, self._project) if columns else None, bool(rows)
             else:
-                sightings.append(ObservedSchema(subject))
+                observations.append(ObservedSchema(subject))
                 continue
             if is_there and shape is None:
                 problem = problem or "the catalog shows none of its columns"
             if problem:
-                sightings.append(ObservedSchema(subject, problem=problem))
+                observations.append(ObservedSchema(subject, problem=problem))
             else:
-                sightings.append(ObservedSchema(subject, shape, is_gone=shape is None))
-        return sightings
+                observations.append(ObservedSchema(subject, shape, is_gone=shape is None))
+        return observations
+
+    look = inspect
 
     @property
     def leftovers(self) -> Mapping[str, tuple[str, ...]]:

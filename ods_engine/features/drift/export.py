@@ -84,9 +84,9 @@ def export(
     path = typed_path(settings.working_dir, output_file or default)
     if settings.store.path and os.path.realpath(path) == os.path.realpath(settings.store.path):
         raise usage_error("--output-file names the state store", "name another file")
-    knowledge = recall(settings, history=True)
+    recorded = recall(settings, history=True)
     datasets: dict[str, list[Sequence[Cell]]] = {name: [] for name in HEADINGS}
-    for known in matching(knowledge.of_connection(scope.connection), scope.tables):
+    for known in matching(recorded.of_connection(scope.connection), scope.tables):
         table = (known.source.connection, known.source.schema_name, known.source.table)
         for name, cells in _rows(known, scope):
             datasets[name].append((*table, *cells))
@@ -102,7 +102,7 @@ def export(
         files=[settings.show(file) for file in files],
         rows={name: len(rows) for name, rows in datasets.items()},
         scope=str(scope),
-        warnings=[*knowledge.warnings, *([] if knowledge.sources else [empty])],
+        warnings=[*recorded.warnings, *([] if recorded.sources else [empty])],
     )
 
 

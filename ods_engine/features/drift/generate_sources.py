@@ -73,13 +73,13 @@ def generate_sources(
     text = yaml.safe_dump({"version": 2, "sources": [source]}, sort_keys=False, allow_unicode=True)
     if tables and output_file:
         write_user_file(output_file, text.encode(), may_replace=False)
-        sightings = [
+        observations = [
             ObservedSchema(_subject(project.name, name, written, (*place, key)), shape)
             for written, (key, shape) in tables.items()
         ]
-        declared = {*(each.id for each in sources), *(each.subject.id for each in sightings)}
+        declared = {*(each.id for each in sources), *(each.subject.id for each in observations)}
         with closing(Database.open(settings.store)) as store:
-            hidden = [with_stand_ins(each, dbt.hidden_names) for each in sightings]
+            hidden = [with_stand_ins(each, dbt.hidden_names) for each in observations]
             record(store, target_space(dbt.settings, dbt.project, dbt.target), hidden, declared)
     return GeneratedSources(
         source=name,

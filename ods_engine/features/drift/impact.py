@@ -184,8 +184,8 @@ class _Judge:
     ) -> ModelImpact:
         if not shifts:
             is_unsure = effect.difference.unknown_list or self._graph.datasets[node.id].is_opaque
-            doubt = ["ODS can't tell whether its columns change, so it keeps its rows"]
-            return ModelImpact("rebuild", [*(doubt if is_unsure else ()), *reasons])
+            caveat = ["ODS can't tell whether its columns change, so it keeps its rows"]
+            return ModelImpact("rebuild", [*(caveat if is_unsure else ()), *reasons])
         if node.config.get("full_refresh") is not False:
             return ModelImpact("full_refresh", reasons)
         on_change = _on_change(self._graph.datasets[node.id])

@@ -38,22 +38,22 @@ def note_drift(run_scope: RunScope) -> list[SourceDrift]:
 
 def _note(run_scope: RunScope) -> list[SourceDrift]:
     context, project = run_scope.context, run_scope.project
-    database, sightings = context.database, list(_sightings(run_scope.warehouse_state))
+    database, observations = context.database, list(_observed_schemas(run_scope.warehouse_state))
     if database is None:
         return []
     space = versions.target_space(context.settings, project, run_scope.target.target)
     declared = {source.id for source in project.of_kind("source")}
     with database.reading() as connection:
         earlier, stored = Sources(database, connection).load(space.id)
-    update = versions.updated(stored, sightings, declared)
+    update = versions.updated(stored, observations, declared)
     is_new_scope = earlier is not None and space.scopes[0] not in earlier.scopes
     if (update.changed or is_new_scope) and not context.invocation.is_dry:
-        update = versions.record(database, space, sightings, declared)
-    seen = (update.tracked[sighting.subject.id] for sighting in sightings)
+        update = versions.record(database, space, observations, declared)
+    seen = (update.tracked[observed.subject.id] for observed in observations)
     return [versions.drift_of(source) for source in seen if source.base]
 
 
-def _sightings(warehouse_state: WarehouseState) -> Iterator[ObservedSchema]:
+def _observed_schemas(warehouse_state: WarehouseState) -> Iterator[ObservedSchema]:
     for source in warehouse_state.project.of_kind("source"):
         if (seen := warehouse_state.observations.get(source.key or "")) is None:
             continue

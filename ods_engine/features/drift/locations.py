@@ -21,7 +21,6 @@ from ods_engine.models.table_schemas import (
 )
 from ods_engine.utils.digests import digest
 
-DEFAULT_PROBE_BUDGET = 25
 MAX_FILES = 100_000
 _BACK = "it is back, but beyond the budget; raise --probe"
 _INSTALL = "pip install 'ods-engine[files]'"
@@ -71,7 +70,7 @@ def configured_locations(settings: Settings) -> dict[str, Location]:
     return found
 
 
-def look_at(
+def inspect_location(
     location: Location, known: Mapping[str, TrackedSource], budget: int, env: Mapping[str, str]
 ) -> list[ObservedSchema]:
     """Opens the first `budget` files that it can read, in the order of their paths."""
@@ -83,7 +82,7 @@ def look_at(
         raise UnlistableError(
             f"`{location.shown}` can't be listed: {_why(error, secrets)}"
         ) from None
-    sightings = {}
+    observations = {}
     for name in sorted(paths):
         subject = TrackedSource(
             id=f"file.{location.name}.{name}",
@@ -92,22 +91,22 @@ def look_at(
             relation=f"{location.shown}/{name}",
             seen_at=seen_at,
         )
-        sightings[subject.id] = ObservedSchema(subject)
+        observations[subject.id] = ObservedSchema(subject)
         if (format := format_of(name)) and budget > 0:
             budget -= 1
             try:
                 with filesystem.open(paths[name], "rb", block_size=1 << 16) as file:
                     shape = _with_known_types(read_shape(file, format), known.get(subject.id))
-                sightings[subject.id] = ObservedSchema(subject, shape)
+                observations[subject.id] = ObservedSchema(subject, shape)
             except Exception as error:
-                sightings[subject.id] = ObservedSchema(subject, problem=_why(error, secrets))
+                observations[subject.id] = ObservedSchema(subject, problem=_why(error, secrets))
         elif (earlier := known.get(subject.id)) and earlier.latest and not earlier.latest.shape:
             # By name only, it would go on looking dropped with nothing to say otherwise.
-            sightings[subject.id] = ObservedSchema(subject, problem=_BACK)
+            observations[subject.id] = ObservedSchema(subject, problem=_BACK)
     blank = {"latest": None, "base": None, "problem": None, "seen_at": seen_at}
-    gone = (each for each in known.values() if each.latest and each.id not in sightings)
+    gone = (each for each in known.values() if each.latest and each.id not in observations)
     return [
-        *sightings.values(),
+        *observations.values(),
         *(ObservedSchema(g.model_copy(update=blank), is_gone=True) for g in gone),
     ]
 

@@ -12,7 +12,12 @@ from ods_engine.context.dbt_session import dbt_session
 from ods_engine.dbt.invocation import Invocation
 from ods_engine.features.drift import impact
 from ods_engine.features.drift.propagation_inputs import PropagationInputs, from_artifacts, gather
-from ods_engine.features.drift.source_history import KnownSource, SourceHistory, matching, recall
+from ods_engine.features.drift.source_history import (
+    KnownSource,
+    SourceHistory,
+    matching,
+    recall,
+)
 from ods_engine.features.drift.source_yaml import SourceYaml, plan_declarations
 from ods_engine.features.drift.versions import (
     begin,
@@ -55,26 +60,26 @@ class Propagation:
     listeners: ListenerFactory
 
     def run(self, consent: Callable[[PropagationReport], bool] | None) -> PropagationReport:
-        knowledge = recall(self.settings, history=True)
-        if not (pending := self._pending(knowledge)):
-            return PropagationReport(outcome="nothing_to_do", warnings=knowledge.warnings)
-        around, warnings = None, list[str]()
+        recorded = recall(self.settings, history=True)
+        if not (pending := self._pending(recorded)):
+            return PropagationReport(outcome="nothing_to_do", warnings=recorded.warnings)
+        inputs, warnings = None, list[str]()
         # A plan that may be carried out always rests on dbt and the warehouse as they are now.
         if consent is None:
-            around = from_artifacts(self.settings, self.vars, knowledge.sources, pending)
-        if around is None:
+            inputs = from_artifacts(self.settings, self.vars, recorded.sources, pending)
+        if inputs is None:
             with dbt_session(self.settings, self.vars, self.on_event, will_compile=True) as dbt:
-                knowledge = recall(
+                recorded = recall(
                     self.settings,
                     target=target_space(dbt.settings, dbt.project, dbt.target),
                     history=True,
                 )
-                pending = self._pending(knowledge)
-                known = knowledge.sources
-                around = gather(self.settings, self.vars, dbt.project, known, pending, dbt)
+                pending = self._pending(recorded)
+                known = recorded.sources
+                inputs = gather(self.settings, self.vars, dbt.project, known, pending, dbt)
                 warnings = dbt.warnings
-        assert around is not None
-        plan = self._plan(around, pending, warnings)
+        assert inputs is not None
+        plan = self._plan(inputs, pending, warnings)
         if not (plan.stages or plan.carried or plan.declarations.files):
             return plan.report.model_copy(update={"outcome": "nothing_to_do"})
         if consent is None:
@@ -83,15 +88,15 @@ class Propagation:
             return plan.report.model_copy(update={"outcome": "declined"})
         return self._carry_out(plan)
 
-    def _pending(self, knowledge: SourceHistory) -> list[KnownSource]:
-        chosen = matching(knowledge.of_connection(self.connection), self.select)
+    def _pending(self, recorded: SourceHistory) -> list[KnownSource]:
+        chosen = matching(recorded.of_connection(self.connection), self.select)
         return [each for each in chosen if each.source.base]
 
     def _plan(
-        self, around: PropagationInputs, pending: Sequence[KnownSource], warnings: list[str]
+        self, inputs: PropagationInputs, pending: Sequence[KnownSource], warnings: list[str]
     ) -> _Plan:
-        graph = around.graph
-        pairs = [(each, node) for each in pending for node in around.sources[each.source.id]]
+        graph = inputs.graph
+        pairs = [(each, node) for each in pending for node in inputs.sources[each.source.id]]
         changes: defaultdict[str, list[SchemaChange]] = defaultdict(list)
         for known, node in pairs:
             # One file of those that a pattern reads can go, and the source is still there.
@@ -100,7 +105,7 @@ class Propagation:
             changes[node.id] += (
                 c for c in found if not is_one_of_many or c.kind != "table_dropped"
             )
-        verdicts = impact.judge(graph, changes, around.built)
+        verdicts = impact.judge(graph, changes, inputs.built)
         declarations = plan_declarations(self.settings, graph.project, pairs)
         models = [
             AffectedModel(node=key, name=dataset.name, action=v.action, reasons=list(v.reasons))
@@ -112,7 +117,7 @@ class Propagation:
         edited = {edit.source for edit in declarations.edits} - manual
         touched, carried, left = [], [], []
         for known in pending:
-            ids = {node.id for node in around.sources[known.source.id]}
+            ids = {node.id for node in inputs.sources[known.source.id]}
             readers = impact.below(graph, ids)
             if ids & edited or readers & (verdicts.keys() - refused):
                 touched.append(known)

@@ -131,7 +131,7 @@ def gather(
     models = [node for node in project.in_order(below(graph, changed)) if node.is_buildable]
     listed = {node.id: columns.as_last_seen(node.id, node.relation) for node in models}
     if dbt is not None:
-        for each in CatalogReader(dbt.connection, project, dbt.target.database).look(models):
+        for each in CatalogReader(dbt.connection, project, dbt.target.database).inspect(models):
             if each.problem:
                 dbt.warn(f"couldn't see the columns that the models have: {each.problem}")
                 # An old listing could be taken for a reason to refresh it.

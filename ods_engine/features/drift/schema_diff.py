@@ -124,9 +124,9 @@ def _reorderings(
     old: Mapping[FieldPath, Member], new: Mapping[FieldPath, Member]
 ) -> Iterator[SchemaChange]:
     orders: defaultdict[FieldPath, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-    for side, (ours, theirs) in enumerate([(old, new), (new, old)]):
+    for which, (ours, theirs) in enumerate([(old, new), (new, old)]):
         for key in filter(theirs.__contains__, ours):
-            orders[key[:-1]][side].append(key[-1])
+            orders[key[:-1]][which].append(key[-1])
     for parent, (before, after) in orders.items():
         if before != after:
             yield _change("reordered", new[parent]) if parent else SchemaChange(kind="reordered")

@@ -94,11 +94,11 @@ def pending_drift(settings: Settings) -> dict[str, SourceDrift]:
 
 
 def status(settings: Settings, connection: str | None) -> MetadataStatus:
-    knowledge = recall(settings)
-    known = knowledge.of_connection(connection)
+    recorded = recall(settings)
+    known = recorded.of_connection(connection)
     unlisted = [
         TableNote(name=space.name, why=space.problem)
-        for space in knowledge.spaces
+        for space in recorded.spaces
         if space.problem and connection in (None, space.name)
     ]
     sources = [each.source for each in known]
@@ -110,11 +110,11 @@ def status(settings: Settings, connection: str | None) -> MetadataStatus:
         + [TableNote(name=s.name, why=s.problem) for s in sources if s.problem],
         leftovers=sorted(
             name
-            for space in knowledge.spaces
+            for space in recorded.spaces
             for names in space.leftovers.values()
             for name in names
         ),
-        warnings=knowledge.warnings,
+        warnings=recorded.warnings,
     )
 
 

@@ -40,7 +40,7 @@ class SchemaUpdate:
     """What some sightings make of a space."""
 
     tracked: dict[str, TrackedSource]
-    #: The ids that differ from the store by more than the time of the look.
+    #: The ids that differ from the store by more than the time of the inspection.
     changed: set[str] = field(default_factory=set)
     #: The ids that have a new version.
     advanced: set[str] = field(default_factory=set)
@@ -76,10 +76,10 @@ def outline(columns: Iterable[tuple[str, str]], project: Project) -> TableSchema
     return TableSchema.outline(spelled, case_blind=rules_for(project.dialect).case_blind)
 
 
-def with_stand_ins(sighting: ObservedSchema, names: HiddenNames) -> ObservedSchema:
+def with_stand_ins(observed: ObservedSchema, names: HiddenNames) -> ObservedSchema:
     """The sighting as a run would have it, with no var or secret in a name or a type."""
-    if (shape := sighting.shape) is None:
-        return sighting
+    if (shape := observed.shape) is None:
+        return observed
 
     def hidden(path: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(map(names.name, path))
@@ -94,12 +94,12 @@ def with_stand_ins(sighting: ObservedSchema, names: HiddenNames) -> ObservedSche
         "constraints": tuple(constraints),
         "unread": hidden(shape.unread),
     }
-    return replace(sighting, shape=shape.model_copy(update=update))
+    return replace(observed, shape=shape.model_copy(update=update))
 
 
 def updated(
     stored: Mapping[str, TrackedSource],
-    sightings: Iterable[ObservedSchema],
+    observations: Iterable[ObservedSchema],
     declared: Collection[str],
 ) -> SchemaUpdate:
     update = SchemaUpdate(dict(stored))
@@ -107,13 +107,13 @@ def updated(
         if old.is_declared != (key in declared):
             update.tracked[key] = old.model_copy(update={"is_declared": key in declared})
             update.changed.add(key)
-    for sighting in sightings:
-        key = sighting.subject.id
+    for observed in observations:
+        key = observed.subject.id
         before = stored.get(key)
         # A long run reports what it saw when it began.
-        if before and before.seen_at > sighting.subject.seen_at:
+        if before and before.seen_at > observed.subject.seen_at:
             continue
-        after = update.tracked[key] = _advanced(before or sighting.subject, sighting)
+        after = update.tracked[key] = _advanced(before or observed.subject, observed)
         if before is None or after.model_copy(update={"seen_at": before.seen_at}) != before:
             update.changed.add(key)
         if _number(after) > _number(before):
@@ -124,20 +124,22 @@ def updated(
 def record(
     database: Database,
     space: SourceGroup,
-    sightings: Collection[ObservedSchema],
+    observations: Collection[ObservedSchema],
     declared: Collection[str],
 ) -> SchemaUpdate:
     """`declared` are the ids of all the sources that the space has now."""
     with database.writing() as connection:
         store = Sources(database, connection)
         earlier, stored = store.load(space.id)
-        update = updated(stored, sightings, declared)
+        update = updated(stored, observations, declared)
         if earlier is not None:
             scopes = tuple(sorted({*earlier.scopes, *space.scopes}))
             leftovers = {k: v for k, v in (earlier.leftovers | space.leftovers).items() if v}
             space = space.model_copy(update={"scopes": scopes, "leftovers": leftovers})
         store.put_space(space)
-        written = [update.tracked[k] for k in {*update.changed, *(s.subject.id for s in sightings)}]
+        written = [
+            update.tracked[k] for k in {*update.changed, *(s.subject.id for s in observations)}
+        ]
         kept = [each for each in written if each.is_declared or each.latest]
         store.remove(space.id, [e.id for e in written if not (e.is_declared or e.latest)])
         store.put(space.id, kept)
@@ -207,13 +209,13 @@ def drift_of(source: TrackedSource, changes: Iterable[SchemaChange] | None = Non
     )
 
 
-def _advanced(old: TrackedSource, sighting: ObservedSchema) -> TrackedSource:
-    subject, latest = sighting.subject, old.latest
-    is_read = sighting.shape is not None or sighting.is_gone
-    history = {"latest": latest, "base": old.base, "begun": old.begun, "problem": sighting.problem}
+def _advanced(old: TrackedSource, observed: ObservedSchema) -> TrackedSource:
+    subject, latest = observed.subject, old.latest
+    is_read = observed.shape is not None or observed.is_gone
+    history = {"latest": latest, "base": old.base, "begun": old.begun, "problem": observed.problem}
     if not is_read:
-        return subject.model_copy(update=history | {"problem": sighting.problem or old.problem})
-    shape = sighting.shape and completed(sighting.shape, latest.shape if latest else None)
+        return subject.model_copy(update=history | {"problem": observed.problem or old.problem})
+    shape = observed.shape and completed(observed.shape, latest.shape if latest else None)
     if latest is None:
         first = (
             SchemaVersionRecord(number=1, detected_at=subject.seen_at, shape=shape)

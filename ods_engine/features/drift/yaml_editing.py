@@ -106,8 +106,8 @@ def edited(text: str, edits: Mapping[TableKey, ColumnsEdit]) -> tuple[str, dict[
     result = attempt(groups.values())
     kept: list[Mapping[TableKey, set[_Splice]]] = []
     for group in groups.values() if result is None else ():
-        if trial := attempt([*kept, group]):
-            result, kept = trial, [*kept, group]
+        if candidate := attempt([*kept, group]):
+            result, kept = candidate, [*kept, group]
         else:
             refused |= dict.fromkeys(group, _SHARED)
     return bom + (result or text), refused

@@ -27,19 +27,19 @@ _GAP_SECS = Tolerance(factor=1.5, amount=900)
 _NULL_RATE = Tolerance(factor=1.5, amount=0.02, offset=0.001)
 
 
-def row_count(subjects: HealthContext, node: Node) -> HealthOutcome | None:
+def row_count(context: HealthContext, node: Node) -> HealthOutcome | None:
     if node.materialized == "view":
         return None
-    points = subjects.points(node)
+    points = context.points(node)
     counts = [(p.at, p.row_count) for p in points if p.row_count is not None]
     # A table can outgrow the scan budget, and its last count then says nothing of it.
     if counts and any(p.at > counts[-1][0] and (p.build_ms or p.loaded_at) for p in points):
         return HealthOutcome(
             "unknown", "its rows were not counted when it last moved", is_learning=True
         )
-    volume = judge_volume(counts, subjects.min_days)
+    volume = judge_volume(counts, context.min_days)
     if volume is None:
-        return _learning(subjects, len(counts), "row counts")
+        return _learning(context, len(counts), "row counts")
     ordinary, verb = volume.ordinary, "gained" if volume.is_growth else "has"
     return HealthOutcome(
         "fail" if volume.is_anomaly else "pass",
@@ -52,13 +52,13 @@ def row_count(subjects: HealthContext, node: Node) -> HealthOutcome | None:
     )
 
 
-def build_time(subjects: HealthContext, node: Node) -> HealthOutcome | None:
+def build_time(context: HealthContext, node: Node) -> HealthOutcome | None:
     if node.kind == "source":
         return None
-    times = [(p.at, p.build_ms / 1000) for p in subjects.points(node) if p.build_ms is not None]
-    ordinary = _range_of_newest(times, _BUILD_SECS, subjects)
+    times = [(p.at, p.build_ms / 1000) for p in context.points(node) if p.build_ms is not None]
+    ordinary = _range_of_newest(times, _BUILD_SECS, context)
     if ordinary is None:
-        return _learning(subjects, len(times), "build times")
+        return _learning(context, len(times), "build times")
     at, secs = times[-1]
     return HealthOutcome(
         "fail" if secs > ordinary.high else "pass",
@@ -67,25 +67,25 @@ def build_time(subjects: HealthContext, node: Node) -> HealthOutcome | None:
     )
 
 
-def load_gap(subjects: HealthContext, node: Node) -> HealthOutcome | None:
+def load_gap(context: HealthContext, node: Node) -> HealthOutcome | None:
     """Judges the gap that is still open, so that a source which stops is noticed."""
     if node.kind != "source":
         return None
-    moves = [(p.at, p.loaded_at) for p in subjects.points(node) if p.loaded_at is not None]
+    moves = [(p.at, p.loaded_at) for p in context.points(node) if p.loaded_at is not None]
     loads = sorted({loaded_at for _, loaded_at in evened(moves)})
     # A gap belongs to the time when it began: Friday's is the long one.
     gaps = [(start, end - start) for start, end in pairwise(loads)]
-    load = last_load(node, subjects.watch.sources.get(subjects.key(node)), subjects.freshness)
-    ordinary = load and _range_of_gap(gaps, load.latest.timestamp(), subjects.min_days)
+    load = last_load(node, context.watch.sources.get(context.key(node)), context.freshness)
+    ordinary = load and _range_of_gap(gaps, load.latest.timestamp(), context.min_days)
     if load is None or ordinary is None:
-        return _learning(subjects, len(gaps), "gaps between loads")
+        return _learning(context, len(gaps), "gaps between loads")
     evidence = {"loaded_at": load.latest, **_evidence(ordinary, load.seen_at.timestamp(), span)}
     usual = f"about {span(round(ordinary.typical))} is usual"
     if load.least_age_secs > ordinary.high:
         return HealthOutcome(
             "fail", f"at {moment(load.seen_at)} it {load.in_words}; {usual}", evidence
         )
-    waited = (subjects.now - load.latest).total_seconds()
+    waited = (context.now - load.latest).total_seconds()
     if waited > ordinary.high:
         reason = f"a load is due, and nothing has looked since {moment(load.seen_at)}"
         return HealthOutcome("unknown", reason, evidence)
@@ -106,20 +106,20 @@ def named_columns(columns: Iterable[str], patterns: Collection[str]) -> list[str
     ]
 
 
-def null_rate(subjects: HealthContext, node: Node) -> HealthOutcome | None:
-    patterns = watched_patterns(subjects.health, subjects.project, node)
+def null_rate(context: HealthContext, node: Node) -> HealthOutcome | None:
+    patterns = watched_patterns(context.health, context.project, node)
     if not patterns:
         return None
-    if mark := subjects.watch.uncounted.get(subjects.key(node)):
+    if mark := context.watch.uncounted.get(context.key(node)):
         return HealthOutcome("unknown", f"its nulls were not counted: {mark.note}", {"at": mark.at})
-    counted = [(p.at, p.null_rates) for p in subjects.points(node) if p.null_rates]
+    counted = [(p.at, p.null_rates) for p in context.points(node) if p.null_rates]
     newest = counted[-1][1] if counted else {}
     rates = {name: newest[name] for name in named_columns(newest, patterns)}
     evidence = {f"null_rate.{name}": rate for name, rate in rates.items()}
     risen, lengths = [], []
     for name, rate in rates.items():
         series = [(at, then[name]) for at, then in counted if name in then]
-        ordinary = _range_of_newest(series, _NULL_RATE, subjects)
+        ordinary = _range_of_newest(series, _NULL_RATE, context)
         if ordinary is None:
             lengths.append(len(series))
         elif rate > ordinary.high:
@@ -131,14 +131,14 @@ def null_rate(subjects: HealthContext, node: Node) -> HealthOutcome | None:
     if missing := [each for each in needed if not named_columns(rates, [each])]:
         return HealthOutcome("unknown", f"no run has counted the nulls of `{missing[0]}`", evidence)
     if lengths:
-        return _learning(subjects, min(lengths), "null rates")._replace(evidence=evidence)
+        return _learning(context, min(lengths), "null rates")._replace(evidence=evidence)
     return HealthOutcome("pass", "its watched columns hold no more nulls than usual", evidence)
 
 
-def _range_of_newest(series: Series, tolerance: Tolerance, subjects: HealthContext) -> Range | None:
+def _range_of_newest(series: Series, tolerance: Tolerance, context: HealthContext) -> Range | None:
     if not series:
         return None
-    return ordinary_range(evened(series)[:-1], series[-1][0], tolerance, subjects.min_days)
+    return ordinary_range(evened(series)[:-1], series[-1][0], tolerance, context.min_days)
 
 
 def _range_of_gap(gaps: Series, start: float, min_days: int) -> Range | None:
@@ -147,8 +147,8 @@ def _range_of_gap(gaps: Series, start: float, min_days: int) -> Range | None:
     return later if now and later and later.high > now.high else now
 
 
-def _learning(subjects: HealthContext, count: int, what: str) -> HealthOutcome:
-    days = f" over {subjects.min_days} days" if subjects.min_days else ""
+def _learning(context: HealthContext, count: int, what: str) -> HealthOutcome:
+    days = f" over {context.min_days} days" if context.min_days else ""
     reason = f"too little history: a baseline takes {MIN_POINTS} earlier {what}{days}"
     return HealthOutcome("unknown", reason, {"points": count}, is_learning=True)
 

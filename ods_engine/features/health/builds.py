@@ -11,17 +11,17 @@ _NAMES_SHOWN = 3
 _LOST = {"missing": "it was gone from the warehouse", "replaced": "something else had replaced it"}
 
 
-def built(subjects: HealthContext, node: Node) -> HealthOutcome | None:
+def built(context: HealthContext, node: Node) -> HealthOutcome | None:
     if node.kind == "source":
         return None
-    record = subjects.record(node)
+    record = context.record(node)
     if record is None:
         return HealthOutcome("unknown", "ODS has never built it")
     if record.status != "built":
         return HealthOutcome("unknown", "its last build didn't succeed", {"run_id": record.run_id})
     evidence = {"run_id": record.run_id, "built_at": record.at}
-    if subjects.project_context and node.relation:
-        state = subjects.project_context.warehouse_state.relation_state(node.relation, record)
+    if context.project_context and node.relation:
+        state = context.project_context.warehouse_state.relation_state(node.relation, record)
         if state in _LOST:
             return HealthOutcome("unknown", f"{_LOST[state]} when ODS last looked", evidence)
     return HealthOutcome(
@@ -29,11 +29,11 @@ def built(subjects: HealthContext, node: Node) -> HealthOutcome | None:
     )
 
 
-def last_run_failed(subjects: HealthContext, node: Node) -> HealthOutcome:
-    last_run = subjects.last_run
+def last_run_failed(context: HealthContext, node: Node) -> HealthOutcome:
+    last_run = context.last_run
     if last_run is None:
         return _NO_RUN
-    record = subjects.record(node) if node.kind != "source" else None
+    record = context.record(node) if node.kind != "source" else None
     if record is not None and record.status != "built":
         evidence = {"run_id": record.run_id, "at": record.at}
         if record.status == "failed":
@@ -41,35 +41,35 @@ def last_run_failed(subjects: HealthContext, node: Node) -> HealthOutcome:
         reason = f"run {record.run_id[:8]} is still building it, or was killed"
         return HealthOutcome("unknown", reason, evidence)
     # An ephemeral has no health of its own, so its readers answer for its tests.
-    inlined = (each for each in subjects.project.inlined_ancestry(node) if each.is_ephemeral)
-    for test in (test for each in (node, *inlined) for test in subjects.tests(each)):
-        result = subjects.record(test)
+    inlined = (each for each in context.project.inlined_ancestry(node) if each.is_ephemeral)
+    for test in (test for each in (node, *inlined) for test in context.tests(each)):
+        result = context.record(test)
         if result and result.check and result.check.status in ("fail", "error"):
-            reason = f"the test {subjects.project.label(test)} failed in run {result.run_id[:8]}"
+            reason = f"the test {context.project.label(test)} failed in run {result.run_id[:8]}"
             return HealthOutcome("fail", reason, {"run_id": result.run_id, "test": test.public_id})
     evidence = {"run_id": last_run.run_id, "last_run_command": last_run.command}
     return HealthOutcome("pass", "no failure of it stands", evidence)
 
 
-def last_run_skipped(subjects: HealthContext, node: Node) -> HealthOutcome:
-    if subjects.last_run is None:
+def last_run_skipped(context: HealthContext, node: Node) -> HealthOutcome:
+    if context.last_run is None:
         return _NO_RUN
-    mark = subjects.watch.skipped.get(subjects.key(node))
+    mark = context.watch.skipped.get(context.key(node))
     if mark is None:
         return HealthOutcome("pass", "the last run that selected it didn't skip it")
     reason = f"run {mark.run_id[:8]} skipped it: {mark.note or 'something upstream failed'}"
     return HealthOutcome("fail", reason, {"run_id": mark.run_id, "at": mark.at})
 
 
-def tests_required(subjects: HealthContext, node: Node) -> HealthOutcome:
-    count = len(subjects.tests(node))
+def tests_required(context: HealthContext, node: Node) -> HealthOutcome:
+    count = len(context.tests(node))
     if not count:
         return HealthOutcome("fail", "no test reads it", {"tests": 0})
     return HealthOutcome("pass", "a test reads it", {"tests": count})
 
 
-def tests_passed(subjects: HealthContext, node: Node) -> HealthOutcome | None:
-    tests, project_context = subjects.tests(node), subjects.project_context
+def tests_passed(context: HealthContext, node: Node) -> HealthOutcome | None:
+    tests, project_context = context.tests(node), context.project_context
     if project_context is None:
         return None
     if not tests:
@@ -80,20 +80,20 @@ def tests_passed(subjects: HealthContext, node: Node) -> HealthOutcome | None:
         for test in tests
         if (
             flaw := _flaw(
-                subjects, node, project_context.planner.assess(test, renderings.get(test.id))
+                context, node, project_context.planner.assess(test, renderings.get(test.id))
             )
         )
     }
     if not flaws:
         return HealthOutcome("pass", "its tests passed on its current build", {"tests": len(tests)})
-    told = [f"{subjects.project.label(test)} {flaw}" for test, flaw in flaws.items()]
+    told = [f"{context.project.label(test)} {flaw}" for test, flaw in flaws.items()]
     evidence = {"tests": len(tests), "not_passed": " ".join(test.public_id for test in flaws)}
     only_warned = set(flaws.values()) == {"warned"}
     return HealthOutcome("fail", listed(told, _NAMES_SHOWN), evidence, is_mild=only_warned)
 
 
-def _flaw(subjects: HealthContext, node: Node, test: NodePlan) -> str | None:
-    result, build = test.facts.record, subjects.record(node)
+def _flaw(context: HealthContext, node: Node, test: NodePlan) -> str | None:
+    result, build = test.facts.record, context.record(node)
     if result is None or result.check is None:
         return "has no result"
     if result.check.status != "pass":

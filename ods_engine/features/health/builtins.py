@@ -1,9 +1,31 @@
-"""The built-in checks. A new one is a function of `(subjects, node)` and an entry here."""
+"""The built-in checks. A new one is a function of `(context, node)` and an entry here."""
 
 from functools import partial
 
-from ods_engine.features.health import anomalies, builds, drift, timeliness
-from ods_engine.features.health.checks import ALL_KINDS, HealthCheckDefinition
+from ods_engine.features.health import anomalies, builds, timeliness
+from ods_engine.features.health.checks import (
+    ALL_KINDS,
+    HealthCheckDefinition,
+    HealthContext,
+    HealthOutcome,
+)
+from ods_engine.project.node import Node
+
+
+def source_drift(context: HealthContext, node: Node) -> HealthOutcome | None:
+    if node.kind != "source":
+        return None
+    drift = context.drift.get(node.id)
+    if drift and drift.changes:
+        reason = f"{drift.summary}; see `ods metadata propagate --dry-run`"
+        evidence = {"version": drift.version, "incorporated": drift.incorporated}
+        return HealthOutcome("fail", reason, evidence)
+    if drift and drift.problem:
+        return HealthOutcome("unknown", f"it was not inspected: {drift.problem}")
+    if drift is None or drift.version is None:
+        return HealthOutcome("unknown", "no run or refresh has read its columns", is_learning=True)
+    return HealthOutcome("pass", "its columns are as they were", {"version": drift.version})
+
 
 #: A run announces its own failures, and a missing test is no incident.
 _Silent = partial(HealthCheckDefinition, alerts=False)
@@ -44,7 +66,7 @@ BUILT_IN = (
         "source_drift",
         "warn",
         "No change to the source's columns is pending.",
-        drift.source_drift,
+        source_drift,
         ("source",),
     ),
     HealthCheckDefinition(

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from ods_engine.config.schema import Health
 from ods_engine.config.settings import Settings
 from ods_engine.features.drift.source_history import pending_drift
-from ods_engine.features.health.baseline import DEFAULT_MIN_DAYS
 from ods_engine.models.records import NodeRecord
 from ods_engine.planning.node_plan import record_key
 from ods_engine.project.artifacts import Freshness
@@ -53,14 +52,13 @@ class HealthContext:
     #: By record key.
     records: Mapping[str, NodeRecord]
     freshness: Freshness | None = None
-    #: Only in `ods health check`: a run doesn't pay for a second look at the project.
+    #: Only in `ods health check`: a run doesn't pay for loading the project again.
     project_context: "ProjectContext | None" = None
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @property
     def min_days(self) -> int:
-        days = self.health.min_history_days
-        return DEFAULT_MIN_DAYS if days is None else days
+        return self.health.min_history_days
 
     @cached_property
     def last_run(self) -> RunRow | None:

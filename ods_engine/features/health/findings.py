@@ -27,7 +27,7 @@ from ods_engine.results.health import (
 
 
 @dataclass(frozen=True)
-class Configured:
+class ConfiguredCheck:
     check: HealthCheckDefinition
     table: HealthCheck
     source: CheckSource = "builtin"
@@ -70,20 +70,22 @@ class Configured:
         )
 
 
-def enabled_builtins(health: Health) -> list[Configured]:
+def enabled_builtins(health: Health) -> list[ConfiguredCheck]:
     tables = health.builtin or {}
     check_ids("builtin", tables, [check.id for check in BUILT_IN])
-    configured = (Configured(check, tables.get(check.id, HealthCheck())) for check in BUILT_IN)
+    configured = (ConfiguredCheck(check, tables.get(check.id, HealthCheck())) for check in BUILT_IN)
     return [each for each in configured if each.table.severity != "off"]
 
 
-def judge(subjects: HealthContext, checks: Iterable[Configured]) -> dict[str, list[HealthFinding]]:
+def judge(
+    context: HealthContext, checks: Iterable[ConfiguredCheck]
+) -> dict[str, list[HealthFinding]]:
     """By node id."""
-    findings: dict[str, list[HealthFinding]] = {node.id: [] for node in subjects.nodes}
+    findings: dict[str, list[HealthFinding]] = {node.id: [] for node in context.nodes}
     for each in checks:
-        for node in subjects.nodes:
-            is_asked = each.covers(subjects.project, node)
-            if is_asked and (verdict := each.check.judge(subjects, node)):
+        for node in context.nodes:
+            is_asked = each.covers(context.project, node)
+            if is_asked and (verdict := each.check.judge(context, node)):
                 findings[node.id].append(each.finding(verdict))
     return findings
 

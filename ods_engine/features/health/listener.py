@@ -7,8 +7,8 @@ from ods_engine.context.project_context import ProjectContext
 from ods_engine.features.health import probes
 from ods_engine.features.health.measurements import (
     FinishedRun,
-    HealthProbes,
     NullCount,
+    SourceReading,
     conclude,
     harmless,
 )
@@ -32,7 +32,7 @@ class HealthListener(RunListener):
         self._has_alerts = bool(context.settings.config.under("alerts"))
         self.queries_after_nodes = bool(context.settings.config.under("health.null_rates"))
         self._seen: tuple[RunScope, Connection, Watch] | None = None
-        self._looks: dict[str, HealthProbes] = {}
+        self._readings: dict[str, SourceReading] = {}
         self._null_rates: Mapping[str, NullCount] = {}
 
     def warehouse_probed(self, run_scope: RunScope, connection: Connection) -> Collection[str]:
@@ -41,18 +41,18 @@ class HealthListener(RunListener):
         if context.invocation.is_dry and not holds:
             return ()
         self._seen = (run_scope, connection, Watch())
-        # Without the earlier looks, a source that has a load time is still asked for it.
+        # Without the earlier readings, a source that has a load time is still asked for it.
         with harmless() as warnings:
             if context.database is not None and run_scope.project.sources_by_key:
                 self._seen = (run_scope, connection, self._measurements(run_scope).watch())
         self._warn(warnings)
         loss = "no stale source holds back its readers" if holds else "no source's age was read"
         with harmless(loss) as warnings:
-            self._looks = probes.look_at_sources(
+            self._readings = probes.read_sources(
                 *self._seen, is_wanted_now=holds or self._has_alerts
             )
             if holds:
-                self._held = probes.held_back(run_scope, self._seen[2], self._looks)
+                self._held = probes.held_back(run_scope, self._seen[2], self._readings)
         self._warn(warnings)
         return self._held
 
@@ -111,7 +111,7 @@ class HealthListener(RunListener):
                 run_scope.records,
                 run,
                 context.journal,
-                self._looks,
+                self._readings,
                 {key: count for key, count in counts.items() if count is not None},
                 self._null_rates,
                 self._held,

@@ -27,7 +27,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class HealthProbes:
+class SourceReading:
     """A source as one run saw it."""
 
     at: datetime
@@ -56,7 +56,7 @@ class FinishedRun:
     records: Records
     run: RunRow
     events: Sequence[RunEvent]
-    looks: Mapping[str, HealthProbes] = field(default_factory=dict)
+    readings: Mapping[str, SourceReading] = field(default_factory=dict)
     rows: Mapping[str, int] = field(default_factory=dict)
     null_rates: Mapping[str, NullCount] = field(default_factory=dict)
     #: By node id, why it was held back.
@@ -65,7 +65,7 @@ class FinishedRun:
 
 def conclude(ended: FinishedRun, problem: str | None) -> list[str]:
     """Keeps the measurements, then sends any alerts. Returns warnings."""
-    measured = set(ended.looks)
+    measured = set(ended.readings)
     with harmless("couldn't keep this run's health measurements") as warnings:
         measured |= _keep(ended)
     if ended.settings.config.under("alerts"):
@@ -89,21 +89,21 @@ def harmless(loss: str = "health measurements and alerts may be incomplete") -> 
         warnings.append(f"{loss}: {why}")
 
 
-def next_state(state: SourceState | None, look: HealthProbes) -> SourceState:
-    version = look.version or (state.version if state else None)
-    has_new_time = state and state.loaded_at and look.loaded_at not in (None, state.loaded_at)
+def next_state(state: SourceState | None, reading: SourceReading) -> SourceState:
+    version = reading.version or (state.version if state else None)
+    has_new_time = state and state.loaded_at and reading.loaded_at not in (None, state.loaded_at)
     if state is None or version != state.version or has_new_time:
         state = SourceState(
             version=version,
-            seen_at=look.at,
-            first_seen_at=look.at,
+            seen_at=reading.at,
+            first_seen_at=reading.at,
             earlier_look_at=state and state.seen_at,
         )
-    update: dict[str, datetime] = {"seen_at": look.at}
-    if look.loaded_at is not None:
-        update |= {"loaded_at": look.loaded_at, "loaded_at_seen": look.at}
-    elif state.loaded_at and look.version and look.confirms_load_time:
-        update["loaded_at_seen"] = look.at
+    update: dict[str, datetime] = {"seen_at": reading.at}
+    if reading.loaded_at is not None:
+        update |= {"loaded_at": reading.loaded_at, "loaded_at_seen": reading.at}
+    elif state.loaded_at and reading.version and reading.confirms_load_time:
+        update["loaded_at_seen"] = reading.at
     return state.model_copy(update=update)
 
 
@@ -132,15 +132,20 @@ def _keep(ended: FinishedRun) -> set[str]:
 
 
 def _source_points(ended: FinishedRun, watch: Watch) -> Iterator[tuple[str, Point]]:
-    for key, look in ended.looks.items():
+    for key, reading in ended.readings.items():
         state = watch.sources.get(key)
         # A run that looked later may have ended first.
-        if state is None or state.seen_at < look.at:
-            state = watch.sources[key] = next_state(state, look)
-            if state.first_seen_at == look.at:
-                stamp = look.loaded_at or NEVER
-                loaded_at = stamp if stamp > NEVER and is_credible(stamp, look.at) else look.at
-                yield key, Point(look.at.timestamp(), look.rows, loaded_at=loaded_at.timestamp())
+        if state is None or state.seen_at < reading.at:
+            state = watch.sources[key] = next_state(state, reading)
+            if state.first_seen_at == reading.at:
+                stamp = reading.loaded_at or NEVER
+                loaded_at = (
+                    stamp if stamp > NEVER and is_credible(stamp, reading.at) else reading.at
+                )
+                yield (
+                    key,
+                    Point(reading.at.timestamp(), reading.rows, loaded_at=loaded_at.timestamp()),
+                )
 
 
 def _build_points(ended: FinishedRun, finished: list[NodeFinished]) -> Iterator[tuple[str, Point]]:

@@ -19,12 +19,11 @@ from pydantic import BaseModel, Field
 from ods_engine.config.schema import Health, RegisteredCheck
 from ods_engine.features.health.builtins import BUILT_IN
 from ods_engine.features.health.checks import HealthCheckDefinition, HealthContext, HealthOutcome
-from ods_engine.features.health.findings import Configured
+from ods_engine.features.health.findings import ConfiguredCheck
 from ods_engine.features.health.settings import check_ids
 from ods_engine.project.node import Node
 
 ENTRY_POINT_GROUP = "ods.health_checks"
-DEFAULT_TIMEOUT_SECS = 60
 MAX_REPLY_BYTES = 20_000_000
 _SCRIPT = Path(__file__).with_name("plugin_process.py")
 
@@ -58,28 +57,30 @@ def find_registered(health: Health) -> dict[str, list[EntryPoint]]:
     return {name: points for name, points in found.items() if name not in is_off}
 
 
-def run_registered(subjects: HealthContext, found: dict[str, list[EntryPoint]]) -> list[Configured]:
+def run_registered(
+    context: HealthContext, found: dict[str, list[EntryPoint]]
+) -> list[ConfiguredCheck]:
     """Runs them side by side. What comes back only looks its verdicts up."""
     with ThreadPoolExecutor(max_workers=8) as pool:
-        return list(pool.map(lambda name: _run(subjects, name, found[name]), found))
+        return list(pool.map(lambda name: _run(context, name, found[name]), found))
 
 
-def _run(subjects: HealthContext, name: str, points: list[EntryPoint]) -> Configured:
-    table = (subjects.health.registered or {}).get(name, RegisteredCheck())
+def _run(context: HealthContext, name: str, points: list[EntryPoint]) -> ConfiguredCheck:
+    table = (context.health.registered or {}).get(name, RegisteredCheck())
     verdicts: dict[str, HealthOutcome] = {}
     package = points[0].dist.name if points[0].dist else "another package"
     check = HealthCheckDefinition(
         name, "warn", f"From {package}.", lambda _, node: verdicts[node.id]
     )
-    configured = Configured(check, table, "plugin")
-    asked = [node for node in subjects.nodes if configured.covers(subjects.project, node)]
+    configured = ConfiguredCheck(check, table, "plugin")
+    asked = [node for node in context.nodes if configured.covers(context.project, node)]
     try:
-        if subjects.settings.traceless:
+        if context.settings.traceless:
             raise _NoAnswerError("is another package's code, which only `ods health check` runs")
         if len(points) > 1:
             raise _NoAnswerError("is registered by more than one package")
-        nodes = [_describe(subjects, node) for node in asked]
-        reply = _ask(subjects, points[0], nodes, table.timeout_secs or DEFAULT_TIMEOUT_SECS)
+        nodes = [_describe(context, node) for node in asked]
+        reply = _ask(context, points[0], nodes, table.timeout_secs)
         check = replace(check, about=reply.about or check.about)
         verdicts |= _verdicts(name, reply, asked)
     except _NoAnswerError as error:
@@ -89,11 +90,11 @@ def _run(subjects: HealthContext, name: str, points: list[EntryPoint]) -> Config
     return replace(configured, check=check)
 
 
-def _describe(subjects: HealthContext, node: Node) -> dict[str, Any]:
-    record = subjects.record(node)
+def _describe(context: HealthContext, node: Node) -> dict[str, Any]:
+    record = context.record(node)
     return {
         "id": node.id,
-        "name": subjects.project.label(node),
+        "name": context.project.label(node),
         "resource_type": node.kind,
         "materialized": node.materialized,
         "path": node.file,
@@ -102,13 +103,13 @@ def _describe(subjects: HealthContext, node: Node) -> dict[str, Any]:
         "tags": node.tags,
         "meta": node.config.get("meta") or node.meta,
         "depends_on": node.parents,
-        "tests": len(subjects.tests(node)),
+        "tests": len(context.tests(node)),
         "built_at": record.at.isoformat() if record and record.status == "built" else None,
     }
 
 
 def _ask(
-    subjects: HealthContext, point: EntryPoint, nodes: list[dict[str, Any]], timeout_secs: int
+    context: HealthContext, point: EntryPoint, nodes: list[dict[str, Any]], timeout_secs: int
 ) -> _Reply:
     request = {"sys_path": sys.path, "entry_point": point.value, "nodes": nodes}
     with tempfile.TemporaryDirectory(prefix="ods-") as folder:
@@ -117,8 +118,8 @@ def _ask(
         process = psutil.Popen(
             # -P keeps the script's folder, with its `selectors.py`, off the path.
             [sys.executable, "-P", str(_SCRIPT), str(request_file), str(reply_file)],
-            cwd=subjects.settings.working_dir,
-            env=subjects.settings.env,
+            cwd=context.settings.working_dir,
+            env=context.settings.env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -1,10 +1,11 @@
 """What a run asks the warehouse for the health checks, beyond what planning has seen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING
+
+from sqlglot import exp
 
 from ods_engine.features.health.freshness import (
     NEVER,
@@ -14,23 +15,21 @@ from ods_engine.features.health.freshness import (
     span,
     thresholds,
 )
-from ods_engine.features.health.measurements import HealthProbes, NullCount, next_state
+from ods_engine.features.health.measurements import NullCount, SourceReading, next_state
 from ods_engine.project.artifacts import parse_time
 from ods_engine.project.node import Node, loaded_at
+from ods_engine.runs.scope import RunScope
 from ods_engine.store.measurements import SourceState, Watch
 from ods_engine.utils.digests import digest
 from ods_engine.warehouses import probes
-from ods_engine.warehouses.probes import Connection, ProbeFailure
-
-if TYPE_CHECKING:
-    from ods_engine.runs.scope import RunScope
+from ods_engine.warehouses.probes import Connection, ProbeFailure, Row
 
 
-def look_at_sources(
-    run_scope: "RunScope", connection: Connection, watch: Watch, *, is_wanted_now: bool
-) -> dict[str, HealthProbes]:
+def read_sources(
+    run_scope: RunScope, connection: Connection, watch: Watch, *, is_wanted_now: bool
+) -> dict[str, SourceReading]:
     """By record key. `is_wanted_now` says that an alert or a hold will rest on the answer."""
-    project, looks = run_scope.project, {}
+    project, readings = run_scope.project, {}
     to_ask: dict[str, Node] = {}
     warehouse_state = run_scope.warehouse_state
     versions = {each.source: each.version for each in run_scope.source_versions}
@@ -42,14 +41,14 @@ def look_at_sources(
             versions[source.id] = warehouse_state.contents_version(source.relation).data
         # A loaded_at_query can read another table, which moves by itself.
         is_own = (loaded_at(source) or ("field",))[0] == "field"
-        look = HealthProbes(
+        reading = SourceReading(
             seen.seen_at, versions[source.id], row_count(run_scope, source), None, is_own
         )
         if seen.loaded_at is not None:
-            look = replace(look, loaded_at=_load_time(seen.loaded_at))
-        elif _needs_load_time(source, watch.sources.get(key), look, is_wanted_now):
+            reading = replace(reading, loaded_at=_load_time(seen.loaded_at))
+        elif _needs_load_time(source, watch.sources.get(key), reading, is_wanted_now):
             to_ask[key] = source
-        looks[key] = look
+        readings[key] = reading
     asked = {key: probe for key, source in to_ask.items() if (probe := probes.newest_row(source))}
     answers = connection.ask([*asked.values()]) if asked else []
     for key, answer in zip(asked, answers, strict=True):
@@ -57,15 +56,17 @@ def look_at_sources(
             label = project.label(to_ask[key])
             run_scope.context.warn(f"couldn't read how fresh {label} is: {answer.message}")
         elif answer:
-            looks[key] = replace(looks[key], loaded_at=_load_time(answer[0][0] or "none"))
-    for key, look in looks.items():
-        if look.loaded_at and not is_credible(look.loaded_at, look.at):
+            readings[key] = replace(readings[key], loaded_at=_load_time(answer[0][0] or "none"))
+    for key, reading in readings.items():
+        if reading.loaded_at and not is_credible(reading.loaded_at, reading.at):
             label = project.label(project.sources_by_key[key])
             run_scope.context.warn(f"{label} has a load time in the future, which is ignored")
-    return {key: look for key, look in looks.items() if look.version or look.loaded_at}
+    return {
+        key: reading for key, reading in readings.items() if reading.version or reading.loaded_at
+    }
 
 
-def row_count(run_scope: "RunScope", node: Node) -> int | None:
+def row_count(run_scope: RunScope, node: Node) -> int | None:
     seen = run_scope.warehouse_state.observations.get(node.key or "")
     if seen is None or node.relation is None:
         return None
@@ -77,12 +78,12 @@ def row_count(run_scope: "RunScope", node: Node) -> int | None:
 
 
 def held_back(
-    run_scope: "RunScope", watch: Watch, looks: dict[str, HealthProbes]
+    run_scope: RunScope, watch: Watch, readings: dict[str, SourceReading]
 ) -> dict[str, str]:
     """By id, the selected nodes and tests downstream of a source past `error_after`, with why."""
     project = run_scope.project
     held: dict[str, str] = {}
-    for source, why in _stale_sources(run_scope, watch, looks):
+    for source, why in _stale_sources(run_scope, watch, readings):
         below = project.descendants([source.id])
         # The source's own tests still run: they may say what is wrong with it.
         readers = [
@@ -97,7 +98,7 @@ def held_back(
 
 
 def count_nulls(
-    run_scope: "RunScope", connection: Connection, watch: Watch, versions: dict[str, str | None]
+    run_scope: RunScope, connection: Connection, watch: Watch, versions: dict[str, str | None]
 ) -> dict[str, NullCount]:
     """`versions` has, by id, the data version of each node that the run has left current."""
     from ods_engine.features.health.anomalies import (  # Seldom needed.
@@ -105,7 +106,6 @@ def count_nulls(
         watched_patterns,
     )
     from ods_engine.features.health.settings import health_settings
-    from ods_engine.warehouses.null_rates import null_rates_probe, read_null_rates
 
     project, context = run_scope.project, run_scope.context
     health = health_settings(context.settings.config)
@@ -124,7 +124,7 @@ def count_nulls(
             found[str(node.key)] = NullCount(None, {}, "none of the watched columns was found")
     real_name = context.hidden_names.real_name
     asked = [
-        null_rates_probe(
+        _null_rates_probe(
             node.relation_name, [*map(real_name, columns)], project.dialect, budget + 1
         )
         for node, columns, _ in wanted
@@ -134,7 +134,7 @@ def count_nulls(
         if isinstance(answer, ProbeFailure):
             count = NullCount(None, {}, answer.message)
         else:
-            rows, rates = read_null_rates(answer[0], watched)
+            rows, rates = _read_null_rates(answer[0], watched)
             count = NullCount(counted, rates, None if rows else "it has no rows")
             if rows > budget:  # The rows that were read are likely to be its oldest.
                 count = NullCount(counted, {}, "it has more rows than state.scan_budget_rows")
@@ -145,14 +145,14 @@ def count_nulls(
 
 
 def _needs_load_time(
-    source: Node, state: SourceState | None, look: HealthProbes, is_wanted_now: bool
+    source: Node, state: SourceState | None, reading: SourceReading, is_wanted_now: bool
 ) -> bool:
     """A source that hasn't moved still has the load time that was read before."""
     if loaded_at(source) is None or not thresholds(source):
         return False
-    if state is None or look.version is None or look.version != state.version:
+    if state is None or reading.version is None or reading.version != state.version:
         return True
-    return state.loaded_at is None or (is_wanted_now and not look.confirms_load_time)
+    return state.loaded_at is None or (is_wanted_now and not reading.confirms_load_time)
 
 
 def _load_time(text: str) -> datetime | None:
@@ -164,13 +164,28 @@ def _load_time(text: str) -> datetime | None:
 
 
 def _stale_sources(
-    run_scope: "RunScope", watch: Watch, looks: dict[str, HealthProbes]
+    run_scope: RunScope, watch: Watch, readings: dict[str, SourceReading]
 ) -> Iterator[tuple[Node, str]]:
     """Only on what this run saw or was given. A source of unknown age holds nothing back."""
     for source in run_scope.project.of_kind("source"):
-        look = looks.get(source.key or "")
-        state = next_state(watch.sources.get(source.key or ""), look) if look else None
+        reading = readings.get(source.key or "")
+        state = next_state(watch.sources.get(source.key or ""), reading) if reading else None
         load = last_load(source, state, run_scope.warehouse_state.freshness)
         if load is not None and passed_threshold(source, load) == "error_after":
             limit = span(thresholds(source)["error_after"])
             yield source, f"{run_scope.project.label(source)} {load.in_words} (error_after {limit})"
+
+
+def _null_rates_probe(relation: str, columns: Sequence[str], dialect: str, budget: int) -> str:
+    """`relation` is spelled by dbt, and `columns` by the warehouse. It reads `budget` rows."""
+    names = [exp.to_identifier(name, quoted=True).sql(dialect) for name in columns]
+    counts = ", ".join(f"count({name}) as filled_{index}" for index, name in enumerate(names))
+    sample = f"select {', '.join(names)} from {relation} limit {budget}"
+    return probes.query(f"select count(*) as row_count, {counts} from ({sample}) as sampled")
+
+
+def _read_null_rates(row: Row, columns: Sequence[str]) -> tuple[int, dict[str, float]]:
+    """How many rows were read, and the rates if there were any."""
+    total, *filled = (float(cell or 0) for cell in row)
+    pairs = zip(columns, filled, strict=True)
+    return int(total), {name: round(1 - count / total, 6) for name, count in pairs if total}

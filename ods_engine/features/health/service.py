@@ -24,7 +24,7 @@ def check_health(project_context: ProjectContext, *, strict: bool, record: bool)
     health = health_settings(settings.config)
     checks, registered = enabled_builtins(health), find_registered(health)
     nodes = [n for n in project.of_kind(*ALL_KINDS) if n.is_buildable or n.kind == "source"]
-    subjects = HealthContext(
+    context = HealthContext(
         settings,
         health,
         project,
@@ -36,39 +36,39 @@ def check_health(project_context: ProjectContext, *, strict: bool, record: bool)
         project_context.warehouse_state.freshness,
         project_context,
     )
-    checks += run_registered(subjects, registered)
-    findings = judge(subjects, checks)
-    judged = [node_health(project, node, findings[node.id], health) for node in subjects.nodes]
+    checks += run_registered(context, registered)
+    findings = judge(context, checks)
+    judged = [node_health(project, node, findings[node.id], health) for node in context.nodes]
     counts = Counter(node.health for node in judged)
     problem = _problem(judged, strict)
     report = HealthReport(
         scope=project_context.scope,
         state_db=settings.store.display,
-        checked_at=subjects.now.replace(microsecond=0),
+        checked_at=context.now.replace(microsecond=0),
         strict=strict,
         recorded=settings.store.display if record and project_context.database else None,
-        last_run_known=subjects.last_run is not None,
+        last_run_known=context.last_run is not None,
         checks=[each.summary for each in checks],
         counts={badge: counts[badge] for badge in get_args(Badge)},
         nodes=judged,
         failed=problem is not None,
         problem=problem,
-        warnings=_idle_rules(subjects),
+        warnings=_idle_rules(context),
     )
     if report.recorded is None:
         return report
     with closing(Database(settings.store)) as database:
         _keep(database, report)
         if has_routes(settings):
-            signals = finding_signals(subjects, checks, findings)
+            signals = finding_signals(context, checks, findings)
             # `--target dev` finds the runs that named no target, and must share their incidents.
             scope = (
                 project_context.last_run.scope
                 if project_context.last_run
                 else project_context.scope
             )
-            occasion = AlertContext(scope, project_context.location, project, judges_all=True)
-            warnings = [*report.warnings, *announce(settings, database, occasion, signals)]
+            alert_context = AlertContext(scope, project_context.location, project, judges_all=True)
+            warnings = [*report.warnings, *announce(settings, database, alert_context, signals)]
             report = report.model_copy(update={"warnings": warnings})
     return report
 
@@ -83,9 +83,9 @@ def _problem(nodes: list[NodeHealth], strict: bool) -> str | None:
     return f"a check at severity error {' and '.join(told)}" if told else None
 
 
-def _idle_rules(subjects: HealthContext) -> list[str]:
+def _idle_rules(context: HealthContext) -> list[str]:
     """A misspelt name must not pass for a deadline that is met."""
-    health, project = subjects.health, subjects.project
+    health, project = context.health, context.project
     selectors = {
         f"health.{section}.{name}": table.select
         for section in ("builtin", "registered", "deadlines", "null_rates")
@@ -94,7 +94,7 @@ def _idle_rules(subjects: HealthContext) -> list[str]:
     return [
         f"`{key}.select` matches no node"
         for key, selector in selectors.items()
-        if selector and not any(matches(selector, project, node) for node in subjects.nodes)
+        if selector and not any(matches(selector, project, node) for node in context.nodes)
     ]
 
 

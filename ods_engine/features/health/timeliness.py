@@ -20,11 +20,11 @@ _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _LOOK_AGAIN = "a build or `dbt source freshness` looks again"
 
 
-def source_freshness(subjects: HealthContext, node: Node) -> HealthOutcome | None:
+def source_freshness(context: HealthContext, node: Node) -> HealthOutcome | None:
     limits = thresholds(node) if node.kind == "source" else {}
     if not limits:
         return None
-    load = last_load(node, subjects.watch.sources.get(subjects.key(node)), subjects.freshness)
+    load = last_load(node, context.watch.sources.get(context.key(node)), context.freshness)
     evidence: dict[str, object] = {name: span(secs) for name, secs in limits.items()}
     if load is None:
         return HealthOutcome(
@@ -37,7 +37,7 @@ def source_freshness(subjects: HealthContext, node: Node) -> HealthOutcome | Non
         return HealthOutcome("fail", reason, evidence, is_mild=passed == "warn_after")
     if load.earliest is None:
         return HealthOutcome("unknown", "nothing shows yet when it was loaded", evidence)
-    age = (subjects.now - load.earliest).total_seconds()
+    age = (context.now - load.earliest).total_seconds()
     if age <= min(limits.values()):
         return HealthOutcome("pass", f"it was loaded within the last {span(age)}", evidence)
     reason = f"it may have gone stale; it was last seen at {moment(load.seen_at)}; {_LOOK_AGAIN}"
@@ -49,22 +49,22 @@ def deadlines_of(health: Health, project: Project, node: Node) -> dict[str, Dead
     return {name: rule for name, rule in rules if matches(rule.select, project, node)}
 
 
-def deadline(subjects: HealthContext, node: Node) -> HealthOutcome | None:
-    rules = deadlines_of(subjects.health, subjects.project, node)
+def deadline(context: HealthContext, node: Node) -> HealthOutcome | None:
+    rules = deadlines_of(context.health, context.project, node)
     if not rules:
         return None
-    windows = {name: _last_window(rule, subjects.now) for name, rule in rules.items()}
+    windows = {name: _last_window(rule, context.now) for name, rule in rules.items()}
     # To be current since the latest opening meets every deadline.
     name = max(windows, key=windows.__getitem__)
     opened, due = windows[name]
-    record, mark = subjects.record(node), subjects.watch.current.get(subjects.key(node))
+    record, mark = context.record(node), context.watch.current.get(context.key(node))
     build = record if record and record.status == "built" else None
     current_at = max((each.at for each in (mark, build) if each), default=None)
     evidence = {"deadline": name, "due_at": due, "current_at": current_at}
     if current_at is not None and current_at >= opened:
         return HealthOutcome("pass", f"a run left it current at {moment(current_at)}", evidence)
-    run = subjects.last_run
-    is_unmarked = mark is None and subjects.key(node) not in subjects.watch.skipped
+    run = context.last_run
+    is_unmarked = mark is None and context.key(node) not in context.watch.skipped
     if current_at and is_unmarked and run and (run.finished_at or run.started_at) >= opened:
         return HealthOutcome(
             "unknown", "no run has selected it since it got its deadline", evidence

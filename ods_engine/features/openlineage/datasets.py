@@ -51,17 +51,17 @@ class RunDatasets:
         #: Columns worked out from SQL, for relations that the warehouse didn't describe.
         self._derived: dict[TableName, _Columns] = {}
 
-    def graph(self, node: Node, sighting: NodeSnapshot) -> LineageGraph:
+    def graph(self, node: Node, snapshot: NodeSnapshot) -> LineageGraph:
         """The node and its parents alone, so that the cost doesn't grow with the project."""
         project = self._project
         family = [*project.inlined_ancestry(node), node]
         family.sort(key=lambda each: project.depth[each.id])
         nodes = {each.id: each for each in family}
         part = replace(project, nodes=nodes)
-        sql = {node.id: sighting.sql} if sighting.sql else {}
-        columns = self._columns(sighting)
+        sql = {node.id: snapshot.sql} if snapshot.sql else {}
+        columns = self._columns(snapshot)
         graph = GraphBuilder(part, project.dialect, sql, columns, (), analyse).build()
-        named = {key: self._named(each, sighting) for key, each in graph.datasets.items()}
+        named = {key: self._named(each, snapshot) for key, each in graph.datasets.items()}
         return replace(graph, datasets=named)
 
     def inputs(self, graph: LineageGraph, node: Node) -> list[Json]:
@@ -74,12 +74,12 @@ class RunDatasets:
             return []
         return [self._naming.of(graph.datasets[node.id])._asdict()]
 
-    def built_output(self, graph: LineageGraph, node: Node, sighting: NodeSnapshot) -> list[Json]:
+    def built_output(self, graph: LineageGraph, node: Node, snapshot: NodeSnapshot) -> list[Json]:
         """The warehouse's word on its columns wins over the SQL's."""
         if node.id not in graph.datasets:
             return []
         dataset = graph.datasets[node.id]
-        seen = sighting.relations.get(node.relation or ())
+        seen = snapshot.relations.get(node.relation or ())
         if seen and seen.columns:
             columns = {self._rules.fold(name, quoted=True): kind for name, kind in seen.columns}
             analysis = dataset.analysis
@@ -92,8 +92,8 @@ class RunDatasets:
             self._derived[node.relation] = tuple(dataset.columns.items())
         return [storable(self._facets(graph).output(node.id))]
 
-    def tested(self, node: Node, sighting: NodeSnapshot) -> Json:
-        columns = self._columns(sighting).of(node.id, node.relation)
+    def tested(self, node: Node, snapshot: NodeSnapshot) -> Json:
+        columns = self._columns(snapshot).of(node.id, node.relation)
         dataset = Dataset(node.id, node.name, node.kind, node.relation, node, columns)
         graph = LineageGraph(self._project, self._project.dialect, {node.id: dataset})
         schema = self._facets(graph).schema(dataset)
@@ -103,17 +103,17 @@ class RunDatasets:
     def _facets(self, graph: LineageGraph) -> DatasetFacets:
         return DatasetFacets(graph, self._naming, self._indirect_in_fields)
 
-    def _columns(self, sighting: NodeSnapshot) -> WarehouseColumns:
+    def _columns(self, snapshot: NodeSnapshot) -> WarehouseColumns:
         listings: dict[TableName, _Columns] = {
-            name: seen.columns for name, seen in sighting.relations.items() if seen.columns
+            name: seen.columns for name, seen in snapshot.relations.items() if seen.columns
         }
-        return _RunColumns(ChainMap(listings, self._derived), sighting.resolved, self._rules)
+        return _RunColumns(ChainMap(listings, self._derived), snapshot.resolved, self._rules)
 
-    def _named(self, dataset: Dataset, sighting: NodeSnapshot) -> Dataset:
+    def _named(self, dataset: Dataset, snapshot: NodeSnapshot) -> Dataset:
         """A table that the SQL spells out gets the name that it has in every other event."""
         if dataset.node is not None or dataset.relation is None:
             return dataset
-        relation = sighting.resolved.get(dataset.relation, dataset.relation)
+        relation = snapshot.resolved.get(dataset.relation, dataset.relation)
         owner = self._project.by_key.get(relation_key(relation))
         kind = "source" if owner and owner.kind == "source" else dataset.kind
         return replace(dataset, relation=relation, node=owner, kind=kind)

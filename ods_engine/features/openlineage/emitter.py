@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 Step = Callable[["Translator"], Iterable[Json]]
 
-DEFAULT_WAIT_SECS = 3
+_WAIT_AFTER_CANCEL_SECS = 3
 #: Column analysis may go on for this share of the run's time after the run has ended.
 _ANALYSIS_SHARE = 0.1
 _SHORTEST_ANALYSIS_SECS = 3
@@ -48,14 +48,14 @@ class RunDescription(NamedTuple):
 class Emitter:
     def __init__(
         self,
-        occasion: RunDescription,
+        description: RunDescription,
         backend: Backend,
         run_id: str,
         started_at: datetime,
         is_cancelled: Callable[[], bool],
     ) -> None:
-        self._occasion = occasion
-        self._settings = occasion.settings
+        self._description = description
+        self._settings = description.settings
         self._backend = backend
         self._run_id = run_id
         self._started_at = started_at
@@ -63,7 +63,7 @@ class Emitter:
         self._wait_secs: float = self._settings.values.openlineage.wait_secs
         self._steps: queue.SimpleQueue[Step | None] = queue.SimpleQueue()
         self._warnings: list[str] = []
-        self._redactor = Redactor(occasion.vars, self._settings.env, self._settings.project_dir)
+        self._redactor = Redactor(description.vars, self._settings.env, self._settings.project_dir)
         self._sql: dict[str, str] = {}
         self._ended_at = 0.0
         self._has_store = True
@@ -107,9 +107,9 @@ class Emitter:
         return list(dict.fromkeys(self._warnings))
 
     def _wait(self, event: threading.Event, secs: float) -> bool:
-        """Whoever stops a run waits no longer than the default, whatever is configured."""
+        """Waits for `event`. A cancelled run waits only briefly, whatever is configured."""
         deadline = time.monotonic() + secs
-        patience = time.monotonic() + DEFAULT_WAIT_SECS
+        patience = time.monotonic() + _WAIT_AFTER_CANCEL_SECS
         while not event.wait(min(_POLL_SECS, max(deadline - time.monotonic(), 0))):
             now = time.monotonic()
             if now >= deadline or (now >= patience and self._is_cancelled()):
@@ -139,22 +139,22 @@ class Emitter:
         client, translator = Client(self._backend), self._translator()
         # By the first step, the run has made its store or has failed to.
         step = self._steps.get()
-        post = OutboxWriter(self._settings, self._backend, client, self._run_id, self._has_store)
-        post.sender.sql = self._sql
+        writer = OutboxWriter(self._settings, self._backend, client, self._run_id, self._has_store)
+        writer.sender.sql = self._sql
         try:
             while step is not None:
-                step = self._store_batch(step, translator, post)
-            post.store([])
+                step = self._store_batch(step, translator, writer)
+            writer.store([])
             if self._untraced:
                 self._warnings.append(
                     f"time ran out, so {self._untraced} node(s) have no OpenLineage column lineage"
                 )
             self._is_stored.set()
         finally:
-            self._warnings += post.close(lambda done: self._wait(done, self._send_secs()))
+            self._warnings += writer.close(lambda done: self._wait(done, self._send_secs()))
 
     def _store_batch(
-        self, first: Step, translator: "Translator", post: "OutboxWriter"
+        self, first: Step, translator: "Translator", writer: "OutboxWriter"
     ) -> Step | None:
         """Shares one write among the steps that are ready. Returns the step after them."""
         batch: list[Json] = []
@@ -167,10 +167,10 @@ class Emitter:
             except Exception as error:
                 self._note_fault(error)
             if self._steps.empty() or time.monotonic() > due:
-                post.store(batch)
+                writer.store(batch)
                 return self._steps.get()
             step = self._steps.get()
-        post.store(batch)
+        writer.store(batch)
         return None
 
     def _translator(self) -> "Translator":
@@ -179,11 +179,11 @@ class Emitter:
         env, options = self._settings.env, self._settings.values.openlineage
         identity = RunIdentity(
             run_id=self._run_id,
-            command=self._occasion.command,
+            command=self._description.command,
             started_at=self._started_at,
             job_namespace=env.get("OPENLINEAGE_NAMESPACE", "").strip() or "ods",
             job_name=(options.job_name or "").strip() or None,
-            parent=find_parent(self._occasion.parent, env, self._warnings.append),
+            parent=find_parent(self._description.parent, env, self._warnings.append),
             dataset_namespace=options.dataset_namespace,
             dataset_case=options.dataset_case,
             indirect_in_fields=options.indirect_in_fields,

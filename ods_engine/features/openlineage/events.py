@@ -113,10 +113,10 @@ class Translator:
                 self._groups[node.id].awaited += 1
         yield self._start_run(project.name)
 
-    def node_started(self, event: NodeStarted, sighting: NodeSnapshot) -> Iterator[Json]:
-        yield self._start_node(self._project.nodes[event.node], event.at, sighting)
+    def node_started(self, event: NodeStarted, snapshot: NodeSnapshot) -> Iterator[Json]:
+        yield self._start_node(self._project.nodes[event.node], event.at, snapshot)
 
-    def node_finished(self, event: NodeFinished, sighting: NodeSnapshot) -> Iterator[Json]:
+    def node_finished(self, event: NodeFinished, snapshot: NodeSnapshot) -> Iterator[Json]:
         node, stats = self._project.nodes[event.node], event.stats
         self._statuses[stats.status] += 1
         if stats.status == "reused":
@@ -127,14 +127,14 @@ class Translator:
         if node.id not in self._begun:
             if stats.status not in _ENDINGS:
                 return
-            # Plain dbt reports only at its end, and a node that doesn't compile reaches no gate.
+            # Plain dbt reports only at its end, and a node that doesn't compile never starts.
             at = max(stats.started_at or event.at, self._run.started_at)
-            yield self._start_node(node, at, replace(sighting, decision=event.decision))
+            yield self._start_node(node, at, replace(snapshot, decision=event.decision))
         begun = self._begun[node.id]
         outputs = self._datasets.bare_output(begun.graph, node)
         facets = {ODS_FACET: self._decision(event.decision, status=stats.status)}
         if stats.status == "success":
-            outputs = self._datasets.built_output(begun.graph, node, sighting)
+            outputs = self._datasets.built_output(begun.graph, node, snapshot)
             for output in outputs:
                 _describe_build(output, event)
         elif stats.status == "error":
@@ -145,7 +145,7 @@ class Translator:
         yield self._node_event(_ENDINGS.get(stats.status, "ABORT"), at, begun, outputs, facets)
 
     def check_finished(
-        self, event: CheckFinished, sightings: Mapping[str, NodeSnapshot]
+        self, event: CheckFinished, snapshots: Mapping[str, NodeSnapshot]
     ) -> Iterator[Json]:
         """A dataset's tests make one run, which goes out when the last of them has finished."""
         checked = TestAssertion(self._project.nodes[event.node], event.result)
@@ -160,7 +160,7 @@ class Translator:
                 if not event.result.reused and group.first_at is None:
                     group.first_at = event.at - _TICK * ((event.result.duration_ms or 0) + 1)
             if group.awaited <= 0:
-                yield from self._test_run(node, event.at, sightings.get(node.id, NodeSnapshot()))
+                yield from self._test_run(node, event.at, snapshots.get(node.id, NodeSnapshot()))
 
     def close(
         self, at: datetime, outcome: str, problem: str | None, project_name: str
@@ -197,22 +197,22 @@ class Translator:
         )
         return self._run_event("START", run.started_at, {ODS_FACET: _ods_facet(self._about)})
 
-    def _start_node(self, node: Node, at: datetime, sighting: NodeSnapshot) -> Json:
+    def _start_node(self, node: Node, at: datetime, snapshot: NodeSnapshot) -> Json:
         try:
-            graph = self._datasets.graph(node, sighting)
+            graph = self._datasets.graph(node, snapshot)
         except Exception:
             _log.debug("couldn't trace the columns of %s", node.id, exc_info=True)
-            graph = self._datasets.graph(node, replace(sighting, sql=None))
+            graph = self._datasets.graph(node, replace(snapshot, sql=None))
         begun = self._begun[node.id] = _Begun(node, graph, self._datasets.inputs(graph, node), at)
         outputs = self._datasets.bare_output(graph, node)
-        facets = {ODS_FACET: self._decision(sighting.decision)}
+        facets = {ODS_FACET: self._decision(snapshot.decision)}
         return self._node_event("START", at, begun, outputs, facets)
 
-    def _test_run(self, node: Node, at: datetime, sighting: NodeSnapshot) -> Iterator[Json]:
+    def _test_run(self, node: Node, at: datetime, snapshot: NodeSnapshot) -> Iterator[Json]:
         group = self._groups.pop(node.id)
         if group.first_at is None:
             return
-        dataset = self._datasets.tested(node, sighting)
+        dataset = self._datasets.tested(node, snapshot)
         columns = [each["name"] for each in dataset["facets"].get("schema", {}).get("fields", ())]
         job, facets = f"{node.id}.test", {ODS_FACET: _ods_facet(self._about)}
         yield self._child_event("START", group.first_at, job, "TEST", facets, [dataset], [])

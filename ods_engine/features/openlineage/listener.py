@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ods_engine.features.openlineage.configuration import find_backend
-from ods_engine.features.openlineage.node_snapshots import NodeSnapshot, sight
+from ods_engine.features.openlineage.node_snapshots import NodeSnapshot, snapshot_node
 from ods_engine.planning.plan_entries import plan_entry
 from ods_engine.results.events import CheckFinished, NodeFinished, NodeStarted, RunEvent, RunStarted
 from ods_engine.results.run import RunReport
@@ -86,23 +86,25 @@ class OpenLineageListener(RunListener):
         elif isinstance(event, CheckFinished):
             self._sql.pop(event.node, None)
             tested = (project.nodes[key] for key in event.result.tested if key in project.nodes)
-            sightings = {node.id: sight(run_scope.warehouse_state, node) for node in tested}
-            emitter.submit(lambda translator: translator.check_finished(event, sightings))
+            snapshots = {node.id: snapshot_node(run_scope.warehouse_state, node) for node in tested}
+            emitter.submit(lambda translator: translator.check_finished(event, snapshots))
         elif isinstance(event, NodeStarted | NodeFinished):
-            sighting = self._sight(event, run_recorder)
+            snapshot = self._snapshot(event, run_recorder)
 
             def traced(translator: "Translator") -> NodeSnapshot:
-                sql = emitter.sql_to_trace(translator, event.node, sighting.sql)
+                sql = emitter.sql_to_trace(translator, event.node, snapshot.sql)
                 # The SQL has the real name of a column that is hidden here.
-                is_hidden = any(has_stand_in(each.columns) for each in sighting.relations.values())
-                return replace(sighting, sql=None if is_hidden else sql)
+                is_hidden = any(has_stand_in(each.columns) for each in snapshot.relations.values())
+                return replace(snapshot, sql=None if is_hidden else sql)
 
             if isinstance(event, NodeStarted):
                 emitter.submit(lambda each: each.node_started(event, traced(each)))
             else:
                 emitter.submit(lambda each: each.node_finished(event, traced(each)))
 
-    def _sight(self, event: NodeStarted | NodeFinished, run_recorder: RunRecorder) -> NodeSnapshot:
+    def _snapshot(
+        self, event: NodeStarted | NodeFinished, run_recorder: RunRecorder
+    ) -> NodeSnapshot:
         run_scope, sql = run_recorder.run_scope, self._sql.pop(event.node, None)
         if isinstance(event, NodeFinished) and event.stats.status in ("reused", "skipped"):
             return NodeSnapshot()
@@ -112,7 +114,9 @@ class OpenLineageListener(RunListener):
         if node_plan is not None and isinstance(event, NodeStarted):
             decision = plan_entry(run_scope.planner, node_plan)
         node = run_scope.project.nodes[event.node]
-        return sight(run_scope.warehouse_state, node, reads.tables if reads else (), sql, decision)
+        return snapshot_node(
+            run_scope.warehouse_state, node, reads.tables if reads else (), sql, decision
+        )
 
     @contextmanager
     def _harmless(self) -> Iterator[None]:

@@ -20,7 +20,7 @@ class NodeSnapshot:
     resolved: Mapping[TableName, TableName] = field(default_factory=dict)
 
 
-def sight(
+def snapshot_node(
     warehouse_state: WarehouseState,
     node: Node,
     tables: Iterable[TableName] = (),

@@ -17,8 +17,6 @@ from ods_engine.store.leases import LeaseManager
 from ods_engine.store.outbox import Outbox, Queued
 from ods_engine.utils.errors import OdsError
 
-#: The default limit of nginx and of Kafka is 1 MiB, and the client adds facets of its own.
-DEFAULT_MAX_EVENT_BYTES = 1_000_000
 BUSY = "another ODS process is sending them"
 _SPACE = "openlineage"
 _SENDING = "sending"
@@ -35,7 +33,7 @@ class OutboxSender:
         backend: Backend,
         client: Client,
         run_id: str,
-        max_event_bytes: int = DEFAULT_MAX_EVENT_BYTES,
+        max_event_bytes: int,
     ) -> None:
         self.outbox = Outbox(database, backend.key)
         #: Compiled SQL by OpenLineage run. It joins an event on the way out, and is never stored.
@@ -51,13 +49,13 @@ class OutboxSender:
         self._client = client
         self._run_id = run_id
         self._max_bytes = max_event_bytes
-        self._holder = LeaseManager(database, run_id)
+        self._leases = LeaseManager(database, run_id)
         # Whoever can take this lease knows that the run's process is gone.
-        self._holder.acquire(run_id, _SPACE, writes=[run_id], reads=[])
+        self._leases.acquire(run_id, _SPACE, writes=[run_id], reads=[])
 
     def close_dead_runs(self) -> None:
         for run_id in self.outbox.open_runs():
-            if run_id != self._run_id and not self._holder.acquire(run_id, _SPACE, [run_id], []):
+            if run_id != self._run_id and not self._leases.acquire(run_id, _SPACE, [run_id], []):
                 self.outbox.release_standbys(run_id)
                 self._release(run_id)
 
@@ -65,12 +63,12 @@ class OutboxSender:
         """Sends until the queue is empty, or returns why it had to stop."""
         if self.outbox.first() is None:
             return None
-        if self._holder.acquire(_SENDING, _SPACE, writes=[self._backend.key], reads=[]):
+        if self._leases.acquire(_SENDING, _SPACE, writes=[self._backend.key], reads=[]):
             return BUSY
         try:
             while not self.stopped.is_set() and (event := self.outbox.first()):
                 with self._database.reading() as connection:
-                    if not self._holder.is_held(connection):
+                    if not self._leases.is_held(connection):
                         return BUSY
                 if why := self._deliver(event):
                     return why
@@ -97,7 +95,7 @@ class OutboxSender:
     def close(self) -> None:
         self._client.close()
         with suppress(OdsError):
-            self._holder.close()
+            self._leases.close()
 
     def _deliver(self, event: Queued) -> str | None:
         """None when the queue can go on."""
@@ -156,7 +154,7 @@ class OutboxSender:
 
     def _release(self, name: str) -> None:
         with self._database.writing() as connection:
-            self._holder.release(connection, name)
+            self._leases.release(connection, name)
 
 
 def events(count: int) -> str:

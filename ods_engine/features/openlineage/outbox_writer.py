@@ -23,7 +23,6 @@ from ods_engine.store.database import Database
 from ods_engine.store.outbox import OutboxEvent
 from ods_engine.utils.errors import OdsError
 
-DEFAULT_QUEUE_BYTES = 100_000_000
 _TURN_RETRY_SECS = 0.2
 _FIRST_RETRY_SECS = 1.0
 _LONGEST_RETRY_SECS = 30.0

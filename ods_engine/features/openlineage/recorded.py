@@ -15,14 +15,14 @@ from ods_engine.utils.errors import OdsError
 
 
 def send_recorded(
-    occasion: RunDescription,
+    description: RunDescription,
     project: Project,
     place: Mapping[str, str],
     run: RunRow,
     results: Sequence[NodeFinished | CheckFinished],
 ) -> list[str]:
     """`place` is the target, as far as it names the warehouse. Returns warnings; never raises."""
-    settings = occasion.settings
+    settings = description.settings
     try:
         backend = find_backend(settings.env, settings.working_dir)
         if backend is None:
@@ -32,7 +32,7 @@ def send_recorded(
                 "no OpenLineage events are sent, because profiles.yml doesn't tell where dbt "
                 "built; set openlineage.dataset_namespace"
             ]
-        emitter = Emitter(occasion, backend, run.run_id, run.started_at, lambda: False)
+        emitter = Emitter(description, backend, run.run_id, run.started_at, lambda: False)
 
         def translate(event: NodeFinished | CheckFinished, to: Translator) -> Iterator[Json]:
             if isinstance(event, CheckFinished):

@@ -29,11 +29,7 @@ def encode(event: Json) -> str:
 def shrink(event: Json) -> str | None:
     """Takes out the next optional part, and returns its name. None when there is no more."""
     for place, key, name in _OPTIONAL:
-        removed = [
-            lease_manager.pop(key)
-            for lease_manager in _holders(event, place)
-            if key in lease_manager
-        ]
+        removed = [facets.pop(key) for facets in _facet_maps(event, place) if key in facets]
         if removed:
             event["run"]["facets"][ODS_FACET].setdefault("omitted", []).append(name)
             return name
@@ -48,7 +44,7 @@ def fit(event: Json, max_bytes: int) -> list[str]:
     return omitted
 
 
-def _holders(event: Json, place: str) -> Iterator[Json]:
+def _facet_maps(event: Json, place: str) -> Iterator[Json]:
     if place == "ods":
         yield event["run"]["facets"][ODS_FACET]
     elif place in ("job", "run"):

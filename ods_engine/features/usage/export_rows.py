@@ -54,7 +54,7 @@ def history_with(headings: Collection[str]) -> QueryHistory | None:
     return None
 
 
-class Records:
+class RowReader:
     def __init__(self, relations: Relations) -> None:
         self._relations = relations
         self._own = relations.own_queries

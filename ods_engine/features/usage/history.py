@@ -31,13 +31,13 @@ def fetched(connection: Connection, probe: str, what: str, hint: str) -> list[Ro
 
 def sync_history(
     settings: Settings,
-    intake: UsageImporter,
+    importer: UsageImporter,
     connection: Connection,
     history: QueryHistory,
     place: str,
     days: int | None,
 ) -> int:
-    now, project = int(time.time()), intake.relations.project.name
+    now, project = int(time.time()), importer.relations.project.name
     with closing(Database.open(settings.store)) as database:
         with database.reading() as reading:
             cursor = UsageStore(database, reading, project).cursor(place)
@@ -45,15 +45,15 @@ def sync_history(
         if cursor is not None and days is None:
             # Rows arrive hours late, and reading one again costs nothing.
             first_day = cursor.at // DAY - 1
-        account = ImportCounts(history.name, history.source, intake.relations)
-        intake.accounts.append(account)
-        for record in _records(intake, connection, history, first_day * DAY * 1000):
-            intake.take(account, record)
+        account = ImportCounts(history.name, history.source, importer.relations)
+        importer.accounts.append(account)
+        for record in _records(importer, connection, history, first_day * DAY * 1000):
+            importer.take(account, record)
         if account.is_elsewhere:
             account.days.clear()
         elif account.days:
             account.days.update(range(min(account.days), max(account.days)))
-        new = intake.save(settings)
+        new = importer.save(settings)
         # A shorter look back than the gap since the last sync leaves that gap for the next.
         if cursor is None or first_day * DAY <= cursor.at:
             with database.writing() as writing:
@@ -62,7 +62,7 @@ def sync_history(
 
 
 def _records(
-    intake: UsageImporter, connection: Connection, history: QueryHistory, since: int
+    importer: UsageImporter, connection: Connection, history: QueryHistory, since: int
 ) -> Iterator[Record]:
     region, limit = "", PAGE_ROWS
     if history.region_probe:
@@ -78,7 +78,9 @@ def _records(
         for row in rows:
             if is_last or row[0] != end:
                 try:
-                    yield intake.records.read(history, dict(zip(history.columns, row, strict=True)))
+                    yield importer.records.read(
+                        history, dict(zip(history.columns, row, strict=True))
+                    )
                 except BadRowError as error:
                     message = f"{history.name} gave a bad row: {error}; nothing was changed"
                     hint = "report it, and use `ods usage import` meanwhile"

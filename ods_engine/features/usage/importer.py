@@ -13,7 +13,7 @@ from ods_engine.config.settings import Settings
 from ods_engine.features.usage.export_rows import (
     BadRowError,
     Record,
-    Records,
+    RowReader,
     history_with,
     query_histories,
 )
@@ -134,7 +134,7 @@ class ImportCounts:
 class UsageImporter:
     def __init__(self, relations: Relations, staging: Staging) -> None:
         self.relations = relations
-        self.records = Records(relations)
+        self.records = RowReader(relations)
         self.accounts: list[ImportCounts] = []
         self.warnings: list[str] = []
         self._staging = staging
@@ -202,7 +202,7 @@ class UsageImporter:
 
 
 @contextmanager
-def opened_intake(relations: Relations) -> Iterator[UsageImporter]:
+def open_importer(relations: Relations) -> Iterator[UsageImporter]:
     try:
         with closing(Staging()) as staging:
             yield UsageImporter(relations, staging)
@@ -215,16 +215,16 @@ def opened_intake(relations: Relations) -> Iterator[UsageImporter]:
 def import_files(
     settings: Settings, relations: Relations, paths: Sequence[Path]
 ) -> UsageImportReport:
-    with opened_intake(relations) as intake:
+    with open_importer(relations) as importer:
         for path in paths:
-            intake.take_file(path, settings.show(path))
-        for account in intake.accounts:
+            importer.take_file(path, settings.show(path))
+        for account in importer.accounts:
             if account.is_elsewhere or not (account.counts["reads"] or account.counts["own"]):
                 account.days.clear()
-                intake.warnings.append(
+                importer.warnings.append(
                     f"{account.name} has no read of the project's relations, so it covers no day"
                 )
-        return intake.report(intake.save(settings))
+        return importer.report(importer.save(settings))
 
 
 def first_day_kept(store: UsageStore, accounts: Iterable[ImportCounts]) -> int:

@@ -60,15 +60,15 @@ class Counters(NamedTuple):
 
 
 def sync_postgres(
-    settings: Settings, intake: UsageImporter, connection: Connection, place: str
+    settings: Settings, importer: UsageImporter, connection: Connection, place: str
 ) -> int:
-    project = intake.relations.project.name
+    project = importer.relations.project.name
     with closing(Database.open(settings.store)) as database:
         with database.reading() as reading:
             last = UsageStore(database, reading, project).cursor(place)
-        counters, now = _counters(connection, intake.relations), int(time.time())
+        counters, now = _counters(connection, importer.relations), int(time.time())
         before = last if last is not None and last.reset == counters.reset else None
-        account = _account(intake, counters, last, before, now)
+        account = _account(importer, counters, last, before, now)
         risen = _risen(account, counters, before, now)
         with database.writing() as writing:
             store = UsageStore(database, writing, project)
@@ -120,23 +120,27 @@ def _counters(connection: Connection, relations: Relations) -> Counters:
 
 
 def _account(
-    intake: UsageImporter, counters: Counters, last: Cursor | None, before: Cursor | None, now: int
+    importer: UsageImporter,
+    counters: Counters,
+    last: Cursor | None,
+    before: Cursor | None,
+    now: int,
 ) -> ImportCounts:
     """`before` is the last sync, unless the counters have been reset since."""
     start = before.at if before else int(float(counters.reset or now))
     start = min(max(start, now - DAYS_KEPT * DAY), now)
-    account = ImportCounts(_NAME, "postgres", intake.relations, can_tell=True)
-    intake.accounts.append(account)
+    account = ImportCounts(_NAME, "postgres", importer.relations, can_tell=True)
+    importer.accounts.append(account)
     account.reach(start)
     account.reach(now)
     account.days.update(range(start // DAY, now // DAY))
     if last is not None and before is None:
-        intake.warnings.append(
+        importer.warnings.append(
             f"{_NAME} was reset, so reads between the last sync and then are lost"
         )
     if counters.evictions > (before.evictions if before else 0):
         account.lossy_days = set(account.days)
-        intake.warnings.append(
+        importer.warnings.append(
             f"{_NAME} has dropped its rarest queries to make room, so these days don't count as "
             f"covered; raise {_NAME}.max, or reset it after each sync"
         )

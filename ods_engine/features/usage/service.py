@@ -64,7 +64,7 @@ class Usage:
             columns = self._columns()
         with (
             dbt_session(settings, self._vars, self._on_event) as dbt,
-            importer.opened_intake(Relations(dbt.project, columns)) as taken,
+            importer.open_importer(Relations(dbt.project, columns)) as taken,
         ):
             adapter, place = dbt.project.adapter, dbt.target.location_digest
             taken.warnings += dbt.warnings

@@ -78,6 +78,7 @@ class BigQuery(CatalogWarehouse):
         compares_strictly=True,
         lists_struct_fields=True,
     )
+    refuses_double_match = True
     default_keyed_strategy = "merge"
     keeps_schema_case = True
     query_history = _HISTORY

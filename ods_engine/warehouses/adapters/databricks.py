@@ -77,6 +77,7 @@ class Databricks(CatalogWarehouse):
     """Databricks. Only Unity Catalog can be read; dbt describes what is in the Hive metastore."""
 
     types = TypeRules(bare_decimal=(10, 0))
+    refuses_double_match = True
     default_keyed_strategy = "merge"
     doctor_provider = "databricks"
     query_history = _HISTORY

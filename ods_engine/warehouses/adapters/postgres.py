@@ -109,6 +109,7 @@ class Postgres(CatalogWarehouse):
 
     types = TypeRules(compares_strictly=True)
     lists_all_functions = True
+    refuses_double_match = True
     default_keyed_strategy = "delete+insert"
     has_statement_counters = True
     default_port = "5432"

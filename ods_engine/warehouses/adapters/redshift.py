@@ -42,6 +42,7 @@ class Redshift(CatalogWarehouse):
 
     types = TypeRules(bare_decimal=(18, 0), bare_text=256)
     has_table_versions = False
+    refuses_double_match = True
     default_keyed_strategy = "delete+insert"
     default_port = "5439"
     binds_views = True

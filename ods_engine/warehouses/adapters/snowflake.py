@@ -145,6 +145,7 @@ class Snowflake(CatalogWarehouse):
         floats_are_double=True,
         pads_char=False,
     )
+    refuses_double_match = True
     default_keyed_strategy = "merge"
     quotes_seed_columns = False
     query_history = _HISTORY

@@ -44,7 +44,7 @@ def alert_results(ended: FinishedRun, measured: Collection[str], problem: str | 
     if run.outcome != "cancelled":
         own = _own_problem(ended, problem, results, findings)
         signals.append(run_signal(own, messages.run_command(run.run_id)))
-    occasion = AlertContext(
+    alert_context = AlertContext(
         run.scope,
         run.location,
         ended.project,
@@ -52,7 +52,7 @@ def alert_results(ended: FinishedRun, measured: Collection[str], problem: str | 
         run.origin,
         superseded=partial(_superseded, ended.records, results),
     )
-    return warnings + announce(ended.settings, ended.database, occasion, signals)
+    return warnings + announce(ended.settings, ended.database, alert_context, signals)
 
 
 def alert_unplanned(
@@ -71,12 +71,14 @@ def alert_unplanned(
             return []
         # Trying a store again that has just failed could take its whole timeout.
         problem, has_store = str(ending), ending.code not in _STORE_FAILURES
-    occasion = AlertContext(settings.scope(_name_of_broken(settings)), run_id=run_id, origin=origin)
+    alert_context = AlertContext(
+        settings.scope(_name_of_broken(settings)), run_id=run_id, origin=origin
+    )
     signal = run_signal(problem, None)
     if has_store:
         with suppress(OdsError), closing(Database.open(settings.store)) as database:
-            return announce(settings, database, occasion, [signal])
-    return announce_without_store(settings, occasion, signal) if problem else []
+            return announce(settings, database, alert_context, [signal])
+    return announce_without_store(settings, alert_context, signal) if problem else []
 
 
 def _name_of_broken(settings: Settings) -> str:
@@ -134,8 +136,8 @@ def _health_signals(ended: FinishedRun, measured: Collection[str]) -> Iterator[A
     ]
     run = ended.run
     records = ended.records.by_key
-    subjects = HealthContext(
+    context = HealthContext(
         ended.settings, health, project, nodes, ended.database, run.scope, run.location, records
     )
     checks = [each for each in enabled_builtins(health) if each.check.alerts]
-    return finding_signals(subjects, checks, judge(subjects, checks))
+    return finding_signals(context, checks, judge(context, checks))

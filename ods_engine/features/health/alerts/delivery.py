@@ -11,7 +11,7 @@ from ods_engine.config.schema import AlertRoute
 from ods_engine.config.settings import Settings
 from ods_engine.features.health.alerts.incidents import AlertContext, firing, update_incidents
 from ods_engine.features.health.alerts.signals import AlertSignal
-from ods_engine.features.health.alerts.webhooks import UndeliveredError, post
+from ods_engine.features.health.alerts.webhooks import UndeliveredError, send_webhook
 from ods_engine.store.alerts import Alert, AlertStore, Level
 from ods_engine.store.database import Database
 from ods_engine.utils.errors import OdsError
@@ -41,7 +41,7 @@ class _Route:
             if timeout < _RETRY_PAUSE_SECS:
                 raise UndeliveredError("time ran out")
             try:
-                return post(url, alerts, format, timeout)
+                return send_webhook(url, alerts, format, timeout)
             except UndeliveredError as error:
                 if is_last_try or not error.may_pass:
                     raise
@@ -54,32 +54,35 @@ def has_routes(settings: Settings) -> bool:
 
 
 def announce(
-    settings: Settings, database: Database, occasion: AlertContext, signals: Iterable[AlertSignal]
+    settings: Settings,
+    database: Database,
+    alert_context: AlertContext,
+    signals: Iterable[AlertSignal],
 ) -> list[str]:
     """Updates the incidents, and sends every alert that waits in the scope. Returns warnings."""
-    store, routes = AlertStore(database, occasion.scope), _routes(settings)
+    store, routes = AlertStore(database, alert_context.scope), _routes(settings)
     try:
         heard = {level for route in routes for level in route.levels}
-        dropped = update_incidents(store, occasion, signals, heard)
+        dropped = update_incidents(store, alert_context, signals, heard)
         busy = [route for route in routes if store.waiting(route.levels)]
         return [
             f"{_alerts(store.waiting(route.levels))} didn't reach alerts.{route.name} ({why}); "
             "the next run or `ods health check` tries again"
-            for route, why in _side_by_side(busy, partial(_drain, store))
+            for route, why in _in_parallel(busy, partial(_drain, store))
         ] + ([f"too many alerts wait, so the oldest {dropped} had to go"] if dropped else [])
     except OdsError as error:
         return [f"alerts may not have been sent: {error.message}"]
 
 
 def announce_without_store(
-    settings: Settings, occasion: AlertContext, signal: AlertSignal
+    settings: Settings, alert_context: AlertContext, signal: AlertSignal
 ) -> list[str]:
     """For a run that fails on the store itself. Nothing can remember it, so each run sends it."""
-    alerts = [firing(occasion, signal, "error")]
+    alerts = [firing(alert_context, signal, "error")]
     routes = [route for route in _routes(settings) if "error" in route.levels]
     return [
         f"an alert didn't reach alerts.{route.name} ({why}), and the store can't keep it"
-        for route, why in _side_by_side(routes, lambda route, until: route.send(alerts, until))
+        for route, why in _in_parallel(routes, lambda route, until: route.send(alerts, until))
     ]
 
 
@@ -109,7 +112,7 @@ def _drain(store: AlertStore, route: _Route, deadline: float) -> None:
             store.settle(claimed, is_delivered=is_delivered)
 
 
-def _side_by_side(
+def _in_parallel(
     routes: Sequence[_Route], work: Callable[[_Route, float], None]
 ) -> list[tuple[_Route, str]]:
     """The routes that failed, with why. A socket's timeout doesn't bound DNS or a slow drip."""

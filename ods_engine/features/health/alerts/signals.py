@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from ods_engine.config.settings import Settings
 from ods_engine.features.health.alerts import messages
 from ods_engine.features.health.checks import HealthContext
-from ods_engine.features.health.findings import Configured
+from ods_engine.features.health.findings import ConfiguredCheck
 from ods_engine.models.records import NodeRecord
 from ods_engine.planning.node_plan import record_key
 from ods_engine.project.graph import Project
@@ -78,17 +78,17 @@ def run_signal(problem: str | None, command: str | None) -> AlertSignal:
 
 
 def finding_signals(
-    subjects: HealthContext,
-    checks: Iterable[Configured],
+    context: HealthContext,
+    checks: Iterable[ConfiguredCheck],
     findings: Mapping[str, list[HealthFinding]],
 ) -> Iterator[AlertSignal]:
     alerting = {each.check.id for each in checks if each.check.alerts}
-    command = _health_command(subjects.settings)
-    for node in subjects.nodes:
+    command = _health_command(context.settings)
+    for node in context.nodes:
         for finding in findings[node.id]:
             if finding.check in alerting:
-                text = f"{subjects.project.label(node)}, {finding.check}: {finding.reason}"
-                yield _about(subjects.project, node, finding.check, _state(finding), text, command)
+                text = f"{context.project.label(node)}, {finding.check}: {finding.reason}"
+                yield _about(context.project, node, finding.check, _state(finding), text, command)
 
 
 def _state(finding: HealthFinding) -> State:

@@ -30,7 +30,9 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-def post(url: str, alerts: Sequence[Alert], format: str | None, timeout_secs: float) -> None:
+def send_webhook(
+    url: str, alerts: Sequence[Alert], format: str | None, timeout_secs: float
+) -> None:
     # Not requests: urllib3 logs each URL's path, which is where Slack keeps the secret.
     try:
         request = _request(url.strip(), json.dumps(_body(url.strip(), alerts, format)).encode())

@@ -1,4 +1,4 @@
-"""What the warehouse said when it was asked."""
+"""Observations: what the warehouse showed of relations and of the session."""
 
 from datetime import datetime
 from typing import Literal
@@ -10,6 +10,8 @@ from ods_engine.utils.digests import digest
 
 
 class Observation(StoredModel):
+    """What one probe showed of one relation."""
+
     #: `other` holds data that the warehouse can't vouch for, such as a foreign table.
     kind: Literal["table", "view", "other", "missing", "failed"]
     seen_at: datetime
@@ -41,20 +43,23 @@ class Observation(StoredModel):
 
     @property
     def exists(self) -> bool:
+        """Whether the relation was found."""
         return self.kind not in ("missing", "failed")
 
     @property
     def shape(self) -> str | None:
+        """A digest of its columns' names and types."""
         return digest(self.columns) if self.columns else None
 
     @property
     def has_zoned_column(self) -> bool:
+        """Whether any column's type has a time zone."""
         types = (column_type.lower() for _, column_type in self.columns)
         return any("with time zone" in name or "tz" in name for name in types)
 
     @property
     def identity(self) -> str | None:
-        """Equal for two observations of the same, untouched relation."""
+        """A digest that is equal for two observations of the same, untouched relation."""
         if self.kind == "view":
             return digest(self.kind, self.binding, self.definition)
         if not self.exists or not (self.signal or self.storage):

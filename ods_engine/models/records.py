@@ -1,6 +1,9 @@
-"""What is remembered about a node. These models are the store's document format.
+"""What the store remembers about each node. Field names are the stored format.
 
-The parts that a node has many of are slotted dataclasses, which take an eighth of the memory.
+A `NodeRecord` says what code a node was built from, which version of each input it read, and what
+it left in the warehouse. The planner compares that with the present to decide whether to build it
+again. The parts that a node has many of are slotted dataclasses, which take an eighth of the
+memory.
 """
 
 from dataclasses import dataclass
@@ -50,7 +53,7 @@ class Component:
     template: str | None = None
 
     def same_as(self, other: "Component") -> bool | None:
-        """None when it takes a compile to tell."""
+        """Tells whether this part is unchanged. None when it takes a compile to tell."""
         if self.rendered and other.rendered:
             return self.rendered == other.rendered
         if self.compile_inputs_hash and other.compile_inputs_hash:
@@ -58,6 +61,7 @@ class Component:
         return None
 
     def passes_for(self, other: "Component", ignored_changes: IgnoredChanges) -> bool | None:
+        """Like `same_as`, but the changes that the user ignores count as none."""
         if ignored_changes.rendering and self.template and self.template == other.template:
             return True
         if ignored_changes.start_time and self.timeless and other.timeless:
@@ -66,6 +70,8 @@ class Component:
 
 
 class Fingerprint(StoredModel):
+    """The digests of everything in a node's code and config that decides its result."""
+
     algorithm: int
     components: dict[str, Component]
     #: Of the run that made it, so it is never stored.
@@ -73,6 +79,7 @@ class Fingerprint(StoredModel):
 
     @property
     def value(self) -> str:
+        """One digest of all the components."""
         parts = {
             name: part.rendered or part.compile_inputs_hash
             for name, part in self.components.items()
@@ -82,7 +89,7 @@ class Fingerprint(StoredModel):
     def compare(
         self, recorded: "Fingerprint", ignored_changes: IgnoredChanges | None = None
     ) -> tuple[list[str], list[str]]:
-        """The components that changed, and those that can't be compared."""
+        """Returns the names of the components that changed, and of those that can't be compared."""
         if self.algorithm != recorded.algorithm:
             return ["engine"], []
         ignored_changes = self.ignored_changes if ignored_changes is None else ignored_changes
@@ -100,6 +107,7 @@ class Fingerprint(StoredModel):
     def matches(
         self, recorded: "Fingerprint", ignored_changes: IgnoredChanges | None = None
     ) -> bool:
+        """Tells whether every component is known to be unchanged."""
         return self.compare(recorded, ignored_changes) == ([], [])
 
 
@@ -118,7 +126,7 @@ class CodeAnalysis(StoredModel):
 
     @property
     def statements(self) -> list[Statement]:
-        """Those of its hooks and of its last build that can read or change data."""
+        """The statements of its hooks and of its last build that can read or change data."""
         return [each for each in (*(self.hooks or ()), *self.sent) if each.touches_data]
 
 
@@ -258,12 +266,16 @@ class FixedPoint:
 
 
 class CheckResult(StoredModel):
+    """The result of a data test or a unit test."""
+
     status: CheckStatus
     failures: int | None = None
     error: ErrorSummary | None = None
 
 
 class NodeRecord(StoredModel):
+    """The last build of one node in one relation, or the last run of a test."""
+
     node: str
     kind: str
     #: `unsettled` from just before dbt touches the node until its result is known.

@@ -1,4 +1,4 @@
-"""What is remembered about a source. These models are the store's document format."""
+"""The stored schemas of sources, and their history. Field names are the stored format."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -15,7 +15,7 @@ UNKNOWN_TYPE = "null"
 
 
 class TableConstraint(NamedTuple):
-    """It has no name, since a table that is made again gets new ones."""
+    """A constraint on a table. It has no name, since a table that is made again gets new ones."""
 
     #: `not null`, `primary key`, `unique`, `foreign key`, `check` or `exclusion`.
     kind: str
@@ -28,6 +28,8 @@ class TableConstraint(NamedTuple):
 
 
 class TableSchema(Frozen):
+    """The columns, nested fields and constraints of a table or a file."""
+
     #: (name, type), in order.
     columns: tuple[tuple[str, str], ...]
     #: The nested fields that their column's type doesn't spell out.
@@ -40,15 +42,18 @@ class TableSchema(Frozen):
 
     @classmethod
     def outline(cls, columns: Iterable[tuple[str, str]], *, case_blind: bool) -> "TableSchema":
-        """Of a table whose names and types are all that was seen."""
+        """Makes the schema of a table whose column names and types are all that was seen."""
         columns = tuple(columns)
         return cls(columns=columns, unread=tuple(dict(columns)), case_blind=case_blind)
 
     def fold(self, path: FieldPath) -> FieldPath:
+        """Returns a path in the form in which this table compares names."""
         return tuple(name.lower() for name in path) if self.case_blind else path
 
 
 class SchemaVersionRecord(Frozen):
+    """One numbered version of a source's schema."""
+
     number: int
     detected_at: datetime
     #: None once the table has gone.
@@ -79,6 +84,7 @@ class TrackedSource(Frozen):
 
     @property
     def name(self) -> str:
+        """The name that users see: `source.table`, or `location/path` for a file."""
         return f"{self.connection}{'/' if self.is_file else '.'}{self.table}"
 
     @property
@@ -88,6 +94,7 @@ class TrackedSource(Frozen):
 
     @property
     def is_file(self) -> bool:
+        """Whether it is a file in a location, not a dbt source."""
         return self.id.startswith("file.")
 
 

@@ -26,20 +26,24 @@ UNTOLD: Columns = frozenset({""})
 
 
 def joined(first: Columns, second: Columns) -> Columns:
+    """Combines two accounts of the columns that one query read."""
     if UNTOLD in (first, second):
         return second if first == UNTOLD else first
     return EVERY_COLUMN if EVERY_COLUMN in (first, second) else first | second
 
 
 def is_node(key: str) -> bool:
+    """Tells a node's id from `ANYWHERE` and from an id that starts with `MAYBE`."""
     return not key.startswith((ANYWHERE, MAYBE))
 
 
 def is_every(columns: Collection[str]) -> bool:
+    """Tells whether a set of columns stands for all of them."""
     return "*" in columns or "" in columns
 
 
 def moment(seconds: int) -> datetime:
+    """Converts Unix time to a UTC datetime."""
     return datetime.fromtimestamp(seconds, UTC)
 
 
@@ -52,16 +56,21 @@ class Tally(NamedTuple):
 
 
 class Tallies(RootModel[list[Tally]]):
-    pass
+    """The stored document of one reader's reads of one node on one day."""
 
 
 class UsageWatch(Frozen):
+    """Some nodes, and the days on which their reads were recorded."""
+
     nodes: tuple[str, ...]
     days: tuple[int, ...]
 
 
 class Coverage(Frozen):
-    """Only reads of the project are kept, so a day covers the nodes that it had at the import."""
+    """The days and nodes for which one source of usage has evidence.
+
+    Only reads of the project are kept, so a day covers the nodes that it had at the import.
+    """
 
     first_at: int
     last_at: int
@@ -71,10 +80,12 @@ class Coverage(Frozen):
 
     @property
     def days(self) -> set[int]:
+        """The days that are covered for any node."""
         return {day for watch in self.watches for day in watch.days}
 
     @classmethod
     def merged(cls, parts: Collection[Self], first_day: int) -> Self:
+        """Unites several coverages, and drops the days before `first_day`."""
         by_node: defaultdict[str, set[int]] = defaultdict(set)
         for watch in (watch for part in parts for watch in part.watches):
             for node in watch.nodes:

@@ -43,6 +43,8 @@ class Alert(StoredModel):
 
 
 class Incident(StoredModel):
+    """A problem that has been announced and not yet resolved."""
+
     location: str
     #: Where the project put its node when it opened.
     placement: str | None = None
@@ -51,24 +53,28 @@ class Incident(StoredModel):
 
 
 class AlertStore(DeliveryQueue):
+    """The open incidents and the queued alerts of one scope."""
+
     def __init__(self, database: Database, scope: str) -> None:
         super().__init__(database, alerts)
         self._scope = scope
         self._ours = _column.scope == scope
 
     def open_incidents(self, connection: sa.Connection) -> dict[str, Incident]:
+        """Reads the open incidents, by key."""
         query = sa.select(incidents.c.key, incidents.c.doc).filter_by(scope=self._scope)
         rows = connection.execute(query)
         return {row.key: self.database.decode(Incident, row.doc) for row in rows}
 
     def set_incident(self, connection: sa.Connection, key: str, incident: Incident | None) -> None:
+        """Stores an incident, or closes it if `incident` is None."""
         row = {"scope": self._scope, "key": key}
         connection.execute(incidents.delete().filter_by(**row))
         if incident is not None:
             connection.execute(incidents.insert(), row | {"doc": incident.model_dump_json()})
 
     def queue(self, connection: sa.Connection, batch: Sequence[Alert]) -> int:
-        """Returns how many of the oldest had to go."""
+        """Queues alerts, and returns how many of the oldest had to make room."""
         if not batch:
             return 0
         row = {"scope": self._scope, "claimed_until": 0}
@@ -84,10 +90,14 @@ class AlertStore(DeliveryQueue):
         return dropped
 
     def waiting(self, levels: Collection[Level]) -> int:
+        """Counts the queued alerts of these levels."""
         return self.count(self._ours, _column.level.in_(levels))
 
     def claim(self, levels: Collection[Level], limit: int) -> dict[int, Alert]:
-        """The oldest alerts. None while another sender has some, or a recovery could overtake."""
+        """Reserves the oldest alerts for one sender, and returns them by id.
+
+        It returns none while another sender has some, or a recovery could overtake its alert.
+        """
         with self.database.writing() as connection:
             now = self.database.now(connection)
             rows = self.oldest(connection, limit, self._ours, _column.level.in_(levels))
@@ -99,6 +109,7 @@ class AlertStore(DeliveryQueue):
         return claimed
 
     def settle(self, ids: Collection[int], *, is_delivered: bool) -> None:
+        """Removes claimed alerts if they were delivered, or else gives the claim back."""
         if is_delivered:
             self.delete(_column.id.in_(ids))
         else:

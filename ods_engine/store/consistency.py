@@ -1,4 +1,4 @@
-"""Whether a store's snapshots and runs agree with each other."""
+"""Checks that a store's snapshots and runs agree with each other."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,7 +12,10 @@ from ods_engine.store.tables import node_sets, runs, snapshots
 
 
 def disagreements(connection: sa.Connection) -> Iterator[StoreProblem]:
-    """An entry that can't be decoded is another problem, and is passed over here."""
+    """Yields each snapshot that contradicts its node list or its run, or is missing.
+
+    An entry that can't be decoded is another problem, and is passed over here.
+    """
     sizes, finished = {}, {}
     documents: Sequence[Any] = connection.execute(sa.select(node_sets)).all()
     for row in documents:

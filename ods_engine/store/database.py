@@ -33,6 +33,8 @@ Document = TypeVar("Document", bound=BaseModel)
 
 
 class Database:
+    """A pool of connections to the store. Any failure of it becomes an `OdsError`."""
+
     def __init__(self, address: Address, *, read_only: bool = False) -> None:
         self.address = address
         self._engine = _engine(address, read_only)
@@ -40,7 +42,7 @@ class Database:
 
     @classmethod
     def open(cls, address: Address) -> Self:
-        """For writing. Creates or migrates it, and never touches a file that isn't ours."""
+        """Opens the store for writing, creating or migrating it. A foreign file is never touched."""
         if (existing := cls.open_existing(address, read_only=False)) is not None:
             return existing
         database = cls(address)
@@ -55,7 +57,7 @@ class Database:
 
     @classmethod
     def open_existing(cls, address: Address, *, read_only: bool = True) -> Self | None:
-        """None when nothing has been stored there yet."""
+        """Opens the store, migrating it if needed. None when there is none yet."""
         with closing(cls(address, read_only=True)) as reader:
             version = reader.schema_version()
         if version is None:
@@ -70,9 +72,11 @@ class Database:
         return cls(address, read_only=read_only)
 
     def close(self) -> None:
+        """Drops the pooled connections. Using the database again makes new ones."""
         self._engine.dispose()
 
     def schema_version(self) -> int | None:
+        """Reads the schema version, or None for an empty store. Raises for a foreign database."""
         path = self.address.path
         if path is not None and not os.path.lexists(path):
             return None
@@ -94,12 +98,13 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sa.Connection]:
+        """Lends a connection for queries."""
         with self._errors(), self._engine.connect() as connection:
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[sa.Connection]:
-        """Write transactions are short and run one at a time, across all machines."""
+        """Opens a write transaction. Keep it short: they run one at a time, across all machines."""
         with self._errors(), self._engine.begin() as connection:
             if self.address.path is not None:
                 self._restrict_files(self.address.path)
@@ -109,13 +114,14 @@ class Database:
             yield connection
 
     def now(self, connection: sa.Connection) -> float:
-        """The database's clock, which every machine shares."""
+        """Reads the database's clock, which every machine shares."""
         query = "select extract(epoch from clock_timestamp())"
         if self.address.path is not None:
             query = "select (julianday('now') - 2440587.5) * 86400"
         return float(connection.exec_driver_sql(query).scalar_one())
 
     def digest_key(self) -> bytes:
+        """Reads the store's secret key for `keyed_digest`."""
         with self.reading() as connection:
             value = connection.scalar(
                 sa.select(tables.settings.c.value).where(tables.settings.c.name == "digest_key")
@@ -125,17 +131,19 @@ class Database:
         return str(value).encode()
 
     def decode(self, model: type[Document], text: str) -> Document:
+        """Parses a stored document, and reports the store as damaged if that fails."""
         try:
             return model.model_validate_json(text)
         except ValueError as error:
             raise self.damaged("holds an entry that can't be decoded") from error
 
     def damaged(self, how: str) -> OdsError:
+        """Makes the error for a damaged store. `how` completes the sentence."""
         message = f"the state database `{self.address.display}` {how}; nothing was changed"
         return OdsError(ErrorCode.STORE_DAMAGED, message, _RECOVERY)
 
     def copy_to(self, destination: Path) -> None:
-        """A consistent copy of a SQLite store, even while runs use it."""
+        """Makes a consistent copy of a SQLite store, even while runs use it."""
         with self.reading() as connection:
             destination.parent.mkdir(parents=True, exist_ok=True)
             destination.touch(OWNER_ONLY, exist_ok=False)
@@ -197,6 +205,7 @@ class Database:
 
 
 def newer_schema(address: Address, version: int) -> OdsError:
+    """Makes the error for a store that a newer ODS wrote."""
     return OdsError(
         ErrorCode.STORE_UNAVAILABLE,
         f"a newer ODS wrote `{address.display}` (schema {version}; this one reads "
@@ -206,6 +215,7 @@ def newer_schema(address: Address, version: int) -> OdsError:
 
 
 def unique_suffix() -> str:
+    """Makes a suffix for the name of a backup, from the time and the process id."""
     return f"{int(time.time())}-{os.getpid()}"
 
 

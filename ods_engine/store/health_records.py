@@ -1,4 +1,4 @@
-"""The newest reports of `ods health check`."""
+"""Stores the newest reports of `ods health check`."""
 
 import sqlalchemy as sa
 
@@ -11,6 +11,7 @@ _column = health_records.c
 
 
 def keep_record(database: Database, report: HealthReport) -> None:
+    """Stores a report, and forgets the oldest of its scope."""
     ours = _column.scope == report.scope
     newest = sa.select(_column.id).where(ours).order_by(_column.id.desc()).limit(RECORDS_KEPT)
     row = {"scope": report.scope, "doc": report.model_dump_json()}
@@ -20,7 +21,7 @@ def keep_record(database: Database, report: HealthReport) -> None:
 
 
 def kept_records(database: Database, scope: str, limit: int) -> list[HealthReport]:
-    """Newest first."""
+    """Reads a scope's reports, newest first."""
     query = sa.select(_column.doc).where(_column.scope == scope).order_by(_column.id.desc())
     with database.reading() as connection:
         docs: list[str] = list(connection.scalars(query.limit(limit)))

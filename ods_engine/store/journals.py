@@ -1,4 +1,4 @@
-"""Reads journals for explanations, which make do with what can be read."""
+"""Reads the events of past runs, skipping any that are damaged."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -14,7 +14,7 @@ from ods_engine.store.tables import events, runs
 def readable_events(
     database: Database, run_ids: Collection[str], holding: str | None = None
 ) -> tuple[list[RunEvent], int]:
-    """The events whose JSON has `holding` in it, and how many could not be decoded."""
+    """Returns the events whose JSON contains `holding`, and how many couldn't be decoded."""
     query = sa.select(events.c.doc).where(events.c.run_id.in_(run_ids))
     if holding is not None:
         query = query.where(events.c.doc.contains(holding, autoescape=True))
@@ -28,5 +28,5 @@ def readable_events(
 
 
 def has_journal() -> sa.ColumnElement[bool]:
-    """A condition on runs."""
+    """Makes the condition that a run still has its events."""
     return sa.exists().where(events.c.run_id == runs.c.run_id)

@@ -1,4 +1,7 @@
-"""Leases keep two runs from writing one relation, or from reading one that is being written."""
+"""Leases: locks in the store that keep runs out of each other's way.
+
+Leases keep two runs from writing one relation, or from reading one that is being written.
+"""
 
 import json
 import logging
@@ -43,7 +46,7 @@ class LeaseManager:
         self._heartbeat.start()
 
     def watch(self, pid: int) -> None:
-        """The leases outlive this process for as long as that one runs: it may still write."""
+        """Keeps the leases for as long as the process `pid` runs too, since it may still write."""
         self._processes = [self._processes[0], _process_id(pid)]
         with self._database.writing() as connection:
             connection.execute(self._own_row(), {"processes": json.dumps(self._processes)})
@@ -51,7 +54,10 @@ class LeaseManager:
     def acquire(
         self, name: str, space: str, writes: Collection[str], reads: Collection[str]
     ) -> str | None:
-        """Takes all of it or nothing, so runs can't deadlock. Returns the run in the way."""
+        """Tries once to take a lease. Returns the id of the run in the way, or None on success.
+
+        It takes all of the resources or none, so runs can't deadlock.
+        """
         writes, reads = set(writes), set(reads)
         others = (
             sa.select(holders, leases.c.writes, leases.c.reads)
@@ -80,16 +86,18 @@ class LeaseManager:
         return None
 
     def release(self, connection: sa.Connection, name: str) -> None:
+        """Gives up the lease with this name."""
         connection.execute(
             leases.delete().where(leases.c.token == self.token, leases.c.name == name)
         )
 
     def is_held(self, connection: sa.Connection) -> bool:
-        """The fence: false for good once another run has taken over. Tokens are never reused."""
+        """Tells whether the leases still stand. Once another run has taken over, they never do."""
         query = sa.select(holders.c.token).where(holders.c.token == self.token)
         return connection.scalar(query) is not None
 
     def close(self) -> None:
+        """Stops the heartbeat and gives up every lease."""
         self._closed.set()
         self._heartbeat.join()
         with self._database.writing() as connection:
@@ -109,11 +117,13 @@ class LeaseManager:
 
 
 def live_runs(database: Database, connection: sa.Connection) -> set[str]:
+    """Returns the ids of the runs that can still write."""
     rows, now = connection.execute(sa.select(holders)).all(), database.now(connection)
     return {row.run_id for row in rows if _is_alive(row, now)}
 
 
 def has_live_runs(database: Database, connection: sa.Connection) -> bool:
+    """Tells whether any run can still write."""
     return bool(live_runs(database, connection))
 
 
@@ -136,7 +146,7 @@ def _is_alive(holder: Any, now: float) -> bool:
 
 
 def this_host() -> str:
-    """Equal only where process ids mean the same: containers can share a host name."""
+    """Identifies the space in which process ids are unique. Containers can share a host name."""
     parts = [socket.gethostname()]
     with suppress(OSError):
         parts.append(Path("/proc/sys/kernel/random/boot_id").read_text().strip())

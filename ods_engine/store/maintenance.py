@@ -46,6 +46,7 @@ _DOCUMENTS: list[tuple[sa.Table, type[BaseModel], str]] = [
 
 
 def doctor(address: Address) -> DoctorReport:
+    """Checks a store for damage, without changing it."""
     version = None
     scopes: list[ScopeSummary] = []
     unsettled: list[str] = []
@@ -80,6 +81,7 @@ def doctor(address: Address) -> DoctorReport:
 
 
 def backup(address: Address, destination: Path | None, base_dir: Path) -> BackupReport:
+    """Copies a SQLite store to `destination`, or to a new file beside it."""
     _require_file(address, "copy it with pg_dump")
     database = Database.open_existing(address)
     if database is None:
@@ -96,6 +98,7 @@ def backup(address: Address, destination: Path | None, base_dir: Path) -> Backup
 
 
 def reset(address: Address) -> ResetReport:
+    """Sets a store aside under another name, so that the next run starts afresh."""
     suffix = unique_suffix()
     if _is_in_use(address):
         raise OdsError(

@@ -33,6 +33,8 @@ class Point(NamedTuple):
 
 
 class SourceState(StoredModel):
+    """The version and load time that runs last saw of a source."""
+
     version: str | None
     #: The last probe that showed this state, the first one, and the one before that.
     seen_at: datetime
@@ -44,13 +46,18 @@ class SourceState(StoredModel):
 
 
 class Mark(StoredModel):
+    """When, and in which run, something last happened to a node."""
+
     at: datetime
     run_id: str
     note: str | None = None
 
 
 class Watch(StoredModel):
-    """The latest facts, by record key. One document, so that an idle run writes one row."""
+    """What the health checks need to know of the latest runs.
+
+    The latest facts, by record key. One document, so that an idle run writes one row.
+    """
 
     sources: dict[str, SourceState] = {}
     #: Nodes that the last run to select them skipped. The note says why.
@@ -64,27 +71,31 @@ class Watch(StoredModel):
 
 
 class Measurements:
-    """Like records, they follow the warehouse and the relation, whatever the scope."""
+    """The measurements of one warehouse. Like records, they follow the relation, not the scope."""
 
     def __init__(self, database: Database, location: str) -> None:
         self._database = database
         self._location = location
 
     def watch(self) -> Watch:
+        """Reads the latest facts."""
         with self._database.reading() as connection:
             return self.read_watch(connection)
 
     def read_watch(self, connection: sa.Connection) -> Watch:
+        """Reads the latest facts inside a transaction."""
         doc = connection.scalar(sa.select(watches.c.doc).filter_by(location=self._location))
         return Watch() if doc is None else self._database.decode(Watch, doc)
 
     def write_watch(self, connection: sa.Connection, watch: Watch) -> None:
+        """Replaces the latest facts."""
         doc = {"doc": watch.model_dump_json(exclude_defaults=True)}
         ours = watches.update().filter_by(location=self._location)
         if not connection.execute(ours, doc).rowcount:
             connection.execute(watches.insert(), {"location": self._location} | doc)
 
     def add(self, connection: sa.Connection, points: Mapping[str, Point]) -> None:
+        """Appends one point to each key's series, and thins out the old ones."""
         if not points:
             return
         location = self._location
@@ -112,7 +123,7 @@ class Measurements:
             connection.execute(delete, [{"series": key} for key in points])
 
     def series(self, keys: Collection[str]) -> dict[str, list[Point]]:
-        """Oldest first."""
+        """Reads each key's points, oldest first."""
         found = defaultdict(list)
         keys = list(keys)
         query = sa.select(_column.key, *(_column[name] for name in Point._fields))

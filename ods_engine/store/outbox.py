@@ -17,6 +17,8 @@ _column = outbox.c
 
 
 class OutboxEvent(NamedTuple):
+    """An OpenLineage event to queue."""
+
     #: The OpenLineage run that the event is about.
     subject: str
     doc: str
@@ -25,6 +27,8 @@ class OutboxEvent(NamedTuple):
 
 
 class Queued(NamedTuple):
+    """An event as it waits in the queue."""
+
     id: int
     subject: str
     attempts: int
@@ -32,6 +36,8 @@ class Queued(NamedTuple):
 
 
 class Backlog(NamedTuple):
+    """Counts of the events that have not been delivered."""
+
     waiting: int
     refused: int
     #: Queued under another transport configuration.
@@ -48,7 +54,10 @@ class Outbox(DeliveryQueue):
         self._is_waiting = sa.and_(self._is_ours, _column.status == WAITING)
 
     def add(self, run_id: str, events: Iterable[OutboxEvent]) -> None:
-        """A START comes with its standby, which its ending replaces: exactly one is ever sent."""
+        """Queues events.
+
+        A START comes with its standby, which its ending replaces: exactly one is ever sent.
+        """
         with self.database.writing() as connection:
             for subject, doc, standby_doc in events:
                 connection.execute(
@@ -63,11 +72,12 @@ class Outbox(DeliveryQueue):
                         )
 
     def first(self) -> Queued | None:
+        """Returns the oldest event that waits for this backend."""
         with self.database.reading() as connection:
             return _queued(self.oldest(connection, 1, self._is_waiting))
 
     def first_of_another_subject(self, subject: str) -> Queued | None:
-        """The least tried of the events that can overtake without passing their own START."""
+        """Returns the least tried event that can overtake without passing its own START."""
         leaders = (
             sa.select(sa.func.min(_column.id))
             .where(self._is_waiting, _column.subject != subject)
@@ -78,14 +88,19 @@ class Outbox(DeliveryQueue):
             return _queued(connection.execute(query.order_by(_column.attempts, _column.id)).all())
 
     def remove(self, event: Queued) -> None:
-        """A refused START goes with its delivered ending: sent later, it would reopen the run."""
+        """Removes a delivered event.
+
+        A refused START goes with its delivered ending: sent later, it would reopen the run.
+        """
         earlier = sa.and_(_column.subject == event.subject, _column.id < event.id)
         self.delete((_column.id == event.id) | (earlier & (_column.status == REFUSED)))
 
     def count_attempt(self, event: Queued) -> None:
+        """Notes one more failed attempt to send an event."""
         self.update(_column.id == event.id, attempts=_column.attempts + 1)
 
     def set_aside(self, event: Queued) -> None:
+        """Marks an event as refused, so that the queue can go on without it."""
         self.update(_column.id == event.id, status=REFUSED)
 
     def adopt_all(self) -> None:
@@ -94,12 +109,13 @@ class Outbox(DeliveryQueue):
         self.update(is_final, status=WAITING, destination=self._destination, attempts=0)
 
     def open_runs(self) -> list[str]:
+        """Lists the runs that have started something and not ended it."""
         query = sa.select(_column.run_id).where(_column.status == STANDBY).distinct()
         with self.database.reading() as connection:
             return list(connection.scalars(query))
 
     def release_standbys(self, run_id: str) -> None:
-        """Moves them to the end of the queue, last begun first, so nodes end before the run."""
+        """Queues a dead run's ABORT events, last begun first, so that nodes end before the run."""
         theirs = sa.and_(_column.run_id == run_id, _column.status == STANDBY)
         with self.database.writing() as connection:
             rows = connection.execute(sa.select(outbox).where(theirs).order_by(_column.id.desc()))
@@ -110,6 +126,7 @@ class Outbox(DeliveryQueue):
                 connection.execute(outbox.insert(), copy)
 
     def backlog(self) -> Backlog:
+        """Counts the undelivered events."""
         query = sa.select(_column.destination, _column.status, sa.func.count())
         query = query.where(_column.status != STANDBY).group_by(_column.destination, _column.status)
         with self.database.reading() as connection:

@@ -9,7 +9,9 @@ from ods_engine.utils.errors import ErrorCode, OdsError
 
 
 def traceless_query(path: Path) -> str:
-    """For the connection's URI.
+    """Returns the query string of a SQLite URI that opens `path` without writing anything.
+
+    For the connection's URI.
 
     With no log to read it takes no lock, and a run that starts then can write under it. So the
     reader must check afterwards that the file is as it was.
@@ -26,6 +28,7 @@ def traceless_query(path: Path) -> str:
 
 
 def outdated(store: str) -> OdsError:
+    """Makes the error for a store that needs a migration, which a reader may not do."""
     return OdsError(
         ErrorCode.STORE_UNAVAILABLE,
         f"an older ODS wrote `{store}`, and a read-only server doesn't migrate it",

@@ -39,6 +39,7 @@ class Records:
         return changed
 
     def load_only(self, keys: Collection[str]) -> None:
+        """Like `load`, and drops every other record from the cache."""
         for key in self.by_key.keys() - keys:
             del self.by_key[key]
             self._revisions.pop(key, None)
@@ -53,6 +54,7 @@ class Records:
             yield from connection.execute(query.where(_records.c.location == self.location, among))
 
     def nodes_built_elsewhere(self, scope: str) -> set[str]:
+        """Returns the nodes that this scope has recorded in another warehouse."""
         query = sa.select(_records.c.node).where(
             _records.c.scope == scope, _records.c.location != self.location
         )
@@ -60,7 +62,7 @@ class Records:
             return set(connection.scalars(query))
 
     def places(self) -> dict[str, list[tuple[str, str]]]:
-        """By node, the (location, key) of each of its builds, in every target."""
+        """Lists, by node, the (location, key) of each of its builds in every target."""
         columns = (_records.c.node, _records.c.location, _records.c.key)
         query = sa.select(*columns).where(_records.c.status == "built")
         found = defaultdict(list)
@@ -72,7 +74,7 @@ class Records:
     def read_at(
         self, places: Collection[tuple[str, str]], holding: str
     ) -> dict[tuple[str, str], NodeRecord]:
-        """The builds at these places whose document has this text in it. They are not cached."""
+        """Reads the builds at these places whose document contains `holding`, uncached."""
         query = sa.select(_records.c.location, _records.c.key, _records.c.doc).where(
             sa.tuple_(_records.c.location, _records.c.key).in_(list(places)),
             _records.c.status == "built",
@@ -83,6 +85,7 @@ class Records:
         return {(row.location, row.key): self._database.decode(NodeRecord, row.doc) for row in rows}
 
     def put(self, connection: sa.Connection, scope: str, key: str, record: NodeRecord) -> None:
+        """Stores a record as the present one for its key."""
         revision = uuid.uuid4().hex
         values = {
             "node": record.node,

@@ -19,7 +19,10 @@ _SHOWN = ("columns", "message", "value")
 
 
 def without_values(record: NodeRecord, names: HiddenNames) -> NodeRecord:
-    """The record, less any analysis that names such a column. It then counts as a whole."""
+    """Returns the record with such names hidden, and without any analysis that names one.
+
+    The relation then counts as a whole, not column by column.
+    """
     if not stand_ins_for(record, names):
         return record
     consumed = {key: replace(each, parts=None) for key, each in record.consumed.items()}
@@ -35,7 +38,7 @@ def without_values(record: NodeRecord, names: HiddenNames) -> NodeRecord:
 
 
 def stand_ins_for(record: NodeRecord, names: HiddenNames) -> dict[str, str]:
-    """What must take the place of each name and type in the record that holds a value."""
+    """Maps each name and type in the record that holds a value to what must replace it."""
     found = {name: names.name(name) for name in set(_column_names(record))}
     found |= {type_: names.type(type_) for type_ in {type_ for _, type_ in record.columns}}
     return {text: stand_in for text, stand_in in found.items() if stand_in != text}

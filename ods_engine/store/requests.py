@@ -14,7 +14,7 @@ _FAILED_START = "failed_start"
 
 
 class SavedRequest(StoredModel):
-    """Only what was typed. Of vars and dbt's own options, only that they were given."""
+    """A run's command and options, as typed. Of vars and dbt's options, only their presence."""
 
     command: Command
     #: Fields of `RunOptions` that are not at their defaults.
@@ -30,7 +30,7 @@ class SavedRequest(StoredModel):
 
 
 class FailedStart(StoredModel):
-    """A run that ended before dbt had parsed has no row among the runs."""
+    """A run that ended before dbt had parsed, and so has no row among the runs."""
 
     at: datetime
     #: None when it can't be retried.
@@ -38,6 +38,7 @@ class FailedStart(StoredModel):
 
 
 def keep_failed_start(database: Database, start: FailedStart) -> None:
+    """Stores a failed start in place of any earlier one."""
     with database.writing() as connection:
         connection.execute(tables.settings.delete().where(tables.settings.c.name == _FAILED_START))
         row = {"name": _FAILED_START, "value": start.model_dump_json()}
@@ -45,6 +46,7 @@ def keep_failed_start(database: Database, start: FailedStart) -> None:
 
 
 def last_failed_start(database: Database) -> FailedStart | None:
+    """Reads the newest failed start, if there has been one."""
     query = sa.select(tables.settings.c.value).where(tables.settings.c.name == _FAILED_START)
     with database.reading() as connection:
         text = connection.scalar(query)

@@ -15,6 +15,8 @@ IDLE_JOURNALS_KEPT = 3
 
 @dataclass(frozen=True)
 class Retention:
+    """How much history the store keeps."""
+
     #: How many runs that were not idle keep their snapshot, whatever their age.
     runs: int
     #: How long every other run keeps its summary.
@@ -22,13 +24,14 @@ class Retention:
 
     @classmethod
     def of(cls, settings: Settings) -> "Retention":
+        """Reads the limits from the settings."""
         return cls(
             runs=settings.values.state.retention_runs,
             days=settings.values.state.retention_days,
         )
 
     def apply(self, connection: sa.Connection, scope: str) -> None:
-        """The newest run and its snapshot always stay."""
+        """Deletes a scope's expired runs, journals and snapshots. The newest run always stays."""
         in_scope = runs.c.scope == scope
         for is_idle, kept in ((0, min(JOURNALS_KEPT, self.runs)), (1, IDLE_JOURNALS_KEPT)):
             last = _nth_newest(connection, scope, is_idle, kept)

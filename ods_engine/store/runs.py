@@ -23,6 +23,8 @@ _IDLE = ("nothing_to_build", "nothing_to_test")
 
 
 class RunRow(StoredModel):
+    """The stored summary of one run."""
+
     run_id: str
     project: str
     scope: str
@@ -47,15 +49,17 @@ class RunRow(StoredModel):
 
 
 class JournalEntry(RootModel[RunEvent]):
-    pass
+    """One stored event of a run."""
 
 
 class NodeSet(RootModel[list[str]]):
-    pass
+    """The ids of the nodes in a snapshot. Snapshots with the same nodes share one."""
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A scope's state at the end of a run: each node's newest result up to `last_result`."""
+
     id: int
     scope: str
     parent: int | None
@@ -67,10 +71,13 @@ class Snapshot:
 
 
 class Runs:
+    """Reads and writes runs, their journals and their snapshots."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def begin(self, connection: sa.Connection, run: RunRow) -> None:
+        """Stores a run that has just started."""
         names = ("run_id", "project", "scope", "invocation_id")
         values = {name: getattr(run, name) for name in names}
         values["origin"] = run.origin and _origin_key(run.origin)
@@ -79,6 +86,7 @@ class Runs:
         )
 
     def end(self, connection: sa.Connection, run: RunRow) -> None:
+        """Stores a run's outcome, without a snapshot."""
         assert run.finished_at is not None
         values = {
             "finished_at": run.finished_at.astimezone(UTC).isoformat(),
@@ -111,6 +119,7 @@ class Runs:
         return snapshot
 
     def append(self, run_id: str, first_position: int, batch: Sequence[RunEvent]) -> None:
+        """Adds events to a run's journal."""
         docs = (event.model_dump_json(exclude={"columns"}) for event in batch)
         rows = [
             {"run_id": run_id, "position": position, "doc": doc}
@@ -120,33 +129,43 @@ class Runs:
             connection.execute(events.insert(), rows)
 
     def journal(self, run_id: str) -> list[RunEvent]:
+        """Reads a run's events, in order."""
         query = sa.select(events.c.doc).where(events.c.run_id == run_id).order_by(events.c.position)
         return [self._database.decode(JournalEntry, doc).root for (doc,) in self._rows(query)]
 
     def head(self, scope: str) -> int | None:
+        """Returns the id of a scope's newest snapshot."""
         with self._database.reading() as connection:
             head: int | None = connection.scalar(_head(scope))
         return head
 
     def newest(self, *conditions: sa.ColumnElement[bool], limit: int | None) -> list[RunRow]:
+        """Reads the runs that meet all the conditions, newest first."""
         query = sa.select(runs.c.doc).where(*conditions).order_by(runs.c.id.desc()).limit(limit)
         return [self._database.decode(RunRow, doc) for (doc,) in self._rows(query)]
 
     def in_scope(self, scope: str, limit: int | None = None) -> list[RunRow]:
+        """Reads a scope's runs, newest first."""
         return self.newest(runs.c.scope == scope, limit=limit)
 
     def in_project(self, project: str, limit: int) -> list[RunRow]:
+        """Reads a project's runs in every scope, newest first."""
         return self.newest(runs.c.project == project, limit=limit)
 
     def unfinished(self, scope: str, limit: int) -> list[RunRow]:
+        """Reads a scope's runs that have no outcome yet, newest first."""
         return self.newest(runs.c.scope == scope, runs.c.finished_at.is_(None), limit=limit)
 
     def is_open(self, connection: sa.Connection, run: RunRow) -> bool:
+        """Tells whether the store still has no outcome for a run."""
         query = sa.select(runs.c.finished_at).where(runs.c.run_id == run.run_id)
         return connection.scalar(query) is None
 
     def started_by(self, origin: RunOrigin) -> list[RunRow]:
-        """Newest first. An origin without a task or an attempt stands for all of them."""
+        """Reads the runs that an orchestrator's run started, newest first.
+
+        An origin without a task or an attempt stands for all of them.
+        """
         return [
             run
             for run in self.newest(runs.c.origin == _origin_key(origin), limit=None)
@@ -158,7 +177,9 @@ class Runs:
     def end_origin(
         self, connection: sa.Connection, origin: RunOrigin, outcome: OriginOutcome, at: datetime
     ) -> None:
-        """An orchestrator's run can be started again. Its latest ending stands."""
+        """Stores how an orchestrator's run ended. If it was started again, its latest ending
+        stands.
+        """
         key, ended_at = _origin_key(origin), at.timestamp()
         row = origins.c.origin == key
         connection.execute(origins.delete().where(row, origins.c.ended_at <= ended_at))
@@ -167,7 +188,10 @@ class Runs:
             connection.execute(origins.insert(), values)
 
     def origin_outcomes(self, of: Collection[RunRow]) -> dict[str, OriginOutcome]:
-        """By run id. A run that began after the ending belongs to a new try, which has none yet."""
+        """Returns, by run id, how the orchestrator's run around each of these ended.
+
+        A run that began after the ending belongs to a new try, which has none yet.
+        """
         keys = {run.run_id: _origin_key(run.origin) for run in of if run.origin}
         rows = self._rows(sa.select(origins).where(origins.c.origin.in_(set(keys.values()))))
         endings = {row.origin: row for row in rows}
@@ -179,26 +203,29 @@ class Runs:
         }
 
     def find(self, run_id: str) -> list[RunRow]:
-        """By ODS's id or dbt's, or by the start of ODS's."""
+        """Finds up to two runs by ODS's id, the start of it, or dbt's invocation id."""
         by_start = runs.c.run_id.startswith(run_id, autoescape=True)
         return self.newest(by_start | (runs.c.invocation_id == run_id), limit=2)
 
     def by_id(self, run_ids: Collection[str]) -> dict[str, RunRow]:
+        """Reads these runs, by id."""
         return {run.run_id: run for run in self.newest(runs.c.run_id.in_(run_ids), limit=None)}
 
     def snapshots(self, scope: str, limit: int | None = None) -> list[Snapshot]:
+        """Reads a scope's snapshots, newest first."""
         query = sa.select(snapshots).where(snapshots.c.scope == scope)
         rows = self._rows(query.order_by(snapshots.c.id.desc()).limit(limit))
         return [Snapshot(**row._asdict()) for row in rows]
 
     def nodes_of(self, snapshot: Snapshot) -> set[str]:
+        """Reads the ids of a snapshot's nodes."""
         rows = self._rows(sa.select(node_sets.c.doc).where(node_sets.c.digest == snapshot.node_set))
         if not rows:
             raise self._database.damaged(f"has lost the nodes of snapshot {snapshot.id}")
         return set(self._database.decode(NodeSet, rows[0].doc).root)
 
     def records_at(self, snapshot: Snapshot) -> dict[str, NodeRecord]:
-        """By node id."""
+        """Reads each node's record as it stood at a snapshot, by node id."""
         newest = (
             sa.select(sa.func.max(results.c.id))
             .where(results.c.scope == snapshot.scope, results.c.id <= snapshot.last_result)
@@ -209,7 +236,7 @@ class Runs:
         return {node: self._database.decode(NodeRecord, doc) for node, doc in rows if node in nodes}
 
     def results_of(self, scope: str, nodes: Collection[str], limit: int) -> list[NodeRecord]:
-        """Newest first."""
+        """Reads the past results of these nodes, newest first."""
         query = sa.select(results.c.doc).where(results.c.scope == scope, results.c.node.in_(nodes))
         rows = self._rows(query.order_by(results.c.id.desc()).limit(limit))
         return [self._database.decode(NodeRecord, doc) for (doc,) in rows]

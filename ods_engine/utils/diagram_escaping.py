@@ -1,4 +1,4 @@
-"""Keeps a name text in DOT and in Mermaid, whatever it holds."""
+"""Escapes names for DOT and Mermaid diagrams, so that none is read as syntax."""
 
 import html
 import re
@@ -12,22 +12,25 @@ _MERMAID_SYNTAX = re.compile(
 
 
 def clean(text: str) -> str:
+    """Replaces the characters that XML can't hold with spaces."""
     return _CONTROLS.sub(" ", text)
 
 
 def dot_id(text: str) -> str:
+    """Quotes a DOT identifier."""
     return '"' + clean(text).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def dot_label(text: str) -> str:
+    """Quotes a plain DOT label."""
     return dot_id(text.replace("&", "&amp;"))
 
 
 def dot_cell(text: str) -> str:
-    """For a label that is a table."""
+    """Escapes text for a cell of a DOT label that is a table."""
     return html.escape(clean(text)).replace("\\", "\\\\")
 
 
 def mermaid_text(text: str) -> str:
-    """For use between quotes."""
+    """Escapes text for use between quotes in Mermaid."""
     return _MERMAID_SYNTAX.sub(lambda match: "".join(f"#{ord(c)};" for c in match[0]), clean(text))

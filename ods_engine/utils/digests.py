@@ -10,12 +10,12 @@ STAND_IN = "ods_hidden_"
 
 
 def digest(*values: object) -> str:
-    """For values that hold no secret."""
+    """Hashes values that hold no secret."""
     return hashlib.sha256(_encode(values)).hexdigest()[:32]
 
 
 def keyed_digest(key: bytes, *values: object) -> str:
-    """For anything that can hold a var or compiled SQL, so that it can't be guessed back."""
+    """Hashes with a key, so that a var or compiled SQL in the values can't be guessed back."""
     return hmac.digest(key, _encode(values), "sha256").hex()
 
 

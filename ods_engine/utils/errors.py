@@ -4,6 +4,8 @@ from enum import IntEnum, StrEnum
 
 
 class ExitStatus(IntEnum):
+    """The exit statuses of the `ods` command."""
+
     SUCCESS = 0
     FAILURE = 1
     USAGE = 2
@@ -13,6 +15,8 @@ class ExitStatus(IntEnum):
 
 
 class ErrorCode(StrEnum):
+    """The documented code of each kind of failure."""
+
     OUTPUT_FAILED = "ODS-E0001"
     INTERNAL = "ODS-E0002"
     NOT_IMPLEMENTED = "ODS-E0003"

@@ -39,11 +39,15 @@ _TOO_LONG = f"has a row of more than {MAX_ROW_CHARS >> 20} MiB"
 
 @lru_cache(maxsize=1024)
 def heading(text: str) -> str:
+    """Normalises a column heading to lower-case words joined by underscores."""
     return "_".join(re.findall(r"[a-z0-9]+", text.lower()))
 
 
 def cell(value: object) -> str:
-    """On one line. Databricks writes a missing value as `null`, and Snowflake as `\\N`."""
+    """Returns a value as one line of text, which is empty for a missing value.
+
+    Databricks writes a missing value as `null`, and Snowflake as `\\N`.
+    """
     if value is None or isinstance(value, dict | list):
         return ""
     text = str(value)
@@ -53,7 +57,7 @@ def cell(value: object) -> str:
 
 
 def name_parts(full_name: str) -> tuple[str, ...]:
-    """In lower case."""
+    """Splits a dotted table name into its unquoted, lower-case parts."""
     return tuple("".join(groups).strip().lower() for groups in _PART.findall(full_name))
 
 
@@ -105,7 +109,7 @@ class _BadLineError(Exception):
 
 @dataclass(frozen=True)
 class TableFile:
-    """CSV, a JSON array or JSON lines, gzipped or not. Its contents say which."""
+    """A file of rows in CSV, a JSON array or JSON lines, gzipped or not. Its contents say which."""
 
     path: Path
     has_headings: Callable[[Collection[str]], bool]
@@ -117,7 +121,7 @@ class TableFile:
     whole_rows: bool = False
 
     def rows(self) -> Iterator[tuple[int, Row]]:
-        """Each with the line that it starts on."""
+        """Yields each row with the line that it starts on."""
         try:
             with _opened(self.path) as text:
                 start = text.read(CHUNK)

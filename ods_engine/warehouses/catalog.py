@@ -69,6 +69,7 @@ class CatalogWarehouse(Warehouse, ABC):
 
     @property
     def catalog(self) -> "CatalogWarehouse | None":
+        """This warehouse itself, since its catalog can be read."""
         return self
 
     @abstractmethod

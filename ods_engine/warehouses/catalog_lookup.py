@@ -14,7 +14,10 @@ from ods_engine.warehouses.probes import Answer, ProbeFailure
 
 
 class CatalogLookup:
-    """One round of probes. They can share a trip to dbt with others, so the caller asks them."""
+    """Looks up some relations and records an observation of each.
+
+    The caller sends `probes`, so that they can share a trip to dbt with others.
+    """
 
     def __init__(
         self, context: ProbeContext, names: Collection[TableName], *, is_busy: bool
@@ -41,7 +44,7 @@ class CatalogLookup:
         self.probes += self._described.values()
 
     def finish(self, answers: Sequence[Answer]) -> set[TableName]:
-        """Notes the answers to `probes`, and follows views. Returns every name that it saw."""
+        """Records the answers to `probes` and follows views. Returns every name that it saw."""
         found = set(self._names)
         pending = self._read(answers) - found
         while pending:

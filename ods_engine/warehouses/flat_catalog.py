@@ -27,7 +27,7 @@ class RelationRows:
 
     @property
     def entry(self) -> "partial[CatalogEntry]":
-        """Makes its entry, given the rest of the fields."""
+        """A constructor of its catalog entry, with the name and columns already filled in."""
         ordered = sorted(self.columns, key=lambda cells: int(str(cells[0])))
         return partial(
             CatalogEntry,
@@ -38,6 +38,7 @@ class RelationRows:
 
 
 def read_listings(rows: Sequence[Row]) -> list[RelationRows]:
+    """Groups flat catalog rows by relation."""
     listings: dict[TableName, RelationRows] = {}
     for row in rows:
         name = tuple(map(str, row[:3]))
@@ -55,7 +56,7 @@ def is_among(
     schema: str = "table_schema",
     table: str = "table_name",
 ) -> str:
-    """A condition on two columns that holds for just these names, whatever their database."""
+    """Writes a condition on two columns that holds for just these names, in any database."""
     tables = defaultdict(list)
     for name in sorted(names):
         tables[name[-2]].append(name[-1])
@@ -67,21 +68,30 @@ def is_among(
 
 
 def unknown_if_calls(reads: Reads) -> Reads:
-    """A view runs with its owner's rights, so it can call functions that no listing shows."""
+    """Marks what a view reads as unknown if it calls a user-defined function.
+
+    A view runs with its owner's rights, so it can call functions that no listing shows.
+    """
     if reads.qualified_calls and not reads.unknown:
         return reads.model_copy(update={"unknown": "it calls a user-defined function"})
     return reads
 
 
 def unknown_if_short_names(reads: Reads) -> Reads:
-    """For SQL whose names resolve where it was written, which the catalog doesn't tell."""
+    """Like `unknown_if_calls`, and also if a table is named without its database.
+
+    Such names resolve where the SQL was written, which the catalog doesn't tell.
+    """
     if any(len(table) < 3 for table in reads.tables) and not reads.unknown:
         return reads.model_copy(update={"unknown": "it names a table without its database"})
     return unknown_if_calls(reads)
 
 
 def read_sql_functions(rows: Sequence[Row], dialect: str) -> Iterable[tuple[str, Function]]:
-    """A row is (name, its body if that is SQL and visible, *whatever moves with it)."""
+    """Reads a listing of user-defined functions, and finds what each one's body reads.
+
+    A row is (name, its body if that is SQL and visible, *whatever moves with it).
+    """
     for row in rows:
         name, body = str(row[0]).lower(), (row[1] or "").strip().rstrip(";")
         reads = Reads(unknown=f"it calls {name}(), whose code ODS can't see")

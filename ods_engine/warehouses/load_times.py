@@ -12,7 +12,7 @@ from ods_engine.warehouses.probes import Answer
 
 
 class LoadTimes:
-    """One round of probes, which the caller asks."""
+    """Builds the load-time probes of some sources, which the caller sends."""
 
     def __init__(self, context: ProbeContext, names: Iterable[TableName]) -> None:
         self._context = context
@@ -26,6 +26,7 @@ class LoadTimes:
         self.probes = list(self._asked.values())
 
     def finish(self, answers: Sequence[Answer]) -> None:
+        """Records the answers to `probes`, and asks again without a filter that matched no row."""
         blank = self._read(self._asked, answers)
         # A freshness filter can match no row, which says nothing about the rest.
         unfiltered = {

@@ -1,4 +1,10 @@
-"""Fills a World with what the warehouse shows. A probe that fails leaves its answer unknown."""
+"""Probes the warehouse and records what it shows in a `WarehouseState`.
+
+The planner never queries anything: it reads observations. The observer makes them in a few batched
+trips to dbt. It looks relations up in the catalog, then takes the best evidence of their rows: a
+version from metadata, a scan, or a load time. A probe that fails leaves its answer unknown, and
+whatever depends on that answer is built.
+"""
 
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -22,6 +28,8 @@ from ods_engine.warehouses.table_signals import TableSignals
 
 
 class Observer:
+    """Keeps one run's `WarehouseState` up to date with the warehouse."""
+
     def __init__(
         self,
         warehouse_state: WarehouseState,
@@ -63,14 +71,19 @@ class Observer:
         return None if env is None else {str(name): str(value) for name, value in env}
 
     def probe(self, names: Collection[TableName]) -> None:
+        """Observes these relations afresh, and whatever lies beneath the views among them."""
         self._measure(self._look_up(names))
 
     def forget(self, keys: Collection[str]) -> None:
+        """Drops the observations with these relation keys."""
         for key in keys:
             self._warehouse_state.observations.pop(key, None)
 
     def invalidate_all(self) -> None:
-        """After a node that may have changed anything. Only what is needed is looked at again."""
+        """Marks every observation as stale, after a node that may have changed anything.
+
+        Only what is needed later is probed again.
+        """
         self._warehouse_state.all_invalidated_at = datetime.now(UTC)
         self._functions_are_stale = True
 
@@ -86,12 +99,13 @@ class Observer:
         return True
 
     def recheck_session(self) -> None:
-        """After a node that changed a setting for all."""
+        """Reads the session again, after a node that changed a setting for every connection."""
         context = self._context
         now = read_session(context, context.connection.ask(session_probes(context.warehouse)))
         self._warehouse_state.session = now
 
     def ask(self, probes: Sequence[str]) -> list[Answer]:
+        """Sends probes on the observer's connection."""
         return self._context.connection.ask(probes)
 
     def leave_out_stamps(self, name: TableName, columns: Collection[str]) -> None:
@@ -100,7 +114,7 @@ class Observer:
             self._tables.stamps[name] = columns
 
     def relation_properties(self, names: Collection[TableName]) -> dict[TableName, tuple[str, ...]]:
-        """The grants, indexes and the like that relations have now."""
+        """Reads the grants, indexes and the like that relations have now."""
         observations = self._warehouse_state.observations
         before = dict(observations)
         self._look_up(names)
@@ -109,7 +123,7 @@ class Observer:
         return {name: seen.relation_properties for name, seen in now.items() if seen.exists}
 
     def written_once(self, rows: Mapping[TableName, int | None]) -> set[TableName]:
-        """The tables that are proved to hold just the rows that they were created with."""
+        """Finds the tables that provably hold just the rows that they were created with."""
         context = self._context
         queries = {
             name: sql
@@ -126,13 +140,13 @@ class Observer:
         }
 
     def rescan(self, keys: Collection[str]) -> dict[str, str | None]:
-        """The present signal of tables that had one."""
+        """Probes these tables again, and returns each one's present signal."""
         self.probe([name for name in self._context.entries if relation_key(name) in keys])
         observations = self._warehouse_state.observations
         return {key: seen.signal if (seen := observations.get(key)) else None for key in keys}
 
     def after_build(self, nodes: Collection[Node], also: Collection[Node] = ()) -> None:
-        """Looks at relations that were just built, and marks those it couldn't tell apart."""
+        """Observes relations that were just built, and marks those it couldn't recognise later."""
         context = self._context
         if self._warehouse_state.session.binds_views:
             self._warehouse_state.views_invalidated_at = datetime.now(UTC)
@@ -154,7 +168,7 @@ class Observer:
             self.probe(marks)
 
     def hash_columns(self, name: TableName, columns: Sequence[str]) -> str | None:
-        """Like `Observation.contents`, over some columns of a table that has been observed."""
+        """Hashes some columns of an observed table, as `Observation.contents` does all."""
         seen = self._warehouse_state.observations.get(relation_key(name))
         entry = self._context.entries.get(name)
         if self._tables is None or entry is None or seen is None or seen.kind != "table":
@@ -162,7 +176,7 @@ class Observer:
         return self._tables.hash_columns(entry, columns)
 
     def listed_rows(self, name: TableName) -> int | None:
-        """A table's row count, where the catalog's is exact."""
+        """Returns a table's row count, where the catalog's is exact."""
         entry = self._context.entries.get(name)
         is_exact = self._context.warehouse and self._context.warehouse.lists_exact_rows
         return entry.estimated_rows if entry and entry.is_versioned and is_exact else None

@@ -1,4 +1,4 @@
-"""Many queries of one row each, asked in a few statements."""
+"""Batches many queries of one row each into a few statements."""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,7 +12,10 @@ _BYTES_PER_STATEMENT = 100_000
 
 
 class OneRowQueries:
-    """The queries must have the same number of columns, each with a name and all of them text."""
+    """Joins one query per table with `union all`, and sorts out the answers.
+
+    The queries must have the same number of columns, each with a name and all of them text.
+    """
 
     def __init__(self, connection: Connection, queries: Mapping[TableName, str]) -> None:
         self._connection, self._queries = connection, queries
@@ -32,10 +35,11 @@ class OneRowQueries:
         self.probes = list(map(self._probe, self._batches))
 
     def ask(self) -> dict[TableName, Row | ProbeFailure]:
+        """Sends the queries, and returns each table's row or failure."""
         return self.finish(self._connection.ask(self.probes))
 
     def finish(self, answers: Sequence[Answer]) -> dict[TableName, Row | ProbeFailure]:
-        """Takes the answers to `probes`."""
+        """Sorts the answers to `probes` by table, when the caller has sent them itself."""
         found: dict[TableName, Row | ProbeFailure] = dict.fromkeys(
             self._too_long, ProbeFailure("its columns don't fit on dbt's command line")
         )

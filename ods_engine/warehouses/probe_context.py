@@ -1,4 +1,4 @@
-"""What every part of an observer works with. A probe that fails leaves its answer unknown."""
+"""The state that the parts of an observer share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,6 +16,8 @@ NO_LOAD_TIME = "if rows are only added to it, declare it append-only and give it
 
 @dataclass
 class ProbeContext:
+    """The connection that probes go to, and the `WarehouseState` that their answers go into."""
+
     warehouse_state: WarehouseState
     connection: Connection
     #: None for an adapter that has no file of its own.
@@ -30,6 +32,7 @@ class ProbeContext:
     _failures: set[ProbeFailure] = field(default_factory=set)
 
     def rows(self, answer: Answer, purpose: str) -> list[Row] | None:
+        """Returns an answer's rows. For a failure it warns, once, and returns None."""
         if isinstance(answer, ProbeFailure):
             # A lost connection fails every probe in the same words.
             if answer not in self._failures:
@@ -39,6 +42,7 @@ class ProbeContext:
         return answer
 
     def seen(self, name: TableName) -> Observation:
+        """Returns the observation of a relation that has been looked up."""
         return self.warehouse_state.observations[relation_key(name)]
 
     def note(self, name: TableName, seen: Observation) -> None:
@@ -52,6 +56,7 @@ class ProbeContext:
         self.warehouse_state.observations[key] = seen
 
     def update(self, name: TableName, **fields: object) -> None:
+        """Changes some fields of a relation's observation."""
         self.warehouse_state.observations[relation_key(name)] = self.seen(name).model_copy(
             update=fields
         )

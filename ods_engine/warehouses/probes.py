@@ -1,4 +1,8 @@
-"""Probes as Jinja templates that print rows as JSON. Any dbt can render them."""
+"""Builds probes: Jinja templates that query the warehouse and print the rows as JSON.
+
+Any dbt can render one, in the worker or on its command line, so every query uses dbt's own
+connection and credentials.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -17,6 +21,8 @@ _BEFORE_PARSE = {"adapter", "env_var", "invocation_args_dict", "local_md5", "tar
 
 @dataclass(frozen=True)
 class ProbeFailure:
+    """The answer of a probe that dbt or the warehouse couldn't run."""
+
     #: Already redacted.
     message: str
 
@@ -30,7 +36,9 @@ class Connection(Protocol):
     #: Whether asking again costs little, so that a failed batch is worth taking apart.
     is_cheap: bool
 
-    def ask(self, probes: Sequence[str]) -> list[Answer]: ...
+    def ask(self, probes: Sequence[str]) -> list[Answer]:
+        """Runs the probes in order, and returns one answer for each."""
+        ...
 
 
 class RewritingConnection:
@@ -62,19 +70,19 @@ _ADD_ROWS = """
 
 
 def literal(value: object) -> str:
-    """A Jinja string or list that holds `value` as text, whatever is in it."""
+    """Writes a Jinja string or list that holds `value` as text, whatever is in it."""
     return "none" if value is None else json.dumps(value, ensure_ascii=False)
 
 
 def query(*statements: str) -> str:
-    """The rows of each statement in turn."""
+    """Builds a probe that returns the rows of each statement in turn."""
     probe = Query(collecting(*map(fetch, statements)))
     probe.statements = statements
     return probe
 
 
 def needs_macros(probe: str) -> bool:
-    """Whether rendering it can call anything that takes a parsed project."""
+    """Tells whether rendering a probe can call anything that takes a parsed project."""
     try:
         tree = Environment(extensions=["jinja2.ext.do"]).parse(probe)
     except TemplateSyntaxError:
@@ -90,22 +98,26 @@ def needs_macros(probe: str) -> bool:
 
 
 def collecting(*steps: str) -> str:
-    """A probe made of pieces of Jinja that add to the list `rows`."""
+    """Builds a probe from pieces of Jinja that add to the list `rows`."""
     return f"{{%- set rows = [] -%}}{''.join(steps)}{{{{- tojson(rows) }}}}"
 
 
 def fetch(sql: str, when: str | None = None) -> str:
-    """A step that adds a statement's rows, if the Jinja expression `when` holds."""
+    """Builds a step that adds a statement's rows, if the Jinja expression `when` holds."""
     step = f"{{%- set probe_sql = {literal(sql)} -%}}{_ADD_ROWS}"
     return step if when is None else f"{{%- if {when} -%}}{step}{{%- endif -%}}"
 
 
 def statement(sql: str) -> str:
+    """Builds a probe that runs a statement and returns no rows."""
     return f"{{%- do adapter.execute({literal(sql)}) -%}}[]"
 
 
 def newest_row(source: Node, *, filtered: bool = True, counts: bool = False) -> str | None:
-    """A row with when the source was last loaded; with `counts`, then one with its row count."""
+    """Builds a probe of when a source was last loaded, or None if it doesn't say how.
+
+    With `counts`, a second row has its row count.
+    """
     how = loaded_at(source)
     if how is None:
         return None
@@ -124,7 +136,7 @@ def newest_row(source: Node, *, filtered: bool = True, counts: bool = False) -> 
 
 
 def column_types(sql: str) -> str:
-    """(name, type) of each column of a query, without running it."""
+    """Builds a probe of the (name, type) of each column of a query, without running it."""
     empty = f"select * from (\n{sql}\n) as typed where false limit 0"
     return collecting(f"""
         {{%- for column in adapter.get_column_schema_from_query({literal(empty)}) -%}}
@@ -133,7 +145,10 @@ def column_types(sql: str) -> str:
 
 
 def description(node: Node) -> str:
-    """No rows for a missing relation; else its type, then a row for each column."""
+    """Builds a probe in which dbt describes a node's relation, on any adapter.
+
+    No rows for a missing relation; else its type, then a row for each column.
+    """
     place = (node.database, node.schema)
     name = node.identifier or node.alias
     arguments = ", ".join(literal(part) for part in (*place, name))
@@ -147,7 +162,7 @@ def description(node: Node) -> str:
 
 
 def environment(names: Iterable[str]) -> str:
-    """(name, MD5) of each variable that dbt sees, so that no value leaves dbt."""
+    """Builds a probe of the (name, MD5) of each variable that dbt sees. No value leaves dbt."""
     # dbt refuses secrets outside profiles, so no node can have read one.
     names = [name for name in names if not name.startswith("DBT_ENV_SECRET")]
     return f"""

@@ -25,7 +25,7 @@ SchemaName = tuple[str, str]
 
 @dataclass
 class SchemaContents:
-    """Tables are keyed as the last part of a `TableName`."""
+    """What one schema holds. Tables are keyed as the last part of a `TableName`."""
 
     database: str
     schema: str
@@ -47,6 +47,8 @@ class SchemaContents:
 
 
 class SchemaProbe(NamedTuple):
+    """A probe with the function that reads its rows. If a detail fails, the columns still count."""
+
     probe: str
     read: Callable[[SchemaContents, Sequence[Row]], None]
     is_detail: bool = False
@@ -72,6 +74,8 @@ def read_schemas(
 
 
 def listing_probe(source: str, key: str = "table_name") -> SchemaProbe:
+    """Lists the tables in `source`, which is a `from` clause with any condition."""
+
     def read(contents: SchemaContents, rows: Sequence[Row]) -> None:
         contents.names |= {str(name): str(spelling) for name, spelling in rows}
 
@@ -81,6 +85,7 @@ def listing_probe(source: str, key: str = "table_name") -> SchemaProbe:
 
 
 def not_null_sql(columns: str, condition: str) -> str:
+    """Selects the not-null columns in the view `columns`, as rows for `read_keys`."""
     return f"""
         select table_name, 'not null' as kind, column_name as name, 1 as place, column_name,
             '' as parent
@@ -88,7 +93,7 @@ def not_null_sql(columns: str, condition: str) -> str:
 
 
 def keys_sql(view: Callable[[str], str], condition: str) -> str:
-    """In the standard's views."""
+    """Selects the keys in the standard information schema, as rows for `read_keys`."""
     return f"""
         select distinct c.table_name, lower(c.constraint_type) as kind, c.constraint_name,
             k.ordinal_position, k.column_name, concat(p.table_schema, '.', p.table_name) as parent
@@ -101,7 +106,10 @@ def keys_sql(view: Callable[[str], str], condition: str) -> str:
 
 
 def read_keys(contents: SchemaContents, rows: Sequence[Row]) -> None:
-    """A row is (table, kind, the constraint's name, position, column, the table referred to)."""
+    """Adds constraints to `contents`.
+
+    A row is (table, kind, the constraint's name, position, column, the table referred to).
+    """
     keys = defaultdict(list)
     for table, kind, name, place, column, parent in rows:
         keys[str(table), str(kind), name, parent].append((int(str(place)), str(column)))
@@ -112,7 +120,10 @@ def read_keys(contents: SchemaContents, rows: Sequence[Row]) -> None:
 
 
 def read_json_tables(contents: SchemaContents, rows: Sequence[Row]) -> None:
-    """A row with no name says that the connection can see the database."""
+    """Reads rows of (name, spelling, members as JSON, constraints as JSON), one per table.
+
+    A row with no name says that the connection can see the database.
+    """
     if all(row[0] is not None for row in rows):
         contents.problem = f"dbt's connection can't see the database {contents.database}"
         return

@@ -1,4 +1,4 @@
-"""Reads the facts about the connection as a whole."""
+"""Reads the facts about a connection as a whole: its date, settings and functions."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,12 +12,14 @@ from ods_engine.warehouses.probes import Answer
 
 
 def session_probes(warehouse: CatalogWarehouse | None) -> list[str]:
+    """Lists the probes for `read_session`. Without a catalog, only the date is asked."""
     if warehouse is None:
         return [probes.query("select current_date as today")]
     return [probe for probe in (warehouse.session_probe, warehouse.functions_probe) if probe]
 
 
 def read_session(context: ProbeContext, answers: Sequence[Answer]) -> WarehouseSession:
+    """Turns the answers to `session_probes` into a session."""
     warehouse = context.warehouse
     rows = context.rows(answers[0], "read the warehouse's date")
     if warehouse is None:

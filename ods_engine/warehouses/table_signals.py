@@ -1,4 +1,7 @@
-"""Gives tables their signal, from metadata or a scan, and hashes their contents."""
+"""Gives each table its signal, a value that moves whenever its rows do.
+
+It comes from metadata or from a scan. The same scan can hash the table's contents.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +28,8 @@ class Scan:
 
 
 class TableSignals:
+    """Plans the queries behind signals and content hashes, and records their answers."""
+
     def __init__(
         self,
         context: ProbeContext,
@@ -39,7 +44,7 @@ class TableSignals:
         self.stamps: dict[TableName, Collection[str]] = {}
 
     def read_versions(self, entries: Sequence[CatalogEntry]) -> None:
-        """The signal of each table that the warehouse's metadata can vouch for."""
+        """Sets the signal of each table that the warehouse's metadata can vouch for."""
         context = self._context
         versioned = [entry for entry in entries if entry.is_versioned]
         queries = {e.name: sql for e in versioned if (sql := self._warehouse.version_sql(e))}
@@ -58,6 +63,7 @@ class TableSignals:
     def plan_scans(
         self, entries: Sequence[CatalogEntry], just_built: Collection[TableName]
     ) -> list[Scan]:
+        """Chooses the tables to scan, within the budget. Only those just built are hashed."""
         scans = []
         for entry in entries:
             seen = self._context.seen(entry.name)
@@ -76,12 +82,14 @@ class TableSignals:
         return Scan(entry, None, self._warehouse.values_hash(entry, values), stamps)
 
     def queries(self, scans: Sequence[Scan]) -> OneRowQueries:
+        """Batches the SQL of these scans."""
         queries = {scan.entry.name: self._sql(scan) for scan in scans}
         return OneRowQueries(self._context.connection, queries)
 
     def read_scans(
         self, scans: Sequence[Scan], rows: Mapping[TableName, Row | ProbeFailure]
     ) -> None:
+        """Records the scans' results. One that failed is tried again without its content hash."""
         context, again = self._context, []
         for scan in scans:
             entry, row = scan.entry, rows[scan.entry.name]
@@ -98,7 +106,7 @@ class TableSignals:
             self.read_scans(again, self.queries(again).ask())
 
     def recognise_the_rest(self, entries: Sequence[CatalogEntry]) -> None:
-        """A table with no signal is known by what the catalog shows of its storage."""
+        """Identifies each table with no signal by what the catalog shows of its storage."""
         context, queries = self._context, {}
         for entry in entries:
             seen = context.seen(entry.name)
@@ -116,6 +124,7 @@ class TableSignals:
                 context.update(entry.name, storage=digest(entry.storage, rows))
 
     def hash_columns(self, entry: CatalogEntry, names: Sequence[str]) -> str | None:
+        """Hashes some columns of a table. None if that isn't allowed or possible."""
         types = dict(entry.columns)
         if not self._may_hash or entry.estimated_rows > self._budget or set(names) - set(types):
             return None

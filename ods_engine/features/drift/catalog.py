@@ -1,4 +1,4 @@
-"""Looks at a project's relations in the warehouse."""
+"""Reads the schemas of a project's relations from the warehouse."""
 
 import re
 from collections import defaultdict
@@ -20,6 +20,8 @@ LEFTOVER = re.compile(r"__dbt_(tmp|backup)\w*$", re.IGNORECASE)
 
 
 class CatalogReader:
+    """Inspects relations through the catalog, or through dbt where that can't be read."""
+
     def __init__(self, connection: Connection, project: Project, database: str | None) -> None:
         self._connection = connection
         self._project = project
@@ -30,7 +32,7 @@ class CatalogReader:
     def inspect(
         self, nodes: Collection[Node], also_list: Collection[Node] = ()
     ) -> list[ObservedSchema]:
-        """A sighting for each of `nodes`. The schemas of `also_list` are only listed."""
+        """Returns the schema of each of `nodes`. The schemas around `also_list` are only listed."""
         seen_at = datetime.now(UTC)
         wanted = defaultdict[SchemaName, set[str]](set)
         wanted |= {place: set() for node in also_list if (place := self._place(node))}
@@ -70,7 +72,7 @@ class CatalogReader:
 
     @property
     def leftovers(self) -> Mapping[str, tuple[str, ...]]:
-        """By each schema that could be listed."""
+        """The temporary and backup tables that dbt left behind, by each schema that was listed."""
         return {
             relation_key(place): tuple(
                 relation_key((*place, name)) for name in sorted(each.names) if LEFTOVER.search(name)
@@ -81,6 +83,7 @@ class CatalogReader:
 
     @property
     def warnings(self) -> list[str]:
+        """One for each schema whose constraints and nested fields couldn't be read."""
         return [
             f"constraints and nested fields in {relation_key(place)} were not inspected: {problem}"
             for place, each in self.schemas.items()
@@ -95,6 +98,7 @@ class CatalogReader:
 
 
 def shape_of(contents: SchemaContents, table: str, project: Project) -> TableSchema | None:
+    """Extracts one table's schema. None if the catalog shows none of its columns."""
     if not contents.columns.get(table):
         return None
     shape = outline(contents.columns[table], project)

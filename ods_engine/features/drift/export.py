@@ -1,4 +1,4 @@
-"""The recorded shapes as a report: four datasets, in CSV, a workbook or JSON."""
+"""Exports the recorded schemas as four datasets, in CSV, a workbook or JSON."""
 
 import csv
 import io
@@ -39,6 +39,8 @@ _FORMULA_START = re.compile(r'\A(?=[\t\r])|(?:\A|(?<=[;\t\r\n]))(?=[ "]*[-=+@])'
 
 @dataclass(frozen=True)
 class ExportScope:
+    """Which tables, versions and changes an export covers."""
+
     connection: str | None
     tables: Sequence[str]
     first: int | None
@@ -47,6 +49,7 @@ class ExportScope:
 
     @property
     def has_span(self) -> bool:
+        """Whether it asks for a range of versions, not just the newest."""
         return self.first is not None or self.last is not None
 
     def __str__(self) -> str:
@@ -62,6 +65,7 @@ class ExportScope:
 
 
 def parse_since(since: str | datetime | None) -> datetime | None:
+    """Reads `--since` as a time in UTC."""
     try:
         moment = datetime.fromisoformat(since.strip()) if isinstance(since, str) else since
         return moment and moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
@@ -73,6 +77,7 @@ def parse_since(since: str | datetime | None) -> datetime | None:
 def export(
     settings: Settings, format: ExportFormat, output_file: str | Path | None, scope: ExportScope
 ) -> MetadataExportReport:
+    """Writes the export, from the store alone."""
     if min(1 if each is None else each for each in (scope.first, scope.last)) < 1:
         raise usage_error("versions are numbered from 1", "raise --from or --to")
     if scope.first and scope.last and scope.first > scope.last:

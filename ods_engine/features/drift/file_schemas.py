@@ -1,4 +1,4 @@
-"""The shape of a data file, from its first bytes or its footer."""
+"""Reads the schema of a data file, from its first bytes or its footer."""
 
 import csv
 import io
@@ -28,10 +28,11 @@ _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "text", dic
 
 
 class UnreadableFileError(Exception):
-    """Its message never quotes the file."""
+    """A file's schema can't be read. The message never quotes the file."""
 
 
 def read_shape(file: IO[bytes], format: str) -> TableSchema:
+    """Reads the schema of a file in one of `FORMATS`."""
     if format == "parquet":
         shape = _parquet_shape(file)
     else:

@@ -31,6 +31,10 @@ def generate_sources(
     with_columns: bool,
     output_file: Path | None,
 ) -> GeneratedSources:
+    """Writes dbt source YAML for a schema's undeclared tables.
+
+    With `output_file`, it saves the YAML and records the tables' first versions.
+    """
     project, settings = dbt.project, dbt.settings
     contents = _find_schema(dbt, database or dbt.target.database or "", schema)
     place = (contents.database, contents.schema)

@@ -39,11 +39,14 @@ class BuiltModel:
 
 @dataclass(frozen=True)
 class ModelImpact:
+    """What a propagation does with one model, and why."""
+
     action: Action
     reasons: Sequence[str]
 
 
 def below(graph: LineageGraph, starts: Iterable[str]) -> set[str]:
+    """Returns the ids of everything that reads these datasets, directly or not."""
     found, pending = set[str](), list(starts)
     while pending:
         readers = {reader.id for reader in graph.readers[pending.pop()]} - found
@@ -57,14 +60,20 @@ def judge(
     changes: Mapping[str, Sequence[SchemaChange]],
     built: Mapping[str, BuiltModel],
 ) -> dict[str, ModelImpact]:
-    """Parents first, ephemerals included. In `graph`, a source has its old and its new columns."""
+    """Decides what the sources' changes mean for each model that they affect.
+
+    Parents first, ephemerals included. In `graph`, a source has its old and its new columns.
+    """
     return _Judge(graph, changes, built).verdicts()
 
 
 def stages(
     graph: LineageGraph, verdicts: Mapping[str, ModelImpact]
 ) -> list[tuple[bool, list[str]]]:
-    """(`--full-refresh`, nodes) for each run. The flag covers a run, so it can take several."""
+    """Groups the rebuilds into as few runs as possible.
+
+    (`--full-refresh`, nodes) for each run. The flag covers a run, so it can take several.
+    """
 
     def starting_with(first: bool) -> list[tuple[bool, list[str]]]:
         level: dict[str, int] = {}

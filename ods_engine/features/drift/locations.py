@@ -28,6 +28,8 @@ _INSTALL = "pip install 'ods-engine[files]'"
 
 @dataclass(frozen=True)
 class Location:
+    """A folder or bucket from `[metadata.locations]`."""
+
     name: str
     #: A URL, or an absolute path.
     url: str
@@ -38,9 +40,11 @@ class Location:
 
     @property
     def kind(self) -> str:
+        """The URL's protocol, or `folder`."""
         return self.url.partition("://")[0] if "://" in self.url else "folder"
 
     def space(self, project: str) -> SourceGroup:
+        """Makes the group under which its files are tracked."""
         return SourceGroup(
             id=digest(project, "location", self.name, self.shown),
             project=project,
@@ -52,10 +56,11 @@ class Location:
 
 
 class UnlistableError(Exception):
-    pass
+    """A location can't be listed. The message holds no secret."""
 
 
 def configured_locations(settings: Settings) -> dict[str, Location]:
+    """Reads the file locations from the settings, by name."""
     everything = settings.config.under("metadata.locations")
     found = {}
     for setting in (each for each in everything if each.path[3:] == ("url",)):
@@ -73,7 +78,7 @@ def configured_locations(settings: Settings) -> dict[str, Location]:
 def inspect_location(
     location: Location, known: Mapping[str, TrackedSource], budget: int, env: Mapping[str, str]
 ) -> list[ObservedSchema]:
-    """Opens the first `budget` files that it can read, in the order of their paths."""
+    """Lists a location, and reads the schemas of its first `budget` files in path order."""
     options, secrets = _resolved(location, env)
     seen_at = datetime.now(UTC)
     try:
@@ -112,6 +117,7 @@ def inspect_location(
 
 
 def format_of(name: str) -> str | None:
+    """Returns a file's format by its extension, or None if ODS doesn't read it."""
     ending = name.rpartition(".")[2].lower()
     return ending if "." in name and ending in FORMATS else None
 

@@ -14,7 +14,7 @@ _MEMBER = re.compile(rf"\s*({_QUOTED}|[^\s:]+)[\s:]+(.+?)\s*", re.DOTALL)
 
 
 def flattened(path: FieldPath, type_: str) -> Iterator[tuple[FieldPath, str]]:
-    """The column, then every field in it. A struct's own type leaves its members out."""
+    """Yields a column, then every field in it. A struct's own type leaves its members out."""
     outer, members = _split(type_) if len(path) < MAX_FIELD_DEPTH else (type_, [])
     yield path, outer
     for name, inner in members:

@@ -1,4 +1,8 @@
-"""Plan, consent, declarations, rebuild, incorporation: always in that order."""
+"""Carries pending source changes into the project.
+
+The order is always the same: plan, ask for consent, edit the sources' YAML, rebuild, and mark the
+changes as incorporated.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -51,6 +55,8 @@ class _Plan:
 
 @dataclass(frozen=True)
 class Propagation:
+    """One request to propagate the pending changes of some sources."""
+
     settings: Settings
     vars: Mapping[str, Any]
     on_event: Callable[[RunEvent], None]
@@ -60,6 +66,7 @@ class Propagation:
     listeners: ListenerFactory
 
     def run(self, consent: Callable[[PropagationReport], bool] | None) -> PropagationReport:
+        """Plans, and carries the plan out if `consent` is given and accepts it."""
         recorded = recall(self.settings, history=True)
         if not (pending := self._pending(recorded)):
             return PropagationReport(outcome="nothing_to_do", warnings=recorded.warnings)

@@ -38,6 +38,8 @@ _QUOTED = re.compile(r"'([^']+)'")
 
 @dataclass(frozen=True)
 class PropagationInputs:
+    """Everything that the plan of a propagation rests on."""
+
     graph: LineageGraph
     #: By tracked id, the dbt sources that stand for it.
     sources: Mapping[str, Sequence[Node]]
@@ -83,7 +85,7 @@ def from_artifacts(
     known: Sequence[KnownSource],
     pending: Sequence[KnownSource],
 ) -> PropagationInputs | None:
-    """None when they can't be shown to describe the project as it is now."""
+    """Gathers the inputs without dbt. None unless the artifacts are provably up to date."""
     try:
         project = artifact_project(settings)
     except OdsError:
@@ -107,7 +109,10 @@ def gather(
     pending: Sequence[KnownSource],
     dbt: DbtSession | None,
 ) -> PropagationInputs | None:
-    """Without `dbt`, None if something that matters is missing from the artifacts."""
+    """Builds the column graph below the pending sources, and reads the models' present columns.
+
+    Without `dbt`, None if something that matters is missing from the artifacts.
+    """
     sources = {each.source.id: _dbt_sources(settings, project, each) for each in pending}
     changed = {node.id for nodes in sources.values() for node in nodes}
     affected = _reach(project.graph, changed)

@@ -1,4 +1,4 @@
-"""One refresh of some connections. It writes to the store, and to nothing of the project."""
+"""Inspects sources and file locations, and records their schemas in the store."""
 
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 def refresh_sources(
     dbt: "DbtSession", database: Database, sources: Collection[Node]
 ) -> list[ConnectionRefresh]:
+    """Records the present schemas of dbt sources. Returns a report for each connection."""
     project = dbt.project
     dbt.notice("reading the warehouse's catalog")
     catalog = CatalogReader(dbt.connection, project, dbt.target.database)
@@ -53,6 +54,7 @@ def refresh_sources(
 def refresh_location(
     settings: Settings, database: Database, project: str, location: Location, budget: int
 ) -> ConnectionRefresh:
+    """Records the present schemas of a location's files, opening at most `budget`."""
     space = location.space(project)
     with database.reading() as connection:
         known = Sources(database, connection).load(space.id)[1]

@@ -1,4 +1,4 @@
-"""The changes between two shapes. Pure."""
+"""Finds the changes between two table schemas. Pure."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -38,7 +38,10 @@ class Member(NamedTuple):
 
 
 def members(shape: TableSchema, ignoring: Collection[FieldPath] = ()) -> dict[FieldPath, Member]:
-    """By folded path. The columns in `ignoring` keep only the fields that their type shows."""
+    """Lists a schema's columns and nested fields.
+
+    By folded path. The columns in `ignoring` keep only the fields that their type shows.
+    """
     hidden = defaultdict(list)
     for path, type_ in shape.fields:
         hidden[path[0]].append((path, type_))
@@ -53,7 +56,7 @@ def members(shape: TableSchema, ignoring: Collection[FieldPath] = ()) -> dict[Fi
 
 
 def compare(before: TableSchema | None, after: TableSchema | None) -> list[SchemaChange]:
-    """What either side didn't read is no change."""
+    """Lists the changes from one schema to the next. What either didn't read is no change."""
     if before == after:
         return []
     if before is None or after is None:
@@ -91,7 +94,7 @@ def compare(before: TableSchema | None, after: TableSchema | None) -> list[Schem
 
 
 def completed(seen: TableSchema, earlier: TableSchema | None) -> TableSchema:
-    """`seen`, with what `earlier` knew of the columns that weren't read in full this time."""
+    """Fills in from `earlier` the details of the columns that `seen` didn't read in full."""
     if earlier is None or not seen.unread:
         return seen
     known = {pair for pair in earlier.columns if pair[0] not in earlier.unread}
@@ -107,6 +110,7 @@ def completed(seen: TableSchema, earlier: TableSchema | None) -> TableSchema:
 
 
 def summary(changes: Sequence[SchemaChange]) -> str:
+    """Describes changes in one line, such as `+1 column (zip), 1 type changed (id)`."""
     parts = []
     for kind in dict.fromkeys(change.kind for change in changes):
         names = [str(c.column or c.after or c.before) for c in changes if c.kind == kind]

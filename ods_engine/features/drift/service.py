@@ -1,4 +1,4 @@
-"""The questions about source drift that a surface can ask."""
+"""The public API for source drift, behind `ods metadata`."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -52,6 +52,7 @@ class Metadata:
         self._on_event = on_event or (lambda event: None)
 
     def connections(self) -> list[Connection]:
+        """Lists the project's dbt sources and file locations."""
         project = self._current_project()
         kinds = dict.fromkeys(_source_names(project), project.adapter)
         kinds |= {name: each.kind for name, each in configured_locations(self._settings).items()}
@@ -90,7 +91,7 @@ class Metadata:
         )
 
     def status(self, connection: str | None = None) -> MetadataStatus:
-        """From the store alone."""
+        """Reports the tracked sources and their pending changes, from the store alone."""
         return source_history.status(self._settings, connection)
 
     def propagate(
@@ -123,7 +124,7 @@ class Metadata:
         columns: bool = False,
         output_file: str | Path | None = None,
     ) -> GeneratedSources:
-        """Declarations for the schema's undeclared tables. `output_file` must be new."""
+        """Writes source YAML for the schema's undeclared tables. `output_file` must be new."""
         from ods_engine.features.drift.generate_sources import generate_sources
 
         if not all(text is None or text.strip() for text in (schema, database, name)):
@@ -148,7 +149,7 @@ class Metadata:
         to_version: int | None = None,
         since: str | datetime | None = None,
     ) -> MetadataExportReport:
-        """From the store alone. For `csv`, `output_file` is a folder."""
+        """Exports the recorded schemas from the store. For `csv`, `output_file` is a folder."""
         if format not in get_args(ExportFormat):
             raise usage_error(f"`{format}` is not an export format", "use csv, xlsx or json")
         moment = export.parse_since(since)

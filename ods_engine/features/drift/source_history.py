@@ -20,6 +20,8 @@ from ods_engine.utils.errors import ErrorCode, OdsError
 
 
 class KnownSource(NamedTuple):
+    """A tracked source, with its group and its versions."""
+
     space: SourceGroup
     source: TrackedSource
     #: Oldest first. Empty unless they were asked for.
@@ -28,11 +30,14 @@ class KnownSource(NamedTuple):
 
 @dataclass
 class SourceHistory:
+    """The tracked sources of one target and of the configured file locations."""
+
     spaces: list[SourceGroup] = field(default_factory=list)
     sources: list[KnownSource] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def of_connection(self, name: str | None) -> list[KnownSource]:
+        """Returns one connection's sources, or all of them. Raises for an unknown name."""
         names = {each.source.connection for each in self.sources}
         names |= {space.name for space in self.spaces if space.is_location}
         if name is not None and names and name not in names:
@@ -41,7 +46,7 @@ class SourceHistory:
 
 
 def project_name(settings: Settings) -> str:
-    """From dbt_project.yml where it can be, since the manifest is slow to read."""
+    """Reads the project's name from dbt_project.yml, or else from the slower manifest."""
     with suppress(OSError, ValueError, KeyError):
         name = str(read_yaml_file(settings.project_dir / "dbt_project.yml")["name"])
         if name.isidentifier():
@@ -52,7 +57,10 @@ def project_name(settings: Settings) -> str:
 def recall(
     settings: Settings, *, target: SourceGroup | None = None, history: bool = False
 ) -> SourceHistory:
-    """Without `target`, it takes the one that these settings last led to."""
+    """Loads the tracked sources, with every version if `history` is set.
+
+    Without `target`, it takes the one that these settings last led to.
+    """
     project, found = project_name(settings), SourceHistory()
     with project_context.existing_store(settings) as database:
         if database is None:
@@ -94,6 +102,7 @@ def pending_drift(settings: Settings) -> dict[str, SourceDrift]:
 
 
 def status(settings: Settings, connection: str | None) -> MetadataStatus:
+    """Reports the tracked sources of one connection, or of all."""
     recorded = recall(settings)
     known = recorded.of_connection(connection)
     unlisted = [
@@ -119,7 +128,10 @@ def status(settings: Settings, connection: str | None) -> MetadataStatus:
 
 
 def matching(known: Sequence[KnownSource], patterns: Sequence[str]) -> list[KnownSource]:
-    """A pattern is a schema or connection, a table, or both with a dot. None matches all."""
+    """Selects the sources that match any pattern, and raises for a pattern that matches none.
+
+    A pattern is a schema or connection, a table, or both with a dot. None matches all.
+    """
 
     def names(source: TrackedSource) -> set[str]:
         parts = {source.connection, source.schema_name} - {""}
@@ -143,6 +155,7 @@ def matching(known: Sequence[KnownSource], patterns: Sequence[str]) -> list[Know
 
 
 def unknown_connection(name: str, names: Collection[str]) -> OdsError:
+    """Makes the error for a connection that doesn't exist."""
     return OdsError(
         ErrorCode.UNKNOWN_NAME,
         f"there is no connection `{name}`",

@@ -26,12 +26,15 @@ from ods_engine.utils.errors import ErrorCode, OdsError
 
 @dataclass
 class SourceYaml:
+    """The planned edits to the YAML files that declare sources."""
+
     edits: list[DeclarationEdit] = field(default_factory=list)
     #: Each file's bytes when the plan was made, and after the edits.
     files: dict[Path, tuple[bytes, bytes]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
     def check(self, settings: Settings) -> None:
+        """Raises if any of the files has been edited since the plan was made."""
         for path, (before, _) in self.files.items():
             if not path.is_file() or path.read_bytes() != before:
                 raise OdsError(
@@ -41,7 +44,7 @@ class SourceYaml:
                 )
 
     def write(self, settings: Settings) -> dict[str, str]:
-        """Returns the backup of each file."""
+        """Backs up and rewrites each file. Returns the backups' paths, by file."""
         self.check(settings)
         backups, stamp = {}, datetime.now(UTC).strftime("%Y%m%d%H%M%S")
         for path, (before, after) in self.files.items():
@@ -56,6 +59,7 @@ class SourceYaml:
 def plan_declarations(
     settings: Settings, project: Project, changed: Iterable[tuple[KnownSource, Node]]
 ) -> SourceYaml:
+    """Plans the YAML edits for changed sources. One that isn't safe is left to the user."""
     plan = SourceYaml()
     by_file: defaultdict[Path, dict[TableKey, tuple[Node, ColumnsEdit]]] = defaultdict(dict)
     for known, source in changed:
@@ -100,7 +104,10 @@ def plan_declarations(
 
 
 def wanted_edit(known: KnownSource, declared: Mapping[str, Any], dialect: str) -> ColumnsEdit:
-    """Only what changed upstream, since a list may leave columns out on purpose."""
+    """Works out the edit to one source's `columns:` list.
+
+    It covers only what changed upstream, since a list may leave columns out on purpose.
+    """
     source = known.source
     if not (declared and source.base and source.latest and source.latest.shape):
         return ColumnsEdit()
@@ -143,19 +150,20 @@ def wanted_edit(known: KnownSource, declared: Mapping[str, Any], dialect: str) -
 def column_entry(
     name: str, type_: str | None, dialect: str, prefers_lower: bool
 ) -> dict[str, str | bool]:
+    """Makes an entry of a `columns:` list, with `quote` where the name needs it."""
     is_plain = is_plain_name(name.replace(".", "_"), dialect)
     entry: dict[str, str | bool] = {"name": name.lower() if is_plain and prefers_lower else name}
     return entry | ({"data_type": type_} if type_ else {}) | ({} if is_plain else {"quote": True})
 
 
 def is_plain_name(name: str, dialect: str) -> bool:
-    """Whether it means the same without quotes."""
+    """Tells whether a name means the same without quotes."""
     rules = rules_for(dialect)
     return name.isidentifier() and rules.fold(name, False) == rules.fold(name, True)
 
 
 def declared_type(type_: str) -> str:
-    """Without the labels that follow the name of a Postgres enum."""
+    """Returns a type as YAML declares it, without the labels that follow an enum's name."""
     return re.sub(r' \[".*"\]$', "", type_, flags=re.DOTALL)
 
 

@@ -16,6 +16,8 @@ _OF_FIXED_TYPE = (exp.Cast, exp.Count, exp.Predicate)
 
 @dataclass
 class Retyping:
+    """How one column's type, or the fields inside it, change."""
+
     #: None when it isn't known.
     new_type: str | None
     #: False while only the fields below change. Their paths are in lower case.
@@ -25,12 +27,15 @@ class Retyping:
 
 
 class Retypings:
+    """The columns whose types change, filled in from the sources downwards."""
+
     def __init__(self, graph: LineageGraph) -> None:
         self._graph = graph
         #: By dataset and column.
         self.of: defaultdict[str, dict[str, Retyping]] = defaultdict(dict)
 
     def start(self, source: str, column: str, change: SchemaChange) -> None:
+        """Notes a change to the type or the fields of a source's column."""
         new_type = (self._graph.datasets[source].columns or {}).get(column)
         retyping = self.of[source].setdefault(column, Retyping(new_type))
         retyping.is_whole |= change.within is None

@@ -26,7 +26,10 @@ from ods_engine.warehouses.registry import warehouse_for
 
 @dataclass(frozen=True)
 class ObservedSchema:
-    """One look at a source. With no shape, no problem and not gone, only its name was seen."""
+    """One inspection of a source.
+
+    With no shape, no problem and not gone, only its name was seen.
+    """
 
     #: With no history.
     subject: TrackedSource
@@ -37,7 +40,7 @@ class ObservedSchema:
 
 @dataclass
 class SchemaUpdate:
-    """What some sightings make of a space."""
+    """A group's sources after some observations have been applied."""
 
     tracked: dict[str, TrackedSource]
     #: The ids that differ from the store by more than the time of the inspection.
@@ -47,6 +50,7 @@ class SchemaUpdate:
 
 
 def target_space(settings: Settings, project: Project, target: Target) -> SourceGroup:
+    """Makes the group under which a dbt target's sources are tracked."""
     name = settings.environment or target.name
     return SourceGroup(
         id=digest(project.name, name, target.location_digest),
@@ -59,6 +63,7 @@ def target_space(settings: Settings, project: Project, target: Target) -> Source
 
 
 def source_subject(source: Node, seen_at: datetime) -> TrackedSource:
+    """Makes the tracked form of a dbt source, with no history."""
     return TrackedSource(
         id=source.id,
         connection=source.source_name,
@@ -71,13 +76,14 @@ def source_subject(source: Node, seen_at: datetime) -> TrackedSource:
 
 
 def outline(columns: Iterable[tuple[str, str]], project: Project) -> TableSchema:
+    """Makes a schema from column names and types, spelled in the warehouse's canonical way."""
     canonical = warehouse_for(project.adapter).canonical_type
     spelled = ((name, canonical(type_)) for name, type_ in columns)
     return TableSchema.outline(spelled, case_blind=rules_for(project.dialect).case_blind)
 
 
 def with_stand_ins(observed: ObservedSchema, names: HiddenNames) -> ObservedSchema:
-    """The sighting as a run would have it, with no var or secret in a name or a type."""
+    """Hides any var or secret in an observed schema's names and types, as a run does."""
     if (shape := observed.shape) is None:
         return observed
 
@@ -102,6 +108,7 @@ def updated(
     observations: Iterable[ObservedSchema],
     declared: Collection[str],
 ) -> SchemaUpdate:
+    """Applies observations to the stored sources, in memory."""
     update = SchemaUpdate(dict(stored))
     for key, old in stored.items():
         if old.is_declared != (key in declared):
@@ -127,7 +134,10 @@ def record(
     observations: Collection[ObservedSchema],
     declared: Collection[str],
 ) -> SchemaUpdate:
-    """`declared` are the ids of all the sources that the space has now."""
+    """Applies observations to a group's sources, and stores the result.
+
+    `declared` are the ids of all the sources that the space has now.
+    """
     with database.writing() as connection:
         store = Sources(database, connection)
         earlier, stored = store.load(space.id)
@@ -149,7 +159,10 @@ def record(
 
 
 def begin(database: Database, space: str, touched: Collection[TrackedSource]) -> None:
-    """Comes before any edit or rebuild, so that undoing the change upstream is a change too."""
+    """Marks the versions that a propagation is about to act on.
+
+    It comes before any edit or rebuild, so that undoing the change upstream is a change too.
+    """
     with database.writing() as connection:
         store = Sources(database, connection)
         stored, marked = store.load(space)[1], []
@@ -162,7 +175,7 @@ def begin(database: Database, space: str, touched: Collection[TrackedSource]) ->
 
 
 def incorporate(database: Database, space: str, carried: Collection[TrackedSource]) -> None:
-    """Up to the versions that were planned. One that was recorded since stays pending."""
+    """Marks the planned versions as taken in. One that was recorded since stays pending."""
     with database.writing() as connection:
         store = Sources(database, connection)
         stored = store.load(space)[1]
@@ -179,6 +192,7 @@ def incorporate(database: Database, space: str, carried: Collection[TrackedSourc
 
 
 def pending_changes(source: TrackedSource) -> list[SchemaChange]:
+    """Lists the changes from each version that the project may follow to the latest one."""
     found: dict[object, SchemaChange] = {}
     for version in source.relied_on:
         for change in compare(version.shape, source.latest.shape if source.latest else None):
@@ -192,7 +206,7 @@ def is_undone(source: TrackedSource) -> bool:
 
 
 def drift_of(source: TrackedSource, changes: Iterable[SchemaChange] | None = None) -> SourceDrift:
-    """With its pending changes, unless others are given."""
+    """Reports a source with its pending changes, unless others are given."""
     changes = pending_changes(source) if changes is None else list(changes)
     latest, base = source.latest, source.base or source.latest
     return SourceDrift(

@@ -31,6 +31,8 @@ _COMMA = re.compile(r"(\s*,)?")
 
 @dataclass(frozen=True)
 class ColumnsEdit:
+    """The changes to one table's `columns:` list."""
+
     #: Whole entries, to go at the end.
     add: Sequence[Mapping[str, str | bool]] = ()
     remove: Sequence[str] = ()
@@ -69,7 +71,10 @@ class _Splice(NamedTuple):
 
 
 def edited(text: str, edits: Mapping[TableKey, ColumnsEdit]) -> tuple[str, dict[TableKey, str]]:
-    """The new text, and why each edit that it lacks can't be made. Bad YAML is a ValueError."""
+    """Returns the edited text, and why each edit that it lacks can't be made.
+
+    Bad YAML is a ValueError.
+    """
     bom, text = ("\ufeff", text[1:]) if text.startswith("\ufeff") else ("", text)
     document, root = load_yaml(text), _tree(text)
     if not isinstance(document, dict):

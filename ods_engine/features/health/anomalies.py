@@ -28,6 +28,7 @@ _NULL_RATE = Tolerance(factor=1.5, amount=0.02, offset=0.001)
 
 
 def row_count(context: HealthContext, node: Node) -> HealthOutcome | None:
+    """Checks that a table's row count, or what it gained, is ordinary."""
     if node.materialized == "view":
         return None
     points = context.points(node)
@@ -53,6 +54,7 @@ def row_count(context: HealthContext, node: Node) -> HealthOutcome | None:
 
 
 def build_time(context: HealthContext, node: Node) -> HealthOutcome | None:
+    """Checks that a node's last build took no longer than usual."""
     if node.kind == "source":
         return None
     times = [(p.at, p.build_ms / 1000) for p in context.points(node) if p.build_ms is not None]
@@ -68,7 +70,7 @@ def build_time(context: HealthContext, node: Node) -> HealthOutcome | None:
 
 
 def load_gap(context: HealthContext, node: Node) -> HealthOutcome | None:
-    """Judges the gap that is still open, so that a source which stops is noticed."""
+    """Checks that a source's next load isn't late, so that a source which stops is noticed."""
     if node.kind != "source":
         return None
     moves = [(p.at, p.loaded_at) for p in context.points(node) if p.loaded_at is not None]
@@ -93,12 +95,14 @@ def load_gap(context: HealthContext, node: Node) -> HealthOutcome | None:
 
 
 def watched_patterns(health: Health, project: Project, node: Node) -> list[str]:
+    """Returns the column patterns that `[health.null_rates]` sets for a node."""
     rules = (health.null_rates or {}).values()
     selecting = (rule for rule in rules if matches(rule.select, project, node))
     return [pattern for rule in selecting for pattern in rule.columns]
 
 
 def named_columns(columns: Iterable[str], patterns: Collection[str]) -> list[str]:
+    """Returns the columns that match any pattern, ignoring case."""
     return [
         name
         for name in columns
@@ -107,6 +111,7 @@ def named_columns(columns: Iterable[str], patterns: Collection[str]) -> list[str
 
 
 def null_rate(context: HealthContext, node: Node) -> HealthOutcome | None:
+    """Checks that no watched column holds more nulls than usual."""
     patterns = watched_patterns(context.health, context.project, node)
     if not patterns:
         return None

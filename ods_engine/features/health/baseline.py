@@ -40,18 +40,23 @@ class Tolerance(NamedTuple):
 
 
 class Range(NamedTuple):
+    """The values that are ordinary at one point of a series."""
+
     low: float
     typical: float
     high: float
     is_weekly: bool
 
     def side_of(self, value: float) -> int:
-        """1 above it, -1 below it, 0 inside."""
+        """Returns 1 for a value above the range, -1 below it and 0 inside."""
         return (value > self.high) - (value < self.low)
 
 
 def is_frequent(series: Series) -> bool:
-    """Such a series is judged by the hour, which is all that the store keeps of its past."""
+    """Tells whether a series has several points an hour.
+
+    Such a series is judged by the hour, which is all that the store keeps of its past.
+    """
     times = [time for time, _ in series[-_FREQUENT_POINTS:]]
     if len(times) < _FREQUENT_POINTS or times[-1] - times[0] > WEEK:
         return False
@@ -59,14 +64,14 @@ def is_frequent(series: Series) -> bool:
 
 
 def evened(series: Series) -> Series:
-    """The last point of each hour, if the series is frequent."""
+    """Keeps only the last point of each hour, if the series is frequent."""
     if not is_frequent(series):
         return series
     return list({time // HOUR: (time, value) for time, value in series}.values())
 
 
 def ordinary_range(history: Series, at: float, tolerance: Tolerance, min_days: int) -> Range | None:
-    """For a value at the time `at`, after `history`. None when that is too short to say."""
+    """Predicts the range of a value at the time `at`. None when `history` is too short."""
     if len(history) < MIN_POINTS or at - history[0][0] < min_days * DAY:
         return None
     times = [time for time, _ in history]

@@ -12,6 +12,7 @@ _LOST = {"missing": "it was gone from the warehouse", "replaced": "something els
 
 
 def built(context: HealthContext, node: Node) -> HealthOutcome | None:
+    """Checks that ODS has built the node, and that its relation was still there when last seen."""
     if node.kind == "source":
         return None
     record = context.record(node)
@@ -30,6 +31,7 @@ def built(context: HealthContext, node: Node) -> HealthOutcome | None:
 
 
 def last_run_failed(context: HealthContext, node: Node) -> HealthOutcome:
+    """Checks that neither the node nor a test of it failed when it last ran."""
     last_run = context.last_run
     if last_run is None:
         return _NO_RUN
@@ -52,6 +54,7 @@ def last_run_failed(context: HealthContext, node: Node) -> HealthOutcome:
 
 
 def last_run_skipped(context: HealthContext, node: Node) -> HealthOutcome:
+    """Checks that the last run to select the node didn't skip it."""
     if context.last_run is None:
         return _NO_RUN
     mark = context.watch.skipped.get(context.key(node))
@@ -62,6 +65,7 @@ def last_run_skipped(context: HealthContext, node: Node) -> HealthOutcome:
 
 
 def tests_required(context: HealthContext, node: Node) -> HealthOutcome:
+    """Checks that at least one test reads the node."""
     count = len(context.tests(node))
     if not count:
         return HealthOutcome("fail", "no test reads it", {"tests": 0})
@@ -69,6 +73,7 @@ def tests_required(context: HealthContext, node: Node) -> HealthOutcome:
 
 
 def tests_passed(context: HealthContext, node: Node) -> HealthOutcome | None:
+    """Checks that the node's tests, as they are now, passed on its current build."""
     tests, project_context = context.tests(node), context.project_context
     if project_context is None:
         return None

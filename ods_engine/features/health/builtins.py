@@ -13,6 +13,7 @@ from ods_engine.project.node import Node
 
 
 def source_drift(context: HealthContext, node: Node) -> HealthOutcome | None:
+    """Checks that no change to a source's columns is pending."""
     if node.kind != "source":
         return None
     drift = context.drift.get(node.id)

@@ -28,6 +28,8 @@ ALL_KINDS = (*BUILT_KINDS, "source")
 
 
 class HealthOutcome(NamedTuple):
+    """What one check says about one node."""
+
     status: FindingStatus
     reason: str
     #: Values become text; one that is None is left out.
@@ -58,10 +60,12 @@ class HealthContext:
 
     @property
     def min_days(self) -> int:
+        """The days of history that a baseline needs."""
         return self.health.min_history_days
 
     @cached_property
     def last_run(self) -> RunRow | None:
+        """The scope's newest run."""
         if self.project_context is not None:
             return self.project_context.last_run  # The one whose warehouse `records` belong to.
         runs = Runs(self.database).in_scope(self.scope, 1) if self.database else []
@@ -69,22 +73,28 @@ class HealthContext:
 
     @cached_property
     def watch(self) -> Watch:
+        """What the latest runs saw of sources, skips and deadlines."""
         return self._measurements.watch() if self._measurements else Watch()
 
     @cached_property
     def drift(self) -> Mapping[str, SourceDrift]:
+        """The drift of each tracked source, by id."""
         return pending_drift(self.settings) if self.database else {}
 
     def key(self, node: Node) -> str:
+        """Returns the key of a node's record and of its measurements."""
         return record_key(self.project, node)
 
     def record(self, node: Node) -> NodeRecord | None:
+        """Returns a node's stored record, if it has one."""
         return self.records.get(self.key(node))
 
     def points(self, node: Node) -> list[Point]:
+        """Returns a node's measurements, oldest first."""
         return self._series.get(self.key(node), [])
 
     def tests(self, node: Node) -> list[Node]:
+        """Returns the tests that read a node."""
         children = (self.project.nodes[each] for each in self.project.children[node.id])
         return [child for child in children if child.is_test]
 
@@ -100,6 +110,8 @@ class HealthContext:
 
 @dataclass(frozen=True)
 class HealthCheckDefinition:
+    """A health check: its id, its default severity and the function that decides it."""
+
     id: str
     severity: Severity
     about: str
@@ -112,4 +124,5 @@ class HealthCheckDefinition:
 
 
 def moment(at: datetime) -> str:
+    """Prints a time in UTC, to the second."""
     return at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

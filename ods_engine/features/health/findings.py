@@ -28,29 +28,35 @@ from ods_engine.results.health import (
 
 @dataclass(frozen=True)
 class ConfiguredCheck:
+    """A check together with its table in `[health]`."""
+
     check: HealthCheckDefinition
     table: HealthCheck
     source: CheckSource = "builtin"
 
     @property
     def severity(self) -> Severity:
+        """The configured severity, or else the check's own."""
         configured = self.table.severity
         return self.check.severity if configured is None or configured == "off" else configured
 
     @property
     def summary(self) -> EnabledCheck:
+        """The check as a report lists it."""
         check = self.check
         return EnabledCheck(
             id=check.id, source=self.source, severity=self.severity, about=check.about
         )
 
     def covers(self, project: Project, node: Node) -> bool:
+        """Tells whether the check is to be made on a node."""
         select, exclude = self.table.select, self.table.exclude
         if exclude is not None and matches(exclude, project, node):
             return False
         return matches(select, project, node) if select else node.kind in self.check.kinds
 
     def finding(self, verdict: HealthOutcome) -> HealthFinding:
+        """Turns the check's outcome into a finding, at the severity that applies."""
         severity = self.severity
         if verdict.is_learning and self.table.severity is None:
             severity = "info"
@@ -71,6 +77,7 @@ class ConfiguredCheck:
 
 
 def enabled_builtins(health: Health) -> list[ConfiguredCheck]:
+    """Returns the built-in checks that are not turned off."""
     tables = health.builtin or {}
     check_ids("builtin", tables, [check.id for check in BUILT_IN])
     configured = (ConfiguredCheck(check, tables.get(check.id, HealthCheck())) for check in BUILT_IN)
@@ -80,7 +87,7 @@ def enabled_builtins(health: Health) -> list[ConfiguredCheck]:
 def judge(
     context: HealthContext, checks: Iterable[ConfiguredCheck]
 ) -> dict[str, list[HealthFinding]]:
-    """By node id."""
+    """Makes each check on the nodes that it covers. Returns the findings by node id."""
     findings: dict[str, list[HealthFinding]] = {node.id: [] for node in context.nodes}
     for each in checks:
         for node in context.nodes:
@@ -93,6 +100,7 @@ def judge(
 def node_health(
     project: Project, node: Node, findings: list[HealthFinding], health: Health
 ) -> NodeHealth:
+    """Gives a node the badge of its gravest finding."""
     counted = [each for each in findings if each.severity != "info" and each.status != "skipped"]
     failed = [each for each in counted if each.status == "fail"]
     gravest_first: Mapping[Badge, list[HealthFinding]] = {

@@ -15,7 +15,10 @@ _FAR_AHEAD = timedelta(days=1)
 
 
 class LastLoad(NamedTuple):
-    """As of `seen_at`, the newest load lay between these. They are equal if the source says."""
+    """When a source was last loaded, as far as was known at `seen_at`.
+
+    The load lay between `earliest` and `latest`, which are equal if the source has a load time.
+    """
 
     earliest: datetime | None
     latest: datetime
@@ -23,24 +26,26 @@ class LastLoad(NamedTuple):
 
     @property
     def least_age_secs(self) -> float:
+        """How old the data certainly was when it was seen."""
         return (self.seen_at - self.latest).total_seconds()
 
     @property
     def in_words(self) -> str:
+        """Its age as a phrase that follows the source's name."""
         if self.latest <= NEVER:
             return "has no row with a load time"
         return f"had not been loaded for {span(self.least_age_secs)}"
 
 
 def thresholds(source: Node) -> dict[str, int]:
-    """Seconds by name, `warn_after` first. Empty for a source that sets neither."""
+    """Returns a source's `warn_after` and `error_after` in seconds, those that it sets."""
     config = source.freshness
     limits = {name: parse_duration(config.get(name)) for name in ("warn_after", "error_after")}
     return {name: secs for name, secs in limits.items() if secs >= 0}
 
 
 def last_load(source: Node, state: SourceState | None, file: Freshness | None) -> LastLoad | None:
-    """The newest of what runs saw and what `dbt source freshness` wrote."""
+    """Works out a source's last load from what runs saw and `dbt source freshness` wrote."""
     known = []
     stamp = file.loaded_at.get(source.id) if file else None
     if file and stamp and is_credible(stamp, file.measured_at):
@@ -61,16 +66,17 @@ def last_load(source: Node, state: SourceState | None, file: Freshness | None) -
 
 
 def is_credible(loaded_at: datetime, seen_at: datetime) -> bool:
+    """Tells whether a load time is not too far in the future to be believed."""
     return loaded_at - seen_at < _FAR_AHEAD
 
 
 def passed_threshold(source: Node, load: LastLoad) -> str | None:
-    """The gravest threshold that the source was certainly past when it was seen."""
+    """Names the gravest threshold that the source was certainly past when it was seen."""
     passed = [name for name, secs in thresholds(source).items() if load.least_age_secs > secs]
     return passed[-1] if passed else None
 
 
 def span(secs: float) -> str:
-    """To the two largest units, such as `3d4h`."""
+    """Prints seconds in the two largest units, such as `3d4h`."""
     unit = 3600 if secs >= 86400 else 60 if secs >= 3600 else 1
     return format_duration(max(0, int(secs // unit * unit)))

@@ -131,7 +131,7 @@ class HealthListener(RunListener):
 def conclude_recorded(
     project_context: ProjectContext, run: RunRow, events: Sequence[RunEvent]
 ) -> list[str]:
-    """For a run of plain dbt that has just been recorded. Returns warnings."""
+    """Stores measurements and sends alerts for a recorded run of plain dbt. Returns warnings."""
     assert project_context.database and project_context.records
     with harmless() as warnings:
         ended = FinishedRun(

@@ -39,6 +39,8 @@ class SourceReading:
 
 
 class NullCount(NamedTuple):
+    """The result of counting the nulls in one node's watched columns."""
+
     #: Stands for the data that was counted. None when the next run should try again.
     counted: str | None
     rates: Mapping[str, float]
@@ -90,6 +92,7 @@ def harmless(loss: str = "health measurements and alerts may be incomplete") -> 
 
 
 def next_state(state: SourceState | None, reading: SourceReading) -> SourceState:
+    """Returns a source's state after a new reading."""
     version = reading.version or (state.version if state else None)
     has_new_time = state and state.loaded_at and reading.loaded_at not in (None, state.loaded_at)
     if state is None or version != state.version or has_new_time:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 
 def main(request_file: str, reply_file: str) -> None:
+    """Loads the check, calls it with the nodes, and writes its answers or its error's type."""
     request = json.loads(Path(request_file).read_text(encoding="utf-8"))
     sys.path[:] = request["sys_path"]
     about = ""

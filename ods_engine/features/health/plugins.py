@@ -46,7 +46,7 @@ class _NoAnswerError(Exception):
 
 
 def find_registered(health: Health) -> dict[str, list[EntryPoint]]:
-    """The enabled ones, by id. Nothing is imported."""
+    """Finds the entry points of the enabled checks, by id. Nothing is imported."""
     found: dict[str, list[EntryPoint]] = {}
     for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):
         is_taken = any(check.id == point.name for check in BUILT_IN)
@@ -60,7 +60,7 @@ def find_registered(health: Health) -> dict[str, list[EntryPoint]]:
 def run_registered(
     context: HealthContext, found: dict[str, list[EntryPoint]]
 ) -> list[ConfiguredCheck]:
-    """Runs them side by side. What comes back only looks its verdicts up."""
+    """Runs the checks in parallel, and returns checks that look up their answers."""
     with ThreadPoolExecutor(max_workers=8) as pool:
         return list(pool.map(lambda name: _run(context, name, found[name]), found))
 

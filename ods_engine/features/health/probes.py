@@ -28,7 +28,10 @@ from ods_engine.warehouses.probes import Connection, ProbeFailure, Row
 def read_sources(
     run_scope: RunScope, connection: Connection, watch: Watch, *, is_wanted_now: bool
 ) -> dict[str, SourceReading]:
-    """By record key. `is_wanted_now` says that an alert or a hold will rest on the answer."""
+    """Reads each source's version, row count and load time, by record key.
+
+    `is_wanted_now` says that an alert or a hold will rest on the answer.
+    """
     project, readings = run_scope.project, {}
     to_ask: dict[str, Node] = {}
     warehouse_state = run_scope.warehouse_state
@@ -67,6 +70,7 @@ def read_sources(
 
 
 def row_count(run_scope: RunScope, node: Node) -> int | None:
+    """Returns a relation's row count if the run already knows it. It sends no query."""
     seen = run_scope.warehouse_state.observations.get(node.key or "")
     if seen is None or node.relation is None:
         return None
@@ -80,7 +84,7 @@ def row_count(run_scope: RunScope, node: Node) -> int | None:
 def held_back(
     run_scope: RunScope, watch: Watch, readings: dict[str, SourceReading]
 ) -> dict[str, str]:
-    """By id, the selected nodes and tests downstream of a source past `error_after`, with why."""
+    """Finds the selected nodes downstream of a source past `error_after`: by id, with why."""
     project = run_scope.project
     held: dict[str, str] = {}
     for source, why in _stale_sources(run_scope, watch, readings):
@@ -100,7 +104,10 @@ def held_back(
 def count_nulls(
     run_scope: RunScope, connection: Connection, watch: Watch, versions: dict[str, str | None]
 ) -> dict[str, NullCount]:
-    """`versions` has, by id, the data version of each node that the run has left current."""
+    """Counts the nulls in watched columns whose data has changed since they were last counted.
+
+    `versions` has, by id, the data version of each node that the run has left current.
+    """
     from ods_engine.features.health.anomalies import (  # Seldom needed.
         named_columns,
         watched_patterns,

@@ -12,7 +12,7 @@ _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]", "{": "(?
 
 
 def matches(selector: HealthSelector, project: Project, node: Node) -> bool:
-    """Every field that is set must match, by any of its values."""
+    """Tells whether a node matches every field that is set, by any of the field's values."""
     has = (
         (selector.resource_type, [node.kind]),
         (selector.tags, node.tags),
@@ -28,7 +28,10 @@ def matches(selector: HealthSelector, project: Project, node: Node) -> bool:
 
 @cache
 def path_pattern(glob: str) -> re.Pattern[str]:
-    """A folder stands for all that is in it. Raises `re.error` for a glob that isn't valid."""
+    """Compiles a glob of file paths.
+
+    A folder stands for all that is in it. Raises `re.error` for a glob that isn't valid.
+    """
     parts, open_braces = [], 0
     for piece in _PIECE.findall(glob.replace("\\", "/").removeprefix("./").rstrip("/")):
         open_braces += (piece == "{") - (piece == "}")

@@ -20,6 +20,7 @@ from ods_engine.utils.errors import ErrorCode, OdsError
 
 
 def check_health(project_context: ProjectContext, *, strict: bool, record: bool) -> HealthReport:
+    """Makes every enabled check. With `record`, it stores the report and sends any alerts."""
     settings, project = project_context.settings, project_context.project
     health = health_settings(settings.config)
     checks, registered = enabled_builtins(health), find_registered(health)

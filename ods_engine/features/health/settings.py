@@ -18,6 +18,7 @@ _KINDS = ("model", "seed", "snapshot", "source")
 
 
 def health_settings(config: Config) -> Health:
+    """Returns `[health]`, after checking its selectors and time zones."""
     tree: dict[str, Any] = {}
     for setting in config.under("health"):
         table = tree
@@ -42,6 +43,7 @@ def health_settings(config: Config) -> Health:
 
 
 def check_ids(section: str, named: Collection[str], known: Collection[str]) -> None:
+    """Raises if a table under `[health.<section>]` names an unknown check."""
     for name in named:
         if name not in known:
             close = get_close_matches(name, known, n=1)

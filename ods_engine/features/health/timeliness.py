@@ -21,6 +21,7 @@ _LOOK_AGAIN = "a build or `dbt source freshness` looks again"
 
 
 def source_freshness(context: HealthContext, node: Node) -> HealthOutcome | None:
+    """Checks a source's age against its `warn_after` and `error_after`."""
     limits = thresholds(node) if node.kind == "source" else {}
     if not limits:
         return None
@@ -45,11 +46,13 @@ def source_freshness(context: HealthContext, node: Node) -> HealthOutcome | None
 
 
 def deadlines_of(health: Health, project: Project, node: Node) -> dict[str, Deadline]:
+    """Returns the deadlines that select a node, by name."""
     rules = (health.deadlines or {}).items() if node.is_buildable else ()
     return {name: rule for name, rule in rules if matches(rule.select, project, node)}
 
 
 def deadline(context: HealthContext, node: Node) -> HealthOutcome | None:
+    """Checks that a run left the node current in time for its last deadline."""
     rules = deadlines_of(context.health, context.project, node)
     if not rules:
         return None

@@ -19,6 +19,8 @@ _GROWING_SHARE = 0.9
 
 
 class Volume(NamedTuple):
+    """The newest row count or gain, with the range that is ordinary for it."""
+
     #: True when `value` is the rows added since the count before, not the count.
     is_growth: bool
     value: float
@@ -34,7 +36,7 @@ class _Step(NamedTuple):
 
 
 def judge_volume(counts: Series, min_days: int) -> Volume | None:
-    """None when the history is too short."""
+    """Compares the newest row count with the earlier ones. None when they are too few."""
     if not counts:
         return None
     is_hourly, counts = is_frequent(counts), evened(counts)

@@ -18,12 +18,14 @@ from ods_engine.results.run import CheckRun
 
 
 class TestAssertion(NamedTuple):
+    """A test with its result."""
+
     test: Node
     result: CheckRun
 
 
 def tested_nodes(project: Project, test: Node) -> list[Node]:
-    """The datasets that it speaks of. A unit test reads none, and an ephemeral model is none."""
+    """Returns the datasets that a test is about. A unit test has none, and ephemerals are none."""
     if test.kind == "unit_test":
         return []
     parents = (project.nodes.get(parent) for parent in test.parents)
@@ -31,6 +33,7 @@ def tested_nodes(project: Project, test: Node) -> list[Node]:
 
 
 def assertions_facet(node: Node, checks: Sequence[TestAssertion], columns: Collection[str]) -> Json:
+    """Makes the `dataQualityAssertions` facet of one dataset's tests."""
     assertions = [
         Assertion(
             assertion=_kind(test),
@@ -47,6 +50,7 @@ def assertions_facet(node: Node, checks: Sequence[TestAssertion], columns: Colle
 
 
 def tests_facet(checks: Sequence[TestAssertion]) -> Json:
+    """Makes the `test` run facet, for tests that belong to no dataset."""
     tests = [
         TestExecution(
             name=result.name,

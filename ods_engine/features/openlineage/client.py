@@ -22,6 +22,8 @@ _log = logging.getLogger(__name__)
 
 
 class SendOutcome(Enum):
+    """What a failure to send says about the backend and the event."""
+
     #: No event would get through now.
     UNAVAILABLE = auto()
     #: It may be the backend, or this event.
@@ -42,6 +44,8 @@ _BY_STATUS = {
 
 
 class SendFailure(NamedTuple):
+    """Why an event was not delivered."""
+
     verdict: SendOutcome
     #: Never the library's own message, which can quote a URL with its credentials.
     why: str
@@ -63,6 +67,8 @@ class _ConfiguredClient(OpenLineageClient):
 
 
 class Client:
+    """Sends events through the configured transport."""
+
     def __init__(self, backend: Backend) -> None:
         try:
             config = OpenLineageConfig.from_dict(copy.deepcopy(dict(backend.config)))
@@ -73,6 +79,7 @@ class Client:
             raise unusable(why) from error
 
     def send(self, event: Json) -> SendFailure | None:
+        """Tries once to send an event. Returns None if the backend took it."""
         try:
             self._client.emit(_typed(event))
         except Exception as error:
@@ -82,6 +89,7 @@ class Client:
         return None
 
     def close(self) -> None:
+        """Closes the transport, waiting at most a second."""
         with suppress(Exception):
             self._client.close(1.0)
 

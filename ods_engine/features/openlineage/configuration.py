@@ -25,21 +25,24 @@ _NO_RETRIES = {"total": 0, "connect": 0, "read": False, "status_forcelist": []}
 
 @dataclass(frozen=True)
 class Backend:
+    """The configuration of the place that events go to."""
+
     #: As `OpenLineageConfig.from_dict` takes it. It can hold credentials.
     config: Mapping[str, Any] = field(repr=False)
 
     @property
     def display(self) -> str:
+        """Its address, without credentials."""
         return _display(self.config["transport"])
 
     @property
     def key(self) -> str:
-        """Stays the same when a credential or a timeout changes."""
+        """Identifies it in the queue. It stays the same when a credential or a timeout changes."""
         return digest(self.display)
 
 
 def find_backend(env: Mapping[str, str], working_dir: Path) -> Backend | None:
-    """None when OpenLineage is disabled or has no transport."""
+    """Reads the configured backend. None when OpenLineage is disabled or has no transport."""
     # The client obeys the process's variable too, and would discard what it was given.
     switches = (each.get("OPENLINEAGE_DISABLED", "") for each in (env, os.environ))
     if any(switch.strip().lower() == "true" for switch in switches):
@@ -65,6 +68,7 @@ def find_backend(env: Mapping[str, str], working_dir: Path) -> Backend | None:
 
 
 def unusable(why: str) -> OdsError:
+    """Makes the error for a configuration that can't be used."""
     return OdsError(
         ErrorCode.CONFIG_INVALID,
         f"the OpenLineage configuration can't be used: {why}",

@@ -43,6 +43,8 @@ class _RunColumns(WarehouseColumns):
 
 
 class RunDatasets:
+    """Makes the input and output datasets of a run's events, as JSON."""
+
     def __init__(self, project: Project, naming: Naming, indirect_in_fields: bool) -> None:
         self._project = project
         self._naming = naming
@@ -52,7 +54,7 @@ class RunDatasets:
         self._derived: dict[TableName, _Columns] = {}
 
     def graph(self, node: Node, snapshot: NodeSnapshot) -> LineageGraph:
-        """The node and its parents alone, so that the cost doesn't grow with the project."""
+        """Builds the lineage of a node and its parents alone, whatever the size of the project."""
         project = self._project
         family = [*project.inlined_ancestry(node), node]
         family.sort(key=lambda each: project.depth[each.id])
@@ -65,17 +67,21 @@ class RunDatasets:
         return replace(graph, datasets=named)
 
     def inputs(self, graph: LineageGraph, node: Node) -> list[Json]:
+        """Returns the datasets that a node reads, with their schemas."""
         if node.id not in graph.datasets:
             return []
         return [storable(each) for each in self._facets(graph).inputs(node.id)]
 
     def bare_output(self, graph: LineageGraph, node: Node) -> list[Json]:
+        """Returns a node's output by name only, for when it has not been built."""
         if node.id not in graph.datasets:
             return []
         return [self._naming.of(graph.datasets[node.id])._asdict()]
 
     def built_output(self, graph: LineageGraph, node: Node, snapshot: NodeSnapshot) -> list[Json]:
-        """The warehouse's word on its columns wins over the SQL's."""
+        """Returns a built node's output with its facets. The warehouse's columns win over the
+        SQL's.
+        """
         if node.id not in graph.datasets:
             return []
         dataset = graph.datasets[node.id]
@@ -93,6 +99,7 @@ class RunDatasets:
         return [storable(self._facets(graph).output(node.id))]
 
     def tested(self, node: Node, snapshot: NodeSnapshot) -> Json:
+        """Returns a tested dataset with its schema."""
         columns = self._columns(snapshot).of(node.id, node.relation)
         dataset = Dataset(node.id, node.name, node.kind, node.relation, node, columns)
         graph = LineageGraph(self._project, self._project.dialect, {node.id: dataset})

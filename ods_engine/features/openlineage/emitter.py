@@ -46,6 +46,8 @@ class RunDescription(NamedTuple):
 
 
 class Emitter:
+    """Turns the steps that a run submits into queued events, on a thread of its own."""
+
     def __init__(
         self,
         description: RunDescription,
@@ -74,11 +76,15 @@ class Emitter:
         threading.Thread(target=self._work, name="ods-openlineage", daemon=True).start()
 
     def submit(self, step: Step) -> None:
+        """Hands the thread a step, which makes events with the translator. It never blocks."""
         if not self._is_done.is_set():
             self._steps.put(step)
 
     def sql_to_trace(self, translator: "Translator", node_id: str, sql: str | None) -> str | None:
-        """For use inside a step. None once there is no time left for column analysis."""
+        """Keeps a node's SQL for its event, and returns it for column analysis.
+
+        For use inside a step. None once there is no time left for the analysis.
+        """
         if sql and self._settings.values.openlineage.sql:
             self._sql[translator.node_run_id(node_id)] = self._redactor.sql(sql)
         if sql and self._is_hurried:
@@ -203,5 +209,6 @@ class Emitter:
 
 
 def fault(error: Exception) -> str:
+    """Words the warning for an unexpected error."""
     # An unforeseen message can quote SQL, so only its type is shown.
     return f"OpenLineage events may be missing: internal error ({type(error).__name__})"

@@ -48,6 +48,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RunIdentity:
+    """How a run, its jobs and its datasets are named in events."""
+
     run_id: str
     command: str
     started_at: datetime
@@ -79,7 +81,10 @@ class _TestGroup:
 
 
 class Translator:
-    """Every event of a job has all its inputs and outputs: Marquez retires those left out."""
+    """Makes the OpenLineage events of one run: a parent run, and a child for each node.
+
+    Every event of a job has all its inputs and outputs: Marquez retires those left out.
+    """
 
     def __init__(self, run: RunIdentity, redactor: Redactor) -> None:
         self._run = run
@@ -98,6 +103,7 @@ class Translator:
     def open(
         self, project: Project, target: Mapping[str, str], scope: str, selected: Sequence[Node]
     ) -> Iterator[Json]:
+        """Takes in the parsed project, and yields the START of the whole run."""
         run = self._run
         warehouse = warehouse_for(target.get("type", ""))
         namespace = acceptable(run.dataset_namespace or warehouse.dataset_namespace(target))
@@ -114,9 +120,11 @@ class Translator:
         yield self._start_run(project.name)
 
     def node_started(self, event: NodeStarted, snapshot: NodeSnapshot) -> Iterator[Json]:
+        """Yields a node's START."""
         yield self._start_node(self._project.nodes[event.node], event.at, snapshot)
 
     def node_finished(self, event: NodeFinished, snapshot: NodeSnapshot) -> Iterator[Json]:
+        """Yields a node's ending, after its START if that is still due. Reuse yields nothing."""
         node, stats = self._project.nodes[event.node], event.stats
         self._statuses[stats.status] += 1
         if stats.status == "reused":
@@ -147,7 +155,10 @@ class Translator:
     def check_finished(
         self, event: CheckFinished, snapshots: Mapping[str, NodeSnapshot]
     ) -> Iterator[Json]:
-        """A dataset's tests make one run, which goes out when the last of them has finished."""
+        """Takes in a test's result.
+
+        A dataset's tests make one run, which goes out when the last of them has finished.
+        """
         checked = TestAssertion(self._project.nodes[event.node], event.result)
         nodes = tested_nodes(self._project, checked.test)
         if not nodes:
@@ -165,7 +176,10 @@ class Translator:
     def close(
         self, at: datetime, outcome: str, problem: str | None, project_name: str
     ) -> Iterator[Json]:
-        """`project_name` serves a run that died before dbt had parsed anything."""
+        """Yields an ABORT for each unfinished node, then the ending of the whole run.
+
+        `project_name` serves a run that died before dbt had parsed anything.
+        """
         if self._own is None:
             yield self._start_run(project_name)
         for begun in self._begun.values():
@@ -184,6 +198,7 @@ class Translator:
         yield self._run_event(state, at, facets)
 
     def node_run_id(self, job: str) -> str:
+        """Derives the run id of a child job from the run's own."""
         return str(uuid.uuid5(uuid.UUID(self._run.run_id), job))
 
     def _start_run(self, project_name: str) -> Json:
@@ -288,7 +303,7 @@ class Translator:
 
 
 def standby_for(start: Json) -> Json:
-    """The ending of a run whose process is killed. Nobody sees when, so it has the START's time."""
+    """Makes the ABORT to send if the process is killed. It has the START's time."""
     message = "the ODS process ended before it could report a result"
     error = _facet(error_message_run.ErrorMessageRunFacet, message, "Python")
     return start | {
@@ -309,6 +324,7 @@ def _describe_build(output: Json, event: NodeFinished) -> None:
 
 
 def parent_facet(run: ParentRun) -> parent_run.ParentRunFacet:
+    """Makes the `parent` facet that points at a run."""
     root = run.root or run
     return parent_run.ParentRunFacet(
         run=parent_run.Run(run.run_id),

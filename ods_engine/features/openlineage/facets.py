@@ -30,7 +30,9 @@ _MAX_COLUMN_CHARS = 255
 
 
 class DatasetFacets:
-    """Marquez drops a column edge unless both of its columns are in that event's schemas.
+    """Makes OpenLineage datasets from a lineage graph.
+
+    Marquez drops a column edge unless both of its columns are in that event's schemas.
 
     So inputs carry their schema too, and a schema has every column that any edge names.
     """
@@ -44,6 +46,7 @@ class DatasetFacets:
         self._physical = PhysicalLineage(graph)
 
     def inputs(self, node_id: str) -> list[InputDataset]:
+        """Returns the physical datasets that a node reads, with their schemas."""
         parents = self._physical.parents(self._graph.datasets[node_id])
         return [
             InputDataset(*name, facets=self._schema_only(parent))
@@ -51,6 +54,7 @@ class DatasetFacets:
         ]
 
     def output(self, node_id: str) -> OutputDataset:
+        """Returns the dataset that a node writes, with its schema and column lineage."""
         dataset = self._graph.datasets[node_id]
         facets = self._schema_only(dataset)
         if lineage := self.column_lineage(dataset):
@@ -58,6 +62,7 @@ class DatasetFacets:
         return OutputDataset(*self._naming.of(dataset), facets=facets)
 
     def schema(self, dataset: Dataset) -> SchemaDatasetFacet | None:
+        """Makes a dataset's `schema` facet, or None if no column is known."""
         types = dataset.columns or {}
         fields = [
             SchemaDatasetFacetFields(name=name, type=types.get(name))
@@ -66,7 +71,9 @@ class DatasetFacets:
         return SchemaDatasetFacet(fields=fields, producer=PRODUCER) if fields else None
 
     def column_lineage(self, dataset: Dataset) -> ColumnLineageDatasetFacet | None:
-        """None when it isn't known. A model that is opaque is not guessed at."""
+        """Makes a dataset's `columnLineage` facet. None for an opaque model, which isn't guessed
+        at.
+        """
         if not dataset.is_query or dataset.analysis is None:
             return None
         if dataset.is_opaque and not dataset.is_observed:
@@ -103,7 +110,7 @@ def _transformation(kind: Kind) -> Transformation:
 
 
 def storable(dataset: InputDataset | OutputDataset | Json) -> Json:
-    """As JSON, without what Marquez can't keep."""
+    """Converts a dataset to JSON, without what Marquez can't keep."""
     document = Serde.to_dict(dataset)
     facets = document["facets"]
     if schema := facets.get("schema"):

@@ -20,6 +20,7 @@ _TURN_RETRY_SECS = 0.2
 
 
 def flush(settings: Settings, everything: bool) -> FlushReport:
+    """Sends the queued events. `everything` adds those refused or meant for another backend."""
     backend = find_backend(settings.env, settings.working_dir)
     if backend is None:
         raise OdsError(

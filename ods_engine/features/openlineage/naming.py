@@ -10,12 +10,16 @@ NameCase = Literal["keep", "lower", "upper"]
 
 
 class DatasetName(NamedTuple):
+    """The identity of a dataset in OpenLineage."""
+
     namespace: str
     name: str
 
 
 @dataclass(frozen=True)
 class Naming:
+    """Names the datasets of one warehouse."""
+
     namespace: str
     #: Airflow upper-cases Snowflake's names, and openlineage-dbt keeps the manifest's case.
     case: NameCase = "keep"
@@ -36,6 +40,7 @@ class Naming:
 
 
 def namespace_warnings(namespace: str) -> list[str]:
+    """Warns if Marquez would refuse a namespace."""
     if re.fullmatch(r"[A-Za-z0-9_.:/@+;=-]{1,1024}", namespace):
         return []
     return ["Marquez refuses a namespace with anything but letters, digits and _-.:/@+;="]

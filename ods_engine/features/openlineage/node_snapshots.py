@@ -12,6 +12,8 @@ from ods_engine.sql.names import TableName, relation_key
 
 @dataclass(frozen=True)
 class NodeSnapshot:
+    """A node's SQL, its plan and the observed relations around it."""
+
     sql: str | None = field(default=None, repr=False)
     decision: PlanEntry | None = None
     #: The node's relation and those it reads, by their whole names.
@@ -27,7 +29,10 @@ def snapshot_node(
     sql: str | None = None,
     decision: PlanEntry | None = None,
 ) -> NodeSnapshot:
-    """Only looks things up: it runs on the loop's thread, and must ask the warehouse nothing."""
+    """Copies what the run knows of a node and the relations that it reads.
+
+    Only looks things up: it runs on the loop's thread, and must ask the warehouse nothing.
+    """
 
     def seen(name: TableName) -> Observation | None:
         observation = warehouse_state.observations.get(relation_key(name))

@@ -25,7 +25,10 @@ _RETRY_PAUSE_SECS = 0.1
 
 
 class OutboxSender:
-    """An event leaves the store only once the backend has taken it, so it can arrive twice."""
+    """Delivers the queued events of one backend.
+
+    An event leaves the store only once the backend has taken it, so it can arrive twice.
+    """
 
     def __init__(
         self,
@@ -54,6 +57,7 @@ class OutboxSender:
         self._leases.acquire(run_id, _SPACE, writes=[run_id], reads=[])
 
     def close_dead_runs(self) -> None:
+        """Queues the ABORT events of runs whose process has died."""
         for run_id in self.outbox.open_runs():
             if run_id != self._run_id and not self._leases.acquire(run_id, _SPACE, [run_id], []):
                 self.outbox.release_standbys(run_id)
@@ -77,6 +81,7 @@ class OutboxSender:
             self._release(_SENDING)
 
     def warnings(self) -> list[str]:
+        """Describes the events that were shortened or refused."""
         found = []
         if shortened := dict(self.shortened):
             names = dict.fromkeys(name for each in shortened.values() for name in each)
@@ -93,6 +98,7 @@ class OutboxSender:
         return found
 
     def close(self) -> None:
+        """Closes the client and gives up the leases."""
         self._client.close()
         with suppress(OdsError):
             self._leases.close()
@@ -158,4 +164,5 @@ class OutboxSender:
 
 
 def events(count: int) -> str:
+    """Counts events in words."""
     return f"{count} OpenLineage event{'' if count == 1 else 's'}"

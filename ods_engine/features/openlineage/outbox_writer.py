@@ -1,4 +1,4 @@
-"""A run's way into the queue, with the thread that empties the queue while the run goes on."""
+"""Queues a run's events, and empties the queue on another thread while the run goes on."""
 
 import json
 import logging
@@ -30,7 +30,10 @@ _log = logging.getLogger(__name__)
 
 
 class OutboxWriter:
-    """Storing and sending have a thread each, so a backend that hangs can't cost an event."""
+    """Stores events and has them sent. Without a usable store, the queue is a temporary one.
+
+    Storing and sending have a thread each, so a backend that hangs can't cost an event.
+    """
 
     def __init__(
         self, settings: Settings, backend: Backend, client: Client, run_id: str, has_store: bool
@@ -61,6 +64,7 @@ class OutboxWriter:
         threading.Thread(target=self._send, name="ods-openlineage-send", daemon=True).start()
 
     def store(self, batch: Sequence[Json]) -> None:
+        """Queues events. Any that the store can't take now go with the next batch."""
         for event in batch:
             # Events of one job share their datasets, and shortening works in place.
             event = json.loads(encode(event))
@@ -78,7 +82,7 @@ class OutboxWriter:
             _log.info("couldn't queue OpenLineage events: %s", error.message)
 
     def close(self, wait: Callable[[threading.Event], bool]) -> list[str]:
-        """`wait` gives the sender its time to finish. Returns warnings."""
+        """Sends what it can while `wait` allows, then closes the queue. Returns warnings."""
         self._is_last_call.set()
         self._has_news.set()
         is_drained = wait(self._is_drained)

@@ -14,7 +14,7 @@ _ID_FORM = "namespace/job/run, where run is a UUID"
 def find_parent(
     given: ParentRun | None, env: Mapping[str, str], warn: Callable[[str], None]
 ) -> ParentRun | None:
-    """The first usable of the argument, `OPENLINEAGE_CONTEXT` and `OPENLINEAGE_PARENT_ID`."""
+    """Picks the first usable of `given`, `OPENLINEAGE_CONTEXT` and `OPENLINEAGE_PARENT_ID`."""
 
     def attempt(read: Callable[[Any], ParentRun], value: Any, complaint: str) -> ParentRun | None:
         if not value:
@@ -51,7 +51,7 @@ def _from_context(text: str) -> ParentRun:
 
 
 def read_parent(facet: Mapping[str, Any]) -> ParentRun:
-    """From the JSON of a `parent` facet."""
+    """Reads a run from the JSON of a `parent` facet."""
     job, root = facet["job"], facet.get("root")
     return ParentRun(
         namespace=job["namespace"],

@@ -21,7 +21,10 @@ def send_recorded(
     run: RunRow,
     results: Sequence[NodeFinished | CheckFinished],
 ) -> list[str]:
-    """`place` is the target, as far as it names the warehouse. Returns warnings; never raises."""
+    """Sends the events of a run that was recorded from dbt's artifacts.
+
+    `place` is the target, as far as it names the warehouse. Returns warnings; never raises.
+    """
     settings = description.settings
     try:
         backend = find_backend(settings.env, settings.working_dir)

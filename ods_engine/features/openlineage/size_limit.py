@@ -22,7 +22,7 @@ _OPTIONAL = (
 
 
 def encode(event: Json) -> str:
-    """ASCII, so its length is its size; and as long as what the client sends."""
+    """Serialises an event as the client does. It is ASCII, so its length is its size."""
     return json.dumps(event)
 
 

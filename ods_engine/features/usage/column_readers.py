@@ -15,6 +15,7 @@ from ods_engine.utils.wording import listed
 
 
 def who_report(settings: Settings, graph: LineageGraph, name: str, days: int) -> WhoReport:
+    """Reports the readers of `MODEL[.COLUMN]` and of what is derived from it."""
     dataset, column = graph.find_column(name, optional=True)
     if column is not None and dataset.columns and column not in graph.column_names(dataset):
         raise graph.no_such_column(dataset, column)

@@ -28,10 +28,12 @@ _MAX_READER_CHARS = 320
 
 
 class BadRowError(Exception):
-    """Its message names a column, and never quotes a value."""
+    """A row can't be read. The message names a column, and never quotes a value."""
 
 
 class Record(NamedTuple):
+    """One query: who ran it, when, and what it read."""
+
     query_id: str
     at: int
     reader: str
@@ -55,6 +57,8 @@ def history_with(headings: Collection[str]) -> QueryHistory | None:
 
 
 class RowReader:
+    """Turns rows of a query history into records about the project's nodes."""
+
     def __init__(self, relations: Relations) -> None:
         self._relations = relations
         self._own = relations.own_queries

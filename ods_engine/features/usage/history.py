@@ -21,6 +21,7 @@ PAGE_ROWS = 20_000
 
 
 def fetched(connection: Connection, probe: str, what: str, hint: str) -> list[Row]:
+    """Runs one probe and returns its rows. A failure is an error that names `what`."""
     (answer,) = connection.ask([probe])
     if isinstance(answer, ProbeFailure):
         reason = " ".join(answer.message.split())[:300]
@@ -37,6 +38,7 @@ def sync_history(
     place: str,
     days: int | None,
 ) -> int:
+    """Imports the history since the last sync, or of the last `days`. Counts the new reads."""
     now, project = int(time.time()), importer.relations.project.name
     with closing(Database.open(settings.store)) as database:
         with database.reading() as reading:

@@ -34,7 +34,7 @@ _MAX_NAMES = 1000
 
 @dataclass
 class ImportCounts:
-    """Of one file, or one sync."""
+    """Counts what one file or one sync held, and which days it covers."""
 
     name: str
     source: UsageSource
@@ -53,6 +53,7 @@ class ImportCounts:
     can_tell: bool = False
 
     def note(self, record: Record) -> None:
+        """Counts one record under its kind."""
         reading = record.reading
         if reading.kind != "query":
             self.counts[reading.kind] += 1
@@ -74,16 +75,18 @@ class ImportCounts:
         self.reach(record.at)
 
     def reach(self, at: int) -> None:
+        """Extends the covered time to include `at`."""
         self.days.add(at // DAY)
         first, last = self.span or (at, at)
         self.span = min(first, at), max(last, at)
 
     @property
     def is_elsewhere(self) -> bool:
-        """It seems to be about another target, so its silence about this one means nothing."""
+        """Whether it seems to be about another target, so that its silence means nothing."""
         return not self.counts["reads"] and bool(self.namesakes)
 
     def coverage(self) -> Coverage | None:
+        """Returns what it covers, or None if that is no day."""
         if self.span is None or not self.days:
             return None
         return Coverage(
@@ -94,6 +97,7 @@ class ImportCounts:
         )
 
     def result(self) -> UsageIntake:
+        """Returns the counts as the report shows them."""
         kinds = ("reads", "own", "outside", "skipped", "hidden")
         return UsageIntake(
             name=self.name,
@@ -106,6 +110,7 @@ class ImportCounts:
         )
 
     def warnings(self) -> Iterator[str]:
+        """Yields the reasons why its evidence may mislead."""
         if self.namesakes.total() > self.counts["reads"]:
             schemas = listed([name for name, _ in self.namesakes.most_common()], 3)
             yield (
@@ -132,6 +137,8 @@ class ImportCounts:
 
 
 class UsageImporter:
+    """Collects the records of one import or sync, and saves them together."""
+
     def __init__(self, relations: Relations, staging: Staging) -> None:
         self.relations = relations
         self.records = RowReader(relations)
@@ -140,11 +147,13 @@ class UsageImporter:
         self._staging = staging
 
     def take(self, account: ImportCounts, record: Record) -> None:
+        """Counts a record, and stages it if it read the project."""
         account.note(record)
         if record.reading.nodes:
             self._staging.add(account.source, record)
 
     def take_file(self, path: Path, shown: str) -> None:
+        """Takes every row of an export. A bad row is an error."""
         error = partial(_unreadable, shown)
         found: list[QueryHistory] = []
         exports = ", or ".join(each.export_advice for each in query_histories())
@@ -178,7 +187,10 @@ class UsageImporter:
             self.warnings.append(f"{shown} has no rows")
 
     def save(self, settings: Settings) -> int:
-        """The coverage goes in last, so an interrupted save claims nothing."""
+        """Stores the staged reads and their coverage, and counts the new reads.
+
+        The coverage goes in last, so an interrupted save claims nothing.
+        """
         project = self.relations.project.name
         with closing(Database.open(settings.store)) as database:
             with database.reading() as connection:
@@ -191,6 +203,7 @@ class UsageImporter:
         return new
 
     def report(self, new_reads: int) -> UsageImportReport:
+        """Makes the report of everything that was taken."""
         return UsageImportReport(
             inputs=[account.result() for account in self.accounts],
             new_reads=new_reads,
@@ -203,6 +216,7 @@ class UsageImporter:
 
 @contextmanager
 def open_importer(relations: Relations) -> Iterator[UsageImporter]:
+    """Lends an importer with a temporary database."""
     try:
         with closing(Staging()) as staging:
             yield UsageImporter(relations, staging)
@@ -215,6 +229,7 @@ def open_importer(relations: Relations) -> Iterator[UsageImporter]:
 def import_files(
     settings: Settings, relations: Relations, paths: Sequence[Path]
 ) -> UsageImportReport:
+    """Reads every file, and only then saves what they hold."""
     with open_importer(relations) as importer:
         for path in paths:
             importer.take_file(path, settings.show(path))
@@ -228,6 +243,7 @@ def import_files(
 
 
 def first_day_kept(store: UsageStore, accounts: Iterable[ImportCounts]) -> int:
+    """Returns the oldest day to keep, counting back from the newest evidence."""
     ends = [each.last_at // DAY for each in store.coverage().values()]
     ends += (max(each.days) for each in accounts if each.days)
     return max(ends, default=0) - DAYS_KEPT + 1

@@ -1,4 +1,4 @@
-"""Tells the project's own queries from its readers'. In doubt, a query is a reader's."""
+"""Tells the project's own queries from its readers'. An unclear one is a reader's."""
 
 import re
 
@@ -20,6 +20,8 @@ _FIELD = re.compile(rf'@@dbt_|{_DBT}[\w-]{{0,50}}"\s*:|:\s*"dbt"', re.IGNORECASE
 
 
 class OwnQueries:
+    """Recognises the queries of this project's dbt runs, and ODS's probes."""
+
     def __init__(self, project: Project) -> None:
         self._packages = {
             project.name,
@@ -28,7 +30,10 @@ class OwnQueries:
         }
 
     def has(self, sql: object, *tags: str) -> bool:
-        """Another dbt project that reads this one is a reader like any other."""
+        """Tells from its text and tags whether a query is the project's own.
+
+        Another dbt project that reads this one is a reader like any other.
+        """
         text = sql if isinstance(sql, str) else ""
         if not text and not any(tags):
             return False

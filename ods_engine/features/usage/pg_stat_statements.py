@@ -46,12 +46,16 @@ _VIEWS = """
 
 
 class StatementCounter(NamedTuple):
+    """One role's calls of one statement. `sql` is None where the server hides it."""
+
     reader: str
     calls: int
     sql: str | None
 
 
 class Counters(NamedTuple):
+    """One reading of pg_stat_statements, with the SQL of the views outside the project."""
+
     #: When they were last reset, in seconds. Unknown before PostgreSQL 14.
     reset: str | None
     evictions: int
@@ -62,6 +66,7 @@ class Counters(NamedTuple):
 def sync_postgres(
     settings: Settings, importer: UsageImporter, connection: Connection, place: str
 ) -> int:
+    """Stores the rise of each counter since the last sync as today's reads, and counts them."""
     project = importer.relations.project.name
     with closing(Database.open(settings.store)) as database:
         with database.reading() as reading:

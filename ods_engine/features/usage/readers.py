@@ -30,7 +30,7 @@ class Window:
     reads: dict[str, dict[str, list[Tally]]] = field(default_factory=dict)
 
     def covered_days(self) -> dict[str, set[int]]:
-        """By node."""
+        """Returns, by node, the days of the window for which the evidence is complete."""
         found: dict[str, set[int]] = {}
         for coverage in self.coverage.values():
             for watch in coverage.watches:
@@ -40,6 +40,7 @@ class Window:
         return found
 
     def evidence(self) -> UsageEvidence:
+        """Summarises how much of the window is covered."""
         parts, size = self.coverage.values(), len(self.days)
         if not parts:
             return UsageEvidence(days=size, summary="there is no evidence of usage")
@@ -59,6 +60,7 @@ class Window:
         )
 
     def readers(self, wanted: Wanted) -> list[NodeReader]:
+        """Lists the readers of the wanted nodes and columns, the busiest first."""
         found = (
             _reader(node, reader, tallies, columns)
             for node, columns in wanted.items()
@@ -70,7 +72,9 @@ class Window:
 def recent_readers(
     settings: Settings, days: int, wanted: Wanted, *, project: str | None = None
 ) -> RecentReaders:
-    """Never raises for a store that is missing or unusable: `evidence.summary` then says so.
+    """Lists who read the wanted nodes and columns in the last `days`.
+
+    Never raises for a store that is missing or unusable: `evidence.summary` then says so.
 
     Giving the dbt project's name saves looking it up.
     """
@@ -85,6 +89,7 @@ def recent_readers(
 def load_window(
     settings: Settings, days: int, nodes: Collection[str] | None, project: str | None
 ) -> Window:
+    """Loads the last `days` of reads of these nodes, or of all."""
     today = int(time.time()) // DAY
     window = Window(range(today - max(days, 1) + 1, today + 1))
     database = Database.open_existing(settings.store)
@@ -109,6 +114,7 @@ def load_window(
 
 
 def add_tally(totals: dict[tuple[str, ...], Tally], tally: Tally) -> None:
+    """Adds a tally to the total for its set of columns."""
     if known := totals.get(tally.columns):
         tally = Tally(
             tally.columns, known.queries + tally.queries, max(known.last_at, tally.last_at)

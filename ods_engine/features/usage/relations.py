@@ -14,7 +14,7 @@ _MAX_NAME_CHARS = 63
 
 
 class Relations:
-    """Every name that it is given is in lower case."""
+    """An index of the project's nodes by relation name. Names must be given in lower case."""
 
     def __init__(self, project: Project, columns: Mapping[str, TableColumns | None]) -> None:
         self.project = project
@@ -55,9 +55,11 @@ class Relations:
         return len(name) > 1 and any(not key.startswith("source.") for key in self.find(name))
 
     def has_namesake(self, name: TableName) -> bool:
+        """Tells whether the project has a relation with the same last name, in any schema."""
         return name[-1:] in self._by_suffix
 
     def bases(self, nodes: Collection[str]) -> set[str]:
+        """Replaces each view among these nodes with the tables that it ends up reading."""
         return {base for key in nodes for base in self._bases.get(key, (key,))}
 
     def views_over(self, tables: Collection[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The questions about usage that a surface can ask."""
+"""The public API for usage, behind `ods usage`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -45,7 +45,7 @@ class Usage:
         self._on_event = on_event or (lambda event: None)
 
     def import_files(self, files: str | Path | Sequence[str | Path]) -> UsageImportReport:
-        """All of them, or none if one has a bad row."""
+        """Imports exports of a query history: all of them, or none if one has a bad row."""
         names = [files] if isinstance(files, str | Path) else files
         if not names:
             raise usage_error("there is no file to import", "name an export")
@@ -54,7 +54,7 @@ class Usage:
         return importer.import_files(self._settings, relations, paths)
 
     def sync(self, days: int | None = None) -> UsageImportReport:
-        """Through dbt's connection: since the last sync, or over the last `days`."""
+        """Reads the query history through dbt: since the last sync, or over the last `days`."""
         from ods_engine.context.dbt_session import dbt_session  # It brings all that a run needs.
 
         days = None if days is None else _checked(days)
@@ -83,10 +83,11 @@ class Usage:
             )
 
     def who(self, name: str, days: int = DEFAULT_DAYS) -> WhoReport:
-        """`name` is `MODEL[.COLUMN]`."""
+        """Reports who read `MODEL[.COLUMN]`, or anything derived from it, in the last `days`."""
         return who_report(self._settings, self._graph, name, _checked(days))
 
     def unused(self, days: int = DEFAULT_DAYS) -> UnusedReport:
+        """Reports the nodes and columns that nobody read in the last `days`."""
         graph = self._graph
         window = load_window(self._settings, _checked(days), None, graph.project.name)
         return unused_report(graph, window)

@@ -33,6 +33,7 @@ class Queries:
         return len(self._entries)
 
     def add(self, query: int, columns: Columns, second: int) -> None:
+        """Adds a query. If it is already known, its columns are united and its later time kept."""
         if (known := self._entries.get(query)) is not None:
             columns, second = joined(self._columns[known // DAY], columns), max(known % DAY, second)
         if columns not in self._places:
@@ -41,11 +42,13 @@ class Queries:
         self._entries[query] = self._places[columns] * DAY + second
 
     def include(self, stored: DayOfReads) -> None:
+        """Adds the queries that the store already has."""
         columns = [frozenset(tally.columns) for tally in stored.tallies]
         for query, entry in _ENTRY.iter_unpack(stored.queries):
             self.add(query, columns[entry // DAY], entry % DAY)
 
     def stored(self, day: int) -> DayOfReads:
+        """Packs the queries into their stored form."""
         counts, last = [0] * len(self._columns), [0] * len(self._columns)
         for entry in self._entries.values():
             place, second = divmod(entry, DAY)
@@ -65,6 +68,8 @@ class Queries:
 
 
 class Staging:
+    """A temporary database of the reads of one import."""
+
     def __init__(self) -> None:
         # SQLite keeps a database with no name in a temporary file that nothing else can open.
         self._disk = sqlite3.connect("")
@@ -72,9 +77,11 @@ class Staging:
         self._pending: list[tuple[str, int, str, str, int, str, int]] = []
 
     def close(self) -> None:
+        """Deletes the temporary database."""
         self._disk.close()
 
     def add(self, source: str, record: Record) -> None:
+        """Keeps one row for each node that a query read."""
         digest = hashlib.blake2b(record.query_id.encode(), digest_size=8).digest()
         query = int.from_bytes(digest, signed=True)
         day, second = divmod(record.at, DAY)
@@ -84,7 +91,7 @@ class Staging:
             self._flush()
 
     def save(self, database: Database, project: str, first_day: int) -> int:
-        """How many reads were new. Saving again finishes a save that was interrupted."""
+        """Merges the reads into the store, and counts the new ones. It is safe to repeat."""
         new = 0
         for batch in self._batches(first_day):
             with database.writing() as connection:

@@ -50,13 +50,16 @@ class QueryReads:
     is_unanalysed: bool = False
 
     def add(self, nodes: Iterable[str], columns: Columns) -> None:
+        """Notes that the query read these columns of each node."""
         for node in nodes:
             self.nodes[node] = joined(self.nodes[node], columns) if node in self.nodes else columns
 
     def suspect(self, nodes: Iterable[str]) -> None:
+        """Notes that the query may have read these nodes."""
         self.add((MAYBE + node for node in nodes), EVERY_COLUMN)
 
     def include(self, other: "QueryReads") -> None:
+        """Adds what another query read."""
         for node, columns in other.nodes.items():
             self.add([node], columns)
         self.others |= other.others
@@ -68,7 +71,10 @@ HIDDEN = QueryReads(nodes={ANYWHERE: EVERY_COLUMN})
 
 
 class Statements:
-    """`views` has the SQL of views outside the project, through which it can be read."""
+    """Finds the nodes and columns that SQL reads, and remembers the answers.
+
+    `views` has the SQL of views outside the project, through which it can be read.
+    """
 
     def __init__(
         self, relations: Relations, dialect: str, views: Mapping[TableName, str] | None = None
@@ -82,7 +88,7 @@ class Statements:
         self._known: dict[bytes, QueryReads] = {}
 
     def read(self, sql: str) -> QueryReads:
-        """The caller must not change what it gets."""
+        """Finds what one statement reads. The caller must not change the result."""
         if self._relations.own_queries.has(sql):
             return OWN
         # A BI tool's comment is new for each query.

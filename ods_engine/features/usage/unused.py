@@ -19,6 +19,7 @@ NO_EVIDENCE = "run `ods usage sync`, or `ods usage import FILE`"
 
 
 def unused_report(graph: LineageGraph, window: Window) -> UnusedReport:
+    """Finds the nodes and columns on which no read, exposure or metric depends."""
     evidence = window.evidence()
     refusal = None
     if not evidence.covered_days:

@@ -241,7 +241,7 @@ class _Object:
 
 
 def read_objects(rows: Sequence[Row]) -> Iterator[tuple[str, Function]]:
-    """Each object of the probe's answer, under every name that reaches it."""
+    """Yields each object of the probe's answer, under every name that reaches it."""
     objects = {str(key): _Object(str(stamp), **json.loads(str(rest))) for key, stamp, rest in rows}
     known = {name for each in objects.values() for name in each.names}
     fields = {each.name.lower() for each in objects.values() if each.is_field}

@@ -34,7 +34,10 @@ _NAME_LINE = re.compile(r"""^name: *["']?(\w+)""", re.MULTILINE)
 
 
 def alert_results(ended: FinishedRun, measured: Collection[str], problem: str | None) -> list[str]:
-    """`measured` are the record keys with news. `problem` is why the run didn't succeed."""
+    """Sends the alerts for a run's failures, recoveries and health findings. Returns warnings.
+
+    `measured` are the record keys with news. `problem` is why the run didn't succeed.
+    """
     run = ended.run
     results = list(result_signals(ended.project, ended.events))
     findings: list[AlertSignal] = []
@@ -61,7 +64,7 @@ def alert_unplanned(
     run_id: str,
     origin: RunOrigin | None,
 ) -> list[str]:
-    """For a run that raised, or ended before it had looked at the warehouse."""
+    """Alerts on a run that raised, or ended before it probed the warehouse. Returns warnings."""
     problem: str | None = f"{type(ending).__name__} in ODS"
     has_store = True
     if isinstance(ending, RunReport):

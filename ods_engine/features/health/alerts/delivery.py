@@ -50,6 +50,7 @@ class _Route:
 
 
 def has_routes(settings: Settings) -> bool:
+    """Tells whether any webhook is configured."""
     return bool(_routes(settings))
 
 
@@ -77,7 +78,10 @@ def announce(
 def announce_without_store(
     settings: Settings, alert_context: AlertContext, signal: AlertSignal
 ) -> list[str]:
-    """For a run that fails on the store itself. Nothing can remember it, so each run sends it."""
+    """Sends the alert of a run that failed on the store itself. Returns warnings.
+
+    Nothing can remember the alert, so each such run sends it.
+    """
     alerts = [firing(alert_context, signal, "error")]
     routes = [route for route in _routes(settings) if "error" in route.levels]
     return [

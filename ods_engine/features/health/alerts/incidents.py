@@ -31,7 +31,7 @@ class AlertContext:
 
     @cached_property
     def nodes(self) -> dict[str | None, Node]:
-        """By public id."""
+        """The project's nodes, by public id."""
         return {n.public_id: n for n in self.project.nodes.values()} if self.project else {}
 
 
@@ -41,7 +41,10 @@ def update_incidents(
     signals: Iterable[AlertSignal],
     heard: Collection[Level],
 ) -> int:
-    """Only levels in `heard` have a route. Returns how many old alerts had to make room."""
+    """Opens and closes incidents as the signals say, and queues their alerts.
+
+    Only levels in `heard` have a route. Returns how many old alerts had to make room.
+    """
     by_key = {_key(alert_context, signal): signal for signal in signals}
     with store.database.writing() as connection:
         incidents = store.open_incidents(connection)
@@ -71,6 +74,7 @@ def update_incidents(
 def firing(
     alert_context: AlertContext, signal: AlertSignal, level: Level, first: Alert | None = None
 ) -> Alert:
+    """Makes a firing alert. With `first`, it belongs to that alert's incident."""
     now = datetime.now(UTC)
     return Alert(
         id=str(uuid.uuid4()),

@@ -14,7 +14,7 @@ _NAMES_SHOWN = 3
 
 
 def failure(name: str, error: ErrorSummary | None, why: FailureExplanation | None = None) -> str:
-    """Why a node or a test ended in an error, in one line."""
+    """Says in one line why a node or a test ended in an error."""
     said = error.message if error else "dbt gave no message"
     if why is None or why.confidence == "not_recognised":
         return f"{name} failed: {said}"
@@ -24,12 +24,14 @@ def failure(name: str, error: ErrorSummary | None, why: FailureExplanation | Non
 def node_result(
     project: Project, event: NodeFinished, skipped: Collection[str], why: FailureExplanation | None
 ) -> str:
+    """Says that a node is built again, or why it failed and what that skipped."""
     if event.stats.status != "error":
         return f"{event.name} is built again"
     return failure(event.name, event.stats.error, why) + _blocked(project, [event.node], skipped)
 
 
 def test_result(project: Project, result: CheckRun, skipped: Collection[str]) -> str:
+    """Says how a test ended, and what its failure skipped."""
     name = f"the test {result.name}"
     if result.status == "pass":
         return f"{name} passes again"
@@ -42,16 +44,18 @@ def test_result(project: Project, result: CheckRun, skipped: Collection[str]) ->
 
 
 def run_command(run_id: str) -> str:
+    """Writes the command that shows a run."""
     return command("state history", run=run_id)
 
 
 def command(words: str, **options: str | None) -> str:
+    """Writes an `ods` command, with those options that have a value."""
     flags = (f" --{name} {shlex.quote(value)}" for name, value in options.items() if value)
     return f"ods {words}{''.join(flags)}"
 
 
 def message(alerts: Sequence[Alert]) -> str:
-    """Plain text for one delivery. Alerts in a row from one run share its command and link."""
+    """Writes the text of one delivery. Alerts in a row from one run share its command and link."""
     lines = []
     for alert, following in zip(alerts, [*alerts[1:], None], strict=True):
         label = "resolved" if alert.status == "resolved" else alert.level

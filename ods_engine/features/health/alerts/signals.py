@@ -28,6 +28,8 @@ _TEST_STATES: dict[str, State] = {
 
 
 class AlertSignal(NamedTuple):
+    """The present state of one check on one node, which may open or close an incident."""
+
     check: str
     state: State
     summary: str
@@ -39,7 +41,7 @@ class AlertSignal(NamedTuple):
 
 
 def result_signals(project: Project, events: Sequence[RunEvent]) -> Iterator[AlertSignal]:
-    """Nothing for a skipped node: that is its cause's incident."""
+    """Yields a signal for each build and test of a run. A skipped node gives none."""
     finished = [event for event in events if isinstance(event, NodeFinished)]
     skipped = {event.node for event in finished if event.stats.status == "skipped"}
     explained = {e.failure.node: e.failure for e in events if isinstance(e, FailureExplained)}
@@ -55,6 +57,7 @@ def result_signals(project: Project, events: Sequence[RunEvent]) -> Iterator[Ale
 
 
 def recorded_state(record: NodeRecord) -> State:
+    """Returns the state that a node's stored record implies."""
     if record.status == "unsettled":
         return "unknown"
     if record.check is not None:
@@ -63,7 +66,10 @@ def recorded_state(record: NodeRecord) -> State:
 
 
 def placement(project: Project, node: Node) -> str:
-    """Moves when an edit gives the node another record key, and not when a target does."""
+    """Digests the config that decides where a node is built.
+
+    Moves when an edit gives the node another record key, and not when a target does.
+    """
     nodes = [node, *project.real_parents(node)] if node.is_test else [node]
     configs = {each.id: each.unrendered_config or each.config for each in nodes}
     names = ("database", "schema", "alias", "materialized")
@@ -71,7 +77,7 @@ def placement(project: Project, node: Node) -> str:
 
 
 def run_signal(problem: str | None, command: str | None) -> AlertSignal:
-    """For a failure that is no node's, such as a warehouse that can't be reached."""
+    """Makes the signal of a whole run, for a failure that is no node's, or for its end."""
     if problem is None:
         return AlertSignal(RUN, "fine", "runs work again", "the run")
     return AlertSignal(RUN, "error", f"the run failed: {problem}", "the run", command)
@@ -82,6 +88,7 @@ def finding_signals(
     checks: Iterable[ConfiguredCheck],
     findings: Mapping[str, list[HealthFinding]],
 ) -> Iterator[AlertSignal]:
+    """Yields a signal for each finding of the checks that alert."""
     alerting = {each.check.id for each in checks if each.check.alerts}
     command = _health_command(context.settings)
     for node in context.nodes:

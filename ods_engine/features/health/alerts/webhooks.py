@@ -16,6 +16,8 @@ from ods_engine.version import __version__
 
 
 class UndeliveredError(Exception):
+    """A webhook didn't take a message. The text never holds its URL."""
+
     def __init__(self, why: str, *, may_pass: bool = False, status: int | None = None) -> None:
         super().__init__(why)
         #: Whether trying again at once can help.
@@ -33,6 +35,7 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 def send_webhook(
     url: str, alerts: Sequence[Alert], format: str | None, timeout_secs: float
 ) -> None:
+    """Posts alerts to a webhook, once. Raises UndeliveredError if it doesn't take them."""
     # Not requests: urllib3 logs each URL's path, which is where Slack keeps the secret.
     try:
         request = _request(url.strip(), json.dumps(_body(url.strip(), alerts, format)).encode())

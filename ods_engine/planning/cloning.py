@@ -27,22 +27,22 @@ class CloneSources(Protocol):
         """Says whether the relation is proved to still hold that build."""
 
 
-def may_be_copied(node_plan: NodePlan) -> bool:
+def may_be_copied(plan: NodePlan) -> bool:
     """Says whether another target's build could stand for this one, without compiling."""
-    node, facts = node_plan.node, node_plan.facts
-    if not node_plan.builds or facts.forced or not facts.policy.reuse_allowed:
+    node, facts = plan.node, plan.facts
+    if not plan.builds or facts.forced or not facts.policy.reuse_allowed:
         return False
     # What went wrong here last time may have been the copy itself.
     if facts.record is not None and (
         facts.record.status != "built" or facts.record.may_change_again
     ):
         return False
-    is_volatile = ReasonCode.CLOCK in node_plan.codes and facts.policy.evaluate_volatile_sql
+    is_volatile = ReasonCode.CLOCK in plan.codes and facts.policy.evaluate_volatile_sql
     return not is_volatile and node.materialized in ("table", "incremental", "seed", "test")
 
 
 def with_clone_source(
-    node_plan: NodePlan,
+    plan: NodePlan,
     warehouse_state: WarehouseState,
     clone_sources: CloneSources,
     portable: str,
@@ -51,17 +51,17 @@ def with_clone_source(
     by_column: bool,
 ) -> NodePlan:
     """Turns a build into a clone, if another target made it from the same code and inputs."""
-    node, facts = node_plan.node, node_plan.facts
+    node, facts = plan.node, plan.facts
     if not facts.from_scratch or any(version.data is None for version in facts.inputs.values()):
-        return node_plan
+        return plan
     input_versions = InputVersions(warehouse_state, facts.inputs)
     for clone_source in clone_sources.with_code(node, portable):
         record = clone_source.record
         if (
             record.from_scratch
-            and _has_same_surroundings(node_plan, record)
+            and _has_same_surroundings(plan, record)
             and _read_the_same(input_versions, reads(input_versions), record, by_column)
-            and _has_same_other_tables(node_plan, input_versions, reads(input_versions), record)
+            and _has_same_other_tables(plan, input_versions, reads(input_versions), record)
             and clone_sources.is_intact(clone_source)
         ):
             did = "ran" if node.is_test else "built"
@@ -70,31 +70,31 @@ def with_clone_source(
             why = (Reason(code=ReasonCode.BUILT_ELSEWHERE, message=message),)
             exceptions = caveats(replace(facts, record=record, contents_checked=True))
             action = Action.REUSE if node.is_test else Action.CLONE
-            decision = Decision(action, (*why, *exceptions), node_plan.decision.changed_components)
-            return replace(node_plan, decision=decision, clone_source=clone_source)
-    return node_plan
+            decision = Decision(action, (*why, *exceptions), plan.decision.changed_components)
+            return replace(plan, decision=decision, clone_source=clone_source)
+    return plan
 
 
-def _has_same_surroundings(node_plan: NodePlan, record: NodeRecord) -> bool:
+def _has_same_surroundings(plan: NodePlan, record: NodeRecord) -> bool:
     """The date, the session's settings and the functions that it calls."""
     ours, theirs = (
         {key: version.data for key, version in inputs.items() if not is_relation(key)}
-        for inputs in (node_plan.facts.inputs, record.inputs)
+        for inputs in (plan.facts.inputs, record.inputs)
     )
     return ours == theirs and all(
-        then.data and not node_plan.facts.inputs.get(key, then).had_passing_rows(then)
+        then.data and not plan.facts.inputs.get(key, then).had_passing_rows(then)
         for key, then in record.inputs.items()
     )
 
 
 def _has_same_other_tables(
-    node_plan: NodePlan,
+    plan: NodePlan,
     input_versions: InputVersions,
     names: dict[str, TableName],
     record: NodeRecord,
 ) -> bool:
     """The tables that it reads through a function, or through a macro's part of a view."""
-    inputs = node_plan.facts.inputs
+    inputs = plan.facts.inputs
     compared = {key for name in names.values() for key in input_versions.of(name).keys}
     return all(
         key in record.inputs and record.inputs[key].data == inputs[key].data

@@ -22,7 +22,7 @@ from ods_engine.sql.reads import Reads
 _ITSELF = "this"
 
 
-def flow_of(
+def dependencies_of(
     queries: Sequence[str],
     reads: Reads,
     warehouse_state: WarehouseState,
@@ -44,10 +44,10 @@ def flow_of(
         name, *others = warehouse_state.resolve(table)
         if name == own[0] and not others:
             return Table(_ITSELF, _types(own[1]))
-        offer, key = input_versions.of(name), relation_key(name)
-        if others or offer.listing is None or keys.setdefault(offer.name, key) != key:
+        relation, key = input_versions.of(name), relation_key(name)
+        if others or relation.listing is None or keys.setdefault(relation.name, key) != key:
             unclear.append(table)
-        return Table(offer.name, _types(offer.listing))
+        return Table(relation.name, _types(relation.listing))
 
     analyses = [
         analyse(sql, warehouse_state.project.dialect, find_table, casts_copy=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from ods_engine.models.records import ColumnDependencies, ColumnVersions, ConsumedInput
-from ods_engine.planning.column_dependencies import flow_of
+from ods_engine.planning.column_dependencies import dependencies_of
 from ods_engine.planning.decide import DecisionFacts
 from ods_engine.planning.fingerprints import NodeCode
 from ods_engine.planning.input_versions import InputVersions
@@ -46,15 +46,19 @@ def is_derivable(node: Node) -> bool:
     return node.materialized in ("table", "seed")
 
 
-def read_node(planner: "Planner", node_plan: NodePlan) -> ExpectedBuild:
+def expect_build(planner: "Planner", plan: NodePlan) -> ExpectedBuild:
     """Analyses a planned build: what it consumes, and which versions it should produce."""
-    node, facts = node_plan.node, node_plan.facts
+    node, facts = plan.node, plan.facts
     if node.kind == "unit_test":
         return ExpectedBuild()
     input_versions = InputVersions(planner.warehouse_state, facts.inputs)
     is_plain = is_fully_read(planner, node, facts.code, facts.inputs)
     stamp_version = _stamp_version(planner, facts)
-    flow = node_flow(planner, node, facts.code, input_versions, stamp_version) if is_plain else None
+    flow = (
+        node_dependencies(planner, node, facts.code, input_versions, stamp_version)
+        if is_plain
+        else None
+    )
     consumed = input_versions.consume(planner.direct_inputs(node, facts.code, input_versions), flow)
     reading = ExpectedBuild(flow, consumed, stamp_version=stamp_version)
     if not is_plain or not is_derivable(node) or TIME in facts.inputs:
@@ -69,7 +73,7 @@ def read_node(planner: "Planner", node_plan: NodePlan) -> ExpectedBuild:
         return reading
     salt = setup_digest(node, facts.code, planner.fingerprinter)
     if node.kind == "seed":
-        return replace(reading, derived=_seed_parts(planner, node_plan, input_versions, salt))
+        return replace(reading, derived=_seed_parts(planner, plan, input_versions, salt))
     return replace(reading, derived=input_versions.derive(flow, salt) if flow else None)
 
 
@@ -94,7 +98,7 @@ def _stamp_version(planner: "Planner", facts: DecisionFacts) -> str | None:
     return planner.new_stamp_version
 
 
-def node_flow(
+def node_dependencies(
     planner: "Planner",
     node: Node,
     code: NodeCode,
@@ -116,7 +120,7 @@ def node_flow(
         input_versions.listing(seen.columns if seen else ()),
     )
     reads = merge_reads([code.reads, code.analysis.query or code.reads])
-    return flow_of(
+    return dependencies_of(
         queries,
         reads,
         warehouse_state,
@@ -128,10 +132,10 @@ def node_flow(
 
 
 def _seed_parts(
-    planner: "Planner", node_plan: NodePlan, input_versions: InputVersions, salt: str | None
+    planner: "Planner", plan: NodePlan, input_versions: InputVersions, salt: str | None
 ) -> ColumnVersions | None:
-    node, keyed = node_plan.node, planner.fingerprinter.hash
-    components = node_plan.facts.code.fingerprint.components
+    node, keyed = plan.node, planner.fingerprinter.hash
+    components = plan.facts.code.fingerprint.components
     columns = planner.seed_columns(node, components["file"].rendered or "")
     names = input_versions.listing((name, "") for name, _ in columns or ())
     if not columns or not names:

@@ -64,9 +64,9 @@ class FixedPointClaim:
         return FixedPoint(writes_nothing=self.writes_nothing, compared=keys)
 
 
-def claim_for(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | None:
+def claim_for(planner: "Planner", plan: NodePlan) -> FixedPointClaim | None:
     """Returns the claim that the node's SQL and configs support, or None if they allow no proof."""
-    node, facts = node_plan.node, node_plan.facts
+    node, facts = plan.node, plan.facts
     code = facts.code
     if not node.accumulates or node.is_python or code.reads is None:
         return None
@@ -84,9 +84,7 @@ def claim_for(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | None
     if is_first and (may_fail or planner.fingerprinter.has_own_materialization_macros(node)):
         return None
     claim = (
-        _of_snapshot(planner, node, reads)
-        if node.kind == "snapshot"
-        else _of_model(planner, node_plan)
+        _of_snapshot(planner, node, reads) if node.kind == "snapshot" else _of_model(planner, plan)
     )
     if claim is None:
         return None
@@ -98,40 +96,38 @@ def claim_for(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | None
     return replace(
         claim,
         is_untried=is_new and not node.is_microbatch and code.rendering.branch != "unknown",
-        typed=typed if _may_have_other_types(node_plan) else (),
+        typed=typed if _may_have_other_types(plan) else (),
     )
 
 
-def was_seen_unchanged(node_plan: NodePlan, seen: Observation | None) -> bool:
+def was_seen_unchanged(plan: NodePlan, seen: Observation | None) -> bool:
     """Says whether a run like the next one has left the node's own relation as it was."""
-    facts, before = node_plan.facts, node_plan.facts.record
+    facts, before = plan.facts, plan.facts.record
     if before is None or before.status != "built" or facts.relation != "intact" or not seen:
         return False
-    is_fresh = facts.from_scratch or ReasonCode.FULL_REFRESH in node_plan.codes
-    if node_plan.clone_source or (node_plan.node.accumulates and is_fresh):
+    is_fresh = facts.from_scratch or ReasonCode.FULL_REFRESH in plan.codes
+    if plan.clone_source or (plan.node.accumulates and is_fresh):
         return False
     if seen.kind == "view":
-        return bool(seen.definition) and node_plan.codes <= codes_with(Trait.DATA_ONLY)
+        return bool(seen.definition) and plan.codes <= codes_with(Trait.DATA_ONLY)
     has_same_signal = seen.is_proven and seen.identity == before.identity
     return has_same_signal or (bool(seen.contents) and seen.contents == before.contents)
 
 
-def may_lose_an_index(node_plan: NodePlan, seen: Observation | None) -> bool:
+def may_lose_an_index(plan: NodePlan, seen: Observation | None) -> bool:
     """Whether the next run may leave other indexes than this one did.
 
     On Postgres, `create index if not exists NAME` does nothing while the table that is being
     replaced still has that name. So the index comes and goes with every other build.
     """
-    node, facts = node_plan.node, node_plan.facts
+    node, facts = plan.node, plan.facts
     if not any(each.takes_a_name for each in facts.code.analysis.hooks or ()):
         return False
     before = facts.record
     if node.writes_in_place:
-        return ReasonCode.FULL_REFRESH in node_plan.codes
+        return ReasonCode.FULL_REFRESH in plan.codes
     is_known = before and before.status == "built" and not facts.changed_properties
-    is_same_code = (
-        before and before.fingerprint and "hooks" not in node_plan.decision.changed_components
-    )
+    is_same_code = before and before.fingerprint and "hooks" not in plan.decision.changed_components
     return not (
         is_known
         and is_same_code
@@ -142,12 +138,12 @@ def may_lose_an_index(node_plan: NodePlan, seen: Observation | None) -> bool:
     )
 
 
-def _may_have_other_types(node_plan: NodePlan) -> bool:
+def _may_have_other_types(plan: NodePlan) -> bool:
     """An insert can round a value, which then never equals the one that the query gives."""
-    node, facts = node_plan.node, node_plan.facts
+    node, facts = plan.node, plan.facts
     before = facts.record
     if before and before.fixed_point and before.fixed_point.compared is not None:
-        return not node_plan.codes <= codes_with(Trait.DATA_ONLY) and not facts.from_scratch
+        return not plan.codes <= codes_with(Trait.DATA_ONLY) and not facts.from_scratch
     return bool((node.config.get("contract") or {}).get("enforced")) or not facts.from_scratch
 
 
@@ -173,11 +169,11 @@ def _of_snapshot(planner: "Planner", node: Node, reads: Reads) -> FixedPointClai
     return FixedPointClaim(writes_nothing=True, compared=(*key, *names), key=key, is_unique=True)
 
 
-def _of_model(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | None:
-    node, session = node_plan.node, planner.warehouse_state.session
+def _of_model(planner: "Planner", plan: NodePlan) -> FixedPointClaim | None:
+    node, session = plan.node, planner.warehouse_state.session
     if node.is_microbatch:
-        return _of_batches(planner, node_plan)
-    increment = _increment(planner, node_plan)
+        return _of_batches(planner, plan)
+    increment = _increment(planner, plan)
     if increment is None:
         return None
     strategy, watermark = node.config.get("incremental_strategy") or "default", increment.watermark
@@ -196,8 +192,8 @@ def _of_model(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | None
     updates_all = not any(map(node.config.get, ("merge_update_columns", "merge_exclude_columns")))
     if watermark and watermark.is_strict and watermark.passes_through and updates_all:
         # Of two new rows with one key, a merge may have kept the older.
-        may_lose_rows = strategy in ("merge", None)
-        checks = bool(key) and may_lose_rows and not node_plan.facts.from_scratch
+        may_lose_rows = strategy in ("merge", None) and not session.refuses_double_match
+        checks = bool(key) and may_lose_rows and not plan.facts.from_scratch
         return FixedPointClaim(writes_nothing=True, compared=compared, takes_no_rows=checks)
     if (
         strategy not in ("merge", "delete+insert")
@@ -214,13 +210,13 @@ def _of_model(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | None
         compared=compared,
         key=key,
         is_unique=strategy == "merge" or not takes_whole_keys,
-        watermark=column if column and not node_plan.facts.from_scratch else None,
+        watermark=column if column and not plan.facts.from_scratch else None,
     )
 
 
-def _of_batches(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | None:
+def _of_batches(planner: "Planner", plan: NodePlan) -> FixedPointClaim | None:
     """A batch replaces the rows of its time, so it must make no rows of another time."""
-    node, rendering = node_plan.node, node_plan.facts.code.rendering
+    node, rendering = plan.node, plan.facts.code.rendering
     full, incremental = rendering.branches
     if rendering.branch == "unknown" or full is None or full != incremental or not node.relation:
         return None
@@ -234,8 +230,8 @@ def _of_batches(planner: "Planner", node_plan: NodePlan) -> FixedPointClaim | No
     )
 
 
-def _increment(planner: "Planner", node_plan: NodePlan) -> Increment | None:
-    node, rendering = node_plan.node, node_plan.facts.code.rendering
+def _increment(planner: "Planner", plan: NodePlan) -> Increment | None:
+    node, rendering = plan.node, plan.facts.code.rendering
     full, incremental = rendering.branches
     if rendering.branch == "unknown":
         full, incremental = None, rendering.sql

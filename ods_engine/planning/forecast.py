@@ -38,12 +38,12 @@ def forecast(
         while pending:
             for node in pending:
                 if node.id in at_first and not predicted and not forced:
-                    node_plan = planner.judge(node, at_first[node.id])
+                    plan = planner.judge(node, at_first[node.id])
                 else:
-                    node_plan = _assess(planner, node, renderings.get(node.id), forced or {})
-                node_plans[node.id] = node_plan
-                if node_plan.builds and node.key and not node.is_test:
-                    predicted[node.key] = _predicted_record(planner, node_plan)
+                    plan = _assess(planner, node, renderings.get(node.id), forced or {})
+                node_plans[node.id] = plan
+                if plan.builds and node.key and not node.is_test:
+                    predicted[node.key] = _predicted_record(planner, plan)
             # A table read by its literal name can come later in the graph than its reader.
             pending = [
                 each.node
@@ -62,47 +62,47 @@ def forecast(
 def _assess(
     planner: Planner, node: Node, rendering: Rendering | None, forced: Mapping[str, str]
 ) -> NodePlan:
-    node_plan = planner.assess(node, rendering)
-    if not node_plan.builds and node.id in forced:
+    plan = planner.assess(node, rendering)
+    if not plan.builds and node.id in forced:
         reason = Reason(code=ReasonCode.ALWAYS_RUNS, message=forced[node.id])
         return planner.assess(node, rendering, reason)
-    run_time = node_plan.facts.code.run_time
-    if node_plan.builds or not run_time:
-        return node_plan
+    run_time = plan.facts.code.run_time
+    if plan.builds or not run_time:
+        return plan
     rebuilt = next(
-        (key for key in node_plan.facts.inputs if key in planner.warehouse_state.predicted), None
+        (key for key in plan.facts.inputs if key in planner.warehouse_state.predicted), None
     )
     if rebuilt is None:
-        return node_plan
+        return plan
     subject, name = planner.project.identify(rebuilt)
     message = f"its SQL may change once {name} is rebuilt: it reads {run_time}"
     reason = Reason(code=ReasonCode.CODE_UNKNOWN, message=message, subject=subject)
     return planner.assess(node, rendering, forced=reason)
 
 
-def _predicted_record(planner: Planner, node_plan: NodePlan) -> NodeRecord:
-    facts = node_plan.facts
-    record = planner.recorder.outline(node_plan, "forecast", seen=None)
-    if node_plan.clone_source is not None:
-        source = node_plan.clone_source.record
+def _predicted_record(planner: Planner, plan: NodePlan) -> NodeRecord:
+    facts = plan.facts
+    record = planner.recorder.outline(plan, "forecast", seen=None)
+    if plan.clone_source is not None:
+        source = plan.clone_source.record
         return as_copy_of(source, record).model_copy(update={"columns": source.columns})
     reads = facts.code.reads
     if record.analysis.query is None:
         # Its readers build in any case; they need no second reason.
         record = record.model_copy(update={"analysis": CodeAnalysis(query=reads or Reads())})
     keeps_columns = (
-        node_plan.codes <= codes_with(Trait.KEEPS_COLUMNS)
+        plan.codes <= codes_with(Trait.KEEPS_COLUMNS)
         and reads is not None
         and not (reads.data_shapes_columns or facts.code.run_time or facts.code.analysis.statements)
         # Where views are bound, replacing a table drops them whatever its columns.
         and not planner.warehouse_state.session.binds_views
     )
-    version = replace(record.version, data=digest("forecast", node_plan.node.id))
+    version = replace(record.version, data=digest("forecast", plan.node.id))
     if facts.record is not None and keeps_columns:
         version = replace(version, shape=facts.record.version.shape)
-    changes = node_plan.codes - codes_with(Trait.DATA_ONLY) - {ReasonCode.UPSTREAM_COLUMNS_CHANGED}
+    changes = plan.codes - codes_with(Trait.DATA_ONLY) - {ReasonCode.UPSTREAM_COLUMNS_CHANGED}
     if changes and changes <= codes_with(Trait.UNDECIDED):
         version = replace(version, cause="undecided")
     # Even a view made again from the same code can come out with other columns.
-    foreseen = predict_columns(planner, node_plan) if planner.predicts_columns else {}
+    foreseen = predict_columns(planner, plan) if planner.predicts_columns else {}
     return record.model_copy(update={"version": version, **foreseen})

@@ -24,19 +24,17 @@ def as_executed(node: Node) -> Rendering:
     return Rendering(sql=node.compiled_code, branch="full" if is_whole else "unknown")
 
 
-def unwatched(planner: Planner, node_plan: NodePlan) -> NodePlan:
+def unwatched(planner: Planner, plan: NodePlan) -> NodePlan:
     """Completes the plan of a build whose statements and data nobody could check."""
-    node_plan = planner.with_sent(node_plan, None)
-    claim = claim_for(planner, node_plan)
-    return replace(node_plan, proof=claim.proof) if claim and not claim.needs_probes else node_plan
+    plan = planner.with_sent(plan, None)
+    claim = claim_for(planner, plan)
+    return replace(plan, proof=claim.proof) if claim and not claim.needs_probes else plan
 
 
-def without_races(
-    project: Project, node_plan: NodePlan, results: Mapping[str, NodeResult]
-) -> Versions:
+def without_races(project: Project, plan: NodePlan, results: Mapping[str, NodeResult]) -> Versions:
     """Returns a node's inputs, with those made unknown that the run wrote after the node began."""
-    started_at = results[node_plan.node.id].started_at
-    inputs = dict(node_plan.facts.inputs)
+    started_at = results[plan.node.id].started_at
+    inputs = dict(plan.facts.inputs)
     for key in inputs:
         owner = project.by_key.get(key)
         write = results.get(owner.id) if owner else None

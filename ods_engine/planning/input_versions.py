@@ -105,7 +105,7 @@ class InputVersions:
                 self._warehouse_state.project.identify(key)[0], frozenset([key])
             )
             if key in self._inputs and depth < _MAX_VIEW_DEPTH:
-                self._made[key] = self._offer(name, self._made[key], depth)
+                self._made[key] = self._of_relation(name, self._made[key], depth)
         return self._made[key]
 
     def listing(self, columns: Iterable[tuple[str, str]]) -> ColumnListing | None:
@@ -159,7 +159,11 @@ class InputVersions:
     def derive(self, flow: ColumnDependencies, salt: str | None = None) -> ColumnVersions | None:
         """Computes a result's column versions from its inputs', which `of` must have seen."""
         input_versions = [self._made.get(key) for key in flow.uses]
-        tables = [offer for offer in input_versions if offer and offer.whole and offer.listing]
+        tables = [
+            relation
+            for relation in input_versions
+            if relation and relation.whole and relation.listing
+        ]
         if len(tables) < len(input_versions):
             return None
 
@@ -193,28 +197,28 @@ class InputVersions:
                 found[name] = short_digest(step.logic, copied)
         return found
 
-    def _offer(self, name: TableName, blank: RelationVersion, depth: int) -> RelationVersion:
+    def _of_relation(self, name: TableName, blank: RelationVersion, depth: int) -> RelationVersion:
         warehouse_state, key = self._warehouse_state, relation_key(name)
         version = self._inputs[key]
         if version.data is None:
             return blank
         if version.origin != "build":
-            return self._outside_offer(name, blank, version)
+            return self._of_outside_table(name, blank, version)
         record = warehouse_state.predicted.get(key) or warehouse_state.records.get(key)
         if record is None or record.version.data != version.data:
             return blank
-        offer = replace(blank, name=record.node, listing=self.listing(record.columns))
+        relation = replace(blank, name=record.node, listing=self.listing(record.columns))
         if record.is_view:
-            return self._view_offer(name, offer, record, depth)
-        return replace(offer, whole=version.data, parts=record.parts, stamps=record.stamps)
+            return self._of_view(name, relation, record, depth)
+        return replace(relation, whole=version.data, parts=record.parts, stamps=record.stamps)
 
-    def _view_offer(
-        self, name: TableName, offer: RelationVersion, view: NodeRecord, depth: int
+    def _of_view(
+        self, name: TableName, relation: RelationVersion, view: NodeRecord, depth: int
     ) -> RelationVersion:
         """A view holds no data, so its parts follow from what is beneath it at this moment."""
         names = self.direct(view.parent_relations, view.analysis.query, name)
         beneath = [self.of(each, depth + 1) for each in names.values()]
-        offer = replace(offer, keys=offer.keys.union(*(each.keys for each in beneath)))
+        relation = replace(relation, keys=relation.keys.union(*(each.keys for each in beneath)))
         now = self.consume(names, view.flow)
         # What it was made over has changed, so its columns may be the old ones or others.
         is_outdated = relation_key(name) not in self._warehouse_state.predicted and (
@@ -226,14 +230,14 @@ class InputVersions:
             code = view.portable if view.analysis.query.start_offset is None else None
             made = (code or view.version.data, is_outdated and view.columns)
             # Without its parts, nothing says that a view gives the same rows each time.
-            offer = replace(offer, whole=UNSTEADY + digest(made, wholes))
+            relation = replace(relation, whole=UNSTEADY + digest(made, wholes))
         if is_outdated:
-            return replace(offer, listing=None)
-        if view.flow and offer.listing and view.flow.columns.keys() == offer.listing.keys():
-            return replace(offer, parts=self.derive(view.flow), stamps=self.stamps(view.flow))
-        return offer
+            return replace(relation, listing=None)
+        if view.flow and relation.listing and view.flow.columns.keys() == relation.listing.keys():
+            return replace(relation, parts=self.derive(view.flow), stamps=self.stamps(view.flow))
+        return relation
 
-    def _outside_offer(
+    def _of_outside_table(
         self, name: TableName, blank: RelationVersion, version: Version
     ) -> RelationVersion:
         seen = self._warehouse_state.observations.get(relation_key(name))
@@ -259,18 +263,18 @@ def is_same_part(now: ConsumedInput, then: ConsumedInput, *, by_column: bool) ->
     return by_column and _same_layout(now, then) and bool(now.parts) and now.parts == then.parts
 
 
-def _consume(offer: RelationVersion, use: ColumnUse | None) -> ConsumedInput:
-    listing, layout, parts = offer.listing, None, None
+def _consume(relation: RelationVersion, use: ColumnUse | None) -> ConsumedInput:
+    listing, layout, parts = relation.listing, None, None
     if listing is not None and use is None:
         layout = short_digest([*listing.items()])
     elif listing is not None and use is not None:
         used = [(name, listing.get(name)) for name in use.columns]
         captured = [name for name in use.captures if name in listing]
         layout = short_digest(used, captured, [*listing.items()] if use.needs_list else None)
-        if offer.whole:
-            columns = {name: str(offer.column(name)) for name in use.columns}
-            parts = ColumnVersions(rows=str(offer.rows()), columns=columns)
-    return ConsumedInput(name=offer.name, whole=offer.whole, layout=layout, parts=parts)
+        if relation.whole:
+            columns = {name: str(relation.column(name)) for name in use.columns}
+            parts = ColumnVersions(rows=str(relation.rows()), columns=columns)
+    return ConsumedInput(name=relation.name, whole=relation.whole, layout=layout, parts=parts)
 
 
 def _same_layout(now: ConsumedInput, then: ConsumedInput) -> bool:

@@ -72,7 +72,7 @@ class Planner:
     warehouse_state: WarehouseState
     fingerprinter: Fingerprinter
     request: PlanOptions = field(default_factory=PlanOptions)
-    #: Fills in `world.observations` for these names.
+    #: Fills in the warehouse state's `observations` for these names.
     probe: Callable[[set[TableName]], None] | None = None
     #: For nodes with no record here, the target that holds one.
     built_elsewhere: Mapping[str, str] = field(default_factory=dict)
@@ -81,7 +81,7 @@ class Planner:
     clone_sources: CloneSources | None = None
     #: For nodes that are read in another target, its name.
     deferred: Mapping[str, str] = field(default_factory=dict)
-    #: False when the forecast is acted on, with no gate to check what a build really left.
+    #: False when the forecast is acted on, with no worker to check what a build really left.
     predicts_columns: bool = True
     seed_columns: SeedColumns = lambda node, file_digest: None
 
@@ -105,13 +105,13 @@ class Planner:
 
     def judge(self, node: Node, facts: DecisionFacts) -> NodePlan:
         """Decides on a node from its facts, and makes a build a clone where it can."""
-        node_plan = NodePlan(node, facts, rules.decide(node, facts))
-        if self.clone_sources is None or not self.might_clone(node_plan):
-            return node_plan
+        plan = NodePlan(node, facts, rules.decide(node, facts))
+        if self.clone_sources is None or not self.might_clone(plan):
+            return plan
         if (portable := self.portable_digest(node, facts.code)) is None:
-            return node_plan
+            return plan
         return with_clone_source(
-            node_plan,
+            plan,
             self.warehouse_state,
             self.clone_sources,
             portable,
@@ -119,28 +119,26 @@ class Planner:
             by_column=self.request.by_column,
         )
 
-    def might_clone(self, node_plan: NodePlan) -> bool:
+    def might_clone(self, plan: NodePlan) -> bool:
         """Says whether a clone is possible at all, before the node is compiled."""
         clone_sources = self.clone_sources
         return (
-            clone_sources is not None
-            and may_be_copied(node_plan)
-            and clone_sources.has_any(node_plan.node)
+            clone_sources is not None and may_be_copied(plan) and clone_sources.has_any(plan.node)
         )
 
-    def with_other_branch(self, node_plan: NodePlan, rendering: Rendering, sql: str) -> NodePlan:
+    def with_other_branch(self, plan: NodePlan, rendering: Rendering, sql: str) -> NodePlan:
         """Adds the incremental branch, which is rendered only after a full build."""
-        node, facts = node_plan.node, node_plan.facts
+        node, facts = plan.node, plan.facts
         code = self.fingerprinter.describe(node, replace(rendering, other_branch=sql), facts.record)
         # Its tables were not read, but the date and the session were known before the build.
         later = self._inputs(node, replace(code, reads=code.analysis.query))
         inputs = {key: version for key, version in later.items() if not is_relation(key)}
         facts = replace(facts, code=code, inputs={**inputs, **facts.inputs})
-        return replace(node_plan, facts=facts)
+        return replace(plan, facts=facts)
 
-    def with_sent(self, node_plan: NodePlan, sent: SentStatements | None) -> NodePlan:
+    def with_sent(self, plan: NodePlan, sent: SentStatements | None) -> NodePlan:
         """Adds the statements that a build really sent. None says that nobody watched it."""
-        node, facts = node_plan.node, node_plan.facts
+        node, facts = plan.node, plan.facts
         reader = SentStatementReader(node, self.warehouse_state.session, self.project.dialect)
         statements = reader.statements(sent or SentStatements(), facts.code.rendering)
         if sent is None and self.fingerprinter.has_own_materialization_macros(node):
@@ -153,7 +151,7 @@ class Planner:
         if problem := facts.code.rendering.problem or self._side_effect(facts.code.rendering):
             statements += (untracked(problem),)
         if statements == facts.code.analysis.sent:
-            return node_plan
+            return plan
         analysis = facts.code.analysis.model_copy(update={"sent": statements})
         code = replace(facts.code, analysis=analysis)
         # A version counts only if it was read before the build.
@@ -165,7 +163,7 @@ class Planner:
         }
         only_shapes = facts.needs_only_shapes and not statements
         facts = replace(facts, code=code, inputs=inputs, needs_only_shapes=only_shapes)
-        return replace(node_plan, facts=facts)
+        return replace(plan, facts=facts)
 
     def _side_effect(self, rendering: Rendering) -> str | None:
         """A query that its Jinja makes is made again in every run, but can write by a function."""
@@ -189,9 +187,9 @@ class Planner:
         strict_clock = not policy_for(node).clock_is_logic
         return self.inputs.of(node, code, strict_clock=strict_clock, time_is_logic=time_is_logic)
 
-    def after_hooks(self, node_plan: NodePlan, *, can_look: bool = True) -> NodePlan:
+    def after_hooks(self, plan: NodePlan, *, can_look: bool = True) -> NodePlan:
         """Makes unknown each input that its own hooks changed, since that may be changed back."""
-        facts = node_plan.facts
+        facts = plan.facts
         moved = {
             key: unknown("a hook of this node changed it")
             for name in self.inputs.hook_targets(facts.code)
@@ -199,8 +197,8 @@ class Planner:
             and not (can_look and self._data_version(name) == then.data)
         }
         if not moved:
-            return node_plan
-        return replace(node_plan, facts=replace(facts, inputs={**facts.inputs, **moved}))
+            return plan
+        return replace(plan, facts=replace(facts, inputs={**facts.inputs, **moved}))
 
     def _data_version(self, name: TableName) -> str | None:
         while True:

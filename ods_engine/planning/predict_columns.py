@@ -1,7 +1,7 @@
 """Predicts which columns a coming build is sure to leave as they are."""
 
 from ods_engine.models.records import ColumnVersions, NodeRecord
-from ods_engine.planning.expected_build import ExpectedBuild, read_node
+from ods_engine.planning.expected_build import ExpectedBuild, expect_build
 from ods_engine.planning.input_versions import UNSTEADY, InputVersions
 from ods_engine.planning.node_plan import NodePlan
 from ods_engine.planning.output_versions import unmoved_columns
@@ -12,21 +12,21 @@ from ods_engine.results.reasons import Trait, codes_with
 _UNSEEN = "?"
 
 
-def predict_columns(planner: Planner, node_plan: NodePlan) -> dict[str, object]:
+def predict_columns(planner: Planner, plan: NodePlan) -> dict[str, object]:
     """Returns fields for the node's predicted record. With none, all of it counts as new."""
-    node, previous = node_plan.node, node_plan.facts.record
+    node, previous = plan.node, plan.facts.record
     is_cast = (node.config.get("contract") or {}).get("enforced")
-    if not planner.request.by_column or is_cast or node_plan.codes & codes_with(Trait.NEW_ROWS):
+    if not planner.request.by_column or is_cast or plan.codes & codes_with(Trait.NEW_ROWS):
         return {}
-    if previous is None or previous.status != "built" or node_plan.facts.code.run_time:
+    if previous is None or previous.status != "built" or plan.facts.code.run_time:
         return {}
     # A seed that is loaded afresh has its types guessed afresh.
-    if node.kind == "seed" and node_plan.facts.from_scratch:
+    if node.kind == "seed" and plan.facts.from_scratch:
         return {}
     if node.materialized == "view" and previous.is_view:
-        return _of_view(planner, node_plan, previous, read_node(planner, node_plan))
+        return _of_view(planner, plan, previous, expect_build(planner, plan))
     if node.materialized in ("table", "seed") and previous.parts and previous.derived is None:
-        return _of_table(planner, previous, read_node(planner, node_plan))
+        return _of_table(planner, previous, expect_build(planner, plan))
     return {}
 
 
@@ -42,7 +42,7 @@ def _of_table(planner: Planner, previous: NodeRecord, reading: ExpectedBuild) ->
 
 
 def _of_view(
-    planner: Planner, node_plan: NodePlan, previous: NodeRecord, reading: ExpectedBuild
+    planner: Planner, plan: NodePlan, previous: NodeRecord, reading: ExpectedBuild
 ) -> dict[str, object]:
     flow, before = reading.flow, previous.flow
     if flow is None or before is None or list(flow.uses) != list(before.uses):
@@ -57,7 +57,7 @@ def _of_view(
             types = input_versions.listing(predicted[key].columns) or {}
             unseen |= {(place, name) for name, (_, type_) in types.items() if type_ == _UNSEEN}
         elif key not in previous.inputs or (
-            node_plan.facts.inputs[key].shape != previous.inputs[key].shape
+            plan.facts.inputs[key].shape != previous.inputs[key].shape
         ):
             return {}
     keeps_type = {

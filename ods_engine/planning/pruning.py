@@ -7,10 +7,10 @@ from ods_engine.planning.node_plan import NodePlan
 from ods_engine.planning.planner import Planner
 
 
-def needs_dbt(node_plan: NodePlan) -> bool:
+def needs_dbt(plan: NodePlan) -> bool:
     """Says whether dbt must handle the node: to build it, fail it or run its hooks."""
     # A recorded failure has to reach dbt, which works out what it blocks.
-    return node_plan.builds or node_plan.has_recorded_failure or node_plan.runs_only_hooks
+    return plan.builds or plan.has_recorded_failure or plan.runs_only_hooks
 
 
 def out_of_reach(planner: Planner, forecast: Mapping[str, NodePlan]) -> set[str]:
@@ -47,12 +47,12 @@ def out_of_reach(planner: Planner, forecast: Mapping[str, NodePlan]) -> set[str]
     return spared | (_inlined(planner, spared) - _inlined(planner, reached) - reached)
 
 
-def _keeps_to_itself(planner: Planner, node_plan: NodePlan) -> bool:
+def _keeps_to_itself(planner: Planner, plan: NodePlan) -> bool:
     """Whether running it is known to change no other relation than its own."""
-    node, code = node_plan.node, node_plan.facts.code
+    node, code = plan.node, plan.facts.code
     if code.always or node.is_python or planner.inputs.has_active_hooks(node, code):
         return False
-    if node_plan.may_write_anywhere:
+    if plan.may_write_anywhere:
         return False
     return not node.hooks or code.fingerprint.components["hooks"].compile_inputs_hash is not None
 

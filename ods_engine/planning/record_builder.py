@@ -21,7 +21,7 @@ from ods_engine.models.records import (
 )
 from ods_engine.planning import output_versions
 from ods_engine.planning.decide import DecisionFacts
-from ods_engine.planning.expected_build import ExpectedBuild, is_derivable, read_node
+from ods_engine.planning.expected_build import ExpectedBuild, expect_build, is_derivable
 from ods_engine.planning.fixed_points import may_lose_an_index, was_seen_unchanged
 from ods_engine.planning.input_versions import InputVersions
 from ods_engine.planning.node_plan import NodePlan
@@ -42,38 +42,33 @@ class RecordBuilder:
         self._planner = planner
         self._readings: dict[str, tuple[DecisionFacts, ExpectedBuild]] = {}
 
-    def pending(self, node_plan: NodePlan, run_id: str) -> NodeRecord:
+    def pending(self, plan: NodePlan, run_id: str) -> NodeRecord:
         """Returns the record that stands while dbt works on the node, and allows no reuse."""
         return NodeRecord(
-            node=node_plan.node.public_id,
-            kind=node_plan.node.kind,
+            node=plan.node.public_id,
+            kind=plan.node.kind,
             status="unsettled",
             run_id=run_id,
             at=self._planner.clock(),
             environment=self._planner.request.environment,
-            reasons=node_plan.decision.reasons,
-            parents=node_plan.node.parents,
+            reasons=plan.decision.reasons,
+            parents=plan.node.parents,
         )
 
-    def failed(self, node_plan: NodePlan, run_id: str, check: CheckResult | None) -> NodeRecord:
+    def failed(self, plan: NodePlan, run_id: str, check: CheckResult | None) -> NodeRecord:
         """Returns the record of a build that failed."""
-        pending = self.pending(node_plan, run_id)
+        pending = self.pending(plan, run_id)
         return pending.model_copy(update={"status": "failed", "check": check})
 
-    def columns_to_verify(self, node_plan: NodePlan) -> list[str] | None:
+    def columns_to_verify(self, plan: NodePlan) -> list[str] | None:
         """Lists the columns that the build should leave as they are, to be hashed around it."""
-        facts = node_plan.facts
+        facts = plan.facts
         previous = facts.record
-        if (
-            previous is None
-            or previous.is_view
-            or facts.relation != "intact"
-            or node_plan.clone_source
-        ):
+        if previous is None or previous.is_view or facts.relation != "intact" or plan.clone_source:
             return None
-        if not self._planner.request.by_column or not is_derivable(node_plan.node):
+        if not self._planner.request.by_column or not is_derivable(plan.node):
             return None
-        derived = self._reading(node_plan).derived
+        derived = self._reading(plan).derived
         # The hash of its whole contents settles a plain repeat.
         if derived is None or output_versions.is_repeat(previous, derived):
             return None
@@ -83,37 +78,37 @@ class RecordBuilder:
             return None
         return [listing[name][0] for name in unmoved]
 
-    def stamp_columns(self, node_plan: NodePlan) -> Collection[str]:
+    def stamp_columns(self, plan: NodePlan) -> Collection[str]:
         """Lists the stamps, whose values the hashes of the build leave out."""
-        if node_plan.clone_source is not None:
-            return node_plan.clone_source.record.stamps
-        return self._reading(node_plan).stamps if is_derivable(node_plan.node) else ()
+        if plan.clone_source is not None:
+            return plan.clone_source.record.stamps
+        return self._reading(plan).stamps if is_derivable(plan.node) else ()
 
-    def outline(self, node_plan: NodePlan, run_id: str, seen: Observation | None) -> NodeRecord:
+    def outline(self, plan: NodePlan, run_id: str, seen: Observation | None) -> NodeRecord:
         """Returns a record of the build in which all of its contents count as new."""
-        node, facts, planner = node_plan.node, node_plan.facts, self._planner
+        node, facts, planner = plan.node, plan.facts, self._planner
         token = digest(run_id, node.id)
         version = Version(
             origin="build",
             data=token,
             logic=token,
             build=token[:12],
-            cause="full_refresh" if node_plan.codes & codes_with(Trait.FULL_REFRESH) else "code",
+            cause="full_refresh" if plan.codes & codes_with(Trait.FULL_REFRESH) else "code",
             shape=seen.shape if seen else None,
             binding=seen.binding if seen else None,
         )
         kept: tuple[str, ...] = ()
-        if facts.needs_only_shapes and node_plan.codes <= codes_with(
+        if facts.needs_only_shapes and plan.codes <= codes_with(
             Trait.FULL_REFRESH | Trait.UPSTREAM_CODE
         ) | {ReasonCode.RELATION_MISSING}:
             kept = ("data", "logic", "cause")
-        elif node_plan.codes <= codes_with(Trait.DATA_ONLY):
+        elif plan.codes <= codes_with(Trait.DATA_ONLY):
             kept = ("logic", "cause")
         if facts.record is not None:
             previous = facts.record.version
             version = replace(version, **{name: getattr(previous, name) for name in kept})
         parents = planner.project.real_parents(node)
-        return self.pending(node_plan, run_id).model_copy(
+        return self.pending(plan, run_id).model_copy(
             update={
                 "status": "built",
                 "parent_relations": tuple(p.relation for p in parents if p.relation),
@@ -135,7 +130,7 @@ class RecordBuilder:
 
     def built(
         self,
-        node_plan: NodePlan,
+        plan: NodePlan,
         run_id: str,
         seen: Observation | None,
         build_ms: int | None = None,
@@ -143,28 +138,28 @@ class RecordBuilder:
         held: HashedColumns = NOT_HASHED,
     ) -> NodeRecord:
         """Returns the record of a successful build. `seen` is the relation just after it."""
-        reading = self._reading(node_plan)
-        del self._readings[node_plan.node.id]
-        record = self.outline(node_plan, run_id, seen).model_copy(
+        reading = self._reading(plan)
+        del self._readings[plan.node.id]
+        record = self.outline(plan, run_id, seen).model_copy(
             update={
                 "build_ms": build_ms,
                 "check": check,
                 "flow": reading.flow,
                 "consumed": reading.consumed,
-                "place": self._place(node_plan.node),
+                "place": self._place(plan.node),
                 "stamp_version": reading.stamp_version,
-                **self._second_run(node_plan, seen),
+                **self._second_run(plan, seen),
             }
         )
-        if seen is None or seen.kind != "table" or node_plan.node.is_test:
+        if seen is None or seen.kind != "table" or plan.node.is_test:
             return record
-        if node_plan.clone_source is not None:
-            return as_copy_of(node_plan.clone_source.record, record)
-        return self._with_versions(node_plan, record, reading, seen, held)
+        if plan.clone_source is not None:
+            return as_copy_of(plan.clone_source.record, record)
+        return self._with_versions(plan, record, reading, seen, held)
 
-    def refreshed(self, node_plan: NodePlan) -> NodeRecord | None:
+    def refreshed(self, plan: NodePlan) -> NodeRecord | None:
         """Updates the record of a reused node, so that the next run has less to prove."""
-        facts, spared = node_plan.facts, node_plan.decision.spared
+        facts, spared = plan.facts, plan.decision.spared
         record, code = facts.record, facts.code
         assert record is not None and record.fingerprint is not None
         recorded = record.fingerprint.components
@@ -191,39 +186,37 @@ class RecordBuilder:
             update["consumed"] = record.consumed | {key: parts.now[key] for key in parts.same}
         return record.model_copy(update=update) if update else None
 
-    def _second_run(self, node_plan: NodePlan, seen: Observation | None) -> dict[str, object]:
+    def _second_run(self, plan: NodePlan, seen: Observation | None) -> dict[str, object]:
         """A hook's other tables are inputs, so a change to one of those counts by itself."""
-        node, fixed_point = node_plan.node, node_plan.proof
-        if may_lose_an_index(node_plan, seen):
+        node, fixed_point = plan.node, plan.proof
+        if may_lose_an_index(plan, seen):
             return {"may_change_again": True}
-        if node.is_test or not self._planner.inputs.depends_on_its_last_run(
-            node, node_plan.facts.code
-        ):
+        if node.is_test or not self._planner.inputs.depends_on_its_last_run(node, plan.facts.code):
             return {}
-        if fixed_point is None and was_seen_unchanged(node_plan, seen):
+        if fixed_point is None and was_seen_unchanged(plan, seen):
             fixed_point = FixedPoint(writes_nothing=True)
         return {"may_change_again": fixed_point is None, "fixed_point": fixed_point}
 
     def _with_versions(
         self,
-        node_plan: NodePlan,
+        plan: NodePlan,
         record: NodeRecord,
         reading: ExpectedBuild,
         seen: Observation,
         held: HashedColumns,
     ) -> NodeRecord:
-        previous, fresh = node_plan.facts.record, str(record.version.data)
+        previous, fresh = plan.facts.record, str(record.version.data)
         input_versions = InputVersions(self._planner.warehouse_state, {})
         derived, listing = reading.derived, input_versions.listing(seen.columns) or {}
         # dbt loads a seed by position on some warehouses.
-        arrange = list if node_plan.node.kind == "seed" else sorted
+        arrange = list if plan.node.kind == "seed" else sorted
         if derived is not None and arrange(derived.columns) != arrange(listing):
             derived = None
         if held.columns is not None:
             held = HashedColumns(
                 list(input_versions.listing((name, "") for name in held.columns) or ())
             )
-        hashed = seen.contents and digest(seen.contents, _order(node_plan, reading), reading.stamps)
+        hashed = seen.contents and digest(seen.contents, _order(plan, reading), reading.stamps)
         parts = output_versions.next_parts(previous, derived, hashed, held, fresh)
         data = hashed or (digest(parts.rows, parts.columns, seen.columns) if parts else fresh)
         version = replace(record.version, data=data)
@@ -237,12 +230,12 @@ class RecordBuilder:
         }
         return record.model_copy(update=update | {"derived": None if derived == parts else derived})
 
-    def _reading(self, node_plan: NodePlan) -> ExpectedBuild:
-        known = self._readings.get(node_plan.node.id)
-        if known is None or known[0] is not node_plan.facts:
-            known = self._readings[node_plan.node.id] = (
-                node_plan.facts,
-                read_node(self._planner, node_plan),
+    def _reading(self, plan: NodePlan) -> ExpectedBuild:
+        known = self._readings.get(plan.node.id)
+        if known is None or known[0] is not plan.facts:
+            known = self._readings[plan.node.id] = (
+                plan.facts,
+                expect_build(self._planner, plan),
             )
         return known[1]
 
@@ -267,10 +260,10 @@ def as_copy_of(source: NodeRecord, record: NodeRecord) -> NodeRecord:
     return record.model_copy(update={"version": version} | {n: getattr(source, n) for n in names})
 
 
-def _order(node_plan: NodePlan, reading: ExpectedBuild) -> object:
+def _order(plan: NodePlan, reading: ExpectedBuild) -> object:
     """A hash ignores the order of rows, which a reader can see where the node sets one."""
-    code = node_plan.facts.code
-    if node_plan.node.kind == "seed":
+    code = plan.facts.code
+    if plan.node.kind == "seed":
         return reading.derived.columns if reading.derived else code.fingerprint.value
     if not (code.reads and code.reads.sorts):
         return None
@@ -278,7 +271,7 @@ def _order(node_plan: NodePlan, reading: ExpectedBuild) -> object:
         return reading.flow.rows.logic
     if reading.derived:
         return reading.derived.rows
-    return [code.fingerprint.value, [each.data for each in node_plan.facts.inputs.values()]]
+    return [code.fingerprint.value, [each.data for each in plan.facts.inputs.values()]]
 
 
 def _renewed(now: Component, recorded: Component) -> Component:

@@ -34,7 +34,7 @@ def sets_grants(node: Node) -> bool:
     return bool(node.config.get("grants")) or any(map(_GRANT.search, node.hooks))
 
 
-def fitted_parents(project: Project, node: Node) -> list[Node]:
+def altered_parents(project: Project, node: Node) -> list[Node]:
     """Lists the parents that its hooks may give an index or a grant. It builds when they do."""
     if not any(map(_REF.search, node.hooks)):
         return []
@@ -45,7 +45,7 @@ def fitted_parents(project: Project, node: Node) -> list[Node]:
 def outside_hooks(project: Project, node: Node) -> str | None:
     """Digests the run hooks and children's hooks that may add to its relation, if any may."""
     children = (project.nodes[child] for child in sorted(project.children[node.id]))
-    hooks = [child.hooks for child in children if node in fitted_parents(project, child)]
+    hooks = [child.hooks for child in children if node in altered_parents(project, child)]
     return digest(hooks, project.run_hooks) if hooks or project.run_hooks else None
 
 

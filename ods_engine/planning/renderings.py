@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from ods_engine.models.records import CodeAnalysis, Fingerprint, NodeRecord
-from ods_engine.planning.relation_properties import fitted_parents
+from ods_engine.planning.relation_properties import altered_parents
 from ods_engine.project.graph import Project
 from ods_engine.project.jinja_reach import has_jinja
 from ods_engine.project.node import Node
@@ -115,7 +115,7 @@ def reads_of_hooks(
         hooks = _plain_hooks(node, dialect)
         if hooks is None:
             return None
-    parents = [p.relation for p in fitted_parents(project, node) if p.relation] if hooks else []
+    parents = [p.relation for p in altered_parents(project, node) if p.relation] if hooks else []
     texts = dict.fromkeys((*header, *(hooks or ())))
     return tuple(s for sql in texts for s in hook_statements(sql, dialect, node.relation, parents))
 

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ods_engine.models.records import ColumnDependencies, NodeRecord
-from ods_engine.planning.expected_build import is_fully_read, node_flow
+from ods_engine.planning.expected_build import is_fully_read, node_dependencies
 from ods_engine.planning.fingerprints import NodeCode
 from ods_engine.planning.input_versions import InputVersions
 from ods_engine.planning.node_plan import record_key
@@ -190,7 +190,7 @@ class StampReaders:
             inputs = planner.probed_inputs(node, code)
             is_plain = is_fully_read(planner, node, code, inputs)
             flow = (
-                node_flow(planner, node, code, InputVersions(warehouse_state, inputs))
+                node_dependencies(planner, node, code, InputVersions(warehouse_state, inputs))
                 if is_plain
                 else None
             )

@@ -25,15 +25,15 @@ class FixedPointChecks:
         #: By node, the SQL that its next run would execute.
         self._queries: dict[str, str | None] = {}
 
-    def before_build(self, node_plan: NodePlan, rendering: Rendering) -> None:
+    def before_build(self, plan: NodePlan, rendering: Rendering) -> None:
         """Notes the node's SQL, and its largest watermark value if the claim needs that."""
-        node = node_plan.node
+        node = plan.node
         if not node.accumulates:
             return
         self._queries[node.id] = rendering.sql
         if rendering.branch != "incremental" or not node.config.get("unique_key"):
             return
-        claim = claim_for(self._run_scope.planner, node_plan)
+        claim = claim_for(self._run_scope.planner, plan)
         if claim and claim.watermark:
             sql = f"select max({claim.watermark}) as ods_probe from {node.relation_name}"
             rows = self._rows(probes.query(sql))
@@ -43,9 +43,9 @@ class FixedPointChecks:
         """After a full build, takes the SQL that the next run would execute."""
         self._queries[node.id] = sql
 
-    def after_build(self, node_plan: NodePlan) -> FixedPoint | None:
+    def after_build(self, plan: NodePlan) -> FixedPoint | None:
         """Returns the proof, if the data bears it out. The relation must have been probed."""
-        node, warehouse_state = node_plan.node, self._run_scope.warehouse_state
+        node, warehouse_state = plan.node, self._run_scope.warehouse_state
         query, largest = self._queries.pop(node.id, None), self._largest.pop(node.id, None)
         seen = warehouse_state.observations.get(str(node.key))
         if query is None or seen is None or node.relation is None:
@@ -53,7 +53,7 @@ class FixedPointChecks:
         # It builds again in any case, so the probes would be wasted.
         if not seen.is_proven and not warehouse_state.is_left_to_ods(node.relation):
             return None
-        claim = claim_for(self._run_scope.planner, node_plan)
+        claim = claim_for(self._run_scope.planner, plan)
         if claim is None or (claim.watermark and largest is None):
             return None
         table = node.relation_name

@@ -5,6 +5,10 @@ this module. Unlike the public API, these names may change in any release. Each 
 use, since Airflow reads DAG files again and again, and `ods --help` must not load the engine.
 """
 
+# The imports are for type checkers, which can't read a computed `__all__`.
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -43,46 +47,6 @@ if TYPE_CHECKING:
     from ods_engine.utils.wording import listed, near_matches
     from ods_engine.warehouses.registry import is_busy_message, warehouse_for
 
-__all__ = [
-    "OWNER_ONLY",
-    "OWNER_ONLY_FOLDER",
-    "PARSE_FILES",
-    "CodeVersions",
-    "Command",
-    "Config",
-    "ExitStatus",
-    "Flag",
-    "Node",
-    "Project",
-    "Rule",
-    "SecretRef",
-    "Setting",
-    "SettingSource",
-    "Settings",
-    "dbt_variable",
-    "digest",
-    "find_backend",
-    "format_elapsed",
-    "is_busy_message",
-    "listed",
-    "load_config",
-    "load_project",
-    "load_settings",
-    "near_matches",
-    "parse_vars",
-    "policy_for",
-    "project_from_manifest",
-    "read_yaml_file",
-    "replace_file",
-    "resolve_settings",
-    "restrict_to_owner",
-    "select_offline",
-    "shown_value",
-    "usage_error",
-    "uses_dbt_state",
-    "warehouse_for",
-]
-
 _NAMES_BY_MODULE = {
     "ods_engine.config": (
         "Config",
@@ -118,6 +82,7 @@ _NAMES_BY_MODULE = {
     "ods_engine.utils.wording": ("listed", "near_matches"),
     "ods_engine.warehouses.registry": ("is_busy_message", "warehouse_for"),
 }
+__all__ = [name for names in _NAMES_BY_MODULE.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:

@@ -64,10 +64,6 @@ def read_version(manifest: Path, folder: Path) -> ProjectVersion:
     """Loads a version of the project from its manifest. `folder` is where its seeds may be."""
     project = load_project(manifest)
     with reading_artifact(manifest, ErrorCode.ARTIFACTS, "write it again with dbt") as document:
-        semantic_models = {
-            key: Node(key, "semantic_model", raw["name"], None, (*raw["depends_on"]["nodes"],), raw)
-            for key, raw in (document.get("semantic_models") or {}).items()
-        }
         groups = {raw["name"]: raw for raw in (document.get("groups") or {}).values()}
         # A test whose ref leads nowhere stays among the nodes.
         disabled = frozenset(document.get("disabled") or ()).union(
@@ -86,6 +82,7 @@ def read_version(manifest: Path, folder: Path) -> ProjectVersion:
             if path and raw.get("package_name") == project.name
             if "://" not in path or path.startswith(f"{project.name}://")
         )
+    semantic_models = {node.id: node for node in project.semantic_models}
     sql = {node.id: node.compiled_code for node in project.of_kind("test") if node.compiled_code}
     return ProjectVersion(project, sql, semantic_models, groups, disabled, folder, own_files)
 

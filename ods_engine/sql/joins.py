@@ -65,7 +65,7 @@ def find_joins(sql: str, dialect: str, find_table: Lookup, inlined_prefix: str =
 
     tokens, trees = parse_shared(sql, dialect)
     try:
-        for tree in trees:
+        for tree in filter(_may_join, trees):
             text = VerbatimText(sql, tokens, names_and_literals(tree))
             context = Context(rules, table, (), {}, text, evaluate_query)
             ctes = filter(is_inlined, tree.find_all(exp.CTE))
@@ -81,6 +81,21 @@ def find_joins(sql: str, dialect: str, find_table: Lookup, inlined_prefix: str =
         # The parser accepts much that no warehouse would.
         raise UnreadableSqlError("its SQL has a form that ODS doesn't know") from None
     return sorted(joins)
+
+
+def _may_join(tree: exp.Expr) -> bool:
+    """Whether it has a join, or a subquery whose `where` could name the query around it."""
+    return any(
+        isinstance(node, exp.Join) or _is_nested(node.parent)
+        for node in tree.find_all(exp.Join, exp.Where)
+    )
+
+
+def _is_nested(query: exp.Expr | None) -> bool:
+    """Whether it is inside another query, other than as a CTE or a side of a union."""
+    while isinstance(query, exp.Select | exp.SetOperation | exp.CTE | exp.With):
+        query = query.parent
+    return query is not None
 
 
 def _equalities(condition: exp.Expr, scope: Scope) -> Iterator[tuple[Value, Value]]:
@@ -102,7 +117,7 @@ def _equalities(condition: exp.Expr, scope: Scope) -> Iterator[tuple[Value, Valu
 def _column(node: exp.Expr, scope: Scope) -> Value:
     if not isinstance(node, exp.Column) or not isinstance(node.this, exp.Identifier):
         return UNKNOWN
-    return scope.find([scope.context.name(part) for part in node.parts], nearest=True) or UNKNOWN
+    return scope.find([scope.context.name(part) for part in node.parts]) or UNKNOWN
 
 
 def _joins(pairs: Iterable[tuple[Value, Value]]) -> Iterator[Join]:

@@ -44,3 +44,15 @@ inlined:
   - with inlined_a as (select cid from o join u on u.k = o.id) select 1 from inlined_a join c on cid = c.id
   - "c-o: id=cid"
 outside the project: ["select 1 from o join elsewhere e on e.id = o.cid"]
+unknown columns in a subquery that could be lateral:
+  - select 1 from o join (select k from u) s on s.k = o.id
+  - "o-u: id=k"
+unknown column that an alias is named after:
+  - select 1 from (select md5(k) as k, k as raw_k from u) s join o on s.raw_k = o.id
+  - "o-u: id=k"
+beside a pivot of unknown columns:
+  - select 1 from u pivot (sum(n) for k in (1, 2)) p, (select 1 from o join c on o.cid = c.id) s
+  - "c-o: id=cid"
+correlated in a CTE, with no join:
+  - with s as (select 1 from o where exists (select 1 from u where u.k = o.id)) from s
+  - "o-u: id=k"

@@ -21,6 +21,7 @@ from ods_engine.sql.columns.syntax import (
 )
 from ods_engine.sql.columns.values import (
     COMPOSED,
+    UNKNOWN,
     Blend,
     QueryRelation,
     UnsupportedSqlError,
@@ -71,6 +72,8 @@ def evaluate(node: exp.Expr, scope: Scope, bound: frozenset[str] = frozenset()) 
         return _column(node, scope, bound)
     if isinstance(node, exp.Query):
         return _subquery(node, scope)
+    if scope.context.on_select and not node.find(exp.Query):
+        return UNKNOWN  # It is no copy of a column, and holds no join.
     if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
         if not isinstance(node.this, exp.Identifier):
             whole, name = evaluate(node.this, scope, bound), scope.context.name(node.expression)

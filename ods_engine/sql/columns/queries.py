@@ -14,6 +14,7 @@ from ods_engine.sql.columns.sources import FromClause, refuse_clauses, renamed, 
 from ods_engine.sql.columns.table_functions import values_rows
 from ods_engine.sql.columns.values import (
     UNKNOWN,
+    UNKNOWN_RELATION,
     Blend,
     Field,
     QueryRelation,
@@ -41,7 +42,7 @@ def evaluate_query(node: exp.Expr, scope: Scope) -> QueryRelation:
             raise
         # One part that can't be followed need not hide the joins of the others.
         scope.context.spend(0)
-        return QueryRelation([], UNKNOWN, rest=unknown_field)
+        return UNKNOWN_RELATION
 
 
 def _query(node: exp.Expr, scope: Scope) -> QueryRelation:

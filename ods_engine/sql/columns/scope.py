@@ -107,11 +107,11 @@ class Scope:
         self.context.note(f"it names `{'.'.join(parts)}`, which is not a known column")
         return UNKNOWN
 
-    def find(self, parts: Sequence[str], guess: bool = True, nearest: bool = False) -> Value | None:
+    def find(self, parts: Sequence[str], guess: bool = True) -> Value | None:
         """Gives what a dotted name means here or in an outer query, or None.
 
-        With `guess`, the name may also belong to a table whose columns are unknown. With `nearest`,
-        such a guess hides the outer queries.
+        With `guess`, the name may also belong to a table whose columns are unknown. While joins are
+        being found, such a guess hides the aliases and the outer queries.
         """
         found: list[Value] = []
         scope: Scope | None = self
@@ -127,7 +127,7 @@ class Scope:
             if not scope.effects.inside_aggregate:
                 scope.effects.ungrouped += here
             found += here
-            if is_certain or (nearest and here):
+            if is_certain or (here and self.context.on_select):
                 break
             scope, depth = scope.outer, depth + 1
         return either(found) if found else None
@@ -157,6 +157,8 @@ class Scope:
         if not fields and guess and self.joined.rest is not None and not self._qualifies(parts):
             fields = [context.guess(self.joined.rest, name)]
         found = _members(fields, path)
+        if found and context.on_select:
+            return found, is_certain
         if self.alias_rule is Aliases.BESIDE_COLUMNS or (
             self.alias_rule is Aliases.AFTER_COLUMNS and not is_certain
         ):

@@ -14,6 +14,7 @@ from ods_engine.sql.columns.scope import NO_ROWS, FromItem, Scope
 from ods_engine.sql.columns.table_functions import function_rows, unnested, values_rows
 from ods_engine.sql.columns.values import (
     UNKNOWN,
+    UNKNOWN_RELATION,
     Blend,
     Field,
     QueryRelation,
@@ -165,7 +166,8 @@ class FromClause:
             scope = self._scope.over(*item)
             alias = pivot.args.get("alias")
             names = (self._context.name(alias.this),) if alias else item.sources[-1].names
-            relation = pivoted(pivot, scope).with_copies(lambda _: None)
+            # No join is followed through a pivot, and one that fails must not hide the others.
+            relation = UNKNOWN_RELATION if self._context.on_select else pivoted(pivot, scope)
             item = self._bind(names, renamed(relation, alias, self._context))
         return item
 

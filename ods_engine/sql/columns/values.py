@@ -126,6 +126,9 @@ def unknown_field(name: str) -> Field:
     return Field(name, UNKNOWN)
 
 
+UNKNOWN_RELATION = QueryRelation([], UNKNOWN, rest=unknown_field)
+
+
 def digest_of(parts: Iterable[str]) -> str:
     """Hashes some labels, in order."""
     text = "\0".join(parts).encode(errors="surrogatepass")

@@ -316,13 +316,11 @@ class Engine:
         `between` refuses the artifacts of a run from any other time. `openlineage` also sends the
         run's events, under `parent`.
         """
-        from ods_engine.features.state import record_dbt_run
+
+        from ods_engine.features.state.record_dbt_run import record
 
         origin = origin or origin_from(self._settings.env)
-        request = record_dbt_run.RecordOptions(
-            run_results, sources, origin, between, openlineage, parent
-        )
-        return record_dbt_run.record(self._settings, request)
+        return record(self._settings, run_results, sources, origin, between, openlineage, parent)
 
     def find_runs(self, origin: RunOrigin) -> list[RunSummary]:
         """Lists the runs that an orchestrator started, newest first.

@@ -6,7 +6,6 @@ A command that only queries the warehouse calls `dbt_session`, which also loads 
 """
 
 import logging
-import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -27,7 +26,6 @@ from ods_engine.dbt.target import TARGET_PROBE, TargetFacts, read_target
 from ods_engine.dbt.worker.protocol import Compile
 from ods_engine.dbt.worker_client import Worker, WorkerUnusableError
 from ods_engine.dbt.worker_process import WorkerProcess, start_worker, wants_worker
-from ods_engine.models.table_schemas import SourceGroup
 from ods_engine.project.graph import Project
 from ods_engine.project.manifest import load_project
 from ods_engine.project.node import Node
@@ -40,6 +38,7 @@ from ods_engine.results.events import DbtOutput, Notice, RunEvent
 from ods_engine.store.database import Database
 from ods_engine.store.leases import LeaseManager
 from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.utils.polling import poll
 from ods_engine.warehouses.probes import Connection, ProbeFailure
 
 LEASE_RETRY_SECS = 0.2
@@ -81,16 +80,6 @@ class DbtSession:
         self._caller_is_cancelled = is_cancelled
         self._cancelled = False
         self._dbt_is_exiting = False
-
-    @property
-    def context(self) -> "DbtSession":
-        return self
-
-    @property
-    def space(self) -> SourceGroup:
-        from ods_engine.features.drift.versions import target_space
-
-        return target_space(self.settings, self.project, self.target)
 
     @cached_property
     def hidden_names(self) -> HiddenNames:
@@ -176,22 +165,26 @@ class DbtSession:
     def wait_for(self, resource: str, target: TargetFacts, *, alone: bool) -> None:
         """Takes a lease, exclusive if `alone`, waiting for other runs up to the configured time."""
         assert self.lease_manager is not None
-        deadline = time.monotonic() + self.lease_wait_secs
+        leases, location = self.lease_manager, target.target.location
         writes, reads = ([resource], []) if alone else ([], [resource])
-        announced = None
-        while blocker := self.lease_manager.acquire(resource, target.lease_space, writes, reads):
-            if self.is_cancelled():
+        announced: list[str] = []
+
+        def acquire() -> str | None:
+            blocker = leases.acquire(resource, target.lease_space, writes, reads)
+            if blocker and self.is_cancelled():
                 raise self.dbt_failure("")
-            if time.monotonic() >= deadline:
-                raise OdsError(
-                    ErrorCode.STATE_CONFLICT,
-                    f"run {blocker} is still working in {target.target.location}",
-                    "run again when it has ended, or raise state.lease_wait_secs",
-                )
-            if blocker != announced:
-                self.notice(f"waiting for run {blocker}, which is using {target.target.location}")
-                announced = blocker
-            time.sleep(LEASE_RETRY_SECS)
+            if blocker and self.lease_wait_secs and blocker not in announced[-1:]:
+                self.notice(f"waiting for run {blocker}, which is using {location}")
+                announced.append(blocker)
+            return blocker
+
+        wait = self.lease_wait_secs
+        if blocker := poll(acquire, bool, timeout_secs=wait, pause_secs=LEASE_RETRY_SECS):
+            raise OdsError(
+                ErrorCode.STATE_CONFLICT,
+                f"run {blocker} is still working in {location}",
+                "run again when it has ended, or raise state.lease_wait_secs",
+            )
 
     def watch(self, pid: int) -> None:
         """Ties this session's leases to a dbt process, so that they hold while it lives."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ods_engine.context.planner_settings import digest_key, new_fingerprinter
-from ods_engine.dbt.worker.protocol import Configured, Finished, Message, Parsed
+from ods_engine.dbt.worker.protocol import AfterParse, BeforeParse, Finished, WorkerMessage
 from ods_engine.dbt.worker_client import Worker
 from ods_engine.planning.fingerprints import Fingerprinter
 from ods_engine.planning.node_plan import record_key
@@ -48,7 +48,7 @@ class ManifestLoader:
         self.preloaded = Preloaded()
         self._saved = self._recall()
         self._check(first := worker.pause())
-        self._configured = first if isinstance(first, Configured) else Configured()
+        self._configured = first if isinstance(first, BeforeParse) else BeforeParse()
         #: False while the project and the selection come from the last parse alone.
         self._is_confirmed = False
         if self._saved and not self._stands(self._saved, self._configured):
@@ -89,7 +89,7 @@ class ManifestLoader:
             saved.stand_for_parse(self._target_dir)
         elif self._session.database is not None:
             parsed = self._worker.parse()
-            assert isinstance(parsed, Parsed)
+            assert isinstance(parsed, AfterParse)
             if saved is None and (inputs := self._inputs(parsed, parsed.env)):
                 saved = SavedParse(inputs, list(parsed.env), {}, self._worker.manifest())
             if saved is not None and saved.selections.get(selection) != self.selected:
@@ -118,10 +118,10 @@ class ManifestLoader:
     def _selection(self) -> str:
         return self._keyed(self._configured.selection)
 
-    def _stands(self, saved: SavedParse, message: Configured | Parsed) -> bool:
+    def _stands(self, saved: SavedParse, message: BeforeParse | AfterParse) -> bool:
         return self._inputs(message, saved.env) == saved.inputs
 
-    def _inputs(self, message: Configured | Parsed, env_names: Sequence[str]) -> str | None:
+    def _inputs(self, message: BeforeParse | AfterParse, env_names: Sequence[str]) -> str | None:
         if message.inputs is None:
             return None
         (env,) = self._worker.ask([probes.environment(env_names)])
@@ -130,7 +130,7 @@ class ManifestLoader:
     def _keyed(self, *values: object) -> str:
         return keyed_digest(digest_key(self._session.settings, self._session.database), *values)
 
-    def _check(self, message: Message) -> None:
+    def _check(self, message: WorkerMessage) -> None:
         """Raises unless dbt has paused."""
         if self._session.is_cancelled():
             raise self._session.dbt_failure("")
@@ -139,9 +139,9 @@ class ManifestLoader:
         if failure := self._worker.failure():
             raise self._session.dbt_failure(failure.message)
 
-    def _parse(self) -> Parsed:
+    def _parse(self) -> AfterParse:
         self._check(parsed := self._worker.parse())
-        assert isinstance(parsed, Parsed)
+        assert isinstance(parsed, AfterParse)
         return parsed
 
 

@@ -42,8 +42,7 @@ def new_fingerprinter(
 
 def start_time_rule(settings: Settings) -> Literal["stamp", "value", "logic"]:
     """Returns how `run_started_at` counts when code is compared."""
-    rule: Literal["stamp", "value", "logic"] = settings.values.state.run_started_at
-    return rule
+    return settings.values.state.run_started_at
 
 
 def declarations(settings: Settings) -> Declarations:
@@ -78,7 +77,7 @@ def all_record_keys(project: Project) -> set[str]:
 
 def is_by_column(settings: Settings) -> bool:
     """Whether changes are followed column by column, and not only model by model."""
-    return bool(settings.values.state.precision != "model")
+    return settings.values.state.precision != "model"
 
 
 def find_freshness(settings: Settings, named: object, *, use_default: bool) -> Freshness | None:

@@ -12,7 +12,7 @@ from typing import Self, cast
 
 from ods_engine.dbt.process import STOP_GRACE_SECS
 from ods_engine.dbt.worker import protocol
-from ods_engine.dbt.worker.protocol import Message, ReplyT, ValueT
+from ods_engine.dbt.worker.protocol import ReplyT, ValueT, WorkerMessage
 from ods_engine.dbt.worker_process import WorkerProcess
 from ods_engine.planning.renderings import Rendering
 from ods_engine.project.graph import Project
@@ -49,8 +49,8 @@ class Worker:
         self._process, self._child = process, process.child
         self._child.listen(on_line)
         self.pid, self.args = self._child.pid, process.args
-        self._inbox: queue.SimpleQueue[Message] = queue.SimpleQueue()
-        self._set_aside: deque[Message] = deque()
+        self._inbox: queue.SimpleQueue[WorkerMessage] = queue.SimpleQueue()
+        self._set_aside: deque[WorkerMessage] = deque()
         self._is_gone = False
         self._has_finished = False
         self._is_paused = False
@@ -58,29 +58,29 @@ class Worker:
         #: A private copy: another run may be rewriting the manifest in the target folder.
         self._manifest = Path(self._folder.name, "manifest.json")
         #: The question that dbt is paused at, or the message that it ended with instead.
-        self._pause: Message | None = None
+        self._pause: WorkerMessage | None = None
         self._listener = threading.Thread(target=self._listen, name="ods-pipe", daemon=True)
         self._listener.start()
 
     @property
     def is_parsed(self) -> bool:
         """Whether dbt is past the pause before its parse."""
-        return not isinstance(self.pause(), protocol.Configured)
+        return not isinstance(self.pause(), protocol.BeforeParse)
 
     def has_news(self) -> bool:
         """Whether there is a message to take, or the session was cancelled."""
         return not self._inbox.empty() or self._is_cancelled()
 
-    def pause(self) -> Message:
+    def pause(self) -> WorkerMessage:
         """Waits until dbt has paused or ended, and returns the message that says so."""
         while self._pause is None:
             self._pause = self.receive()
             self._is_paused = isinstance(self._pause, protocol.Question)
         return self._pause
 
-    def parse(self) -> Message:
-        """Has dbt parse, if it hasn't. Returns `Parsed`, or the message that came in its place."""
-        if isinstance(question := self.pause(), protocol.Configured):
+    def parse(self) -> WorkerMessage:
+        """Has dbt parse, if it hasn't. Returns `AfterParse`, or what came in its place."""
+        if isinstance(question := self.pause(), protocol.BeforeParse):
             self.reply(question, protocol.Parse(str(self._manifest)))
             self._pause = None
         return self.pause()
@@ -101,7 +101,7 @@ class Worker:
         self._is_paused = False
         self._send(protocol.Stop(), self.pause().id)
 
-    def receive(self) -> Message | None:
+    def receive(self) -> WorkerMessage | None:
         """Returns the next message, or None after a short wait."""
         message = self._set_aside.popleft() if self._set_aside else self._take()
         self._has_finished |= isinstance(message, protocol.Finished)
@@ -132,7 +132,7 @@ class Worker:
         answers: list[Answer] = []
         for probe in probes:
             if isinstance(probe, Query):
-                rows = self.request(protocol.RunQuery(probe.statements))
+                rows = self.request(protocol.RunSql(probe.statements))
                 answers.append(rows)
                 continue
             if not self.is_parsed and needs_macros(probe):
@@ -178,7 +178,7 @@ class Worker:
             self._process.close()
             self._folder.cleanup()
 
-    def _take(self) -> Message | None:
+    def _take(self) -> WorkerMessage | None:
         if self._is_cancelled() and not self.is_needed():
             self._child.interrupt()
         try:
@@ -192,7 +192,7 @@ class Worker:
         self._is_gone |= isinstance(message, protocol.Gone)
         return message
 
-    def _send(self, message: Message, id: int = 0) -> None:
+    def _send(self, message: WorkerMessage, id: int = 0) -> None:
         # A worker that has died shows as `Gone` on the reading side.
         with suppress(OSError):
             self._process.writer.write(protocol.encode(message, id))

@@ -90,12 +90,10 @@ def close_run(driver_result: DriverResult) -> RunReport:
     """Ends the run in the store, lets the listeners add to its report, and returns that."""
     recorder = driver_result.recorder
     context, run_scope = recorder.context, recorder.run_scope
-    invocation = context.invocation
+    invocation, warehouse_state = context.invocation, run_scope.warehouse_state
     if not invocation.is_dry:
         recorder.abandon_the_rest()
-    save_observation_cache(
-        context.settings.target_dir, recorder.run.location, run_scope.warehouse_state
-    )
+    save_observation_cache(context.settings.target_dir, recorder.run.location, warehouse_state)
     plan = recorder.plan()
     stamped = [node.id for node in built_for_start_time(recorder.decisions)]
     if stamped:
@@ -122,9 +120,7 @@ def close_run(driver_result: DriverResult) -> RunReport:
         clone=sum(entry.action is Action.CLONE for entry in plan.entries),
         savings=savings,
         tests=invocation.wants("test") and invocation.command != "compile",
-        prepared=Prepared(
-            sources_measured=run_scope.warehouse_state.measures_sources, warnings=context.warnings
-        ),
+        prepared=Prepared(sources_measured=warehouse_state.measures_sources, warnings=[]),
         plan=plan,
         source_tests=_source_tests(recorder, plan),
         sources=run_scope.source_versions,
@@ -138,9 +134,7 @@ def close_run(driver_result: DriverResult) -> RunReport:
     )
     if not invocation.is_dry:
         assert context.database is not None
-        built = [
-            n.id for n in run_scope.project.buildable if n.key in run_scope.warehouse_state.records
-        ]
+        built = [n.id for n in run_scope.project.buildable if n.key in warehouse_state.records]
         built = [node for node in built if node not in run_scope.deferred]
         with context.database.writing() as connection:
             snapshot = Runs(context.database).finish(connection, run, built)

@@ -4,7 +4,6 @@ import queue
 import threading
 from collections.abc import Iterator
 from functools import reduce
-from types import TracebackType
 from typing import Self
 
 from ods_engine.context.manifest_loader import OutdatedError
@@ -31,13 +30,9 @@ class Run:
     def __init__(
         self,
         invocation: Invocation,
-        listeners: ListenerFactory | None = None,
+        listeners: ListenerFactory,
         worker: WorkerProcess | None = None,
     ) -> None:
-        if listeners is None:
-            from ods_engine.features.listeners import run_listeners
-
-            listeners = run_listeners
         self._worker = worker
         self._events: queue.SimpleQueue[RunEvent | None] = queue.SimpleQueue()
         self._context = RunContext(invocation, self._events.put, listeners)
@@ -67,12 +62,7 @@ class Run:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         self.cancel()
         self._done.wait()
 

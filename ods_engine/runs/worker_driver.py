@@ -26,11 +26,10 @@ from ods_engine.planning.warehouse_state import is_relation
 from ods_engine.project.artifacts import NodeResult
 from ods_engine.project.node import Node
 from ods_engine.runs.cloner import Cloner
-from ods_engine.runs.column_hashes import ColumnHashes
 from ods_engine.runs.context import RunContext
 from ods_engine.runs.deferral import hooks_touch_deferred, with_deferral
 from ods_engine.runs.dry_run import dry_run, to_compile
-from ods_engine.runs.finished_builds import FinishedBuilds
+from ods_engine.runs.finished_builds import ColumnHashes, FinishedBuilds
 from ods_engine.runs.fixed_point_checks import FixedPointChecks
 from ods_engine.runs.recorder import RunRecorder
 from ods_engine.runs.report import DriverResult
@@ -201,7 +200,7 @@ class WorkerLoop:
             settled=sorted(settled),
             edges=run_scope.ordering_edges(),
         )
-        if isinstance(parsed := self._worker.parse(), protocol.Parsed):
+        if isinstance(parsed := self._worker.parse(), protocol.AfterParse):
             self._worker.reply(parsed, reply)
 
     def _after_start_hooks(self, question: protocol.StartHooksDone) -> None:

@@ -15,8 +15,7 @@ import pytest
 from ods_engine import Engine, checkup
 from ods_engine.context.project_context import ProjectContext, artifact_project
 from ods_engine.features.doctor import capabilities, installed_dbt
-from ods_engine.features.doctor.connection import DoctorConnection
-from ods_engine.features.doctor.target import gate, relations, table_versions
+from ods_engine.features.doctor.target import DoctorConnection, gate, relations, table_versions
 from ods_engine.planning.declarations import Declarations
 from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.store.database import Database

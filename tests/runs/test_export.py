@@ -11,7 +11,7 @@ import pytest
 from ods_cli.state.views.export import export_view
 from ods_engine import Engine, ExportReport, OdsError, RunOptions
 from ods_engine.features.state.export.folder import LOCK, write_folder
-from ods_engine.features.state.export.pointers import Builds, Found, verified
+from ods_engine.features.state.export.pointers import FoundRelation, TargetBuilds, verified
 from ods_engine.features.state.export.upstream import load_upstream
 from ods_engine.models.records import BuildLocation, Component, Fingerprint, NodeRecord
 from ods_engine.project.manifest import load_project
@@ -134,7 +134,7 @@ def test_a_build_of_another_or_an_unknown_target_is_not_vouched_for(story):
     place = dict.fromkeys(BuildLocation.__slots__, "dev")
     facts = {"node": node.id, "kind": "model", "status": "built", "run_id": "1", "at": 0}
     record = NodeRecord(**facts, fingerprint=code, place=place)
-    builds = Builds(project, {node.key: record}, None, lambda *_: code)
+    builds = TargetBuilds(project, {node.key: record}, None, lambda *_: code)
     unknown = Fingerprint(algorithm=1, components={"sql": Component()})
 
     def reason(**changes):
@@ -144,7 +144,7 @@ def test_a_build_of_another_or_an_unknown_target_is_not_vouched_for(story):
     assert reason(records={node.key: NodeRecord(**facts, fingerprint=code)}) == "target_unknown"
     assert reason(records={}, elsewhere=[node.id], unplaced=[node.id]) == "target_unknown"
     assert reason(fingerprint=lambda *_: unknown) == "code_changed_since_build"
-    for found in (None, Found('"demo"."prod"."parent"', exists=True)):
+    for found in (None, FoundRelation('"demo"."prod"."parent"', exists=True)):
         assert verified(builds.choice(node), node, found).reason == "relation_unverified"
 
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from ods_engine import Engine, Notice, RunOptions
-from ods_engine.dbt.worker.files import Files
+from ods_engine.dbt.worker.files import ProjectFiles
 from ods_engine.project.parse_cache import FILE_NAME
 from ods_engine.runs.context import RunContext
 from ods_engine.warehouses import probes
@@ -192,12 +192,12 @@ def test_some_flags_always_parse(built, flag):
 
 def test_an_edit_that_was_undone_during_the_parse_is_seen(tmp_path):
     write_files(tmp_path, {"models/a.sql": "select 1"})
-    files = Files({str(tmp_path): ["models"]})
+    files = ProjectFiles({str(tmp_path): ["models"]})
     assert files.are_untouched() and files.cover([f"{tmp_path}/models/a.sql"])
     (tmp_path / "models/a.sql").rename(tmp_path / "aside")
     write_files(tmp_path, {"models/a.sql": "select 1"})
     assert not files.are_untouched()
-    assert Files({str(tmp_path): ["models"]}).digest == files.digest
+    assert ProjectFiles({str(tmp_path): ["models"]}).digest == files.digest
 
 
 def test_only_a_probe_that_can_call_a_macro_needs_the_parse():

@@ -9,7 +9,7 @@ import signal
 import threading
 from typing import Any, Callable
 
-from .protocol import Message, Question, ReplyT, Request, Returned, decode, encode
+from .protocol import Question, ReplyT, Request, Returned, WorkerMessage, decode, encode
 
 
 class Channel:
@@ -26,7 +26,7 @@ class Channel:
         self._requests: queue.SimpleQueue[Request[Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, name="ods-channel", daemon=True).start()
 
-    def send(self, message: Message, id: int = 0) -> None:
+    def send(self, message: WorkerMessage, id: int = 0) -> None:
         """Writes a message to the engine."""
         line = encode(message, id)
         try:

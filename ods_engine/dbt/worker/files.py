@@ -14,7 +14,7 @@ _NAME_ONLY = "\0"
 _SETTINGS = (".yml", ".yaml", ".dbtignore")
 
 
-class Files:
+class ProjectFiles:
     """The files of a project and its packages as they were at one moment, with their `digest`."""
 
     def __init__(self, packages: Mapping[str, Iterable[str]]) -> None:

@@ -75,7 +75,7 @@ class Gate:
             self._channel.send(protocol.Unsupported(f"{type(error).__name__}: {error}"))
             _exit()
         inputs, env = self._setup.describe_parse(task.manifest) if self._setup else (None, [])
-        reply = self._channel.ask(protocol.Parsed(selected, inputs, env))
+        reply = self._channel.ask(protocol.AfterParse(selected, inputs, env))
         if isinstance(reply, protocol.Stop):
             self._stop()
         task.point_refs(away=False)
@@ -164,7 +164,7 @@ class Gate:
         task = self._task
         if isinstance(request, protocol.RenderProbe):
             return task.probe(request.template)
-        if isinstance(request, protocol.RunQuery):
+        if isinstance(request, protocol.RunSql):
             return task.query(request.statements)
         if isinstance(request, protocol.Compile):
             return task.compile(request.node, request.timeless)

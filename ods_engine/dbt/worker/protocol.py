@@ -12,10 +12,10 @@ import json
 from dataclasses import dataclass
 from typing import Any, Dict, Generic, List, Mapping, Optional, Sequence, TypedDict, TypeVar, Union
 
-_TYPES: dict[str, type[Message]] = {}
+_TYPES: dict[str, type[WorkerMessage]] = {}
 
 
-class Message:
+class WorkerMessage:
     """Anything that travels over the pipe. Every subclass can be decoded."""
 
     #: Pairs a reply with its question.
@@ -26,12 +26,12 @@ class Message:
         _TYPES[cls.__name__] = cls
 
 
-def encode(message: Message, id: int = 0) -> bytes:
+def encode(message: WorkerMessage, id: int = 0) -> bytes:
     """Writes a message as one line."""
     return json.dumps([type(message).__name__, id, vars(message)], default=str).encode() + b"\n"
 
 
-def decode(line: bytes) -> Message:
+def decode(line: bytes) -> WorkerMessage:
     """Reads a line that `encode` wrote."""
     name, id, fields = json.loads(line)
     message = _TYPES[name](**fields)
@@ -59,7 +59,7 @@ class OfflineNode(TypedDict, total=False):
     invalid: str
 
 
-class Reply(Message):
+class Reply(WorkerMessage):
     """The engine's answer to a question."""
 
 
@@ -124,12 +124,12 @@ class SetResult(Reply):
 ReplyT = TypeVar("ReplyT", bound=Reply)
 
 
-class Question(Message, Generic[ReplyT]):
+class Question(WorkerMessage, Generic[ReplyT]):
     """A point at which dbt waits for the engine, with the type of reply that it takes."""
 
 
 @dataclass
-class Configured(Question[Union[Parse, Stop]]):
+class BeforeParse(Question[Union[Parse, Stop]]):
     """dbt has read its profile and dbt_project.yml, and has parsed nothing yet."""
 
     #: A digest of all that the parse would read. None if a digest can't cover that.
@@ -140,11 +140,11 @@ class Configured(Question[Union[Parse, Stop]]):
 
 
 @dataclass
-class Parsed(Question[Union[StartBuild, Stop]]):
+class AfterParse(Question[Union[StartBuild, Stop]]):
     """The project is parsed and the selection resolved. Nothing has been written."""
 
     selected: list[str]
-    #: What `Configured.inputs` must be for a later run to get this manifest again.
+    #: What `BeforeParse.inputs` must be for a later run to get this manifest again.
     inputs: str | None = None
     #: The names of the environment variables that the parse read.
     env: Sequence[str] = ()
@@ -197,7 +197,7 @@ class EndHooksDone(Question[Continue]):
 
 
 @dataclass
-class Finished(Message):
+class Finished(WorkerMessage):
     """dbt has ended. The error is not redacted."""
 
     succeeded: bool
@@ -207,25 +207,25 @@ class Finished(Message):
 
 
 @dataclass
-class Unsupported(Message):
+class Unsupported(WorkerMessage):
     """The worker can't run inside this dbt. Nothing has been written."""
 
     reason: str
 
 
-class Gone(Message):
+class Gone(WorkerMessage):
     """The worker's process has ended. The engine's end of the pipe makes this one."""
 
 
 ValueT = TypeVar("ValueT")
 
 
-class Request(Message, Generic[ValueT]):
+class Request(WorkerMessage, Generic[ValueT]):
     """Something that the engine asks of dbt, with the type of value that it returns."""
 
 
 @dataclass
-class Returned(Message):
+class Returned(WorkerMessage):
     """The answer to a request. The error is not redacted."""
 
     value: Any = None
@@ -240,7 +240,7 @@ class RenderProbe(Request[str]):
 
 
 @dataclass
-class RunQuery(Request[List[Sequence[Optional[str]]]]):
+class RunSql(Request[List[Sequence[Optional[str]]]]):
     """Runs plain SQL, and returns the rows of all the statements as text."""
 
     statements: Sequence[str]

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from ods_engine.config.settings import Settings
-from ods_engine.features.doctor.check_result import CheckOutcome, fact, finding, ok
+from ods_engine.features.doctor.check_result import DoctorResult, fact, finding, ok
 from ods_engine.features.doctor.configuration import place
 from ods_engine.project.artifacts import reading_artifact
 from ods_engine.project.graph import Project
@@ -16,7 +16,7 @@ _PARSE = "write it again with `ods state compile` or `dbt parse`"
 _OTHER_FILES = {"profiles.yml", "openlineage.yml"}
 
 
-def dbt_project(settings: Settings) -> CheckOutcome:
+def dbt_project(settings: Settings) -> DoctorResult:
     """Checks that the project folder has a dbt_project.yml."""
     where, path = place(settings, "project_dir"), settings.project_dir / "dbt_project.yml"
     if path.is_file():
@@ -29,7 +29,7 @@ def dbt_project(settings: Settings) -> CheckOutcome:
     )
 
 
-def manifest(settings: Settings, project: Project) -> CheckOutcome:
+def manifest(settings: Settings, project: Project) -> DoctorResult:
     """Describes the manifest. Loading it, which the caller has done, is the check."""
     return ok(
         f"manifest.json, written by dbt {project.dbt_version}",
@@ -39,7 +39,7 @@ def manifest(settings: Settings, project: Project) -> CheckOutcome:
     )
 
 
-def name(settings: Settings, project: Project) -> CheckOutcome:
+def name(settings: Settings, project: Project) -> DoctorResult:
     """Checks that the manifest names its project."""
     # A manifest without a name is loaded under this one.
     if project.name == "default":
@@ -49,7 +49,7 @@ def name(settings: Settings, project: Project) -> CheckOutcome:
     return ok(f"project `{project.name}`", fact("project_name", project.name))
 
 
-def freshness(settings: Settings) -> CheckOutcome:
+def freshness(settings: Settings) -> DoctorResult:
     """Checks that no project file is newer than the manifest."""
     problems: list[OSError] = []
     skip = (settings.target_dir, settings.project_dir / "dbt_packages")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ods_engine.context.project_context import ProjectContext
-from ods_engine.features.doctor.check_result import CheckOutcome, fact, finding, ok, some
+from ods_engine.features.doctor.check_result import DoctorResult, fact, finding, ok, some
 from ods_engine.planning.declaration_advice import (
     append_only_advice,
     only_ods_writes_advice,
@@ -39,7 +39,7 @@ _ALWAYS = {
 }
 
 
-def relation_existence(warehouse_state: WarehouseState) -> CheckOutcome:
+def relation_existence(warehouse_state: WarehouseState) -> DoctorResult:
     """Checks that ODS would notice if someone else changed a relation that it built."""
     project = warehouse_state.project
     adapter = fact("adapter", project.adapter or "none", "manifest")
@@ -58,7 +58,7 @@ def relation_existence(warehouse_state: WarehouseState) -> CheckOutcome:
     )
 
 
-def relation_versions(warehouse_state: WarehouseState) -> CheckOutcome:
+def relation_versions(warehouse_state: WarehouseState) -> DoctorResult:
     """Checks that ODS has a way to tell when each source has new data."""
     project = warehouse_state.project
     adapter = fact("adapter", project.adapter or "none", "manifest")
@@ -90,7 +90,7 @@ def relation_versions(warehouse_state: WarehouseState) -> CheckOutcome:
     )
 
 
-def reuse(context: ProjectContext) -> CheckOutcome:
+def reuse(context: ProjectContext) -> DoctorResult:
     """Finds the nodes that build on every run, with why and how to stop it."""
     project = context.project
     causes: defaultdict[tuple[str, str], list[str]] = defaultdict(list)

@@ -12,7 +12,7 @@ _STATUSES: dict[str, CheckupStatus] = {"E": "error", "W": "warning", "U": "unkno
 
 
 @dataclass(frozen=True)
-class CheckOutcome:
+class DoctorResult:
     """What one check found, with its evidence and, for a problem, its code and a hint."""
 
     status: CheckupStatus
@@ -27,19 +27,19 @@ def fact(key: str, value: object, source: str | None = None) -> CheckupEvidence:
     return CheckupEvidence(key=key, value=str(value), source=source)
 
 
-def ok(message: str, *evidence: CheckupEvidence) -> CheckOutcome:
+def ok(message: str, *evidence: CheckupEvidence) -> DoctorResult:
     """Makes the outcome of a check that passed."""
-    return CheckOutcome("ok", message, evidence)
+    return DoctorResult("ok", message, evidence)
 
 
-def finding(code: str, message: str, hint: str | None, *evidence: CheckupEvidence) -> CheckOutcome:
+def finding(code: str, message: str, hint: str | None, *evidence: CheckupEvidence) -> DoctorResult:
     """Makes the outcome for a problem. The letter in its code, as in `ODS-W0206`, is its status."""
-    return CheckOutcome(_STATUSES[code[4]], message, evidence, str(code), hint)
+    return DoctorResult(_STATUSES[code[4]], message, evidence, str(code), hint)
 
 
 def from_error(
     error: OdsError, *evidence: CheckupEvidence, code: str | None = None
-) -> CheckOutcome:
+) -> DoctorResult:
     """Makes the outcome of a check that raised, under `code` if one is given."""
     return finding(code or error.code, error.message, error.hint, *evidence)
 

@@ -22,8 +22,7 @@ from ods_engine.features.doctor import (
     services,
     target,
 )
-from ods_engine.features.doctor.check_result import CheckOutcome, fact, finding, from_error
-from ods_engine.features.doctor.connection import DoctorConnection
+from ods_engine.features.doctor.check_result import DoctorResult, fact, finding, from_error
 from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.graph import Project
 from ods_engine.results.doctor import Checkup, CheckupReport, CheckupScope, CheckupStatus
@@ -69,9 +68,9 @@ class DoctorContext:
         return installed_dbt.find_dbt(self.settings)
 
     @cached_property
-    def connection(self) -> DoctorConnection:
+    def connection(self) -> target.DoctorConnection:
         """A started dbt, shared by all the checks that need one."""
-        return DoctorConnection(self.settings, self.dbt, self.vars, self.stack)
+        return target.DoctorConnection(self.settings, self.dbt, self.vars, self.stack)
 
     @cached_property
     def warehouse_state(self) -> WarehouseState:
@@ -97,7 +96,7 @@ class DoctorCheck:
     """One check. It runs only if the checks that it `needs` have not failed."""
 
     id: str
-    run: Callable[[DoctorContext], CheckOutcome]
+    run: Callable[[DoctorContext], DoctorResult]
     needs: tuple[str, ...] = ()
     provider: str | None = "dbt"
     required: bool = False
@@ -236,7 +235,7 @@ class _CheckRunner:
     def __init__(self, context: DoctorContext, scope: CheckupScope) -> None:
         self._context = context
         self._scope = scope
-        self._outcomes: dict[str, CheckOutcome] = {}
+        self._outcomes: dict[str, DoctorResult] = {}
         #: For a check that failed or couldn't run, the check to fix first.
         self._culprits: dict[str, str] = {}
 
@@ -275,16 +274,16 @@ class _CheckRunner:
         self._outcome(_BY_ID[check_id])
         return check_id not in self._culprits
 
-    def _outcome(self, check: DoctorCheck) -> CheckOutcome:
+    def _outcome(self, check: DoctorCheck) -> DoctorResult:
         if check.id not in self._outcomes:
             self._outcomes[check.id] = outcome = self._run(check)
             if outcome.status == "error" or outcome.code in ("ODS-U0505", "ODS-U0613"):
                 self._culprits[check.id] = check.id
         return self._outcomes[check.id]
 
-    def _run(self, check: DoctorCheck) -> CheckOutcome:
+    def _run(self, check: DoctorCheck) -> DoctorResult:
         if check.category == "connectivity" and not self._scope.connect:
-            return CheckOutcome("skipped", "a live check; add --connect")
+            return DoctorResult("skipped", "a live check; add --connect")
         for needed in check.needs:
             if not self._is_sound(needed):
                 culprit = self._culprits[check.id] = self._culprits[needed]

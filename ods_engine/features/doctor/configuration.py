@@ -4,13 +4,13 @@ import json
 
 from ods_engine.config import Config, SecretRef, shown_value
 from ods_engine.config.settings import Settings
-from ods_engine.features.doctor.check_result import CheckOutcome, fact, finding, ok
+from ods_engine.features.doctor.check_result import DoctorResult, fact, finding, ok
 from ods_engine.results.doctor import CheckupEvidence
 
 NO_PROFILES_FILE = "ODS-W0510"
 
 
-def load(config: Config) -> CheckOutcome:
+def load(config: Config) -> DoctorResult:
     """Reports which configuration files were read, and the profile in use."""
     loaded = [file for file in config.files if file.loaded]
     profile = config.profile
@@ -23,7 +23,7 @@ def load(config: Config) -> CheckOutcome:
     )
 
 
-def values(settings: Settings) -> CheckOutcome:
+def values(settings: Settings) -> DoctorResult:
     """Lists the values that are set, and checks that their secret references resolve."""
     found = settings.config.under()
     evidence = [fact(each.key, _shown(shown_value(each)), str(each.source)) for each in found]
@@ -34,7 +34,7 @@ def values(settings: Settings) -> CheckOutcome:
     return ok(f"{len(found)} set" if found else "nothing is set", *evidence)
 
 
-def resolution(settings: Settings) -> CheckOutcome:
+def resolution(settings: Settings) -> DoctorResult:
     """Reports where the project, dbt and the store are, and checks the profiles folder."""
     evidence = [place(settings, name) for name in ("program", "project_dir", "profiles_dir")]
     evidence += [place(settings, name) for name in ("profile", "target", "target_dir")]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ods_engine.config.settings import Settings
 from ods_engine.dbt.process import find_interpreter, find_program
-from ods_engine.features.doctor.check_result import CheckOutcome, fact, finding, ok
+from ods_engine.features.doctor.check_result import DoctorResult, fact, finding, ok
 from ods_engine.features.doctor.configuration import place
 from ods_engine.project.graph import Project
 from ods_engine.redaction import without_colours
@@ -63,7 +63,7 @@ def read_version(text: str) -> tuple[str | None, dict[str, str]]:
     return core[1] if core else None, dict(_PLUGIN.findall(text.partition("Plugins:")[2]))
 
 
-def dbt(settings: Settings, installed: InstalledDbt) -> CheckOutcome:
+def dbt(settings: Settings, installed: InstalledDbt) -> DoctorResult:
     """Checks that dbt's version is one that ODS works with."""
     evidence = [place(settings, "program"), fact("path", installed.program)]
     if installed.version is None:
@@ -80,7 +80,7 @@ def dbt(settings: Settings, installed: InstalledDbt) -> CheckOutcome:
     return ok(f"dbt {installed.version}", *evidence)
 
 
-def adapter(project: Project, installed: InstalledDbt) -> CheckOutcome:
+def adapter(project: Project, installed: InstalledDbt) -> DoctorResult:
     """Checks that dbt has the adapter that wrote the manifest."""
     if not project.adapter:
         hint = "write it again with `dbt parse`, from dbt 1.7 or later"

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from ods_engine.config.settings import Settings
-from ods_engine.features.doctor.check_result import CheckOutcome, fact, finding, from_error, ok
+from ods_engine.features.doctor.check_result import DoctorResult, fact, finding, from_error, ok
 from ods_engine.features.doctor.configuration import store_place
 from ods_engine.features.openlineage.configuration import Backend, find_backend
 from ods_engine.store import maintenance
@@ -18,7 +18,7 @@ _TIMEOUT_SECS = 5
 _UNUSABLE = "ODS-W0610"
 
 
-def database(settings: Settings) -> CheckOutcome:
+def database(settings: Settings) -> DoctorResult:
     """Checks that the store is sound and that a run could write to it."""
     report, where = maintenance.doctor(settings.store), store_place(settings)
     if report.problems:
@@ -44,12 +44,12 @@ def database(settings: Settings) -> CheckOutcome:
     )
 
 
-def openlineage(settings: Settings) -> CheckOutcome:
+def openlineage(settings: Settings) -> DoctorResult:
     """Checks the OpenLineage setup and backlog. It only warns, as lineage can't fail a build."""
     try:
         backend = find_backend(settings.env, settings.working_dir)
         if backend is None:
-            return CheckOutcome("skipped", "no backend is configured, so no events are sent")
+            return DoctorResult("skipped", "no backend is configured, so no events are sent")
         from ods_engine.features.openlineage.client import Client  # Slow to import.
 
         Client(backend).close()
@@ -65,7 +65,7 @@ def openlineage(settings: Settings) -> CheckOutcome:
     return ok(f"events go to {backend.display}", *evidence)
 
 
-def openlineage_backend(settings: Settings) -> CheckOutcome:
+def openlineage_backend(settings: Settings) -> DoctorResult:
     """Checks that an HTTP backend answers at all. It sends no event and no credential."""
     import requests  # Slow to import.
 
@@ -73,7 +73,7 @@ def openlineage_backend(settings: Settings) -> CheckOutcome:
     with suppress(OdsError):
         backend = find_backend(settings.env, settings.working_dir)
     if backend is None or backend.config["transport"]["type"] != "http":
-        return CheckOutcome("skipped", "no HTTP backend is configured")
+        return DoctorResult("skipped", "no HTTP backend is configured")
     verify = backend.config["transport"].get("verify", True)
     try:
         requests.head(backend.display, timeout=_TIMEOUT_SECS, verify=verify)

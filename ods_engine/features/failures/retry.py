@@ -25,7 +25,7 @@ from ods_engine.utils.errors import ErrorCode, OdsError
 
 
 @dataclass(frozen=True)
-class LastRun:
+class RetryableRun:
     """The run that `retry` would repeat."""
 
     #: None when a command line can't repeat it.
@@ -34,14 +34,14 @@ class LastRun:
     row: RunRow | None
 
 
-def last_run(database: Database) -> LastRun | None:
+def last_run(database: Database) -> RetryableRun | None:
     """Finds the store's newest run, in any target. One recorded from plain dbt doesn't count."""
     is_ours = tables.runs.c.run_id.is_distinct_from(tables.runs.c.invocation_id)
     row = next(iter(Runs(database).newest(is_ours, limit=1)), None)
     start = last_failed_start(database)
     if start is not None and (row is None or start.at > row.started_at):
-        return LastRun(start.request, None)
-    return None if row is None else LastRun(row.request, row)
+        return RetryableRun(start.request, None)
+    return None if row is None else RetryableRun(row.request, row)
 
 
 class _PlanningRun(Run):
@@ -142,7 +142,7 @@ class Retry:
         return narrow(run.project, report.plan, failures, self.command_line, stamped)
 
 
-def _request_of(last: LastRun | None, settings: Settings) -> SavedRequest:
+def _request_of(last: RetryableRun | None, settings: Settings) -> SavedRequest:
     if last is None:
         message = f"there is no run to retry in `{settings.store.display}`"
         raise OdsError(ErrorCode.STATE_INPUT, message, "run `ods state build`, or name --state-db")
@@ -158,7 +158,7 @@ def _request_of(last: LastRun | None, settings: Settings) -> SavedRequest:
     raise OdsError(ErrorCode.STATE_INPUT, message, hint)
 
 
-def _failures_of(runs: Runs, last: LastRun) -> set[str]:
+def _failures_of(runs: Runs, last: RetryableRun) -> set[str]:
     """Ids of nodes, and handles of tests."""
     row = last.row
     events = runs.journal(row.run_id) if row and row.totals else []

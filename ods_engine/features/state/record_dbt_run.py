@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -40,29 +40,25 @@ _RIGHT_AFTER = "record right after `dbt build`, `run`, `seed` or `snapshot`"
 _RECORDED = Reason(code=ReasonCode.ALWAYS_RUNS, message="plain dbt ran it")
 
 
-@dataclass(frozen=True)
-class RecordOptions:
-    """The arguments of `Engine.record`."""
-
-    run_results: Path | str | None
-    sources: Path | str | None
-    origin: RunOrigin | None
-    between: tuple[datetime, datetime] | None
-    openlineage: bool
-    parent: ParentRun | None
-
-
-def record(settings: Settings, request: RecordOptions) -> RecordReport:
+def record(
+    settings: Settings,
+    run_results: Path | str | None,
+    sources: Path | str | None,
+    origin: RunOrigin | None,
+    between: tuple[datetime, datetime] | None,
+    openlineage: bool,
+    parent: ParentRun | None,
+) -> RecordReport:
     """Checks that the artifacts are of one full build, and stores its results as a snapshot."""
-    path = settings.working_dir / (request.run_results or settings.target_dir / "run_results.json")
+    path = settings.working_dir / (run_results or settings.target_dir / "run_results.json")
     run = load_run_results(path)
-    _check_time(run, request.between)
+    _check_time(run, between)
     project = artifact_project(settings)
     _check_is_a_build(run, project)
     profile = read_profile(settings, run.args)
     _check_target(run, settings, profile)
     warnings = []
-    freshness = find_freshness(settings, request.sources, use_default=True)
+    freshness = find_freshness(settings, sources, use_default=True)
     if freshness is not None and freshness.measured_at > run.started_at:
         warnings.append("sources were measured after the run began, so their versions are not kept")
         freshness = None
@@ -87,15 +83,15 @@ def record(settings: Settings, request: RecordOptions) -> RecordReport:
         )
         redactor = Redactor(cli_vars, settings.env, settings.project_dir)
         events = list(_events(context, run, redactor))
-        row = _run_row(context, run, events, request.origin)
+        row = _run_row(context, run, events, origin)
         snapshot, written = _write(context, database, run, row, redactor, Retention.of(settings))
         if events:
             Runs(database).append(row.run_id, 0, events)
         warnings += conclude_recorded(context, row, events)
-    if request.openlineage:
+    if openlineage:
         from ods_engine.features.openlineage.recorded import send_recorded  # Slow to import.
 
-        description = RunDescription(settings, run.args["which"], cli_vars, request.parent)
+        description = RunDescription(settings, run.args["which"], cli_vars, parent)
         warnings += send_recorded(description, project, profile.place, row, events)
     nodes = [node for node in project.buildable if node.id in run.results]
     return RecordReport(

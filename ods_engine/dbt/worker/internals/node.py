@@ -28,7 +28,7 @@ except ImportError:  # dbt 1.7
 _STILL_TIME = datetime(2000, 1, 1, tzinfo=timezone.utc)
 
 
-class Node:
+class RunnerNode:
     """One node, as dbt's runner holds it."""
 
     def __init__(self, runner: Any, manifest: Any) -> None:

@@ -15,10 +15,10 @@ from dbt.task import run as run_task
 from dbt.task.base import BaseRunner
 from dbt.task.runnable import GraphRunnableTask
 
-from .node import Node
-from .setup import Setup
+from .node import RunnerNode
+from .setup import UnparsedProject
 from .statements import StatementLog, logging_to, watch_macros
-from .task import Task
+from .task import ParsedTask
 from .writes import compiling
 
 #: A microbatch model is gated once, at its outer runner.
@@ -41,7 +41,7 @@ def install(gate: Any) -> None:
     parse, load_file = parser.ManifestLoader.get_full_manifest, read_files.load_source_file
 
     def pause_then_parse(config: Any, **options: Any) -> Any:
-        gate.configured(Setup(config))
+        gate.configured(UnparsedProject(config))
         return parse(config, **options)
 
     def load_whatever_its_time(path: Any, kind: Any, package: str, saved: Any, **more: Any) -> Any:
@@ -70,7 +70,7 @@ def install(gate: Any) -> None:
 
     def initialize_then_pause(task: Any) -> None:
         initialize(task)
-        gate.parsed(Task(task))
+        gate.parsed(ParsedTask(task))
 
     def pause_then_execute(task: Any) -> Any:
         gate.started()
@@ -98,13 +98,13 @@ def install(gate: Any) -> None:
             finally:
                 compiling.is_on = False
 
-        return gate.around_node(Node(runner, manifest), compile_and_run)
+        return gate.around_node(RunnerNode(runner, manifest), compile_and_run)
 
     def gated_run(runner: Any, compiled: Any, manifest: Any) -> Any:
         if isinstance(runner, _BATCH_RUNNER):
             return run(runner, compiled, manifest)
         compiling.is_on = False
-        node = Node(runner, manifest)
+        node = RunnerNode(runner, manifest)
 
         def execute() -> Any:
             query = getattr(compiled, "compiled_code", None) or ""

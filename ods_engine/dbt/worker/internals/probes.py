@@ -11,7 +11,7 @@ from .. import offline
 from .bad_refs import note_bad_refs
 
 
-class Probing:
+class ProbeRunner:
     """The requests that dbt can serve both before and after its parse."""
 
     def __init__(self, config: Any) -> None:

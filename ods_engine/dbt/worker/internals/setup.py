@@ -13,9 +13,9 @@ from dbt.parser import manifest as parser
 from dbt.plugins import get_plugin_manager
 from dbt.utils import args_to_dict
 
-from ..files import Files, file_digest
-from ..protocol import Configured
-from .probes import Probing
+from ..files import ProjectFiles, file_digest
+from ..protocol import BeforeParse
+from .probes import ProbeRunner
 
 _SELECTION_FLAGS = (
     *("WHICH", "SELECT", "EXCLUDE", "SELECTOR", "INDIRECT_SELECTION"),
@@ -23,18 +23,18 @@ _SELECTION_FLAGS = (
 )
 
 
-class Setup(Probing):
+class UnparsedProject(ProbeRunner):
     """dbt with its profile and dbt_project.yml loaded, and no macro or node yet."""
 
     def __init__(self, config: Any) -> None:
         super().__init__(config)
         self._config = config
         self._packages = config.load_dependencies()
-        self._files: Files | None = None
+        self._files: ProjectFiles | None = None
         #: The files that dbt has read already, such as dbt_project.yml.
-        self.settings = Files({each.project_root: () for each in self._packages.values()})
+        self.settings = ProjectFiles({each.project_root: () for each in self._packages.values()})
 
-    def describe(self) -> Configured:
+    def describe(self) -> BeforeParse:
         """Digests what the parse and the selection would read, where a digest can cover that."""
         config, flags = self._config, get_flags()
         with suppress(Exception):
@@ -51,16 +51,16 @@ class Setup(Probing):
             )
             has_plugins = get_plugin_manager(config.project_name).hooks
             if flags.PARTIAL_PARSE and not (is_strict or has_plugins or flags.STATE):
-                self._files = Files(
+                self._files = ProjectFiles(
                     {each.project_root: _searched(each) for each in self._packages.values()}
                 )
                 selection = [getattr(flags, name, None) for name in _SELECTION_FLAGS]
-                return Configured(
+                return BeforeParse(
                     inputs=self._inputs(self._files),
                     selection=_digest(selection, config.manifest_selectors),
                     invocation_id=self._probe_context["invocation_id"],
                 )
-        return Configured()
+        return BeforeParse()
 
     def describe_parse(self, manifest: Any) -> tuple[str | None, list[str]]:
         """Returns the digest of what the parse read, and the names of its env vars."""
@@ -71,7 +71,7 @@ class Setup(Probing):
                 return self._inputs(self._files), sorted(manifest.env_vars)
         return None, []
 
-    def _inputs(self, files: Files) -> str:
+    def _inputs(self, files: ProjectFiles) -> str:
         config = self._config
         saved = getattr(get_flags(), "PARTIAL_PARSE_FILE_PATH", None)
         return _digest(

@@ -12,13 +12,13 @@ from dbt.parser.manifest import write_manifest
 
 from .. import offline
 from ..protocol import OfflineNode
-from .node import Node
-from .probes import Probing
+from .node import RunnerNode
+from .probes import ProbeRunner
 from .statements import StatementLog, logging_to, watch_adapter
 from .writes import WRITES_WHILE_COMPILING, compiling, only_reads
 
 
-class Task(Probing):
+class ParsedTask(ProbeRunner):
     """Wraps dbt's task, which is the command as a whole, once the project is parsed."""
 
     def __init__(self, task: Any) -> None:
@@ -114,7 +114,7 @@ class Task(Probing):
             with self._adapter.connection_named(node_id, runner.node):
                 with logging_to(compiling.log):
                     compiled = runner.compile(task.manifest)
-                return Node(runner, task.manifest).render(compiled, timeless)
+                return RunnerNode(runner, task.manifest).render(compiled, timeless)
         except Exception:
             if compiling.wrote:
                 return {"problem": WRITES_WHILE_COMPILING}

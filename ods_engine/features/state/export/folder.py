@@ -1,11 +1,10 @@
 """Writes the folder so that a dbt that starts meanwhile never reads half a file."""
 
-import fcntl
 import os
-import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO
+
+from filelock import FileLock, Timeout
 
 from ods_engine.dbt.invocation import usage_error
 from ods_engine.features.state.export.upstream import MANIFEST
@@ -14,7 +13,6 @@ from ods_engine.utils.errors import ErrorCode, OdsError
 
 LOCK = ".ods-export.lock"
 _LOCK_WAIT_SECS = 10
-_LOCK_RETRY_SECS = 0.1
 
 
 def check_destination(folder: Path, upstream: Path, target_dir: Path) -> None:
@@ -35,13 +33,18 @@ def write_folder(
     replaced: list[str] = []
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with (folder / LOCK).open("ab") as lock:
-            _hold(lock, folder, wait_secs)
+        with FileLock(folder / LOCK, timeout=wait_secs):
             for name, content in files.items():
                 # The manifest is dbt's, and for whoever defers to it. The rest is from the store.
                 mode = 0o666 if name == MANIFEST else OWNER_ONLY
                 replace_file(folder / name, content, mode=mode, durable=True)
                 replaced.append(name)
+    except Timeout:
+        raise OdsError(
+            ErrorCode.EXPORT_UNWRITABLE,
+            f"another export is writing to `{folder}`; nothing was replaced",
+            "run the export again when that one has ended",
+        ) from None
     except OSError as error:
         done = f"{' and '.join(replaced)} was already" if replaced else "nothing was"
         raise OdsError(
@@ -49,23 +52,6 @@ def write_folder(
             f"can't write to `{folder}`: {error.strerror}; {done} replaced",
             "mend that, and run the export again to repair the folder",
         ) from error
-
-
-def _hold(lock: IO[bytes], folder: Path, wait_secs: float) -> None:
-    deadline = time.monotonic() + wait_secs
-    while True:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() >= deadline:
-                raise OdsError(
-                    ErrorCode.EXPORT_UNWRITABLE,
-                    f"another export is writing to `{folder}`; nothing was replaced",
-                    "run the export again when that one has ended",
-                ) from None
-            time.sleep(_LOCK_RETRY_SECS)
-        else:
-            return
 
 
 def _is_same(one: Path, other: Path) -> bool:

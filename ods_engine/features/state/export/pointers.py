@@ -14,7 +14,7 @@ _DEFERRABLE = ("model", "seed", "snapshot")
 _NO_TARGET = "its record doesn't say which target built it"
 
 
-class Found(NamedTuple):
+class FoundRelation(NamedTuple):
     """Where dbt puts a node now, and whether anything is there."""
 
     relation_name: str | None
@@ -29,7 +29,7 @@ def pointer_for(reason: PointerReason) -> Pointer:
 
 
 @dataclass(frozen=True)
-class Builds:
+class TargetBuilds:
     """What the store says of this target."""
 
     project: Project
@@ -89,7 +89,7 @@ class Builds:
         return _choice(node, "not_built_here", "no build of it is recorded in this target")
 
 
-def verified(choice: ExportedNode, node: Node, found: Found | None) -> ExportedNode:
+def verified(choice: ExportedNode, node: Node, found: FoundRelation | None) -> ExportedNode:
     """Completes a `relation_unverified` choice with what the warehouse showed."""
     reason: PointerReason = "relation_unverified"
     evidence = []

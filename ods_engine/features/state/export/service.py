@@ -12,8 +12,13 @@ from ods_engine.context.project_context import artifact_project
 from ods_engine.dbt.command_line import DbtCommandLine
 from ods_engine.dbt.invocation import Invocation
 from ods_engine.features.state.export.folder import check_destination, write_folder
-from ods_engine.features.state.export.pointers import Builds, Found, pointer_for, verified
-from ods_engine.features.state.export.upstream import MANIFEST, Upstream, load_upstream
+from ods_engine.features.state.export.pointers import (
+    FoundRelation,
+    TargetBuilds,
+    pointer_for,
+    verified,
+)
+from ods_engine.features.state.export.upstream import MANIFEST, UpstreamManifest, load_upstream
 from ods_engine.models.records import NodeRecord
 from ods_engine.planning.from_artifacts import compiled_renderings
 from ods_engine.project.artifacts import reading_artifact
@@ -90,7 +95,7 @@ def export(
     )
 
 
-def _our_project(context: RunContext, upstream: Upstream) -> Project:
+def _our_project(context: RunContext, upstream: UpstreamManifest) -> Project:
     settings = context.settings
     project, path = artifact_project(settings), settings.target_dir / MANIFEST
     with reading_artifact(path, ErrorCode.ARTIFACTS, "run the export again") as document:
@@ -102,7 +107,7 @@ def _our_project(context: RunContext, upstream: Upstream) -> Project:
     return project
 
 
-def _builds(run_scope: RunScope) -> Builds:
+def _builds(run_scope: RunScope) -> TargetBuilds:
     context, project, store = run_scope.context, run_scope.project, run_scope.records
     settings, target = context.settings, run_scope.target.target
     fingerprinter = run_scope.fingerprinter()
@@ -116,7 +121,7 @@ def _builds(run_scope: RunScope) -> Builds:
         ours = (each for each in records if each.place and each.place.target == target.name)
         return max(ours, key=lambda record: record.at, default=None)
 
-    return Builds(
+    return TargetBuilds(
         project,
         run_scope.warehouse_state.records,
         settings.environment,
@@ -134,12 +139,12 @@ def _checked(
     if ids:
         context.notice("dbt compile --inline: whether the relations built here still exist")
     batches = (ids[at : at + _NODES_PER_PROBE] for at in range(0, len(ids), _NODES_PER_PROBE))
-    found: dict[str | None, Found] = {}
+    found: dict[str | None, FoundRelation] = {}
     for answer in dbt.ask([_existence_probe(batch) for batch in batches]):
         if isinstance(answer, ProbeFailure):
             context.warn(f"couldn't check the relations, so they point upstream: {answer.message}")
         else:
-            found |= {node_id: Found(name, bool(kind)) for node_id, name, kind in answer}
+            found |= {node_id: FoundRelation(name, bool(kind)) for node_id, name, kind in answer}
     return [
         verified(choice, project.nodes[choice.node], found.get(choice.node))
         if choice.reason == "relation_unverified"

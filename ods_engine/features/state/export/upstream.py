@@ -18,7 +18,7 @@ _HINT = "--upstream names the folder that holds the manifest.json which dbt defe
 
 
 @dataclass(frozen=True)
-class Upstream:
+class UpstreamManifest:
     """The upstream manifest, as its JSON document and its nodes."""
 
     document: Mapping[str, Any]
@@ -56,7 +56,7 @@ class Upstream:
         return json.dumps({**self.document, "nodes": nodes}).encode()
 
 
-def load_upstream(folder: Path) -> Upstream:
+def load_upstream(folder: Path) -> UpstreamManifest:
     """Loads the manifest in this folder. Any problem with it is a usage error."""
     try:
         return _read(folder / MANIFEST)
@@ -64,7 +64,7 @@ def load_upstream(folder: Path) -> Upstream:
         raise usage_error(error.message, error.hint or _HINT) from error
 
 
-def _read(path: Path) -> Upstream:
+def _read(path: Path) -> UpstreamManifest:
     with reading_artifact(path, ErrorCode.STATE_INPUT, _HINT) as document:
         kind, version = schema_of(document)
         if kind != "manifest":
@@ -80,4 +80,4 @@ def _read(path: Path) -> Upstream:
         ]
         if not all(isinstance(node.config, Mapping) for node in nodes):
             raise TypeError("config")
-        return Upstream(document, nodes)
+        return UpstreamManifest(document, nodes)

@@ -44,21 +44,21 @@ def run_with_cli(context: RunContext) -> DriverResult:
     compile_error = None
     if project is None:
         project, compile_error = _compile(context, dbt, manifest)
-    run_scope = RunScope(context, project, target, dbt, _selection(context, dbt, project))
+    scope = RunScope(context, project, target, dbt, _selection(context, dbt, project))
     context.notice("dbt compile --inline: checking the warehouse")
-    run_scope.probe()
-    run_scope.planner.predicts_columns = False
-    recorder = RunRecorder(run_scope, live=False)
-    driver_result = DriverResult(recorder, "cli", command="")
-    driver_result.note_other_parents()
-    recorder.announce(_forecast(run_scope, compile_error))
+    scope.probe()
+    scope.planner.predicts_columns = False
+    recorder = RunRecorder(scope, live=False)
+    result = DriverResult(recorder, "cli", command="")
+    result.note_other_parents()
+    recorder.announce(_forecast(scope, compile_error))
     if invocation.command == "compile" and compile_error:
-        driver_result.error = f"dbt compile failed: {compile_error}"
+        result.error = f"dbt compile failed: {compile_error}"
     if not invocation.is_dry and not context.is_cancelled():
-        _build(dbt, recorder, driver_result)
+        _build(dbt, recorder, result)
         for listener in context.listeners:
             listener.nodes_finished()
-    return driver_result
+    return result
 
 
 def _existing_project(context: RunContext, manifest: Path) -> Project:
@@ -96,8 +96,8 @@ def _selection(context: RunContext, dbt: DbtCommandLine, project: Project) -> se
     return selected
 
 
-def _forecast(run_scope: RunScope, compile_error: str | None) -> dict[str, NodePlan]:
-    context, planner, nodes = run_scope.context, run_scope.planner, run_scope.nodes
+def _forecast(scope: RunScope, compile_error: str | None) -> dict[str, NodePlan]:
+    context, planner, nodes = scope.context, scope.planner, scope.nodes
     if compile_error:
         context.warn(f"dbt compile failed, so the whole selection is built: {compile_error}")
         why = "dbt compile failed, so nothing can be compared"
@@ -106,9 +106,9 @@ def _forecast(run_scope: RunScope, compile_error: str | None) -> dict[str, NodeP
     if not context.invocation.options.compile and _compiled_with_other_vars(context):
         context.warn("the artifacts were compiled with other vars, so their SQL is not used")
         renderings = {}
-    node_plans = forecast(planner, nodes, renderings)
+    plans = forecast(planner, nodes, renderings)
     forced = {}
-    for each in node_plans.values():
+    for each in plans.values():
         if each.has_recorded_failure:
             # dbt blocks a failed test's children only when it sees the failure itself.
             forced[each.node.id] = "it failed last time"
@@ -116,12 +116,12 @@ def _forecast(run_scope: RunScope, compile_error: str | None) -> dict[str, NodeP
             forced[each.node.id] = "its hooks run on any reuse, which takes the worker"
         elif each.builds and each.node.kind == "unit_test":
             forced[each.node.parents[0]] = "dbt runs a unit test only along with its model"
-    is_idle = not forced and not any(each.builds for each in node_plans.values())
+    is_idle = not forced and not any(each.builds for each in plans.values())
     skips_hooks = is_idle and context.settings.values.state.skip_hooks_when_idle
-    if run_scope.project.has_run_hooks and not skips_hooks:
+    if scope.project.has_run_hooks and not skips_hooks:
         why = "run hooks can load data, and without the worker ODS can't look after them"
-        forced = dict.fromkeys(node_plans, why)
-    return forecast(planner, nodes, renderings, forced) if forced else node_plans
+        forced = dict.fromkeys(plans, why)
+    return forecast(planner, nodes, renderings, forced) if forced else plans
 
 
 def _compiled_with_other_vars(context: RunContext) -> bool:
@@ -131,29 +131,29 @@ def _compiled_with_other_vars(context: RunContext) -> bool:
     return bool(context.invocation.vars)
 
 
-def _build(dbt: DbtCommandLine, recorder: RunRecorder, driver_result: DriverResult) -> None:
-    run_scope, context = recorder.run_scope, recorder.context
-    held = run_scope.held_back
+def _build(dbt: DbtCommandLine, recorder: RunRecorder, ended: DriverResult) -> None:
+    scope, context = recorder.run_scope, recorder.context
+    held = scope.held_back
     building = [a for a in recorder.decisions.values() if a.builds and a.node.id not in held]
-    run_results = _invoke(dbt, recorder, driver_result, building) if building else None
-    file_stamps = _file_stamps(run_scope)
+    run_results = _invoke(dbt, recorder, ended, building) if building else None
+    file_stamps = _file_stamps(scope)
     results = run_results.results if run_results else {}
-    ran = _project_that_ran(run_scope, run_results) if run_results else None
+    ran = _project_that_ran(scope, run_results) if run_results else None
     if ran is not None:
         context.notice("dbt compile --inline: looking at what was built")
         # Even a stopped run probes, or what it finished could never be recognised.
         dbt.is_cancelled = lambda: False
-        views = run_scope.views_at_risk(recorder.started)
-        run_scope.observer.after_build([each.node for each in building], also=views)
-        _invalidate_unproven(run_scope, building, results, file_stamps)
-        driver_result.note_dropped(views)
+        views = scope.views_at_risk(recorder.started)
+        scope.observer.after_build([each.node for each in building], also=views)
+        _invalidate_unproven(scope, building, results, file_stamps)
+        ended.note_dropped(views)
         # What the nodes consumed was read before they ran. Nothing seen later may stand for it.
-        run_scope.warehouse_state.views_invalidated_at = None
-        run_scope.planner.probe = None
+        scope.warehouse_state.views_invalidated_at = None
+        scope.planner.probe = None
     # Relations were probed only now, so another node's hook may have changed one since.
-    written = run_scope.planner.inputs.written_by_hooks
+    written = scope.planner.inputs.written_by_hooks
     hooked = {key for each in building for key in written(each.facts.code) - {each.node.key}}
-    for node in run_scope.nodes:
+    for node in scope.nodes:
         if not recorder.decisions[node.id].builds:
             recorder.reuse(recorder.decisions[node.id])
         elif result := results.get(node.id):
@@ -166,13 +166,13 @@ def _build(dbt: DbtCommandLine, recorder: RunRecorder, driver_result: DriverResu
     recorder.invalidate_moved_inputs()
 
 
-def _file_stamps(run_scope: RunScope) -> list[tuple[int, int] | None]:
-    file = run_scope.target.file
+def _file_stamps(scope: RunScope) -> list[tuple[int, int] | None]:
+    file = scope.target.file
     return [_stamp(file), _stamp(file.with_name(f"{file.name}.wal"))] if file else []
 
 
 def _invalidate_unproven(
-    run_scope: RunScope,
+    scope: RunScope,
     building: list[NodePlan],
     results: Mapping[str, NodeResult],
     file_stamps: list[tuple[int, int] | None],
@@ -181,69 +181,60 @@ def _invalidate_unproven(
 
     A table is probed only after dbt has ended, so it takes proof that nobody wrote meanwhile.
     """
-    if file_stamps and file_stamps == _file_stamps(run_scope):
+    if file_stamps and file_stamps == _file_stamps(scope):
         return
-    warehouse_state = run_scope.warehouse_state
+    state = scope.warehouse_state
     rows = {
         node.relation: results[node.id].adapter_response.get("rows_affected")
         for node in (each.node for each in building)
-        if node.id in results
-        and node.relation
-        and not warehouse_state.is_left_to_ods(node.relation)
-        if (seen := warehouse_state.observations.get(str(node.key)))
-        and seen.kind == "table"
-        and seen.signal
+        if node.id in results and node.relation and not state.is_left_to_ods(node.relation)
+        if (seen := state.observations.get(str(node.key))) and seen.kind == "table" and seen.signal
     }
-    unproven_names = rows.keys() - run_scope.observer.written_once(rows)
+    unproven_names = rows.keys() - scope.observer.written_once(rows)
     for key in map(relation_key, unproven_names):
         unproved = dict.fromkeys(("signal", "storage", "contents"))
-        warehouse_state.observations[key] = warehouse_state.observations[key].model_copy(
-            update=unproved
-        )
+        state.observations[key] = state.observations[key].model_copy(update=unproved)
 
 
 def _invoke(
-    dbt: DbtCommandLine,
-    recorder: RunRecorder,
-    driver_result: DriverResult,
-    building: list[NodePlan],
+    dbt: DbtCommandLine, recorder: RunRecorder, result: DriverResult, building: list[NodePlan]
 ) -> RunResults | None:
-    context, run_scope = recorder.context, recorder.run_scope
+    context, scope = recorder.context, recorder.run_scope
     invocation, nodes = context.invocation, [each.node for each in building]
     selection, env = invocation.selection_args(), {}
-    if len(nodes) < len(run_scope.nodes) or run_scope.dropped:
-        tested = (run_scope.project.nodes[n.parents[0]] for n in nodes if n.kind == "unit_test")
+    if len(nodes) < len(scope.nodes) or scope.dropped:
+        tested = (scope.project.nodes[n.parents[0]] for n in nodes if n.kind == "unit_test")
         nodes += [model for model in tested if model.is_ephemeral]
         selection = ["--select", *map(exact_selector, nodes)]
         env = {"DBT_INDIRECT_SELECTION": "empty"}
     args = invocation.build_args(selection)
     # A test's selector can hold the values that it accepts.
     handles = {exact_selector(node): node.public_id for node in nodes if node.is_test}
-    driver_result.command = displayed([handles.get(word, word) for word in args])
+    result.command = displayed([handles.get(word, word) for word in args])
     context.notice(f"dbt {invocation.dbt_command}: {len(building)} nodes and tests")
     recorder.start(building)
     context.flush_journal(now=True)
     path = context.settings.target_dir / "run_results.json"
     before = _stamp(path)
-    done = dbt.run(args, driver_result.command, **env)
-    driver_result.dbt_failed = done.status != 0
+    done = dbt.run(args, result.command, **env)
+    result.dbt_failed = done.status != 0
     if _stamp(path) == before:
-        driver_result.error = context.redactor.line(done.error)
+        result.error = context.redactor.line(done.error)
         return None
     run_results = load_run_results(path)
     recorder.run = recorder.run.model_copy(update={"invocation_id": run_results.invocation_id})
     return run_results
 
 
-def _project_that_ran(run_scope: RunScope, run_results: RunResults) -> Project | None:
+def _project_that_ran(scope: RunScope, run_results: RunResults) -> Project | None:
     """Loads the manifest of the build, unless its macros, vars or flags differ from the plan's."""
-    context = run_scope.context
+    context = scope.context
     try:
         ran = load_project(context.settings.target_dir / "manifest.json")
     except OdsError:
         return None
     settings = load_settings(context.settings.project_dir, context.invocation.vars)
-    is_same = ran.macros == run_scope.project.macros and settings == context.project_settings
+    is_same = ran.macros == scope.project.macros and settings == context.project_settings
     is_same = is_same and not context.invocation.unexpected_flags(run_results.args)
     return ran if is_same and ran.invocation_id == run_results.invocation_id else None
 

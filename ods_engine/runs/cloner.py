@@ -15,111 +15,106 @@ class Cloner:
 
     def __init__(self, recorder: RunRecorder) -> None:
         self._recorder = recorder
-        self._run_scope = recorder.run_scope
+        self._scope = recorder.run_scope
         self._context = recorder.context
         #: The decision that each pre-clone was made on, and what it was copied from.
         self._pre_cloned: dict[str, tuple[NodePlan, CloneSource]] = {}
 
-    def start_pre_clone(self, node_plan: NodePlan) -> CopySource | None:
+    def start_pre_clone(self, plan: NodePlan) -> CopySource | None:
         """Returns the table to fill an incremental model or snapshot from, if there is one.
 
         It takes the lease on that table and marks the node as started.
         """
-        node, facts, run_scope = node_plan.node, node_plan.facts, self._run_scope
+        node, facts, scope = plan.node, plan.facts, self._scope
         when = facts.policy.pre_clone
         accumulates = node.has_branches or node.kind == "snapshot"
-        if when == "never" or not (accumulates and node_plan.builds and run_scope.may_clone):
+        if when == "never" or not (accumulates and plan.builds and scope.may_clone):
             return None
-        target = defer_target(run_scope)
-        if not target or not node.relation or ReasonCode.FULL_REFRESH in node_plan.codes:
+        target = defer_target(scope)
+        if not target or not node.relation or ReasonCode.FULL_REFRESH in plan.codes:
             return None
-        clone_source = run_scope.others.in_target(node, target)
-        if clone_source is None or clone_source.record.is_view:
+        source = scope.others.in_target(node, target)
+        if source is None or source.record.is_view:
             return None
         if when == "if_missing":
-            run_scope.observer.probe([node.relation])
-            if run_scope.warehouse_state.observations[str(node.key)].kind != "missing":
+            scope.observer.probe([node.relation])
+            if scope.warehouse_state.observations[str(node.key)].kind != "missing":
                 return None
-        if not self._lease(node, clone_source):
+        if not self._lease(node, source):
             self._context.warn(f"{self._label(node)} is not pre-cloned: {target} is building it")
             return None
-        self._recorder.start([node_plan])
-        self._pre_cloned[node.id] = (node_plan, clone_source)
-        return _source(clone_source)
+        self._recorder.start([plan])
+        self._pre_cloned[node.id] = (plan, source)
+        return _source(source)
 
-    def settle(self, node_plan: NodePlan, copy_error: str | None) -> NodePlan:
+    def settle(self, plan: NodePlan, copy_error: str | None) -> NodePlan:
         """Adjusts the final decision for a pre-clone that was made, or a clone that can't be."""
-        node, clone_source = node_plan.node, node_plan.clone_source
+        node, source = plan.node, plan.clone_source
         if node.id in self._pre_cloned:
-            return self._after_pre_clone(node_plan, copy_error)
-        if clone_source is None or node_plan.decision.action is not Action.CLONE:
-            return node_plan
-        is_alone = self._run_scope.target.is_single_user
-        others = self._run_scope.others
-        if is_alone or (
-            self._lease(node, clone_source) and others.is_intact(clone_source, probe_again=True)
-        ):
-            return node_plan
-        return node_plan.without_clone_source()
+            return self._after_pre_clone(plan, copy_error)
+        if source is None or plan.decision.action is not Action.CLONE:
+            return plan
+        is_alone = self._scope.target.is_single_user
+        others = self._scope.others
+        if is_alone or (self._lease(node, source) and others.is_intact(source, probe_again=True)):
+            return plan
+        return plan.without_clone_source()
 
-    def source(self, node_plan: NodePlan) -> CopySource | None:
+    def source(self, plan: NodePlan) -> CopySource | None:
         """Returns the table that the worker is to copy in place of the build, if any."""
-        return _source(node_plan.clone_source) if node_plan.clone_source else None
+        return _source(plan.clone_source) if plan.clone_source else None
 
     def finish(self, node: Node, error: str | None) -> str | None:
         """Checks a finished copy. Returns why the node must fail, if its source changed."""
-        node_plan = self._recorder.decisions[node.id]
-        clone_source = node_plan.clone_source
-        if clone_source is None:
+        plan = self._recorder.decisions[node.id]
+        source = plan.clone_source
+        if source is None:
             return None
         if error is not None:
-            self._warn_of_failure(node, clone_source, error)
-            self._recorder.decisions[node.id] = node_plan.without_clone_source()
+            self._warn_of_failure(node, source, error)
+            self._recorder.decisions[node.id] = plan.without_clone_source()
             return None
-        seen = self._run_scope.warehouse_state.observations.get(str(node.key))
-        if seen is not None and seen.contents and clone_source.record.contents:
-            is_faithful = seen.contents == clone_source.record.contents
+        seen = self._scope.warehouse_state.observations.get(str(node.key))
+        if seen is not None and seen.contents and source.record.contents:
+            is_faithful = seen.contents == source.record.contents
         else:
-            is_faithful = self._run_scope.others.is_intact(clone_source, probe_again=True)
+            is_faithful = self._scope.others.is_intact(source, probe_again=True)
         if is_faithful:
             return None
         return "its table in another target changed during the copy; run again to build it"
 
-    def _after_pre_clone(self, node_plan: NodePlan, error: str | None) -> NodePlan:
+    def _after_pre_clone(self, plan: NodePlan, error: str | None) -> NodePlan:
         """By now its record is unsettled, so the reasons to build are those from before."""
-        before, clone_source = self._pre_cloned.pop(node_plan.node.id)
+        before, source = self._pre_cloned.pop(plan.node.id)
         reasons = before.decision.reasons
         if error is None:
-            message = f"it starts from a copy of its rows in {clone_source.target}"
+            message = f"it starts from a copy of its rows in {source.target}"
             reasons += (Reason(code=ReasonCode.PRE_CLONED, message=message),)
         else:
-            self._warn_of_failure(node_plan.node, clone_source, error)
+            self._warn_of_failure(plan.node, source, error)
         decision = replace(before.decision, reasons=reasons)
-        return NodePlan(node_plan.node, node_plan.facts, decision)
+        return NodePlan(plan.node, plan.facts, decision)
 
-    def _lease(self, node: Node, clone_source: CloneSource) -> bool:
-        lease_manager = self._context.lease_manager
-        assert lease_manager is not None
-        if self._run_scope.target.is_single_user:
+    def _lease(self, node: Node, source: CloneSource) -> bool:
+        leases = self._context.lease_manager
+        assert leases is not None
+        if self._scope.target.is_single_user:
             return True
         self._recorder.copying.add(node.id)
-        return (
-            lease_manager.acquire(clone_lease(node), clone_source.location, [], [clone_source.key])
-            is None
-        )
+        return leases.acquire(clone_lease(node), source.location, [], [source.key]) is None
 
-    def _warn_of_failure(self, node: Node, clone_source: CloneSource, error: str) -> None:
+    def _warn_of_failure(self, node: Node, source: CloneSource, error: str) -> None:
         self._context.warn(
-            f"couldn't copy {self._label(node)} from {clone_source.target}, so it is built: "
+            f"couldn't copy {self._label(node)} from {source.target}, so it is built: "
             f"{self._context.redactor.line(error)}"
         )
 
     def _label(self, node: Node) -> str:
-        return self._run_scope.project.label(node)
+        return self._scope.project.label(node)
 
 
-def _source(clone_source: CloneSource) -> CopySource:
-    place = clone_source.record.place
+def _source(source: CloneSource) -> CopySource:
+    place = source.record.place
     assert place is not None
     return {
         "target": place.target,

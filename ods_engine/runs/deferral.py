@@ -26,9 +26,9 @@ _SERVER_KEYS = ("type", "path", "host", "port", "account", "server", "region_nam
 _FIELDS = ("database", "schema", "alias", "relation_name")
 
 
-def defer_target(run_scope: RunScope) -> str | None:
+def defer_target(scope: RunScope) -> str | None:
     """Returns the name of the target that this run defers to, or None if it is that one."""
-    return defer_target_of(run_scope.context.settings, run_scope.target.target)
+    return defer_target_of(scope.context.settings, scope.target.target)
 
 
 def defer_target_of(settings: Settings, target: Target) -> str | None:
@@ -43,55 +43,49 @@ def defer_target_of(settings: Settings, target: Target) -> str | None:
     return None if named == target.name else str(named)
 
 
-def with_deferral(run_scope: RunScope, worker: Worker, selected: Collection[str]) -> RunScope:
+def with_deferral(scope: RunScope, worker: Worker, selected: Collection[str]) -> RunScope:
     """Defers the missing parents, and returns a scope whose project has their relations."""
-    context, project = run_scope.context, run_scope.project
-    parents = _unselected_parents(run_scope) if context.invocation.options.defer else []
-    target = defer_target(run_scope) if parents else None
+    context, project = scope.context, scope.project
+    parents = _unselected_parents(scope) if context.invocation.options.defer else []
+    target = defer_target(scope) if parents else None
     if target is None:
-        return run_scope
-    clone_sources = {
-        n.id: clone_source
-        for n in parents
-        if (clone_source := run_scope.others.in_target(n, target))
-    }
-    may_ask_dbt = _shares_server(run_scope, target)
-    parents = [node for node in parents if may_ask_dbt or node.id in clone_sources]
+        return scope
+    sources = {n.id: source for n in parents if (source := scope.others.in_target(n, target))}
+    may_ask_dbt = _shares_server(scope, target)
+    parents = [node for node in parents if may_ask_dbt or node.id in sources]
     missing = [n for n, exists in _existence(worker, parents) if exists is False]
-    places = {
-        node.id: _place(clone_sources[node.id]) for node in missing if node.id in clone_sources
-    }
+    places = {node.id: _place(sources[node.id]) for node in missing if node.id in sources}
     if len(places) < len(missing):
-        places = _parsed_places(run_scope, target) | places
+        places = _parsed_places(scope, target) | places
     moved = [
         _moved(node, places[node.id], project.dialect) for node in missing if node.id in places
     ]
     found = {node.id: node for node, exists in _existence(worker, moved) if exists}
     if not found:
-        return run_scope
+        return scope
     worker.parse()
     if worker.request(Defer({node_id: places[node_id] for node_id in found})):
-        return run_scope
+        return scope
     names = ", ".join(project.label(node) for node in list(found.values())[:8])
     context.notice(f"reading {len(found)} missing parent(s) in {target}: {names}")
     project = replace(project, nodes={**project.nodes, **found})
     deferred = dict.fromkeys(found, target)
-    run_scope = RunScope(context, project, run_scope.target, worker, selected, deferred)
-    for clone_source in (clone_sources[node_id] for node_id in found.keys() & clone_sources.keys()):
-        assert run_scope.records is not None
-        run_scope.warehouse_state.records.setdefault(clone_source.key, clone_source.record)
-        if clone_source.record.is_view:
-            run_scope.records.load(list(filter(is_relation, clone_source.record.inputs)))
-    return run_scope
+    scope = RunScope(context, project, scope.target, worker, selected, deferred)
+    for source in (sources[node_id] for node_id in found.keys() & sources.keys()):
+        assert scope.records is not None
+        scope.warehouse_state.records.setdefault(source.key, source.record)
+        if source.record.is_view:
+            scope.records.load(list(filter(is_relation, source.record.inputs)))
+    return scope
 
 
-def hooks_touch_deferred(run_scope: RunScope, node: Node, rendering: Rendering) -> bool:
+def hooks_touch_deferred(scope: RunScope, node: Node, rendering: Rendering) -> bool:
     """Whether a hook names another target's relation, other than as what an insert reads."""
-    project = run_scope.project
-    deferred = [project.nodes[node_id] for node_id in run_scope.deferred]
+    project = scope.project
+    deferred = [project.nodes[node_id] for node_id in scope.deferred]
     if node.hooks and rendering.hooks is None:
         # They query while they render, so what they do can't be seen beforehand.
-        return any(parent.id in run_scope.deferred for parent in project.real_parents(node))
+        return any(parent.id in scope.deferred for parent in project.real_parents(node))
     for text in (part for hook in rendering.hooks or () for part in hook.split(";")):
         named = [each for each in deferred if each.relation_name in text]
         statements = hook_statements(text, project.dialect) if named else []
@@ -106,12 +100,12 @@ def hooks_touch_deferred(run_scope: RunScope, node: Node, rendering: Rendering) 
     return False
 
 
-def _unselected_parents(run_scope: RunScope) -> list[Node]:
+def _unselected_parents(scope: RunScope) -> list[Node]:
     """A test defers only what it compares with: what it is about is tested here, or not at all."""
-    project, records = run_scope.project, run_scope.warehouse_state.records
-    selected = {node.id for node in run_scope.nodes}
+    project, records = scope.project, scope.warehouse_state.records
+    selected = {node.id for node in scope.nodes}
     wanted: set[str] = set()
-    for node in run_scope.nodes:
+    for node in scope.nodes:
         parents = {parent.id: parent for parent in project.real_parents(node)}
         if node.kind == "unit_test":
             continue
@@ -136,17 +130,17 @@ def _existence_probe(node: Node) -> str:
     return f'{{{{ tojson([["found"]] if adapter.get_relation({place}) else []) }}}}'
 
 
-def _shares_server(run_scope: RunScope, target: str) -> bool:
+def _shares_server(scope: RunScope, target: str) -> bool:
     """On another server, the other target's names would mean something else."""
-    own = run_scope.target.target
-    profile = read_profile(run_scope.context.settings, own.profile)
+    own = scope.target.target
+    profile = read_profile(scope.context.settings, own.profile)
     ours, theirs = output_of(profile, own.name), output_of(profile, target)
     return bool(theirs) and all(ours.get(key) == theirs.get(key) for key in _SERVER_KEYS)
 
 
-def _parsed_places(run_scope: RunScope, target: str) -> dict[str, dict[str, Any]]:
+def _parsed_places(scope: RunScope, target: str) -> dict[str, dict[str, Any]]:
     """For what ODS never built there, dbt says where it would be. It connects to nothing."""
-    context = run_scope.context
+    context = scope.context
     context.notice(f"dbt parse: where {target} has the parents that are missing here")
     dbt = context.command_line(quiet=True)
     with tempfile.TemporaryDirectory(prefix="ods-") as folder:
@@ -159,8 +153,8 @@ def _parsed_places(run_scope: RunScope, target: str) -> dict[str, dict[str, Any]
     return {node.id: {name: node.manifest_entry.get(name) for name in _FIELDS} for node in nodes}
 
 
-def _place(clone_source: CloneSource) -> dict[str, Any]:
-    place = clone_source.record.place
+def _place(source: CloneSource) -> dict[str, Any]:
+    place = source.record.place
     assert place is not None
     values = (place.database, place.schema_name, place.alias, place.relation_name)
     return dict(zip(_FIELDS, values, strict=True))

@@ -66,46 +66,38 @@ def dropped_views(recorder: RunRecorder) -> tuple[list[str], str | None]:
 
 def _views_over(recorder: RunRecorder, rebuilt: Collection[str]) -> list[Node]:
     """The views that CASCADE reaches from these nodes, less those that were built again."""
-    run_scope = recorder.run_scope
-    project, reached, views = run_scope.project, set(rebuilt), []
+    scope = recorder.run_scope
+    project, reached, views = scope.project, set(rebuilt), []
     for node in project.in_order(project.nodes):
         decision = recorder.decisions.get(node.id)
         record = (
-            decision.facts.record
-            if decision
-            else run_scope.warehouse_state.records.get(node.key or "")
+            decision.facts.record if decision else scope.warehouse_state.records.get(node.key or "")
         )
         is_view = node.materialized in _VIEWS or bool(record and record.is_view)
         # A source can be the table of a model.
         parents = (project.by_key.get(each.key or "", each) for each in project.real_parents(node))
         if is_view and any(parent.id in reached for parent in parents):
             reached.add(node.id)
-            if node.id not in recorder.built and node.id not in run_scope.deferred:
+            if node.id not in recorder.built and node.id not in scope.deferred:
                 views.append(node)
     return views
 
 
 def _relation_kinds(recorder: RunRecorder, names: Sequence[TableName]) -> dict[str, str]:
     """By key, the kind of each relation that a new dbt process could find out about in time."""
-    run_scope, deadline = recorder.run_scope, time.monotonic() + _PROBE_SECS
-    warehouse = warehouse_for(run_scope.project.adapter)
-    warehouse_state = WarehouseState(
-        run_scope.project, {}, checked=True, session=run_scope.warehouse_state.session
-    )
+    scope, deadline = recorder.run_scope, time.monotonic() + _PROBE_SECS
+    warehouse = warehouse_for(scope.project.adapter)
+    state = WarehouseState(scope.project, {}, checked=True, session=scope.warehouse_state.session)
     try:
         dbt = recorder.context.command_line(quiet=True)
         dbt.is_cancelled = lambda: time.monotonic() > deadline
         connection = warehouse.without_lock_waits(dbt)
-        probing = ProbeContext(warehouse_state, connection, warehouse.catalog, digest, _log.info)
+        probing = ProbeContext(state, connection, warehouse.catalog, digest, _log.info)
         lookup = CatalogLookup(probing, names, is_busy=True)
         lookup.finish(connection.ask(lookup.probes))
     except Exception:  # The run's own error matters more.
         _log.debug("the views could not be looked at", exc_info=True)
-    return {
-        key: seen.kind
-        for key, seen in warehouse_state.observations.items()
-        if seen.kind != "failed"
-    }
+    return {key: seen.kind for key, seen in state.observations.items() if seen.kind != "failed"}
 
 
 def _names(views: Sequence[Node]) -> str:

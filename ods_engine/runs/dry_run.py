@@ -16,49 +16,47 @@ _PASSES_COLUMNS_ON = codes_with(Trait.UPSTREAM_CODE)
 _COMPILABLE = {"model", "seed", "snapshot", "test"}
 
 
-def to_compile(run_scope: RunScope, node_plans: Mapping[str, NodePlan]) -> list[NodePlan]:
+def to_compile(scope: RunScope, plans: Mapping[str, NodePlan]) -> list[NodePlan]:
     """Returns the nodes whose decision could change once their SQL is known."""
 
     def is_wanted(each: NodePlan) -> bool:
-        may_copy = each.builds and run_scope.may_clone and run_scope.others.has_any(each.node)
+        may_copy = each.builds and scope.may_clone and scope.others.has_any(each.node)
         may_spare = each.node.kind == "model" and bool(each.codes & _PASSES_COLUMNS_ON)
-        return _needs_sql(run_scope, each) or may_copy or may_spare
+        return _needs_sql(scope, each) or may_copy or may_spare
 
-    return [
-        each for each in node_plans.values() if each.node.kind in _COMPILABLE and is_wanted(each)
-    ]
+    return [each for each in plans.values() if each.node.kind in _COMPILABLE and is_wanted(each)]
 
 
 def dry_run(
-    worker: Worker, driver_result: DriverResult, node_plans: dict[str, NodePlan]
+    worker: Worker, result: DriverResult, plans: dict[str, NodePlan]
 ) -> dict[str, NodePlan]:
     """Compiles those nodes and returns the new forecast. A compile error fails the run."""
-    run_scope = driver_result.recorder.run_scope
-    context, project, planner = run_scope.context, run_scope.project, run_scope.planner
+    scope = result.recorder.run_scope
+    context, project, planner = scope.context, scope.project, scope.planner
     renderings, failures = {}, {}
-    for each in to_compile(run_scope, node_plans):
+    for each in to_compile(scope, plans):
         if context.is_cancelled():
             break
         timeless = planner.fingerprinter.needs_timeless_rendering(each.node)
         rendering = worker.render(Compile(each.node.id, timeless))
         if not isinstance(rendering, ProbeFailure):
             renderings[each.node.id] = rendering
-        elif _needs_sql(run_scope, each):
+        elif _needs_sql(scope, each):
             failures[each.node] = rendering.message
     if renderings:
-        node_plans = forecast(planner, run_scope.nodes, renderings)
+        plans = forecast(planner, scope.nodes, renderings)
     for node, message in failures.items():
         text = f"{project.label(node)} doesn't compile: {message}"
-        parents = (node_plans.get(parent.id) for parent in project.real_parents(node))
+        parents = (plans.get(parent.id) for parent in project.real_parents(node))
         if any(parent and parent.builds for parent in parents):
             context.warn(f"{text}; it may once its parents are built")
         else:
-            driver_result.error = driver_result.error or text
+            result.error = result.error or text
     if project.has_run_hooks:
         context.warn("run hooks don't run in a dry run; data that they load is not in the plan")
-    return node_plans
+    return plans
 
 
-def _needs_sql(run_scope: RunScope, node_plan: NodePlan) -> bool:
-    is_compile = run_scope.context.invocation.command == "compile"
-    return is_compile or bool(node_plan.codes & _SETTLED_BY_COMPILE)
+def _needs_sql(scope: RunScope, plan: NodePlan) -> bool:
+    is_compile = scope.context.invocation.command == "compile"
+    return is_compile or bool(plan.codes & _SETTLED_BY_COMPILE)

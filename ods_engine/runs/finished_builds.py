@@ -21,36 +21,36 @@ _WAIT_SECS = 1.0
 class ColumnHashes:
     """Proves that the columns which a build should leave alone were left alone."""
 
-    def __init__(self, run_scope: RunScope) -> None:
-        self._run_scope = run_scope
+    def __init__(self, scope: RunScope) -> None:
+        self._scope = scope
         self._before: dict[str, tuple[list[str], str]] = {}
 
-    def before_build(self, node_plan: NodePlan) -> None:
+    def before_build(self, plan: NodePlan) -> None:
         """Hashes the columns that the build is not expected to change."""
-        node, run_scope = node_plan.node, self._run_scope
+        node, scope = plan.node, self._scope
         if node.relation is None or node.is_test:
             return
-        recorder = run_scope.planner.recorder
-        run_scope.observer.leave_out_stamps(node.relation, recorder.stamp_columns(node_plan))
-        if (columns := recorder.columns_to_verify(node_plan)) is None:
+        recorder = scope.planner.recorder
+        scope.observer.leave_out_stamps(node.relation, recorder.stamp_columns(plan))
+        if (columns := recorder.columns_to_verify(plan)) is None:
             return
-        if before := run_scope.observer.hash_columns(node.relation, columns):
+        if before := scope.observer.hash_columns(node.relation, columns):
             self._before[node.id] = (columns, before)
 
-    def start_over(self, node_plan: NodePlan) -> None:
+    def start_over(self, plan: NodePlan) -> None:
         """Discards the hash of a build that did other things than were expected of it."""
-        node, run_scope = node_plan.node, self._run_scope
+        node, scope = plan.node, self._scope
         self._before.pop(node.id, None)
         if node.relation is not None:
-            stamps = run_scope.planner.recorder.stamp_columns(node_plan)
-            run_scope.observer.leave_out_stamps(node.relation, stamps)
+            stamps = scope.planner.recorder.stamp_columns(plan)
+            scope.observer.leave_out_stamps(node.relation, stamps)
 
     def after_build(self, node: Node) -> HashedColumns:
         """Hashes the same columns again, and returns whether they stayed the same."""
         if node.id not in self._before or node.relation is None:
             return NOT_HASHED
         columns, before = self._before.pop(node.id)
-        after = self._run_scope.observer.hash_columns(node.relation, columns)
+        after = self._scope.observer.hash_columns(node.relation, columns)
         return HashedColumns(columns) if after == before else HashedColumns(is_disproved=True)
 
 
@@ -61,10 +61,10 @@ class FinishedBuilds:
         self, recorder: RunRecorder, hashes: ColumnHashes, proofs: FixedPointChecks
     ) -> None:
         self._recorder, self._hashes, self._proofs = recorder, hashes, proofs
-        run_scope = self._run_scope = recorder.run_scope
+        scope = self._scope = recorder.run_scope
         # A table may wait only where nothing else can change it meanwhile.
-        self._may_wait = run_scope.target.is_single_user and not any(
-            node.hooks or node.is_python for node in run_scope.nodes
+        self._may_wait = scope.target.is_single_user and not any(
+            node.hooks or node.is_python for node in scope.nodes
         )
         self._waiting: dict[str, tuple[Node, NodeResult]] = {}
         self._due = 0.0
@@ -74,7 +74,7 @@ class FinishedBuilds:
         if not self._waiting:
             self._due = time.monotonic() + _WAIT_SECS
         self._waiting[str(node.key)] = (node, result)
-        self._run_scope.observer.forget([str(node.key)])
+        self._scope.observer.forget([str(node.key)])
         is_quick = result.status == "success" and (result.seconds or 0) < _WAIT_SECS
         if not (self._may_wait and is_quick and node.key):
             self.settle()
@@ -97,14 +97,14 @@ class FinishedBuilds:
 
     def settle_if_due(self) -> None:
         """Records the waiting builds if they have waited long enough, or on cancellation."""
-        if time.monotonic() > self._due or self._run_scope.context.is_cancelled():
+        if time.monotonic() > self._due or self._scope.context.is_cancelled():
             self.settle()
 
     def settle(self) -> None:
         """Probes the waiting builds together, and records each."""
         builds = list(self._waiting.values())
         if builds:
-            self._run_scope.observer.after_build([node for node, _ in builds])
+            self._scope.observer.after_build([node for node, _ in builds])
         self._waiting = {}
         for node, result in builds:
             decisions = self._recorder.decisions
@@ -116,24 +116,24 @@ class FinishedBuilds:
 
     def adopt_properties(self) -> None:
         """Takes what later hooks gave a new relation, such as a grant, for part of its build."""
-        run_scope, context = self._run_scope, self._run_scope.context
+        scope, context = self._scope, self._scope.context
         built = {
             node.relation: (record, hooks)
-            for node in run_scope.nodes
+            for node in scope.nodes
             if node.id in self._recorder.started and node.relation and not node.is_test
-            if (record := run_scope.warehouse_state.records.get(str(node.key)))
+            if (record := scope.warehouse_state.records.get(str(node.key)))
             and record.status == "built"
-            if (hooks := outside_hooks(run_scope.project, node))
+            if (hooks := outside_hooks(scope.project, node))
         }
         if not built:
             return
-        assert context.database and run_scope.records
-        relation_properties = run_scope.observer.relation_properties(built)
+        assert context.database and scope.records
+        properties = scope.observer.relation_properties(built)
         with context.database.writing() as connection:
-            for name, now in relation_properties.items():
+            for name, now in properties.items():
                 record, hooks = built[name]
                 if now != record.relation_properties:
                     record = record.model_copy(
                         update={"relation_properties": now, "fitted_by": hooks}
                     )
-                    run_scope.records.amend(connection, context.scope, relation_key(name), record)
+                    scope.records.amend(connection, context.scope, relation_key(name), record)

@@ -9,17 +9,17 @@ from ods_engine.sql.columns.dialects import rules_for
 
 
 def node_columns(
-    warehouse_state: WarehouseState, node: Node, columns: Sequence[tuple[str, str]]
+    state: WarehouseState, node: Node, columns: Sequence[tuple[str, str]]
 ) -> list[NodeColumn]:
     """Pairs each column with its inputs, from the node's record, so a reuse needs no compile."""
-    record = warehouse_state.records.get(node.key or "")
+    record = state.records.get(node.key or "")
     flow = record.flow if record else None
     if flow is None or not columns:
         return [NodeColumn(name=name, type=type_) for name, type_ in columns]
-    project, rules = warehouse_state.project, rules_for(warehouse_state.project.dialect)
+    project, rules = state.project, rules_for(state.project.dialect)
     declared = {parent.key: parent for parent in project.real_parents(node)}
     parents = [declared.get(key) or project.by_key.get(key) for key in flow.uses]
-    seen = [warehouse_state.observations.get(key) for key in flow.uses]
+    seen = [state.observations.get(key) for key in flow.uses]
     spellings = [
         {rules.fold(name, quoted=True): name for name, _ in (each.columns if each else ())}
         for each in seen

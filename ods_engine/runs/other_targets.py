@@ -18,13 +18,9 @@ class OtherTargets:
     """The store's records of this project's nodes in other targets."""
 
     def __init__(
-        self,
-        warehouse_state: WarehouseState,
-        records: Records | None,
-        observer: Observer,
-        target: Target,
+        self, state: WarehouseState, records: Records | None, observer: Observer, target: Target
     ) -> None:
-        self._warehouse_state = warehouse_state
+        self._state = state
         self._records = records
         self._observer = observer
         self._location = target.location_digest
@@ -37,35 +33,30 @@ class OtherTargets:
     def with_code(self, node: Node, portable: str) -> Iterable[CloneSource]:
         """Returns the node's builds elsewhere that have this target-independent code digest."""
         # Unless a version is a hash of the data itself, it means nothing on another server.
-        is_anywhere = warehouse_for(self._warehouse_state.project.adapter).has_portable_versions
+        is_anywhere = warehouse_for(self._state.project.adapter).has_portable_versions
         return [
-            clone_source
-            for clone_source in self._read(node, holding=portable)
-            if clone_source.record.portable == portable
-            if is_anywhere
-            or (clone_source.record.place and clone_source.record.place.server == self.server)
+            source
+            for source in self._read(node, holding=portable)
+            if source.record.portable == portable
+            if is_anywhere or (source.record.place and source.record.place.server == self.server)
         ]
 
     def in_target(self, node: Node, target: str) -> CloneSource | None:
         """Returns the node's newest build in the target of that name, on this server."""
-        for clone_source in self._read(node, holding=self.server):
-            place = clone_source.record.place
-            if place and place.target == target and clone_source.relation:
-                return clone_source
+        for source in self._read(node, holding=self.server):
+            place = source.record.place
+            if place and place.target == target and source.relation:
+                return source
         return None
 
-    def is_intact(self, clone_source: CloneSource, *, probe_again: bool = False) -> bool:
+    def is_intact(self, source: CloneSource, *, probe_again: bool = False) -> bool:
         """Whether the other target's table is still the one that its record describes."""
-        if clone_source.relation is None:
-            return clone_source.record.check is not None
-        if probe_again or clone_source.key not in self._warehouse_state.observations:
-            self._observer.probe([clone_source.relation])
-        seen = self._warehouse_state.observations[clone_source.key]
-        return (
-            seen.kind == "table"
-            and seen.is_proven
-            and seen.identity == clone_source.record.identity
-        )
+        if source.relation is None:
+            return source.record.check is not None
+        if probe_again or source.key not in self._state.observations:
+            self._observer.probe([source.relation])
+        seen = self._state.observations[source.key]
+        return seen.kind == "table" and seen.is_proven and seen.identity == source.record.identity
 
     @cached_property
     def _places(self) -> dict[str, list[tuple[str, str]]]:
@@ -74,7 +65,7 @@ class OtherTargets:
     def _places_of(self, node: Node) -> list[tuple[str, str]]:
         places = self._places.get(node.public_id, [])
         if node.is_test:
-            own = (self._location, record_key(self._warehouse_state.project, node))
+            own = (self._location, record_key(self._state.project, node))
             return [place for place in places if place != own]
         # Through this connection, the same name means this target's own relation.
         return [place for place in places if place[1] != node.key]
@@ -84,11 +75,11 @@ class OtherTargets:
         places = self._places_of(node)
         if self._records is None or not places:
             return []
-        dialect = self._warehouse_state.project.dialect
-        clone_sources = []
+        dialect = self._state.project.dialect
+        sources = []
         for (location, key), record in self._records.read_at(places, holding).items():
             name = record.place and record.place.relation_name
             relation = parse_table_name(name, dialect) if name else None
             if record.node == node.public_id and (relation or node.is_test):
-                clone_sources.append(CloneSource(location, key, record, relation))
-        return sorted(clone_sources, key=lambda clone_source: clone_source.record.at, reverse=True)
+                sources.append(CloneSource(location, key, record, relation))
+        return sorted(sources, key=lambda source: source.record.at, reverse=True)

@@ -41,11 +41,9 @@ _log = logging.getLogger(__name__)
 class RunRecorder:
     """Opens a run in the store, and keeps its decisions and the state of each of its nodes."""
 
-    def __init__(
-        self, run_scope: RunScope, *, live: bool, invocation_id: str | None = None
-    ) -> None:
-        self.run_scope = run_scope
-        self.context = context = run_scope.context
+    def __init__(self, scope: RunScope, *, live: bool, invocation_id: str | None = None) -> None:
+        self.run_scope = scope
+        self.context = context = scope.context
         #: The forecast, with each entry replaced by the final decision once there is one.
         self.decisions: dict[str, NodePlan] = {}
         self._entries: dict[str, tuple[NodePlan, PlanEntry]] = {}
@@ -59,13 +57,13 @@ class RunRecorder:
         self.copying: set[str] = set()
         self.run = RunRow(
             run_id=context.run_id,
-            project=run_scope.project.name,
+            project=scope.project.name,
             scope=context.scope,
             command=context.invocation.command,
             started_at=context.started_at,
-            target=run_scope.target.target,
-            location=run_scope.target.target.location_digest,
-            target_digest=run_scope.target_digest,
+            target=scope.target.target,
+            location=scope.target.target.location_digest,
+            target_digest=scope.target_digest,
             invocation_id=invocation_id,
             live=live,
             origin=context.invocation.options.origin,
@@ -75,7 +73,7 @@ class RunRecorder:
             with context.database.writing() as connection:
                 Runs(context.database).begin(connection, self.run)
             context.open_run = self.run
-        nodes = [node.id for node in run_scope.nodes if not node.is_test]
+        nodes = [node.id for node in scope.nodes if not node.is_test]
         context.run_recorder = self
         context.emit(
             RunStarted, nodes=nodes, mode=self.run.command, live=live, target=self.run.target
@@ -95,15 +93,15 @@ class RunRecorder:
         entries = map(self._entry, self.decisions.values())
         return make_plan(planner, entries, self.run_scope.based_on)
 
-    def reuse(self, node_plan: NodePlan) -> None:
+    def reuse(self, plan: NodePlan) -> None:
         """Records that a node is reused, and releases its lease."""
-        self._write(node_plan.node, self._refreshed(node_plan), is_result=False)
-        self._reused(node_plan)
+        self._write(plan.node, self._refreshed(plan), is_result=False)
+        self._reused(plan)
 
-    def reuse_all(self, node_plans: list[NodePlan]) -> None:
+    def reuse_all(self, plans: list[NodePlan]) -> None:
         """Records in one transaction that these nodes, which hold no lease, are reused."""
         context, records = self.context, self.run_scope.records
-        renewed = [(each.node, record) for each in node_plans if (record := self._refreshed(each))]
+        renewed = [(each.node, record) for each in plans if (record := self._refreshed(each))]
         if renewed:
             assert context.database and context.lease_manager and records
             with context.database.writing() as connection:
@@ -112,62 +110,62 @@ class RunRecorder:
                 for node, record in renewed:
                     key = record_key(self.run_scope.project, node)
                     records.amend(connection, context.scope, key, record)
-        for each in node_plans:
+        for each in plans:
             self._reused(each)
 
-    def _refreshed(self, node_plan: NodePlan) -> NodeRecord | None:
-        record, recorder = node_plan.standing_record, self.run_scope.planner.recorder
+    def _refreshed(self, plan: NodePlan) -> NodeRecord | None:
+        record, recorder = plan.standing_record, self.run_scope.planner.recorder
         assert record is not None
         # Artifacts that this run didn't compile may not belong to the files as they are now.
         if not self.context.invocation.options.compile:
             return None
-        if node_plan.clone_source:
-            renewed = recorder.built(node_plan, record.run_id, None, record.build_ms, record.check)
+        if plan.clone_source:
+            renewed = recorder.built(plan, record.run_id, None, record.build_ms, record.check)
             return without_values(renewed, self.context.hidden_names)
-        refreshed = recorder.refreshed(node_plan)
-        seen = self.run_scope.warehouse_state.observations.get(node_plan.node.key or "")
+        refreshed = recorder.refreshed(plan)
+        seen = self.run_scope.warehouse_state.observations.get(plan.node.key or "")
         # A view is known by its definition, so a newly hidden name doesn't build it.
         if seen and has_stand_in(seen.columns) and not has_stand_in(record.columns):
             assert self.context.database is not None
             with self.context.database.writing() as connection:
-                self._hide_earlier_names(connection, [node_plan])
+                self._hide_earlier_names(connection, [plan])
             refreshed = refreshed or record
         return refreshed and without_values(refreshed, self.context.hidden_names)
 
-    def _reused(self, node_plan: NodePlan) -> None:
-        node, record = node_plan.node, node_plan.standing_record
+    def _reused(self, plan: NodePlan) -> None:
+        node, record = plan.node, plan.standing_record
         assert record is not None
-        self._decided(node_plan)
+        self._decided(plan)
         if record.check is not None:
             self._check_finished(node, record.check, reused=True)
         else:
-            version = data_version(record, node_plan.facts.inputs)
+            version = data_version(record, plan.facts.inputs)
             self._node_finished(node, NodeStats(status="reused"), version, record.build_ms)
 
-    def start(self, node_plans: Iterable[NodePlan], thread: str | None = None) -> None:
+    def start(self, plans: Iterable[NodePlan], thread: str | None = None) -> None:
         """Marks nodes unsettled. dbt may touch them only after this has returned."""
-        context, run_scope = self.context, self.run_scope
-        assert context.database and context.lease_manager and run_scope.records
-        node_plans = list(node_plans)
+        context, scope = self.context, self.run_scope
+        assert context.database and context.lease_manager and scope.records
+        plans = list(plans)
         with context.database.writing() as connection:
             if not context.lease_manager.is_held(connection):
                 raise _lease_lost()
-            self._hide_earlier_names(connection, node_plans)
-            for each in node_plans:
-                pending = run_scope.planner.recorder.pending(each, context.run_id)
-                key = record_key(run_scope.project, each.node)
-                run_scope.records.put(connection, context.scope, key, pending)
-        for each in node_plans:
+            self._hide_earlier_names(connection, plans)
+            for each in plans:
+                pending = scope.planner.recorder.pending(each, context.run_id)
+                key = record_key(scope.project, each.node)
+                scope.records.put(connection, context.scope, key, pending)
+        for each in plans:
             self._decided(each)
             self.started.add(each.node.id)
             if thread is not None and not each.node.is_test:
-                name = run_scope.project.label(each.node)
+                name = scope.project.label(each.node)
                 context.emit(NodeStarted, node=each.node.id, name=name, thread=thread)
 
-    def _hide_earlier_names(self, connection: sa.Connection, node_plans: list[NodePlan]) -> None:
+    def _hide_earlier_names(self, connection: sa.Connection, plans: list[NodePlan]) -> None:
         """Cleans the history of nodes whose last record has a value in a column's name."""
         stand_ins: dict[str, str] = {}
-        for each in node_plans:
+        for each in plans:
             if each.facts.record is not None:
                 stand_ins |= stand_ins_for(each.facts.record, self.context.hidden_names)
         if stand_ins:
@@ -187,7 +185,7 @@ class RunRecorder:
         `untouched` says that dbt never began a node that was marked unsettled. A success that is
         not `verified` stays unsettled, since ODS can't say what it left behind.
         """
-        node_plan = self.decisions.get(node.id)
+        plan = self.decisions.get(node.id)
         redactor, run_id = self.context.redactor, self.context.run_id
         planner = self.run_scope.planner
         check = check_result(result, redactor) if node.is_test else None
@@ -196,16 +194,14 @@ class RunRecorder:
         if is_sound and node.id in self.started:
             self.built.add(node.id)
         record = None
-        if node_plan is None or result.status == "skipped" or (is_sound and not verified):
-            earlier = node_plan.facts.record if node_plan and untouched else None
+        if plan is None or result.status == "skipped" or (is_sound and not verified):
+            earlier = plan.facts.record if plan and untouched else None
             self._write(node, earlier, is_result=False)
         else:
-            record = planner.recorder.failed(node_plan, run_id, check)
+            record = planner.recorder.failed(plan, run_id, check)
             if is_sound and node.id in self.started:
                 seen = None if check else planner.warehouse_state.observations.get(node.key or "")
-                record = planner.recorder.built(
-                    node_plan, run_id, seen, stats.duration_ms, check, held
-                )
+                record = planner.recorder.built(plan, run_id, seen, stats.duration_ms, check, held)
             self._write(node, record, is_result=True)
         if check is not None:
             self._check_finished(node, check, duration_ms=milliseconds(result.seconds))
@@ -218,17 +214,15 @@ class RunRecorder:
 
         Such a table may have been read in either state, and may yet change back.
         """
-        context, run_scope = self.context, self.run_scope
-        assert context.database and run_scope.records
-        if run_scope.target.is_single_user or context.is_cancelled():
+        context, scope = self.context, self.run_scope
+        assert context.database and scope.records
+        if scope.target.is_single_user or context.is_cancelled():
             return
         ours = {
-            key: r
-            for key, r in run_scope.warehouse_state.records.items()
-            if r.run_id == context.run_id
+            key: r for key, r in scope.warehouse_state.records.items() if r.run_id == context.run_id
         }
         scanned = {key for r in ours.values() for key, v in r.inputs.items() if v.origin == "scan"}
-        signals = run_scope.observer.rescan(scanned) if scanned else {}
+        signals = scope.observer.rescan(scanned) if scanned else {}
         for key, record in ours.items():
             moved = {
                 name: unknown("it changed while this was being built")
@@ -240,7 +234,7 @@ class RunRecorder:
                     update={"inputs": record.inputs | moved, "consumed": {}}
                 )
                 with context.database.writing() as connection:
-                    run_scope.records.amend(connection, context.scope, key, amended)
+                    scope.records.amend(connection, context.scope, key, amended)
 
     def abandon_the_rest(self) -> None:
         """Closes every node that dbt never reported on. Those it had started stay unsettled."""
@@ -277,19 +271,19 @@ class RunRecorder:
         if not is_held:
             raise _lease_lost()
 
-    def _decided(self, node_plan: NodePlan) -> None:
-        self.decisions[node_plan.node.id] = node_plan
+    def _decided(self, plan: NodePlan) -> None:
+        self.decisions[plan.node.id] = plan
         if not _log.isEnabledFor(logging.DEBUG):
             return
-        reasons = "; ".join(reason.message for reason in node_plan.decision.reasons)
-        name = self.run_scope.project.label(node_plan.node)
-        _log.debug("%s: %s (%s)", name, node_plan.decision.action, reasons)
+        reasons = "; ".join(reason.message for reason in plan.decision.reasons)
+        name = self.run_scope.project.label(plan.node)
+        _log.debug("%s: %s (%s)", name, plan.decision.action, reasons)
 
-    def _entry(self, node_plan: NodePlan) -> PlanEntry:
-        known = self._entries.get(node_plan.node.id)
-        if known is None or known[0] is not node_plan:
-            known = (node_plan, plan_entry(self.run_scope.planner, node_plan))
-            self._entries[node_plan.node.id] = known
+    def _entry(self, plan: NodePlan) -> PlanEntry:
+        known = self._entries.get(plan.node.id)
+        if known is None or known[0] is not plan:
+            known = (plan, plan_entry(self.run_scope.planner, plan))
+            self._entries[plan.node.id] = known
         return known[1]
 
     def _node_finished(
@@ -298,13 +292,13 @@ class RunRecorder:
         self.finished.add(node.id)
         seen = self.run_scope.warehouse_state.observations.get(node.key or "")
         columns = seen.columns if seen and stats.status in ("success", "reused") else ()
-        node_plan = self.decisions.get(node.id)
+        plan = self.decisions.get(node.id)
         self.context.emit(
             NodeFinished,
             node=node.id,
             name=self.run_scope.project.label(node),
             stats=stats,
-            decision=self._entry(node_plan) if node_plan else None,
+            decision=self._entry(plan) if plan else None,
             data_version=version,
             saved_ms=saved_ms,
             rows=seen.rows if seen and columns else None,

@@ -62,8 +62,8 @@ class DriverResult:
 
     def note_other_parents(self) -> None:
         """Warns of out-of-date parents that this command doesn't build."""
-        run_scope = self.recorder.run_scope
-        stale = [n for n in run_scope.other_parents() if run_scope.planner.assess(n).builds]
+        scope = self.recorder.run_scope
+        stale = [n for n in scope.other_parents() if scope.planner.assess(n).builds]
         self.left_out = [node.id for node in stale]
         if stale:
             self.recorder.context.warn(
@@ -86,14 +86,14 @@ class DriverResult:
         return listed([self.recorder.run_scope.project.label(node) for node in nodes], 8)
 
 
-def close_run(driver_result: DriverResult) -> RunReport:
+def close_run(result: DriverResult) -> RunReport:
     """Ends the run in the store, lets the listeners add to its report, and returns that."""
-    recorder = driver_result.recorder
-    context, run_scope = recorder.context, recorder.run_scope
-    invocation, warehouse_state = context.invocation, run_scope.warehouse_state
+    recorder = result.recorder
+    context, scope = recorder.context, recorder.run_scope
+    invocation, state = context.invocation, scope.warehouse_state
     if not invocation.is_dry:
         recorder.abandon_the_rest()
-    save_observation_cache(context.settings.target_dir, recorder.run.location, warehouse_state)
+    save_observation_cache(context.settings.target_dir, recorder.run.location, state)
     plan = recorder.plan()
     stamped = [node.id for node in built_for_start_time(recorder.decisions)]
     if stamped:
@@ -105,45 +105,45 @@ def close_run(driver_result: DriverResult) -> RunReport:
         _advise(recorder)
     run = recorder.run.model_copy(update={"finished_at": datetime.now(UTC)})
     stats = run_stats(run, context.journal)
-    outcome, problem = _outcome(driver_result, stats)
+    outcome, problem = _outcome(result, stats)
     savings = savings_of(recorder.decisions.values(), stats)
     run = run.model_copy(update={"outcome": outcome, "savings": savings, "totals": stats.totals})
     report = RunReport(
         run_id=context.run_id,
         state_db=context.settings.store.display,
         scope=context.scope,
-        based_on=run_scope.based_on,
+        based_on=scope.based_on,
         outcome=outcome,
-        driver=driver_result.driver,
+        driver=result.driver,
         build=sum(entry.action is Action.BUILD for entry in plan.entries),
         reuse=sum(entry.action is Action.REUSE for entry in plan.entries),
         clone=sum(entry.action is Action.CLONE for entry in plan.entries),
         savings=savings,
         tests=invocation.wants("test") and invocation.command != "compile",
-        prepared=Prepared(sources_measured=warehouse_state.measures_sources, warnings=[]),
+        prepared=Prepared(sources_measured=state.measures_sources, warnings=[]),
         plan=plan,
         source_tests=_source_tests(recorder, plan),
-        sources=run_scope.source_versions,
-        left_out=driver_result.left_out,
-        missing_relations=driver_result.missing,
-        deferred=sorted(run_scope.deferred),
+        sources=scope.source_versions,
+        left_out=result.left_out,
+        missing_relations=result.missing,
+        deferred=sorted(scope.deferred),
         built_for_start_time=stamped,
         dbt=[DbtSetting(**each._asdict()) for each in context.settings.in_effect],
-        target=run_scope.target.target,
+        target=scope.target.target,
         problem=problem,
     )
     if not invocation.is_dry:
         assert context.database is not None
-        built = [n.id for n in run_scope.project.buildable if n.key in warehouse_state.records]
-        built = [node for node in built if node not in run_scope.deferred]
+        built = [n.id for n in scope.project.buildable if n.key in state.records]
+        built = [node for node in built if node not in scope.deferred]
         with context.database.writing() as connection:
             snapshot = Runs(context.database).finish(connection, run, built)
             Retention.of(context.settings).apply(connection, context.scope)
         context.open_run = None
         _log.info("recorded snapshot %s", snapshot)
-        report = _with_execution(report, driver_result, run_stats(run, context.journal), snapshot)
+        report = _with_execution(report, result, run_stats(run, context.journal), snapshot)
     for listener in context.listeners:
-        report = listener.amend_report(report, run_scope, driver_result.error)
+        report = listener.amend_report(report, scope, result.error)
     context.emit(RunFinished, outcome=outcome)
     return with_warnings(report, context.warnings)
 
@@ -156,20 +156,20 @@ def with_warnings(report: RunReport, warnings: Sequence[str]) -> RunReport:
 
 def _advise(recorder: RunRecorder) -> None:
     """After the first build of nodes that can't be reused without a declaration, shows its line."""
-    warehouse_state = recorder.run_scope.warehouse_state
+    state = recorder.run_scope.warehouse_state
     first = [
         each.node
         for each in recorder.decisions.values()
         if each.facts.record is None or "engine" in each.decision.changed_components
     ]
-    if sources := unversioned_sources(warehouse_state, first):
-        recorder.context.warn(append_only_advice(warehouse_state, sources))
-    if nodes := unverified_nodes(warehouse_state, first):
-        recorder.context.warn(only_ods_writes_advice(warehouse_state, nodes))
+    if sources := unversioned_sources(state, first):
+        recorder.context.warn(append_only_advice(state, sources))
+    if nodes := unverified_nodes(state, first):
+        recorder.context.warn(only_ods_writes_advice(state, nodes))
 
 
-def _outcome(driver_result: DriverResult, stats: RunStats) -> tuple[Outcome, str | None]:
-    context = driver_result.recorder.context
+def _outcome(result: DriverResult, stats: RunStats) -> tuple[Outcome, str | None]:
+    context = result.recorder.context
     command = context.invocation.command
     statuses = stats.totals.by_status
     counts = {
@@ -184,23 +184,23 @@ def _outcome(driver_result: DriverResult, stats: RunStats) -> tuple[Outcome, str
         for what, count in counts.items()
         if count
     ]
-    if context.is_cancelled() and (troubles or driver_result.error or context.invocation.is_dry):
+    if context.is_cancelled() and (troubles or result.error or context.invocation.is_dry):
         return "cancelled", "the run was stopped; what had finished is recorded"
-    if driver_result.error or troubles or driver_result.dbt_failed:
-        causes = [*filter(None, [driver_result.error]), *troubles] or ["dbt reported a failure"]
-        only_unrun = command == "test" and not counts["test failed"] and not driver_result.error
+    if result.error or troubles or result.dbt_failed:
+        causes = [*filter(None, [result.error]), *troubles] or ["dbt reported a failure"]
+        only_unrun = command == "test" and not counts["test failed"] and not result.error
         return "incomplete" if only_unrun else "failed", "; ".join(causes)
     if context.invocation.is_dry:
         return "compiled" if command == "compile" else "dry_run", None
     if command == "test":
-        return "passed" if driver_result.recorder.started else "nothing_to_test", None
-    return "succeeded" if driver_result.recorder.started else "nothing_to_build", None
+        return "passed" if result.recorder.started else "nothing_to_test", None
+    return "succeeded" if result.recorder.started else "nothing_to_build", None
 
 
 def _with_execution(
-    report: RunReport, driver_result: DriverResult, stats: RunStats, snapshot: int
+    report: RunReport, result: DriverResult, stats: RunStats, snapshot: int
 ) -> RunReport:
-    recorder = driver_result.recorder
+    recorder = result.recorder
     project = recorder.run_scope.project
     grouped = checks_by_node(stats.checks)
     retested = [node for node, checks in grouped.items() if any(not c.reused for c in checks)]
@@ -233,7 +233,7 @@ def _with_execution(
         sources=[_tested(source, grouped[source], stats) for source in sources],
         checks_failed=_handles(stats.checks, *_FAILING),
         succeeded=report.succeeded,
-        command=driver_result.command,
+        command=result.command,
     )
     return report.model_copy(update=update)
 

@@ -73,9 +73,9 @@ class Run:
                 for listener in context.listeners:
                     listener.run_starting()
                 context.check_store()
-                driver_result = _drive(context, self._worker)
-                is_cut_short = driver_result.error is not None or context.is_cancelled()
-                self._result = close_run(driver_result)
+                result = _drive(context, self._worker)
+                is_cut_short = result.error is not None or context.is_cancelled()
+                self._result = close_run(result)
             except OdsError as error:
                 self._result = reduce(lambda e, each: each.amend_error(e), context.listeners, error)
             finally:

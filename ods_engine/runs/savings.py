@@ -13,7 +13,7 @@ from ods_engine.results.run import RunStats
 from ods_engine.store.runs import Runs
 
 
-def savings_of(node_plans: Iterable[NodePlan], stats: RunStats | None = None) -> Savings:
+def savings_of(plans: Iterable[NodePlan], stats: RunStats | None = None) -> Savings:
     """Estimates what a plan would save, or with a run's `stats`, what it did save."""
     ran = {each.node: each.stats for each in stats.nodes} if stats else {}
     skipped = {each.check for each in stats.checks if each.status == "skipped"} if stats else set()
@@ -21,7 +21,7 @@ def savings_of(node_plans: Iterable[NodePlan], stats: RunStats | None = None) ->
     tests: list[NodeRecord | None] = []
     clones: list[tuple[NodeRecord, int]] = []
     built = 0
-    for each in node_plans:
+    for each in plans:
         node, result = each.node, ran.get(each.node.id)
         if node.is_test:
             if not each.builds and not (skipped and node.public_id in skipped):
@@ -35,11 +35,9 @@ def savings_of(node_plans: Iterable[NodePlan], stats: RunStats | None = None) ->
         elif each.clone_source is not None and (result is None or result.status == "success"):
             clones.append((each.clone_source.record, (result and result.duration_ms) or 0))
     timed, timed_tests = _timed(reused), _timed(tests)
-    clones_ms = sum(
-        max(0, (clone_source.build_ms or 0) - copy_ms) for clone_source, copy_ms in clones
-    )
+    clones_ms = sum(max(0, (source.build_ms or 0) - copy_ms) for source, copy_ms in clones)
     tests_ms = sum(record.build_ms or 0 for record in timed_tests)
-    used = [*timed, *timed_tests, *_timed(clone_source for clone_source, _ in clones)]
+    used = [*timed, *timed_tests, *_timed(source for source, _ in clones)]
     return Savings(
         reused=len(reused),
         built=built,

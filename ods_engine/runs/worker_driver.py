@@ -54,56 +54,56 @@ def run_with_worker(context: RunContext, process: WorkerProcess | None) -> Drive
         target = context.enter_target(worker, alone=False)
         context.watch(worker.pid)
         while True:
-            run_scope = RunScope(
+            scope = RunScope(
                 context, loader.project, target, worker, loader.selected, ahead=loader.preloaded
             )
-            run_scope = with_deferral(run_scope, worker, loader.selected)
-            run_scope.may_clone = context.invocation.options.clone and allows_clones(
+            scope = with_deferral(scope, worker, loader.selected)
+            scope.may_clone = context.invocation.options.clone and allows_clones(
                 context.settings, target.target.profile, target.target.name
             )
-            node_plans = None if _waits_for_hooks(run_scope) else _probe_and_forecast(run_scope)
-            is_settled = not worker.is_parsed and _needs_no_parse(run_scope, node_plans)
+            plans = None if _waits_for_hooks(scope) else _probe_and_forecast(scope)
+            is_settled = not worker.is_parsed and _needs_no_parse(scope, plans)
             # A file can have changed since dbt started.
             if is_settled or loader.confirm():
                 break
         loader.remember()
-        recorder = RunRecorder(run_scope, live=True, invocation_id=loader.invocation_id)
-        return WorkerLoop(worker, recorder, command).run(node_plans)
+        recorder = RunRecorder(scope, live=True, invocation_id=loader.invocation_id)
+        return WorkerLoop(worker, recorder, command).run(plans)
 
 
-def _waits_for_hooks(run_scope: RunScope) -> bool:
+def _waits_for_hooks(scope: RunScope) -> bool:
     """Start hooks can load data, so the probes follow them."""
-    context = run_scope.context
+    context = scope.context
     skips_hooks = context.invocation.is_dry or context.settings.values.state.skip_hooks_when_idle
-    return run_scope.project.has_run_hooks and bool(run_scope.nodes) and not skips_hooks
+    return scope.project.has_run_hooks and bool(scope.nodes) and not skips_hooks
 
 
-def _probe_and_forecast(run_scope: RunScope) -> Forecast:
-    run_scope.context.notice("checking the warehouse")
-    run_scope.probe()
-    return forecast(run_scope.planner, run_scope.nodes)
+def _probe_and_forecast(scope: RunScope) -> Forecast:
+    scope.context.notice("checking the warehouse")
+    scope.probe()
+    return forecast(scope.planner, scope.nodes)
 
 
-def _needs_no_parse(run_scope: RunScope, node_plans: Forecast | None) -> bool:
-    if node_plans is not None and run_scope.context.invocation.is_dry:
-        return not to_compile(run_scope, node_plans)
-    return _is_idle(node_plans)
+def _needs_no_parse(scope: RunScope, plans: Forecast | None) -> bool:
+    if plans is not None and scope.context.invocation.is_dry:
+        return not to_compile(scope, plans)
+    return _is_idle(plans)
 
 
-def _is_idle(node_plans: Forecast | None) -> bool:
-    return node_plans is not None and not any(map(needs_dbt, node_plans.values()))
+def _is_idle(plans: Forecast | None) -> bool:
+    return plans is not None and not any(map(needs_dbt, plans.values()))
 
 
-def _read_stamp_readers(worker: Worker, run_scope: RunScope, node_plans: Forecast) -> Forecast:
+def _read_stamp_readers(worker: Worker, scope: RunScope, plans: Forecast) -> Forecast:
     """Compiles the new and edited readers of stamps, to learn whether the stamps may wait."""
-    planner, tried = run_scope.planner, set[str]()
+    planner, tried = scope.planner, set[str]()
     readers = planner.stamp_readers
-    while (unread := readers.unread - tried) and not run_scope.context.is_cancelled():
+    while (unread := readers.unread - tried) and not scope.context.is_cancelled():
         tried |= unread
         previews = {node_id: worker.render(protocol.Preview(node_id)) for node_id in sorted(unread)}
         readers.learn({key: r for key, r in previews.items() if not isinstance(r, ProbeFailure)})
-        node_plans = forecast(planner, run_scope.nodes)
-    return node_plans
+        plans = forecast(planner, scope.nodes)
+    return plans
 
 
 class WorkerLoop:
@@ -111,35 +111,35 @@ class WorkerLoop:
 
     def __init__(self, worker: Worker, recorder: RunRecorder, command: str) -> None:
         self._worker = worker
-        self._run_scope = run_scope = recorder.run_scope
-        self._context = run_scope.context
-        self._project = run_scope.project
+        self._scope = scope = recorder.run_scope
+        self._context = scope.context
+        self._project = scope.project
         self._recorder = recorder
-        self._driver_result = DriverResult(self._recorder, "worker", command)
+        self._result = DriverResult(self._recorder, "worker", command)
         self._renderings: dict[str, Rendering] = {}
         self._cloner = Cloner(self._recorder)
-        self._hashes = ColumnHashes(run_scope)
-        self._proofs = FixedPointChecks(run_scope)
-        self._finished_builds = FinishedBuilds(self._recorder, self._hashes, self._proofs)
-        worker.is_needed = self._finished_builds.has_waiting
+        self._hashes = ColumnHashes(scope)
+        self._proofs = FixedPointChecks(scope)
+        self._builds = FinishedBuilds(self._recorder, self._hashes, self._proofs)
+        worker.is_needed = self._builds.has_waiting
         #: Questions that wait for another run's lease, with the moment each gives up.
         self._waiting: list[tuple[protocol.BeforeCompile, float]] = []
         self._announced: set[str] = set()
         self._met_other_run = False
 
-    def run(self, node_plans: Forecast | None) -> DriverResult:
-        """Serves dbt until it ends. `node_plans` is None if start hooks must precede the plan."""
+    def run(self, plans: Forecast | None) -> DriverResult:
+        """Serves dbt until it ends. `plans` is None if start hooks must precede the plan."""
         context = self._context
-        if node_plans is None or (self._project.has_run_hooks and self._has_work(node_plans)):
+        if plans is None or (self._project.has_run_hooks and self._has_work(plans)):
             self._start_build(settled=set())
         else:
-            self._driver_result.note_other_parents()
-            self._act_on(_read_stamp_readers(self._worker, self._run_scope, node_plans))
+            self._result.note_other_parents()
+            self._act_on(_read_stamp_readers(self._worker, self._scope, plans))
         retry_at = 0.0
         while True:
             match message := self._worker.receive():
                 case protocol.Finished() | protocol.Gone():
-                    self._finished_builds.settle()
+                    self._builds.settle()
                     return self._end(message)
                 case protocol.StartHooksDone():
                     self._after_start_hooks(message)
@@ -154,51 +154,51 @@ class WorkerLoop:
                     self._worker.reply(message, protocol.Continue())
                 case protocol.EndHooksDone():
                     if not context.is_cancelled():
-                        self._finished_builds.adopt_properties()
+                        self._builds.adopt_properties()
                     self._worker.reply(message, protocol.Continue())
             if self._waiting and time.monotonic() > retry_at:
                 waiting, self._waiting = self._waiting, []
                 for question, deadline in waiting:
                     self._before_compile(question, deadline)
                 retry_at = time.monotonic() + LEASE_RETRY_SECS
-            self._finished_builds.settle_if_due()
+            self._builds.settle_if_due()
             context.flush_journal()
 
-    def _has_work(self, node_plans: Forecast) -> bool:
-        return not self._context.invocation.is_dry and not _is_idle(node_plans)
+    def _has_work(self, plans: Forecast) -> bool:
+        return not self._context.invocation.is_dry and not _is_idle(plans)
 
-    def _act_on(self, node_plans: Forecast) -> None:
+    def _act_on(self, plans: Forecast) -> None:
         """dbt is answered first where it can be, so that it works while reuses are written up."""
         listeners, recorder = self._context.listeners, self._recorder
         if self._context.invocation.is_dry:
-            recorder.announce(dry_run(self._worker, self._driver_result, node_plans))
+            recorder.announce(dry_run(self._worker, self._result, plans))
             self._worker.stop()
-        elif not _is_idle(node_plans):
-            settled = out_of_reach(self._run_scope.planner, node_plans)
+        elif not _is_idle(plans):
+            settled = out_of_reach(self._scope.planner, plans)
             self._start_build(settled)
-            self._settle(node_plans, settled)
+            self._settle(plans, settled)
         elif any(listener.queries_after_nodes for listener in listeners):
-            self._settle(node_plans, node_plans)
+            self._settle(plans, plans)
             for listener in listeners:
                 listener.nodes_finished()
             self._worker.stop()
         else:
             self._worker.stop()
-            self._settle(node_plans, node_plans)
+            self._settle(plans, plans)
 
-    def _settle(self, node_plans: Forecast, ids: Container[str]) -> None:
-        self._recorder.announce(node_plans)
-        self._recorder.reuse_all([each for each in node_plans.values() if each.node.id in ids])
+    def _settle(self, plans: Forecast, ids: Container[str]) -> None:
+        self._recorder.announce(plans)
+        self._recorder.reuse_all([each for each in plans.values() if each.node.id in ids])
 
     def _start_build(self, settled: set[str]) -> None:
-        run_scope = self._run_scope
-        if not run_scope.target.is_single_user:
-            self._context.wait_for(_STARTING, run_scope.target, alone=True)
+        scope = self._scope
+        if not scope.target.is_single_user:
+            self._context.wait_for(_STARTING, scope.target, alone=True)
         reply = protocol.StartBuild(
-            gated=[node.id for node in run_scope.nodes],
-            drop=sorted(run_scope.dropped),
+            gated=[node.id for node in scope.nodes],
+            drop=sorted(scope.dropped),
             settled=sorted(settled),
-            edges=run_scope.ordering_edges(),
+            edges=scope.ordering_edges(),
         )
         if isinstance(parsed := self._worker.parse(), protocol.AfterParse):
             self._worker.reply(parsed, reply)
@@ -209,12 +209,10 @@ class WorkerLoop:
         with context.database.writing() as connection:
             context.lease_manager.release(connection, _STARTING)
         if self._project.has_run_hooks:
-            node_plans = _read_stamp_readers(
-                self._worker, self._run_scope, _probe_and_forecast(self._run_scope)
-            )
-            self._driver_result.note_other_parents()
-            self._recorder.announce(node_plans)
-        self._run_scope.observer.is_busy = True
+            plans = _read_stamp_readers(self._worker, self._scope, _probe_and_forecast(self._scope))
+            self._result.note_other_parents()
+            self._recorder.announce(plans)
+        self._scope.observer.is_busy = True
         self._worker.reply(question, protocol.Continue())
 
     def _before_compile(
@@ -225,48 +223,48 @@ class WorkerLoop:
         if context.is_cancelled():
             self._worker.reply(question, _STOPPED)
             return
-        node_plan = self._assess(node)
-        if not self._run_scope.target.is_single_user:
-            if blocker := self._lease(node_plan):
+        plan = self._assess(node)
+        if not self._scope.target.is_single_user:
+            if blocker := self._lease(plan):
                 self._wait(
                     question, blocker, deadline or time.monotonic() + context.lease_wait_secs
                 )
                 return
-            if self._absorb_other_runs(node_plan):
+            if self._absorb_other_runs(plan):
                 # Its inputs may be others now, so it needs its lease again.
                 self._before_compile(question, deadline)
                 return
-        if node_plan.builds and node.id in self._run_scope.held_back:
+        if plan.builds and node.id in self._scope.held_back:
             self._worker.reply(question, protocol.SetResult("skipped", "held back"))
-        elif node_plan.builds or node_plan.runs_only_hooks:
-            self._recorder.decisions[node.id] = node_plan
+        elif plan.builds or plan.runs_only_hooks:
+            self._recorder.decisions[node.id] = plan
             stale = [node, *self._project.real_parents(node)] if self._met_other_run else []
             refresh = [each.id for each in stale if each.is_buildable and each.relation]
-            timeless = self._run_scope.planner.fingerprinter.needs_timeless_rendering(node)
-            pre_clone = self._cloner.start_pre_clone(node_plan)
+            timeless = self._scope.planner.fingerprinter.needs_timeless_rendering(node)
+            pre_clone = self._cloner.start_pre_clone(plan)
             self._worker.reply(question, protocol.CompileNode(refresh, timeless, pre_clone))
         else:
-            self._worker.reply(question, self._reuse(node_plan))
+            self._worker.reply(question, self._reuse(plan))
 
     def _assess(self, node: Node, rendering: Rendering | None = None) -> NodePlan:
         self._settle_parents(node)
-        node_plan = self._run_scope.planner.assess(node, rendering)
-        inputs, observer = node_plan.facts.inputs, self._run_scope.observer
-        if self._finished_builds.settle_for(inputs) | observer.recheck_functions(inputs):
-            return self._run_scope.planner.assess(node, rendering)
-        return node_plan
+        plan = self._scope.planner.assess(node, rendering)
+        inputs, observer = plan.facts.inputs, self._scope.observer
+        if self._builds.settle_for(inputs) | observer.recheck_functions(inputs):
+            return self._scope.planner.assess(node, rendering)
+        return plan
 
     def _settle_parents(self, node: Node) -> None:
-        self._finished_builds.settle_for(parent.key for parent in self._project.real_parents(node))
+        self._builds.settle_for(parent.key for parent in self._project.real_parents(node))
 
-    def _lease(self, node_plan: NodePlan) -> str | None:
+    def _lease(self, plan: NodePlan) -> str | None:
         assert self._context.lease_manager is not None
-        node = node_plan.node
+        node = plan.node
         blocker = self._context.lease_manager.acquire(
             node.id,
-            self._run_scope.target.lease_space,
+            self._scope.target.lease_space,
             writes=[record_key(self._project, node)],
-            reads=list(filter(is_relation, node_plan.facts.inputs)),
+            reads=list(filter(is_relation, plan.facts.inputs)),
         )
         if blocker is None:
             self._recorder.leased.add(node.id)
@@ -285,45 +283,45 @@ class WorkerLoop:
             self._context.notice(f"{self._project.label(node)} waits for run {blocker}")
         self._waiting.append((question, deadline))
 
-    def _absorb_other_runs(self, node_plan: NodePlan) -> bool:
+    def _absorb_other_runs(self, plan: NodePlan) -> bool:
         """Reads what other runs have recorded since, and forgets what that makes out of date."""
-        run_scope = self._run_scope
-        assert run_scope.records is not None
-        keys = {record_key(self._project, node_plan.node), *node_plan.facts.inputs}
-        if not run_scope.records.load(keys):
+        scope = self._scope
+        assert scope.records is not None
+        keys = {record_key(self._project, plan.node), *plan.facts.inputs}
+        if not scope.records.load(keys):
             return False
         self._met_other_run = True
-        run_scope.observer.forget(keys)
+        scope.observer.forget(keys)
         return True
 
     def _gate(self, question: protocol.BeforeExecute) -> protocol.BuildNode | protocol.SetResult:
         """Makes the final decision on a node, now that its SQL is known."""
         node = self._project.nodes[question.node]
         rendering = self._renderings[node.id] = Rendering.from_json(question.rendering)
-        node_plan = self._cloner.settle(self._assess(node, rendering), question.copy_error)
-        self._recorder.decisions[node.id] = node_plan
+        plan = self._cloner.settle(self._assess(node, rendering), question.copy_error)
+        self._recorder.decisions[node.id] = plan
         if self._context.is_cancelled():
             return _STOPPED
-        if hooks_touch_deferred(self._run_scope, node, rendering):
+        if hooks_touch_deferred(self._scope, node, rendering):
             message = "a hook may write to a parent in another target; select that parent too"
             return protocol.SetResult("error", message)
-        if node_plan.builds:
-            has_macros = self._run_scope.planner.fingerprinter.has_own_materialization_macros(node)
-            if node_plan.may_write_anywhere or has_macros:
-                self._finished_builds.stop_waiting()
+        if plan.builds:
+            has_macros = self._scope.planner.fingerprinter.has_own_materialization_macros(node)
+            if plan.may_write_anywhere or has_macros:
+                self._builds.stop_waiting()
             for listener in self._context.listeners:
                 listener.node_compiled(node.id, rendering.sql)
-            self._hashes.before_build(node_plan)
-            self._proofs.before_build(node_plan, rendering)
-            self._recorder.start([node_plan], question.thread)
-            return protocol.BuildNode(self._cloner.source(node_plan))
-        if node_plan.runs_only_hooks:
+            self._hashes.before_build(plan)
+            self._proofs.before_build(plan, rendering)
+            self._recorder.start([plan], question.thread)
+            return protocol.BuildNode(self._cloner.source(plan))
+        if plan.runs_only_hooks:
             return protocol.SetResult("success", "REUSED", run_hooks=True)
-        return self._reuse(node_plan)
+        return self._reuse(plan)
 
-    def _reuse(self, node_plan: NodePlan) -> protocol.SetResult:
-        self._recorder.reuse(node_plan)
-        check = node_plan.standing_record.check if node_plan.standing_record else None
+    def _reuse(self, plan: NodePlan) -> protocol.SetResult:
+        self._recorder.reuse(plan)
+        check = plan.standing_record.check if plan.standing_record else None
         if check is None:
             return protocol.SetResult("success", "REUSED")
         message = "REUSED: the recorded result stands"
@@ -336,58 +334,54 @@ class WorkerLoop:
         if node is not None and node.id not in self._recorder.finished:
             self._settle_parents(node)
             result = NodeResult.from_json(question.result)
-            node_plan = self._recorder.decisions.get(node.id)
-            if rendering is None or node_plan is None:
+            plan = self._recorder.decisions.get(node.id)
+            if rendering is None or plan is None:
                 self._recorder.finish(node, result)
             elif node.is_test:
-                self._recorder.decisions[node.id] = self._with_effects(node_plan, question)
+                self._recorder.decisions[node.id] = self._with_effects(plan, question)
                 self._recorder.finish(node, result)
             elif node.id in self._recorder.started:
-                error = self._after_build(node_plan, rendering, result, question)
-            elif node_plan.runs_only_hooks and result.status == "success":
-                self._forget_hooked(node_plan)
-                self._recorder.reuse(node_plan)
+                error = self._after_build(plan, rendering, result, question)
+            elif plan.runs_only_hooks and result.status == "success":
+                self._forget_hooked(plan)
+                self._recorder.reuse(plan)
             else:
                 self._recorder.finish(node, result)
         return protocol.SetResult("error", error) if error else protocol.Continue()
 
-    def _forget_hooked(self, node_plan: NodePlan) -> None:
-        written = self._run_scope.planner.inputs.written_by_hooks(node_plan.facts.code)
-        self._run_scope.observer.forget(written)
+    def _forget_hooked(self, plan: NodePlan) -> None:
+        written = self._scope.planner.inputs.written_by_hooks(plan.facts.code)
+        self._scope.observer.forget(written)
 
-    def _with_effects(self, node_plan: NodePlan, question: protocol.AfterNode) -> NodePlan:
+    def _with_effects(self, plan: NodePlan, question: protocol.AfterNode) -> NodePlan:
         """Takes in what the node really sent, and forgets the observations that it outdates."""
-        planner, observer = self._run_scope.planner, self._run_scope.observer
-        node_plan = planner.with_sent(node_plan, SentStatements(**question.sent or {}))
-        if node_plan.may_write_anywhere:
+        planner, observer = self._scope.planner, self._scope.observer
+        plan = planner.with_sent(plan, SentStatements(**question.sent or {}))
+        if plan.may_write_anywhere:
             observer.invalidate_all()
-        if SETS_FOR_ALL in node_plan.facts.code.analysis.statements:
+        if SETS_FOR_ALL in plan.facts.code.analysis.statements:
             observer.recheck_session()
-        self._forget_hooked(node_plan)
-        return planner.after_hooks(node_plan)
+        self._forget_hooked(plan)
+        return planner.after_hooks(plan)
 
     def _after_build(
-        self,
-        node_plan: NodePlan,
-        rendering: Rendering,
-        result: NodeResult,
-        question: protocol.AfterNode,
+        self, plan: NodePlan, rendering: Rendering, result: NodeResult, question: protocol.AfterNode
     ) -> str | None:
         """Returns why the node must fail, though dbt saw nothing wrong."""
-        node, run_scope = node_plan.node, self._run_scope
+        node, scope = plan.node, self._scope
         if (other_branch := question.other_branch) is not None:
-            node_plan = run_scope.planner.with_other_branch(node_plan, rendering, other_branch)
+            plan = scope.planner.with_other_branch(plan, rendering, other_branch)
             self._proofs.note_incremental_branch(node, other_branch)
-        expected = node_plan.facts.code.analysis.sent
-        node_plan = self._recorder.decisions[node.id] = self._with_effects(node_plan, question)
-        if question.copy_error and node_plan.clone_source:
-            self._hashes.start_over(replace(node_plan, clone_source=None))
-        elif node_plan.facts.code.analysis.sent != expected:
-            self._hashes.start_over(node_plan)
-        if node_plan.clone_source is None:
-            self._finished_builds.add(node, result)
+        expected = plan.facts.code.analysis.sent
+        plan = self._recorder.decisions[node.id] = self._with_effects(plan, question)
+        if question.copy_error and plan.clone_source:
+            self._hashes.start_over(replace(plan, clone_source=None))
+        elif plan.facts.code.analysis.sent != expected:
+            self._hashes.start_over(plan)
+        if plan.clone_source is None:
+            self._builds.add(node, result)
             return None
-        run_scope.observer.after_build([node])
+        scope.observer.after_build([node])
         error = self._cloner.finish(node, question.copy_error)
         self._recorder.finish(
             node, replace(result, status="error", message=error) if error else result
@@ -395,19 +389,19 @@ class WorkerLoop:
         return error
 
     def _after_last_node(self) -> None:
-        self._finished_builds.settle()
+        self._builds.settle()
         self._recorder.invalidate_moved_inputs()
-        views = self._run_scope.views_at_risk(self._recorder.started)
+        views = self._scope.views_at_risk(self._recorder.started)
         if views and not self._context.is_cancelled():
-            self._run_scope.observer.after_build([], also=views)
-            self._driver_result.note_dropped(views)
+            self._scope.observer.after_build([], also=views)
+            self._result.note_dropped(views)
         for listener in self._context.listeners:
             listener.nodes_finished()
 
     def _end(self, message: protocol.Finished | protocol.Gone) -> DriverResult:
-        result, recorder, redactor = self._driver_result, self._recorder, self._context.redactor
+        result, recorder, redactor = self._result, self._recorder, self._context.redactor
         error = message.error if isinstance(message, protocol.Finished) else None
-        if self._run_scope.nodes and not recorder.decisions and not recorder.finished:
+        if self._scope.nodes and not recorder.decisions and not recorder.finished:
             raise self._context.dbt_failure(redactor.line(error))
         if isinstance(message, protocol.Gone):
             result.error = "dbt ended without finishing"

@@ -39,28 +39,26 @@ _ALWAYS = {
 }
 
 
-def relation_existence(warehouse_state: WarehouseState) -> DoctorResult:
+def relation_existence(state: WarehouseState) -> DoctorResult:
     """Checks that ODS would notice if someone else changed a relation that it built."""
-    project = warehouse_state.project
+    project = state.project
     adapter = fact("adapter", project.adapter or "none", "manifest")
-    nodes = unverified_nodes(warehouse_state, project.buildable)
-    if not warehouse_for(project.adapter).has_table_versions and not warehouse_state.observations:
-        nodes = [
-            n for n in project.buildable if not warehouse_state.declared.has_no_other_writer(n)
-        ]
+    nodes = unverified_nodes(state, project.buildable)
+    if not warehouse_for(project.adapter).has_table_versions and not state.observations:
+        nodes = [n for n in project.buildable if not state.declared.has_no_other_writer(n)]
     if not nodes:
         return ok("before a reuse, ODS checks that the relation is the one that it built", adapter)
     return finding(
         "ODS-W0602",
         f"{len(nodes)} of the relations could be changed without ODS noticing, so they build",
-        only_ods_writes_advice(warehouse_state, nodes),
+        only_ods_writes_advice(state, nodes),
         adapter,
     )
 
 
-def relation_versions(warehouse_state: WarehouseState) -> DoctorResult:
+def relation_versions(state: WarehouseState) -> DoctorResult:
     """Checks that ODS has a way to tell when each source has new data."""
-    project = warehouse_state.project
+    project = state.project
     adapter = fact("adapter", project.adapter or "none", "manifest")
     sources, warehouse = project.of_kind("source"), warehouse_for(project.adapter)
     if not sources:
@@ -70,12 +68,10 @@ def relation_versions(warehouse_state: WarehouseState) -> DoctorResult:
         if warehouse.catalog and warehouse.bills_scans
         else "a scan of their rows"
     )
-    lacking = unversioned_sources(warehouse_state, project.nodes.values())
+    lacking = unversioned_sources(state, project.nodes.values())
     if not warehouse.has_table_versions:
         how = "their load times"
-        lacking = [
-            s for s in sources if not (warehouse_state.declared.is_append_only(s) and loaded_at(s))
-        ]
+        lacking = [s for s in sources if not (state.declared.is_append_only(s) and loaded_at(s))]
     if not lacking:
         return ok(f"sources' versions come from {how}; --connect tries each", adapter)
     bare = [project.label(source) for source in lacking if loaded_at(source) is None]
@@ -83,7 +79,7 @@ def relation_versions(warehouse_state: WarehouseState) -> DoctorResult:
         "ODS-W0601",
         f"{len(lacking)} of {len(sources)} sources have no version, so the tables that read them "
         "build on every run",
-        append_only_advice(warehouse_state, lacking),
+        append_only_advice(state, lacking),
         adapter,
         fact("missing_capability", "relation_versions"),
         *([fact("sources_without_loaded_at_field", some(bare))] if bare else []),
@@ -123,20 +119,18 @@ def reuse(context: ProjectContext) -> DoctorResult:
     return ok("nothing has to build on every run")
 
 
-def _causes(context: ProjectContext, node_plan: NodePlan) -> Iterator[tuple[str, str]]:
+def _causes(context: ProjectContext, plan: NodePlan) -> Iterator[tuple[str, str]]:
     """Yields why a node builds even if nothing changes, each time with how to stop that."""
-    node, facts = node_plan.node, node_plan.facts
+    node, facts = plan.node, plan.facts
     code, record = facts.code, facts.record
     forced = facts.forced if facts.forced and facts.forced.code is ReasonCode.ALWAYS_RUNS else None
     for why in filter(None, [code.always, forced.message if forced else None]):
         yield why, next((fix for part, fix in _ALWAYS.items() if part in why), "there is no way")
     if not facts.policy.reuse_allowed:
         yield f"ODS can't honour {', '.join(facts.policy.unknown)}", "correct that config"
-    ignored_changes = code.fingerprint.ignored_changes
-    if not ignored_changes.rendering:
-        reads_it = (
-            context.planner.fingerprinter.reads_start_time(node) and not ignored_changes.start_time
-        )
+    ignored = code.fingerprint.ignored_changes
+    if not ignored.rendering:
+        reads_it = context.planner.fingerprinter.reads_start_time(node) and not ignored.start_time
         query = record.analysis.query if record else None
         if reads_it and query and query.start_offset is None:
             why = "its code does more with run_started_at than stamp rows, so its SQL can differ"

@@ -72,13 +72,13 @@ class DoctorConnection:
             self._session.check_store()
             self._session.enter_target(self._connection, alone=False)
             self._has_entered = True
-        warehouse_state = WarehouseState(
+        state = WarehouseState(
             project, {}, checked=True, declared=declarations(self._session.settings)
         )
         problems = list[str]()
         key = secrets.token_bytes(32)
-        Observer(warehouse_state, self._connection, key, budget, problems.append).open(names, ())
-        return warehouse_state, problems
+        Observer(state, self._connection, key, budget, problems.append).open(names, ())
+        return state, problems
 
     def _start_worker(self, stack: ExitStack) -> None:
         # It is never told to start the build, so it can't write.
@@ -133,10 +133,10 @@ def gate(settings: Settings, connection: DoctorConnection) -> DoctorResult:
 def relations(project: Project, connection: DoctorConnection) -> DoctorResult:
     """Checks that the warehouse can tell which of the project's relations exist."""
     nodes = [node for node in project.buildable if node.relation]
-    warehouse_state, problems = connection.observe(
+    state, problems = connection.observe(
         project, [n.relation for n in nodes if n.relation], budget=0
     )
-    seen = {project.label(node): warehouse_state.observations.get(str(node.key)) for node in nodes}
+    seen = {project.label(node): state.observations.get(str(node.key)) for node in nodes}
     untold = [name for name, each in seen.items() if each is None or each.kind == "failed"]
     if problems and len(untold) == len(seen):
         hint = "check that the profile's credentials reach the warehouse: `dbt debug`"
@@ -157,26 +157,18 @@ def table_versions(
     if not sources:
         return DoctorResult("skipped", "the project has no sources")
     budget = settings.values.state.scan_budget_rows
-    warehouse_state, problems = connection.observe(project, list(sources.values()), budget)
-    versions = {
-        name: warehouse_state.contents_version(relation) for name, relation in sources.items()
-    }
-    if warehouse_state.wanted:
+    state, problems = connection.observe(project, list(sources.values()), budget)
+    versions = {name: state.contents_version(relation) for name, relation in sources.items()}
+    if state.wanted:
         # A source that is a view has the version of the tables beneath it.
-        warehouse_state, problems = connection.observe(
-            project, [*sources.values(), *warehouse_state.wanted], budget
-        )
-        versions = {
-            name: warehouse_state.contents_version(relation) for name, relation in sources.items()
-        }
+        state, problems = connection.observe(project, [*sources.values(), *state.wanted], budget)
+        versions = {name: state.contents_version(relation) for name, relation in sources.items()}
     lacking = {name: each.why for name, each in versions.items() if each.data is None}
     evidence = [fact("without_version", name, why) for name, why in list(lacking.items())[:20]]
     if problems:
         hint = "check that the profile's user may read these tables and their metadata"
         return finding("ODS-E0604", _cause(problems[0]), hint, *evidence)
-    seen = (
-        warehouse_state.observations.get(relation_key(relation)) for relation in sources.values()
-    )
+    seen = (state.observations.get(relation_key(relation)) for relation in sources.values())
     absent = [name for name, each in zip(sources, seen, strict=True) if each and not each.exists]
     hint = f"load {some(absent)}, which the warehouse lacks" if absent else _LOAD_TIME
     if len(lacking) == len(sources):

@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 def with_failures(report: RunReport, run_recorder: RunRecorder, error: str | None) -> RunReport:
     """Adds the explanations to the report, and emits each. `error` is what stopped dbt."""
-    context, run_scope = run_recorder.context, run_recorder.run_scope
+    context, scope = run_recorder.context, run_recorder.run_scope
     failures: list[FailureExplanation] = []
     with _harmless():
         known = FailureContext(
@@ -32,10 +32,10 @@ def with_failures(report: RunReport, run_recorder: RunRecorder, error: str | Non
             origin=run_recorder.run.origin,
             events=list(context.journal),
             database=context.database,
-            project=run_scope.project,
+            project=scope.project,
             is_its_code=context.invocation.options.compile,
             facts={node: each.facts for node, each in run_recorder.decisions.items()},
-            observations=run_scope.warehouse_state.observations,
+            observations=scope.warehouse_state.observations,
             dropped_views=report.missing_relations,
         )
         if error is not None and report.outcome != "cancelled":

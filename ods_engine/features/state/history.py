@@ -257,9 +257,9 @@ def _changes_between(project: Project, before: NodeRecord, after: NodeRecord) ->
     return changes
 
 
-def _pending_changes(node_plan: NodePlan, before: NodeRecord) -> list[Change]:
+def _pending_changes(plan: NodePlan, before: NodeRecord) -> list[Change]:
     """Lists the changes in a node's own code and in outside data since its last build."""
-    facts = node_plan.facts
+    facts = plan.facts
     changes = list(_code_changes(before.fingerprint, facts.code.fingerprint))
     # A view holds no data, so new data is no change to it.
     for key, version in () if facts.needs_only_shapes else sorted(facts.inputs.items()):

@@ -58,22 +58,22 @@ def plan(context: ProjectContext, select: Sequence[str]) -> PlanReport:
 
 def explain(context: ProjectContext, name: str, question: Question) -> ExplainReport:
     """Says whether one node would be built, with the chain of causes above it."""
-    node_plans = context.node_plans
-    node = context.project.find(name, (each.node for each in node_plans.values()))
-    node_plan, label = node_plans[node.id], context.project.label(node)
+    plans = context.node_plans
+    node = context.project.find(name, (each.node for each in plans.values()))
+    plan, label = plans[node.id], context.project.label(node)
     verb = "run" if node.is_test else "be built"
-    verdict = f"{label} would {verb if node_plan.builds else 'be reused'}"
-    if question == "why_skip" and node_plan.builds:
+    verdict = f"{label} would {verb if plan.builds else 'be reused'}"
+    if question == "why_skip" and plan.builds:
         verdict = f"{label} isn't reused: it would {verb}"
-    elif question == "why_build" and not node_plan.builds:
+    elif question == "why_build" and not plan.builds:
         verdict = f"{label} isn't built: it would be reused"
     return ExplainReport(
         scope=context.scope,
         based_on=context.based_on,
         question=question,
         verdict=verdict,
-        explanation=_explanation(context, node_plan, set(), depth=0),
-        last_build=_last_build(context, node_plan),
+        explanation=_explanation(context, plan, set(), depth=0),
+        last_build=_last_build(context, plan),
         warnings=context.warnings,
     )
 
@@ -160,13 +160,13 @@ def _short_selector(project: Project, node: Node) -> str:
 
 
 def _explanation(
-    context: ProjectContext, node_plan: NodePlan, shown: set[str], depth: int
+    context: ProjectContext, plan: NodePlan, shown: set[str], depth: int
 ) -> Explanation:
-    entry = plan_entry(context.planner, node_plan)
-    if node_plan.node.id in shown or not node_plan.builds or depth == MAX_CAUSE_DEPTH:
+    entry = plan_entry(context.planner, plan)
+    if plan.node.id in shown or not plan.builds or depth == MAX_CAUSE_DEPTH:
         return Explanation(entry=entry)
-    shown.add(node_plan.node.id)
-    subjects = dict.fromkeys(reason.subject or "" for reason in node_plan.decision.reasons)
+    shown.add(plan.node.id)
+    subjects = dict.fromkeys(reason.subject or "" for reason in plan.decision.reasons)
     causes = [each for s in subjects if (each := context.node_plans.get(s)) and each.builds]
     # A cause that another cause already leads to is shown there.
     indirect = {reason.subject for each in causes for reason in each.decision.reasons}
@@ -176,11 +176,11 @@ def _explanation(
     )
 
 
-def _last_build(context: ProjectContext, node_plan: NodePlan) -> LastBuild | None:
-    record = node_plan.facts.record
+def _last_build(context: ProjectContext, plan: NodePlan) -> LastBuild | None:
+    record = plan.facts.record
     if record is None or record.status != "built":
         return None
-    children = (context.node_plans.get(c) for c in context.project.children[node_plan.node.id])
+    children = (context.node_plans.get(c) for c in context.project.children[plan.node.id])
     tests = [each.facts.record for each in children if each and each.node.kind == "test"]
     passes = [
         test

@@ -262,20 +262,18 @@ def _node_record(
     context: ProjectContext, node: Node, run: RunResults, redactor: Redactor
 ) -> NodeRecord:
     planner, result = context.planner, run.results[node.id]
-    node_plan = planner.assess(node, as_executed(node))
-    if not node_plan.builds:
-        node_plan = planner.assess(node, as_executed(node), _RECORDED)
-    inputs = without_races(context.project, node_plan, run.results)
-    node_plan = unwatched(
-        planner, replace(node_plan, facts=replace(node_plan.facts, inputs=inputs))
-    )
+    plan = planner.assess(node, as_executed(node))
+    if not plan.builds:
+        plan = planner.assess(node, as_executed(node), _RECORDED)
+    inputs = without_races(context.project, plan, run.results)
+    plan = unwatched(planner, replace(plan, facts=replace(plan.facts, inputs=inputs)))
     check = check_result(result, redactor) if node.is_test else None
     if result.status == "skipped":
-        made = planner.recorder.pending(node_plan, run.invocation_id)
+        made = planner.recorder.pending(plan, run.invocation_id)
     elif (check.status != "error") if check else (result.status == "success"):
         made = planner.recorder.built(
-            node_plan, run.invocation_id, None, milliseconds(result.seconds), check
+            plan, run.invocation_id, None, milliseconds(result.seconds), check
         )
     else:
-        made = planner.recorder.failed(node_plan, run.invocation_id, check)
+        made = planner.recorder.failed(plan, run.invocation_id, check)
     return made.model_copy(update={"at": result.finished_at or run.started_at})

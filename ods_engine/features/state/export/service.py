@@ -58,16 +58,16 @@ def export(
         context.check_store()
         dbt = context.command_line()
         context.notice("dbt compile --inline: which target dbt builds in")
-        run_scope = RunScope(context, project, context.enter_target(dbt, alone=False), dbt, ())
-        choices = list(map(_builds(run_scope).choice, upstream.nodes))
+        scope = RunScope(context, project, context.enter_target(dbt, alone=False), dbt, ())
+        choices = list(map(_builds(scope).choice, upstream.nodes))
         if check_relations:
             choices = _checked(context, dbt, project, choices)
     here = (project.nodes[choice.node] for choice in choices if choice.pointer == "this_target")
     manifest = upstream.pointing_at(here)
     document = ExportDocument(
         generated_at=datetime.now(UTC),
-        snapshot=run_scope.based_on,
-        target=run_scope.target.target,
+        snapshot=scope.based_on,
+        target=scope.target.target,
         upstream_invocation_id=upstream.invocation_id,
         manifest_sha256=hashlib.sha256(manifest).hexdigest(),
         nodes=choices,
@@ -107,10 +107,10 @@ def _our_project(context: RunContext, upstream: UpstreamManifest) -> Project:
     return project
 
 
-def _builds(run_scope: RunScope) -> TargetBuilds:
-    context, project, store = run_scope.context, run_scope.project, run_scope.records
-    settings, target = context.settings, run_scope.target.target
-    fingerprinter = run_scope.fingerprinter()
+def _builds(scope: RunScope) -> TargetBuilds:
+    context, project, store = scope.context, scope.project, scope.records
+    settings, target = context.settings, scope.target.target
+    fingerprinter = scope.fingerprinter()
     renderings = compiled_renderings(project.buildable)
     elsewhere = store.nodes_built_elsewhere(context.scope) if store else set()
     places = store.places() if store else {}
@@ -123,7 +123,7 @@ def _builds(run_scope: RunScope) -> TargetBuilds:
 
     return TargetBuilds(
         project,
-        run_scope.warehouse_state.records,
+        scope.warehouse_state.records,
         settings.environment,
         lambda node, old: fingerprinter.describe(node, renderings.get(node.id), old).fingerprint,
         elsewhere,

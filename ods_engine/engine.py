@@ -150,8 +150,8 @@ class Engine:
         """
         from ods_engine.features.state import plans
 
-        with self._project_context(vars, sources) as project_context:
-            return plans.plan(project_context, [select] if isinstance(select, str) else select)
+        with self._project_context(vars, sources) as context:
+            return plans.plan(context, [select] if isinstance(select, str) else select)
 
     def explain(
         self,
@@ -164,8 +164,8 @@ class Engine:
         """Says why a node would be built or reused, following its causes upstream."""
         from ods_engine.features.state import plans
 
-        with self._project_context(vars, sources) as project_context:
-            return plans.explain(project_context, node, question)
+        with self._project_context(vars, sources) as context:
+            return plans.explain(context, node, question)
 
     def graph(
         self,
@@ -179,8 +179,8 @@ class Engine:
         """Draws the plan as a Mermaid or Graphviz graph."""
         from ods_engine.features.state import plans
 
-        with self._project_context(vars, sources) as project_context:
-            return plans.graph(project_context, select, changed_only, format)
+        with self._project_context(vars, sources) as context:
+            return plans.graph(context, select, changed_only, format)
 
     def diff(
         self,
@@ -195,8 +195,8 @@ class Engine:
         from ods_engine.features.state import history
 
         if to_snapshot is None:
-            with self._project_context(vars, sources) as project_context:
-                return history.diff_project(project_context, from_snapshot)
+            with self._project_context(vars, sources) as context:
+                return history.diff_project(context, from_snapshot)
         project = artifact_project(self._settings)
         scope = self._settings.scope(project.name)
         with self._runs() as runs:
@@ -413,8 +413,8 @@ class Engine:
         """
         from ods_engine.features.health.service import check_health
 
-        with self._project_context(None, sources) as project_context:
-            return check_health(project_context, strict=strict, record=record)
+        with self._project_context(None, sources) as context:
+            return check_health(context, strict=strict, record=record)
 
     def health_records(self, limit: int = 20) -> list[HealthReport]:
         """Lists the reports that `check_health` kept, newest first."""

@@ -6,7 +6,7 @@ from ods_engine.dbt.worker.protocol import CopySource
 from ods_engine.planning.node_plan import CloneSource, NodePlan
 from ods_engine.project.node import Node
 from ods_engine.results.plan import Action, Reason, ReasonCode
-from ods_engine.runs.deferral import defer_target
+from ods_engine.runs.deferral import defer_target_of
 from ods_engine.runs.recorder import RunRecorder, clone_lease
 
 
@@ -30,7 +30,7 @@ class Cloner:
         accumulates = node.has_branches or node.kind == "snapshot"
         if when == "never" or not (accumulates and plan.builds and scope.may_clone):
             return None
-        target = defer_target(scope)
+        target = defer_target_of(self._context.settings, scope.target.target)
         if not target or not node.relation or ReasonCode.FULL_REFRESH in plan.codes:
             return None
         source = scope.others.in_target(node, target)
@@ -41,7 +41,8 @@ class Cloner:
             if scope.warehouse_state.observations[str(node.key)].kind != "missing":
                 return None
         if not self._lease(node, source):
-            self._context.warn(f"{self._label(node)} is not pre-cloned: {target} is building it")
+            label = scope.project.label(node)
+            self._context.warn(f"{label} is not pre-cloned: {target} is building it")
             return None
         self._recorder.start([plan])
         self._pre_cloned[node.id] = (plan, source)
@@ -68,8 +69,7 @@ class Cloner:
         """Checks a finished copy. Returns why the node must fail, if its source changed."""
         plan = self._recorder.decisions[node.id]
         source = plan.clone_source
-        if source is None:
-            return None
+        assert source is not None
         if error is not None:
             self._warn_of_failure(node, source, error)
             self._recorder.decisions[node.id] = plan.without_clone_source()
@@ -104,13 +104,8 @@ class Cloner:
         return leases.acquire(clone_lease(node), source.location, [], [source.key]) is None
 
     def _warn_of_failure(self, node: Node, source: CloneSource, error: str) -> None:
-        self._context.warn(
-            f"couldn't copy {self._label(node)} from {source.target}, so it is built: "
-            f"{self._context.redactor.line(error)}"
-        )
-
-    def _label(self, node: Node) -> str:
-        return self._scope.project.label(node)
+        label, why = self._scope.project.label(node), self._context.redactor.line(error)
+        self._context.warn(f"couldn't copy {label} from {source.target}, so it is built: {why}")
 
 
 def _source(source: CloneSource) -> CopySource:

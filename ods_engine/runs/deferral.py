@@ -26,11 +26,6 @@ _SERVER_KEYS = ("type", "path", "host", "port", "account", "server", "region_nam
 _FIELDS = ("database", "schema", "alias", "relation_name")
 
 
-def defer_target(scope: RunScope) -> str | None:
-    """Returns the name of the target that this run defers to, or None if it is that one."""
-    return defer_target_of(scope.context.settings, scope.target.target)
-
-
 def defer_target_of(settings: Settings, target: Target) -> str | None:
     """Returns the name of the target that `target` defers to, or None if it is that one."""
     profile = read_profile(settings, target.profile)
@@ -47,7 +42,7 @@ def with_deferral(scope: RunScope, worker: Worker, selected: Collection[str]) ->
     """Defers the missing parents, and returns a scope whose project has their relations."""
     context, project = scope.context, scope.project
     parents = _unselected_parents(scope) if context.invocation.options.defer else []
-    target = defer_target(scope) if parents else None
+    target = defer_target_of(context.settings, scope.target.target) if parents else None
     if target is None:
         return scope
     sources = {n.id: source for n in parents if (source := scope.others.in_target(n, target))}

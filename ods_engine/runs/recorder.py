@@ -25,11 +25,10 @@ from ods_engine.results.events import (
     RunStarted,
 )
 from ods_engine.results.plan import Plan, PlanEntry
-from ods_engine.results.run import CheckRun, NodeStats
-from ods_engine.runs.node_columns import node_columns
+from ods_engine.results.run import NodeStats
 from ods_engine.runs.saved_request import kept_request
 from ods_engine.runs.scope import RunScope
-from ods_engine.runs.stats import check_result, milliseconds, node_stats
+from ods_engine.runs.stats import check_result, check_run, milliseconds, node_columns, node_stats
 from ods_engine.store.redacted_records import rewrite_history, stand_ins_for, without_values
 from ods_engine.store.runs import RunRow, Runs
 from ods_engine.utils.digests import has_stand_in
@@ -89,9 +88,8 @@ class RunRecorder:
 
     def plan(self) -> Plan:
         """Returns the plan as the decisions now stand."""
-        planner = self.run_scope.planner
         entries = map(self._entry, self.decisions.values())
-        return make_plan(planner, entries, self.run_scope.based_on)
+        return make_plan(self.run_scope.planner, entries, self.run_scope.based_on)
 
     def reuse(self, plan: NodePlan) -> None:
         """Records that a node is reused, and releases its lease."""
@@ -309,16 +307,7 @@ class RunRecorder:
         self, node: Node, check: CheckResult, reused: bool = False, duration_ms: int | None = None
     ) -> None:
         self.finished.add(node.id)
-        result = CheckRun(
-            check=node.public_id,
-            name=self.run_scope.project.label(node),
-            tested=list(node.parents),
-            status=check.status,
-            reused=reused,
-            failures=check.failures,
-            duration_ms=duration_ms,
-            error=check.error,
-        )
+        result = check_run(self.run_scope.project, node, check, duration_ms, reused=reused)
         self.context.emit(CheckFinished, node=node.id, result=result)
 
 

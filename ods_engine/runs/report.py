@@ -207,12 +207,10 @@ def _with_execution(
     sources = [node for node in retested if node.startswith("source.")]
     tested = [node for node in retested if node not in sources]
     nodes = [_executed(node, grouped.get(node.node, [])) for node in stats.nodes]
-    update: dict[str, object] = {}
+    update: dict[str, object] = {"run_stats": stats}
     if recorder.context.invocation.command == "test":
         nodes = [_tested(node, grouped[node], stats) for node in tested]
-        covered = {
-            parent for test in project.nodes.values() if test.is_test for parent in test.parents
-        }
+        covered = {p for test in project.nodes.values() if test.is_test for p in test.parents}
         update["requested"] = len(tested)
         update["without_checks"] = len(recorder.run_scope.selected_builds - covered)
     update["record"] = Recorded(
@@ -224,7 +222,6 @@ def _with_execution(
         **_split(tested, grouped).model_dump(),
     )
     assert stats.finished_at is not None
-    update["run_stats"] = stats
     update["execution"] = Execution(
         run_id=stats.run_id,
         started_at=stats.started_at,

@@ -1,12 +1,22 @@
-"""Converts dbt's results to ODS's stats, and sums up a run from its events."""
+"""Describes finished nodes and tests for their events, and sums up a run from its events."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from ods_engine.models.records import CheckResult
+from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.artifacts import NodeResult
+from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.redaction.redactor import Redactor
-from ods_engine.results.events import CheckFinished, NodeFinished, NodeStarted, RunEvent
+from ods_engine.results.events import (
+    CheckFinished,
+    ColumnInput,
+    NodeColumn,
+    NodeFinished,
+    NodeStarted,
+    RunEvent,
+)
 from ods_engine.results.run import (
     CheckRun,
     CheckStatus,
@@ -17,6 +27,7 @@ from ods_engine.results.run import (
     TestCounts,
     Totals,
 )
+from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.store.runs import RunRow
 
 _NODE_STATUSES: dict[str, NodeStatus] = {
@@ -67,6 +78,14 @@ def check_result(result: NodeResult, redactor: Redactor) -> CheckResult:
         # A failed unit test's message holds rows, so only an error's is kept.
         error=redactor.summary(result.message) if status == "error" else None,
     )
+
+
+def check_run(
+    project: Project, test: Node, result: CheckResult, duration_ms: int | None, reused: bool = False
+) -> CheckRun:
+    """Names a test's result for its event."""
+    named = {"check": test.public_id, "name": project.label(test), "tested": list(test.parents)}
+    return CheckRun(reused=reused, duration_ms=duration_ms, **named | dict(result))
 
 
 def milliseconds(seconds: float | None) -> int | None:
@@ -130,3 +149,31 @@ def _counts(checks: list[CheckRun] | None) -> TestCounts | None:
         warned=count["warn"],
         skipped=count["skipped"],
     )
+
+
+def node_columns(
+    state: WarehouseState, node: Node, columns: Sequence[tuple[str, str]]
+) -> list[NodeColumn]:
+    """Pairs each column with its inputs, from the node's record, so a reuse needs no compile."""
+    record = state.records.get(node.key or "")
+    flow = record.flow if record else None
+    if flow is None or not columns:
+        return [NodeColumn(name=name, type=type_) for name, type_ in columns]
+    project, rules = state.project, rules_for(state.project.dialect)
+    declared = {parent.key: parent for parent in project.real_parents(node)}
+    parents = [declared.get(key) or project.by_key.get(key) for key in flow.uses]
+    seen = [state.observations.get(key) for key in flow.uses]
+    spellings = [
+        {rules.fold(name, quoted=True): name for name, _ in (each.columns if each else ())}
+        for each in seen
+    ]
+
+    def inputs(name: str) -> list[ColumnInput] | None:
+        step = flow.columns.get(rules.fold(name, quoted=True))
+        return step and [
+            ColumnInput(node=parent.id, column=spellings[place].get(column, column))
+            for place, column, is_direct in step.inputs
+            if is_direct and (parent := parents[place])
+        ]
+
+    return [NodeColumn(name=name, type=type_, inputs=inputs(name)) for name, type_ in columns]

@@ -15,18 +15,9 @@ from ods_engine.store.runs import RunRow, Runs
 def summaries(runs: Runs, rows: Sequence[RunRow]) -> list[RunSummary]:
     """Summarises runs, each with the outcome of the orchestrator's run that started it."""
     outcomes = runs.origin_outcomes(rows)
+    shared = RunSummary.model_fields.keys() & RunRow.model_fields.keys()
     return [
-        RunSummary(
-            run_id=row.run_id,
-            scope=row.scope,
-            command=row.command,
-            started_at=row.started_at,
-            finished_at=row.finished_at,
-            outcome=row.outcome,
-            abandoned=row.abandoned,
-            origin=row.origin,
-            origin_outcome=outcomes.get(row.run_id),
-        )
+        RunSummary(origin_outcome=outcomes.get(row.run_id), **{k: getattr(row, k) for k in shared})
         for row in rows
     ]
 

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from ods_engine.config.run_options import ParentRun
 from ods_engine.config.settings import Settings
@@ -26,8 +27,8 @@ from ods_engine.redaction.redactor import Redactor
 from ods_engine.results.base import RunOrigin
 from ods_engine.results.events import CheckFinished, NodeFinished
 from ods_engine.results.plan import Reason, ReasonCode
-from ods_engine.results.run import CheckRun, RecordReport
-from ods_engine.runs.stats import check_result, milliseconds, node_stats, run_stats
+from ods_engine.results.run import RecordReport
+from ods_engine.runs.stats import check_result, check_run, milliseconds, node_stats, run_stats
 from ods_engine.store.database import Database
 from ods_engine.store.leases import live_runs
 from ods_engine.store.retention import Retention
@@ -84,7 +85,7 @@ def record(
         redactor = Redactor(cli_vars, settings.env, settings.project_dir)
         events = list(_events(context, run, redactor))
         row = _run_row(context, run, events, origin)
-        snapshot, written = _write(context, database, run, row, redactor, Retention.of(settings))
+        snapshot, written = _write(context, database, run, row, redactor)
         if events:
             Runs(database).append(row.run_id, 0, events)
         warnings += conclude_recorded(context, row, events)
@@ -93,7 +94,7 @@ def record(
 
         description = RunDescription(settings, run.args["which"], cli_vars, parent)
         warnings += send_recorded(description, project, profile.place, row, events)
-    nodes = [node for node in project.buildable if node.id in run.results]
+    statuses = {n.id: written.get(n.id) for n in project.buildable if n.id in run.results}
     return RecordReport(
         state_db=settings.store.display,
         scope=context.scope,
@@ -101,12 +102,8 @@ def record(
         parent=context.based_on,
         run_id=run.invocation_id,
         sources_recorded=freshness is not None,
-        advanced=[node.id for node in nodes if written.get(node.id) == "built"],
-        kept={
-            node.id: _KEPT[written.get(node.id)]
-            for node in nodes
-            if written.get(node.id) != "built"
-        },
+        advanced=[node for node, status in statuses.items() if status == "built"],
+        kept={node: _KEPT[status] for node, status in statuses.items() if status != "built"},
         ignored=sorted(
             id_ for id_ in run.results if id_ not in project.nodes and "test." not in id_
         ),
@@ -158,29 +155,15 @@ def _events(
 ) -> Iterator[NodeFinished | CheckFinished]:
     project = context.project
     for node in project.in_order(run.results):
-        result, name = run.results[node.id], project.label(node)
-        at = result.finished_at or run.started_at
+        result = run.results[node.id]
+        common: dict[str, Any] = {"run_id": run.invocation_id, "scope": context.scope}
+        common |= {"at": result.finished_at or run.started_at, "node": node.id}
         if node.is_test:
-            check = CheckRun(
-                check=node.public_id,
-                name=name,
-                tested=list(node.parents),
-                duration_ms=milliseconds(result.seconds),
-                **dict(check_result(result, redactor)),
-            )
-            yield CheckFinished(
-                run_id=run.invocation_id, scope=context.scope, at=at, node=node.id, result=check
-            )
+            check, took = check_result(result, redactor), milliseconds(result.seconds)
+            yield CheckFinished(result=check_run(project, node, check, took), **common)
         elif node.is_buildable:
             stats = node_stats(result, redactor)
-            yield NodeFinished(
-                run_id=run.invocation_id,
-                scope=context.scope,
-                at=at,
-                node=node.id,
-                name=name,
-                stats=stats,
-            )
+            yield NodeFinished(name=project.label(node), stats=stats, **common)
 
 
 def _run_row(
@@ -208,12 +191,7 @@ def _run_row(
 
 
 def _write(
-    context: ProjectContext,
-    database: Database,
-    run: RunResults,
-    row: RunRow,
-    redactor: Redactor,
-    retention: Retention,
+    context: ProjectContext, database: Database, run: RunResults, row: RunRow, redactor: Redactor
 ) -> tuple[int, dict[str, str]]:
     runs, project = Runs(database), context.project
     assert context.records is not None
@@ -249,7 +227,7 @@ def _write(
             node.id for node in project.buildable if node.key in context.warehouse_state.records
         ]
         snapshot = runs.finish(connection, row, built)
-        retention.apply(connection, row.scope)
+        Retention.of(context.settings).apply(connection, row.scope)
         return snapshot, written
 
 

@@ -63,7 +63,7 @@ def test_a_store_that_comes_goes_and_breaks(project):
     with client_of(dashboard, Access(remote=True)) as client:
         assert "No run has been recorded yet" in every_page(client)[0].text
         assert client.get("/api/runs/live").json()["runs"] == []
-        analysis = dashboard.view.analysis
+        lineage = dashboard.view.lineage
         assert not store.parent.exists()
         shutil.move(aside, store.parent)
         dashboard.refresh(patient=True)
@@ -71,7 +71,7 @@ def test_a_store_that_comes_goes_and_breaks(project):
         project.engine().reset()
         assert look_twice(dashboard).database is None
         store.write_text("not a database, and long enough to be read as one" * 10)
-        assert look_twice(dashboard).analysis is analysis
+        assert look_twice(dashboard).lineage is lineage
         for page in every_page(client):
             assert "ODS-E0405" in page.text and "state.db" not in page.text
 
@@ -149,7 +149,7 @@ def test_another_environments_run_neither_causes_nor_delays_a_reload(project, mo
             for position in range(2):
                 runs.append("far", position, runs.journal(last.run_id)[:1])
                 dashboard.refresh(patient=True)
-            assert dashboard.view.analysis is not first.analysis
+            assert dashboard.view.lineage is not first.lineage
 
 
 def test_an_old_plan_is_given_while_another_is_made_but_a_very_old_one_is_not(project, monkeypatch):
@@ -177,7 +177,7 @@ def test_a_postgres_store_is_watched_too(project, postgres_database):
                     new.execute(table.insert(), old.execute(sa.select(table)).mappings().all())
         dashboard.refresh()
         assert dashboard.view.planned.report.based_on == 4
-        assert dashboard.view.analysis is empty.analysis
+        assert dashboard.view.lineage is empty.lineage
         admin.execute(f"alter database {store.dbname} allow_connections false")
         admin.execute(
             f"select pg_terminate_backend(pid, 60000) from pg_stat_activity "

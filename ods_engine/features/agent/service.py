@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -12,11 +11,12 @@ from ods_engine.context.reload_cache import ReloadCache
 from ods_engine.features.agent import overview
 from ods_engine.features.agent.join_catalog import JoinCatalog
 from ods_engine.features.agent.join_paths import NoRouteError
-from ods_engine.features.agent.project_cache import ProjectCache
 from ods_engine.features.ci.service import Review
 from ods_engine.features.drift import source_history
 from ods_engine.features.failures.past_runs import explain_failure
 from ods_engine.features.health.service import check_health
+from ods_engine.features.lineage.project_cache import ProjectCache
+from ods_engine.features.lineage.service import Lineage
 from ods_engine.features.state import plans
 from ods_engine.lineage import formats
 from ods_engine.lineage.search import search
@@ -51,19 +51,19 @@ class AgentAnswers:
     def __init__(
         self, settings: Settings, sources: str | Path | None, lineage_options: Mapping[str, Any]
     ) -> None:
-        self._settings = replace(settings, traceless=True)
-        self._cache = ProjectCache(self._settings, sources, lineage_options)
+        self._cache = ProjectCache(settings, sources, lineage_options)
+        self._settings = self._cache.settings
         self._join_catalogs = ReloadCache()
 
     def summary(self) -> ProjectSummary:
         """Gives the project at a glance."""
-        lineage = self._cache.lineage()
+        lineage = self._lineage()
         has_catalog = (self._settings.target_dir / "catalog.json").is_file()
         return overview.summarise(lineage.loader.graph, lineage.loader.summary(), has_catalog)
 
     def search(self, query: str, limit: int) -> SearchReport:
         """Finds nodes and columns by parts of their names."""
-        graph = self._cache.lineage().loader.graph
+        graph = self._lineage().loader.graph
         hits = search(graph, query, sys.maxsize)
         return SearchReport(
             query=query, hits=hits[:limit], total=len(hits), warnings=list(graph.warnings)
@@ -71,7 +71,7 @@ class AgentAnswers:
 
     def node(self, name: str) -> ColumnsReport:
         """Gives one node's column lineage."""
-        return self._cache.lineage().columns(name)
+        return self._lineage().columns(name)
 
     def lineage(
         self,
@@ -81,7 +81,7 @@ class AgentAnswers:
         format: Literal["json", "mermaid"] = "json",
     ) -> LineageAnswer:
         """Gives the graph around some models or columns, as data or as a diagram too."""
-        lineage = self._cache.lineage()
+        lineage = self._lineage()
         document = lineage.document(focus, upstream, downstream)
         lines = () if format == "json" else formats.render(document, format)
         return LineageAnswer(
@@ -101,7 +101,7 @@ class AgentAnswers:
 
     def opaque(self) -> OpaqueReport:
         """Lists the models that have no column lineage."""
-        lineage = self._cache.lineage()
+        lineage = self._lineage()
         return overview.list_opaque(lineage.loader.static_graph, lineage.loader.graph)
 
     def compare(self, observed: str | None) -> CompareReport:
@@ -112,7 +112,7 @@ class AgentAnswers:
         if cache.options["observed"] is None:
             hint = "give `observed_file`, or start the server with --observed FILE"
             raise _incomplete("there is no observed lineage to compare with", hint)
-        return cache.lineage().compare()
+        return self._lineage().compare()
 
     def erd(
         self,
@@ -169,7 +169,7 @@ class AgentAnswers:
 
     def review(self, base: str) -> ReviewReport:
         """Reviews the compiled project against another build's target folder."""
-        review = Review(self._settings, vars=self._cache.options["vars"])
+        review = Review(self._settings, vars=self._cache.vars)
         return self._cache.consistently(lambda: review.against(base))
 
     def health(self, strict: bool) -> HealthReport:
@@ -181,8 +181,11 @@ class AgentAnswers:
         """Lists the recorded changes to the columns of sources."""
         return self._cache.consistently(lambda: source_history.status(self._settings, connection))
 
+    def _lineage(self) -> Lineage:
+        return self._cache.consistently(self._cache.lineage)
+
     def _join_catalog(self, infer: bool) -> JoinCatalog:
-        loader = self._cache.lineage().loader
+        loader = self._lineage().loader
         make = partial(JoinCatalog, self._settings, loader.static_graph, infer)
         return self._join_catalogs(infer, make, mark=loader)
 

@@ -39,5 +39,5 @@ def page_shell(view: View, sections: list[ShellSection]) -> Shell:
 
 def serving_report(view: View, url: str, exposed: bool, watching: bool) -> ServingReport:
     """Makes the report that `ods serve` prints as it starts."""
-    summary = view.analysis.lineage.loader.summary()
+    summary = view.lineage.loader.summary()
     return ServingReport(summary=summary, url=url, exposed=exposed, watching=watching)

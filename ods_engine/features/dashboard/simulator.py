@@ -36,7 +36,7 @@ def simulate(view: View, query: Sequence[tuple[str, str]]) -> SimulatorPage:
     result = None
     if changes and not error and all(each.change for each in changes):
         specs = [spec for each in changes for spec in _specs(graph, each)]
-        result = ImpactViewBuilder(view, changes, view.analysis.lineage.impact(specs)).simulation()
+        result = ImpactViewBuilder(view, changes, view.lineage.impact(specs)).simulation()
     return SimulatorPage(
         changes=changes,
         cut=len(rows) > MAX_CHANGES,

@@ -3,16 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 from ods_engine.config.settings import Settings
-from ods_engine.context.planner_settings import find_freshness
 from ods_engine.context.project_context import ProjectContext
 from ods_engine.context.reload_cache import PLAN_LIFE_SECS, ReloadCache, Value
 from ods_engine.features.lineage.service import Lineage
@@ -49,17 +46,6 @@ class UnavailableError(Exception):
 
 
 @dataclass(frozen=True)
-class DashboardAnalysis:
-    """What comes from the artifacts. It outlives views that differ only in their state."""
-
-    lineage: Lineage
-    graph: LineageGraph
-    #: It was made without the store, which vouches for the SQL of reused models.
-    lacks_store: bool
-    cached: ReloadCache = field(default_factory=ReloadCache)
-
-
-@dataclass(frozen=True)
 class DashboardPlan:
     """One offline forecast. With `error`, there is no context or report."""
 
@@ -90,7 +76,10 @@ class View:
     """The project and its state as one load saw them. Thread-safe."""
 
     settings: Settings
-    analysis: DashboardAnalysis
+    #: With its graph read. It outlives views that differ only in their state.
+    lineage: Lineage
+    #: Keeps values as long as `lineage`. They must come from neither the store nor the plan.
+    cached_for_project: ReloadCache
     #: Read-only. None when nothing has been stored, or with `store_error`.
     database: Database | None
     #: Fit to show, also beyond loopback.
@@ -101,20 +90,20 @@ class View:
     stamp: str
     #: Served beyond loopback: no local path or error text may be shown.
     remote: bool
-    sources: str | Path | None
-    vars: Mapping[str, Any] = field(repr=False)
+    load_context: Callable[[Project, Database | None], ProjectContext] = field(repr=False)
     #: Whether a run is going on now.
     is_busy: Callable[[], bool] = field(repr=False)
     #: Derives from a new plan what most pages will want, before any page gets it.
     prepare: Callable[["View", DashboardPlan], object] = field(repr=False)
     loaded_at: datetime = field(default_factory=lambda: datetime.now(UTC))
-    _cached: ReloadCache = field(default_factory=ReloadCache, init=False)
+    #: `cached(key, make)` keeps a value until the artifacts or the state are reloaded.
+    cached: ReloadCache = field(default_factory=ReloadCache, init=False)
     _planning: _Planning = field(default_factory=_Planning, init=False)
 
     @property
     def graph(self) -> LineageGraph:
         """The project's lineage graph."""
-        return self.analysis.graph
+        return self.lineage.loader.graph
 
     @property
     def project(self) -> Project:
@@ -124,7 +113,7 @@ class View:
     @property
     def document(self) -> LineageDocument:
         """The whole graph as `ods lineage graph` writes it."""
-        return self.cached_for_project("document", self.analysis.lineage.document)
+        return self.cached_for_project("document", self.lineage.document)
 
     @property
     def scope(self) -> str:
@@ -162,21 +151,10 @@ class View:
         if is_due and not self.is_busy():
             self._replace_plan(last)
 
-    def cached(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        """Makes a value once, and keeps it until the artifacts or the state are reloaded."""
-        return self._cached(key, make)
-
-    def cached_for_project(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        """Makes a value once, and keeps it until the artifacts are reloaded.
-
-        `make` must read neither the store nor the plan.
-        """
-        return self.analysis.cached(key, make)
-
     def link(self, node_id: str) -> Link:
         """Links to a node's relation in the warehouse's own UI."""
         dataset = self.graph.datasets.get(node_id)
-        return self.analysis.lineage.loader.link(dataset) if dataset else Link()
+        return self.lineage.loader.link(dataset) if dataset else Link()
 
     def local(self, value: Value) -> Value | None:
         """Gives a path or an error's text on loopback, and None beyond it."""
@@ -198,11 +176,8 @@ class View:
         if self.store_error:
             return DashboardPlan(error=self.store_error)
         try:
-            freshness = find_freshness(self.settings, self.sources, use_default=True)
-            project_context = ProjectContext(
-                self.settings, self.project, self.database, self.vars, freshness
-            )
-            return DashboardPlan(project_context, plans.plan(project_context, ()))
+            context = self.load_context(self.project, self.database)
+            return DashboardPlan(context, plans.plan(context, ()))
         except OdsError as error:
             log.warning("couldn't make the plan: %s", error)
             return DashboardPlan(error=shown_error(error, self.remote))

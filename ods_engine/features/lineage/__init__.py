@@ -1,1 +1,1 @@
-"""`ods lineage`: the public `Lineage` service, and its export as OpenLineage events."""
+"""The public `Lineage` service, its OpenLineage export, and the cache that servers keep it in."""

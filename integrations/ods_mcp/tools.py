@@ -26,6 +26,7 @@ class ProjectSummaryTool(Tool):
     title = "Summarise the project"
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Summarises the project."""
         return answers.summary()
 
 
@@ -39,6 +40,7 @@ class SearchTool(Tool):
     limit: Limit = 20
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Searches the names of nodes and columns."""
         return answers.search(self.query, self.limit)
 
 
@@ -51,6 +53,7 @@ class GetNodeTool(Tool):
     node: Node
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Gives the node's column lineage."""
         return answers.node(self.node)
 
 
@@ -66,6 +69,7 @@ class LineageTool(Tool):
     format: Literal["json", "mermaid"] = "json"
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Gives the graph around `focus`."""
         return answers.lineage(self.focus, self.upstream, self.downstream, self.format)
 
 
@@ -82,6 +86,7 @@ class ImpactTool(Tool):
     base_dir: Text | None = Field(None, description=_BASE_DIR)
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Follows the change downstream."""
         return answers.impact(self.columns, self.base_dir)
 
 
@@ -98,6 +103,7 @@ class ErdTool(Tool):
     format: Literal["mermaid", "json", "dot"] = "mermaid"
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Draws the selected tables."""
         return answers.erd(self.select, self.depth, self.infer, self.all, self.format)
 
 
@@ -111,6 +117,7 @@ class TestGapsTool(Tool):
     limit: Limit = 50
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Lists the tests to add."""
         return answers.test_gaps(self.model, self.limit)
 
 
@@ -122,6 +129,7 @@ class ListOpaqueTool(Tool):
     title = "List models without lineage"
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Lists the models without column lineage."""
         return answers.opaque()
 
 
@@ -134,6 +142,7 @@ class StatePoliciesTool(Tool):
     model: OnlyModel = None
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Gives the reuse policies."""
         return answers.policies(self.model)
 
 
@@ -148,6 +157,7 @@ class CompareObservedTool(Tool):
     )
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Scores the lineage against the export."""
         return answers.compare(self.observed_file)
 
 
@@ -161,6 +171,7 @@ class ExplainFailureTool(Tool):
     run: Text | None = Field(None, description="A run's id, or its start. Default: the last run.")
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Explains how the node ended in the run."""
         return answers.explain_failure(self.node, self.run)
 
 
@@ -174,6 +185,7 @@ class FindDataTool(Tool):
     limit: Limit = 10
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Ranks the tables against the question."""
         return answers.find_data(self.query, self.limit)
 
 
@@ -187,6 +199,7 @@ class DescribeEntityTool(Tool):
     infer: Infer = False
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Describes the table."""
         return answers.describe_entity(self.entity, self.infer)
 
 
@@ -207,6 +220,7 @@ class PlanQueryTool(Tool):
     infer: Infer = False
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Writes the query that joins the tables."""
         return answers.plan_query(self.entities, self.columns, self.infer)
 
 
@@ -219,6 +233,7 @@ class StatePlanTool(Tool):
     select: Texts = Field([], description="Names with or without `+`, `tag:`, `path:` or `fqn:`.")
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Forecasts the next build."""
         return answers.plan(self.select)
 
 
@@ -232,6 +247,7 @@ class StateWhyTool(Tool):
     question: Literal["explain", "why_build", "why_skip"] = "explain"
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Explains the node's decision."""
         return answers.explain(self.node, self.question)
 
 
@@ -244,6 +260,7 @@ class ReviewChangeTool(Tool):
     base_dir: Text = Field(description=_BASE_DIR)
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Reviews the project against `base_dir`."""
         return answers.review(self.base_dir)
 
 
@@ -256,6 +273,7 @@ class HealthTool(Tool):
     strict: bool = Field(False, description="Count a grave check that can't decide as failed.")
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Runs the health checks."""
         return answers.health(self.strict)
 
 
@@ -268,6 +286,7 @@ class SourceDriftTool(Tool):
     connection: Text | None = Field(None, description="Keep to this dbt source or file location.")
 
     def answer(self, answers: AgentAnswers) -> BaseModel:
+        """Lists the changes to sources."""
         return answers.drift(self.connection)
 
 

@@ -73,7 +73,7 @@ class Guard:
         request, token = Request(scope), self._token
         host = host_name(request.headers.get("host", ""))
         if access.hosts is not None and host not in access.hosts:
-            message = "this Host is not answered; name it with --allow-host"
+            message = "the dashboard doesn't answer to this host name; allow it with --allow-host"
             return JSONResponse({"error": message}, 421)
         if token and (scope["method"], path) == ("POST", root + SIGN_IN):
             return token.sign_in

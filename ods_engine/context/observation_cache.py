@@ -35,16 +35,10 @@ def recall_stand_ins(target_dir: Path, names: HiddenNames) -> None:
         names.remember((target_dir / FILE_NAME).read_text("utf-8", "replace"))
 
 
-def save_observation_cache(
-    target_dir: Path, location: str, warehouse_state: WarehouseState
-) -> None:
+def save_observation_cache(target_dir: Path, location: str, state: WarehouseState) -> None:
     """Adds a run's observations to the cache, or replaces those of another warehouse."""
     earlier = load_observation_cache(target_dir)
     kept = earlier.observations if earlier.location == location else {}
-    answered = {
-        key: seen for key, seen in warehouse_state.observations.items() if seen.kind != "failed"
-    }
-    cache = ObservationCache(
-        location=location, session=warehouse_state.session, observations=kept | answered
-    )
+    answered = {key: seen for key, seen in state.observations.items() if seen.kind != "failed"}
+    cache = ObservationCache(location=location, session=state.session, observations=kept | answered)
     save_cache(target_dir / FILE_NAME, cache.model_dump_json(exclude_defaults=True).encode())

@@ -63,11 +63,8 @@ def named_changes(graph: LineageGraph, specs: Iterable[str]) -> dict[str, Differ
         text, equals, word = spec.rpartition("=")
         text, word = (text, word.strip().lower()) if equals else (spec, "modified")
         if word not in get_args(ChangeKind):
-            raise OdsError(
-                ErrorCode.UNKNOWN_NAME,
-                f"`{word}` is not a kind of change",
-                "use modified, added or removed",
-            )
+            hint = "use modified, added or removed"
+            raise OdsError(ErrorCode.UNKNOWN_NAME, f"`{word}` is not a kind of change", hint)
         dataset, column = graph.find_column(text.strip())
         assert column is not None
         is_absent = dataset.columns is not None and column not in graph.column_names(dataset)
@@ -90,13 +87,8 @@ def same_table(graph: LineageGraph, dataset: Dataset) -> list[Dataset]:
 
 def _is_still_read(graph: LineageGraph, dataset: Dataset, column: str) -> bool:
     """Whether some model still spells a column that is gone."""
-    return any(
-        column in use.named
-        for reader in graph.readers[dataset.id]
-        if reader.analysis is not None
-        for use in reader.analysis.tables
-        if use.table == dataset.id
-    )
+    uses = (use for reader in graph.readers[dataset.id] for use in reader.uses)
+    return any(use.table == dataset.id and column in use.named for use in uses)
 
 
 def differences(
@@ -222,10 +214,10 @@ def _difference(before: Dataset, now: Dataset, is_edited: bool) -> Difference:
         return Difference("one of the builds has no compiled SQL for it", unknown_list=True)
     if not now.is_query:
         is_unhashed = ((now.node and now.node.checksum) or {}).get("name") == "path"
-        if is_edited or is_unhashed:
-            difference.rows = (
-                "its file is too large for dbt to hash" if is_unhashed else "it changed"
-            )
+        if is_unhashed:
+            difference.rows = "its file is too large for dbt to hash"
+        elif is_edited:
+            difference.rows = "it changed"
         return difference
     if before.is_opaque or now.is_opaque or before.analysis is None or now.analysis is None:
         # A stale catalog says nothing about an opaque model's new code.
@@ -238,9 +230,8 @@ def _difference(before: Dataset, now: Dataset, is_edited: bool) -> Difference:
         difference.rows = "it is incremental, and its code changed"
     digests = {column.name: column.derivation.digest for column in before.analysis.columns}
     for column in now.analysis.columns:
-        is_unknown = is_edited and column.derivation.certainty is Certainty.UNKNOWN
-        if column.name in digests and (
-            digests[column.name] != column.derivation.digest or is_unknown
-        ):
+        derivation = column.derivation
+        is_unknown = is_edited and derivation.certainty is Certainty.UNKNOWN
+        if column.name in digests and (digests[column.name] != derivation.digest or is_unknown):
             difference.mark(column.name, "modified")
     return difference

@@ -68,26 +68,21 @@ def _recorded(
     with existing_store(settings) as database:
         if database is None:
             return
-        project_context = ProjectContext(settings, project, database, vars, None)
-    records = project_context.records.by_key if project_context.records else {}
+        context = ProjectContext(settings, project, database, vars, None)
+    records = context.records.by_key if context.records else {}
     for node in nodes:
         record = records.get(record_key(project, node))
-        if (
-            record is None
-            or record.fingerprint is None
-            or record.fingerprint.algorithm != ALGORITHM
-        ):
+        fingerprint = record.fingerprint if record else None
+        inputs_hash = context.planner.fingerprinter.body_inputs_hash(node) if fingerprint else None
+        if fingerprint is None or fingerprint.algorithm != ALGORITHM or inputs_hash is None:
             continue
-        compile_inputs_hash = project_context.planner.fingerprinter.body_inputs_hash(node)
         digests = {
             part.rendered
-            for name, part in record.fingerprint.components.items()
-            if name in ("sql", "sql_incremental")
-            and compile_inputs_hash is not None
-            and part.compile_inputs_hash == compile_inputs_hash
+            for name, part in fingerprint.components.items()
+            if name in ("sql", "sql_incremental") and part.compile_inputs_hash == inputs_hash
         }
         for sql in _candidates(node, project, settings.target_dir, inputs) if digests else ():
-            if project_context.planner.fingerprinter.sql_digest(sql) in digests:
+            if context.planner.fingerprinter.sql_digest(sql) in digests:
                 yield node.id, sql
                 break
 

@@ -23,10 +23,9 @@ def graph_document(
 ) -> LineageDocument:
     """Lists the graph's nodes and edges. With `focus`, only those within so many hops of it."""
     edges = [edge for dataset in graph.datasets.values() for edge in graph.edges_into(dataset)]
+    whole, ends = set(graph.datasets), set[_End]()
     if focus:
         whole, ends = _focused(graph, edges, focus, upstream, downstream)
-    else:
-        whole, ends = set(graph.datasets), set()
     kept = whole | {key for key, _ in ends}
     datasets = [dataset for key, dataset in graph.datasets.items() if key in kept]
 
@@ -42,7 +41,7 @@ def graph_document(
                 columns=[name for name in graph.column_names(dataset) if is_kept(dataset.id, name)],
                 confidence=dataset.confidence,
                 opaque=dataset.is_opaque,
-                diagnostics=list(dataset.analysis.notes) if dataset.analysis else [],
+                diagnostics=dataset.notes,
                 layer=graph.layers[dataset.id],
                 **link(dataset),
             )
@@ -51,7 +50,7 @@ def graph_document(
         node_edges=[
             NodeEdge(source=parent, to=dataset.id, via="sql" if parent in read else "declared")
             for dataset in datasets
-            for read in [{use.table for use in dataset.analysis.tables} if dataset.analysis else ()]
+            for read in [{use.table for use in dataset.uses}]
             for parent in dataset.parents
             if parent in kept
         ],

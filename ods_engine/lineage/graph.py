@@ -15,7 +15,14 @@ from ods_engine.project.graph import Project
 from ods_engine.project.node import Node
 from ods_engine.results.lineage import Confidence, EdgeKind, RelationColumn
 from ods_engine.sql.columns.dialects import rules_for
-from ods_engine.sql.columns.model import Certainty, Kind, QueryAnalysis, TableColumns
+from ods_engine.sql.columns.model import (
+    Certainty,
+    Kind,
+    OutputColumn,
+    QueryAnalysis,
+    TableColumns,
+    TableUse,
+)
 from ods_engine.sql.names import TableName
 from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.utils.wording import near_matches
@@ -66,6 +73,21 @@ class Dataset:
         return self.node is not None and self.node.is_ephemeral
 
     @property
+    def notes(self) -> list[str]:
+        """Why its lineage is not exact."""
+        return self.notes
+
+    @property
+    def outputs(self) -> tuple[OutputColumn, ...]:
+        """The columns that its analysis found."""
+        return self.analysis.columns if self.analysis else ()
+
+    @property
+    def uses(self) -> tuple[TableUse, ...]:
+        """How its SQL uses each table that it reads."""
+        return self.analysis.tables if self.analysis else ()
+
+    @property
     def is_opaque(self) -> bool:
         """Whether it is a model whose column lineage is unknown."""
         return self.is_query and (self.analysis is None or self.analysis.is_opaque)
@@ -81,6 +103,10 @@ class Dataset:
             return "unknown"
         parts = [self.analysis.rows, *(column.derivation for column in self.analysis.columns)]
         return "inferred" if any(part.certainty for part in parts) else "exact"
+
+    def confidence_of(self, column: OutputColumn) -> Confidence:
+        """Says how well the lineage of one of its outputs is known."""
+        return "observed" if self.is_observed else CONFIDENCE[column.derivation.certainty]
 
     @property
     def address(self) -> list[str]:
@@ -138,12 +164,10 @@ class LineageGraph:
 
     def edges_into(self, dataset: Dataset) -> Iterator[Edge]:
         """Yields the edges to a dataset's columns, and then those to its rows."""
-        if dataset.analysis is None:
-            return
-        for column in dataset.analysis.columns:
+        for column in dataset.outputs:
             for table, name, kind in column.derivation.inputs:
                 yield Edge(table, name, dataset.id, column.name, kind)
-        for table, name, kind in dataset.analysis.rows.inputs:
+        for table, name, kind in dataset.analysis.rows.inputs if dataset.analysis else ():
             yield Edge(table, name, dataset.id, None, kind)
 
     @cached_property
@@ -157,7 +181,7 @@ class LineageGraph:
 
     def column_names(self, dataset: Dataset) -> list[str]:
         """Its known columns, and any others that it is seen to have or that a reader uses."""
-        own = [column.name for column in dataset.analysis.columns] if dataset.analysis else []
+        own = [column.name for column in dataset.outputs]
         return list(dict.fromkeys([*(dataset.columns or ()), *own, *self.edges_from[dataset.id]]))
 
     @cached_property

@@ -96,7 +96,7 @@ class GraphBuilder:
     def _find_builders(self) -> dict[TableName, str]:
         builders: dict[TableName, str] = {}
         for key, relation in self._relations.items():
-            is_built = relation is not None and self._nodes[key].kind != "source"
+            is_built = self._nodes[key].kind != "source"
             if relation and is_built and (other := builders.setdefault(relation, key)) != key:
                 raise OdsError(
                     ErrorCode.GRAPH_INCONSISTENT,

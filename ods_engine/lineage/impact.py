@@ -3,12 +3,14 @@
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 
-from ods_engine.lineage.changes import Difference, differences, named_changes
+from ods_engine.lineage.changes import Difference, differences, named_changes, same_table
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.propagation import VERDICTS, Effect, propagate
 from ods_engine.project.node import Node
+from ods_engine.results.dashboard.explorer import ChangeImpact
 from ods_engine.results.lineage import (
     Change,
+    ChangeKind,
     Impact,
     ImpactReason,
     ImpactReport,
@@ -43,13 +45,11 @@ def impact_report(
     nodes: dict[str, NodeImpact] = {}
     for key, dataset in graph.datasets.items():
         effect = effects.get(key, Effect())
-        is_buildable = dataset.is_query or dataset.kind == "seed"
-        if effect.causes or (
-            is_buildable and key in changes and (key in edited or key not in origins)
-        ):
-            nodes[key] = node_impact(dataset, effect, state[key], key in edited, nodes)
+        differs = key in changes and (key in edited or key not in origins)
+        if effect.causes or (differs and (dataset.is_query or dataset.kind == "seed")):
+            nodes[key] = _node_impact(dataset, effect, state[key], key in edited, nodes)
     reached = {key for key in graph.datasets if state[key] or key in nodes}
-    pruned = list(pruned_readers(graph, state, {*nodes, *origins}))
+    impact = _impact(graph, nodes, state, origins)
     deleted = [each for each in base.datasets.values() if _is_deleted(each, graph)] if base else []
     to_build = [
         dataset
@@ -57,53 +57,33 @@ def impact_report(
         if (key in nodes or key in origins) and dataset.node and dataset.node.is_buildable
     ]
     to_build += bound_views(graph, to_build)
-    near = reached | {reader.node for reader in pruned}
+    near = reached | {reader.node for reader in impact.pruned}
+    listed = [(graph.datasets[key], difference) for key, difference in origins.items()]
+    listed += ((each, Difference("it is deleted")) for each in deleted)
+    contracts = [_contract(graph, key, state[key]) for key in graph.datasets if key in reached]
+    contracts += (_contract(base, each.id, _all_removed(each)) for each in deleted if base)
+    base_warnings = (f"in the base, {text}" for text in (base.warnings if base else ()))
+    command = ["ods", "state", "build", "-s", *(each.name for each in to_build)]
     return ImpactReport(
         summary=summary,
-        warnings=[
-            *graph.warnings,
-            *(f"in the base, {text}" for text in (base.warnings if base else ())),
-        ],
-        changes=[
-            *(change for key in origins for change in as_listed(graph.datasets[key], origins[key])),
-            *(
-                change
-                for each in deleted
-                for change in as_listed(each, Difference("it is deleted"))
-            ),
-        ],
+        warnings=[*graph.warnings, *base_warnings],
+        changes=[change for each in listed for change in _as_listed(*each)],
         changed_models=sorted([*edited, *(each.id for each in deleted)]),
         run=sorted(dataset.id for dataset in to_build if dataset.id in nodes),
-        impact=Impact(
-            nodes=dict(sorted(nodes.items(), key=lambda item: VERDICTS.index(item[1].verdict))),
-            pruned=pruned,
-        ),
+        impact=impact,
         exposures=[
             _exposure(node, reached)
             for node in graph.project.of_kind("exposure")
             if reached.intersection(node.parents)
         ],
-        contracts=[
-            *(
-                c
-                for key in graph.datasets
-                if key in reached and (c := _contract(graph, key, state[key]))
-            ),
-            *(
-                c
-                for each in deleted
-                if base and (c := _contract(base, each.id, _all_removed(each)))
-            ),
-        ],
+        contracts=list(filter(None, contracts)),
         tests=sorted(
             graph.project.label(node)
             for node in graph.project.of_kind("test", "unit_test")
             if reached.intersection(node.parents)
         ),
         untouched=sum(key not in near and bool(d.node) for key, d in graph.datasets.items()),
-        command=shlex.join(["ods", "state", "build", "-s", *(each.name for each in to_build)])
-        if to_build
-        else None,
+        command=shlex.join(command) if to_build else None,
     )
 
 
@@ -144,7 +124,7 @@ def _all_removed(dataset: Dataset) -> Difference:
     return Difference(columns=dict.fromkeys(dataset.columns or declared or (), "removed"))
 
 
-def node_impact(
+def _node_impact(
     dataset: Dataset,
     effect: Effect,
     total: Difference,
@@ -172,7 +152,7 @@ def node_impact(
     )
 
 
-def as_listed(dataset: Dataset, difference: Difference) -> Iterator[Change]:
+def _as_listed(dataset: Dataset, difference: Difference) -> Iterator[Change]:
     """Yields a dataset's difference as the changes that a report lists."""
     key, relation = dataset.id, dataset.address
     if difference.rows:
@@ -184,18 +164,25 @@ def as_listed(dataset: Dataset, difference: Difference) -> Iterator[Change]:
         yield Change(change="order", node=key, relation=relation)
 
 
-def pruned_readers(
-    graph: LineageGraph, state: Mapping[str, Difference], running: Collection[str]
-) -> Iterator[PrunedReader]:
-    """Yields the models that read a changed dataset, but use nothing that changes."""
-    for reader in graph.queries:
-        for parent in reader.parents:
-            if state[parent] and reader.id not in running:
-                yield PrunedReader(
-                    node=reader.id,
-                    upstream=graph.datasets[parent].address,
-                    unused_changed_columns=sorted(state[parent].columns),
-                )
+def _impact(
+    graph: LineageGraph,
+    nodes: Mapping[str, NodeImpact],
+    state: Mapping[str, Difference],
+    origins: Collection[str],
+) -> Impact:
+    """The nodes, worst first, and the models that read a change but use nothing of it."""
+    pruned = [
+        PrunedReader(
+            node=reader.id,
+            upstream=graph.datasets[parent].address,
+            unused_changed_columns=sorted(state[parent].columns),
+        )
+        for reader in graph.queries
+        for parent in reader.parents
+        if state[parent] and reader.id not in nodes and reader.id not in origins
+    ]
+    worst_first = sorted(nodes.items(), key=lambda item: VERDICTS.index(item[1].verdict))
+    return Impact(nodes=dict(worst_first), pruned=pruned)
 
 
 def owner_of(exposure: Node) -> str | None:
@@ -231,4 +218,33 @@ def _contract(graph: LineageGraph, key: str, change: Difference) -> ReachedContr
         undeclared_columns=sorted(added - promised),
         changed_columns=sorted(promised & modified),
         must_change=bool(promised & removed or added - promised),
+    )
+
+
+def column_spec(graph: LineageGraph, dataset: Dataset, column: str, kind: ChangeKind) -> str:
+    """Spells a change as `ods lineage impact --column` takes it.
+
+    A known name is quoted, to stay as it is.
+    """
+    name = f'"{column}"' if column in graph.column_names(dataset) else column
+    return f"{dataset.id}.{name}={kind}"
+
+
+def change_impact(
+    graph: LineageGraph, dataset: Dataset, column: str | None, kind: ChangeKind
+) -> ChangeImpact:
+    """Follows one change downstream. Without a column, any of its rows may change."""
+    if column is None:
+        changes = {each.id: Difference("it is asked about") for each in same_table(graph, dataset)}
+    else:
+        changes = named_changes(graph, [column_spec(graph, dataset, column, kind)])
+    state, effects = propagate(graph, changes)
+    nodes: dict[str, NodeImpact] = {}
+    for key, each in graph.datasets.items():
+        if key in effects and effects[key].causes:
+            nodes[key] = _node_impact(each, effects[key], state[key], False, nodes)
+    return ChangeImpact(
+        change=next(_as_listed(dataset, changes[dataset.id])),
+        impact=_impact(graph, nodes, state, changes),
+        run=sorted(k for k in nodes if (node := graph.datasets[k].node) and node.is_buildable),
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from ods_engine.lineage.graph import CONFIDENCE, EDGE_KINDS, Dataset, Edge, LineageGraph
+from ods_engine.lineage.graph import EDGE_KINDS, Dataset, Edge, LineageGraph
 from ods_engine.results.lineage import (
     ColumnEdge,
     ColumnEnd,
@@ -43,15 +43,13 @@ def model_lineage(graph: LineageGraph, model: Dataset, link: Linker) -> ModelLin
             ModelColumn(
                 name=column.name,
                 inputs=inputs(column.derivation.inputs),
-                confidence="observed"
-                if model.is_observed
-                else CONFIDENCE[column.derivation.certainty],
+                confidence=model.confidence_of(column),
                 volatile=column.derivation.volatile,
             )
             for column in analysis.columns
         ],
         row_inputs=inputs(analysis.rows.inputs),
-        diagnostics=list(analysis.notes),
+        diagnostics=model.notes,
         **link(model),
     )
 
@@ -134,20 +132,17 @@ class _Reach:
                     following += self._unknown_readers(source)
             pending += (step for step in dict.fromkeys(following) if step not in seen)
             seen.update(following)
-        labels = {
-            label
-            for source, column in pending[1:]
-            for label in (
-                self._labels[source].values() if column is None else [self._labels[source][column]]
-            )
-        }
+        labels: set[str] = set()
+        for source, column in pending[1:]:
+            of_source = self._labels[source]
+            labels.update(of_source.values() if column is None else [of_source[column]])
         return sorted(labels)
 
     def _unknown_readers(self, key: str) -> Iterator[tuple[str, str | None]]:
         for reader in self._graph.readers[key]:
             if reader.is_opaque:
                 yield reader.id, None
-            elif reader.analysis is not None:
-                for column in reader.analysis.columns:
+            else:
+                for column in reader.outputs:
                     if column.derivation.certainty is Certainty.UNKNOWN:
                         yield reader.id, column.name

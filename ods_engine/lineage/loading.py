@@ -77,16 +77,13 @@ def _with_last_vars(vars: Mapping[str, Any], target_dir: Path) -> Mapping[str, A
     """These vars, and those that dbt compiled the folder's SQL with."""
     with suppress(OdsError):
         last = load_run_results(target_dir / "run_results.json").args.get("vars")
-        return {
-            "given": list(vars.values()),
-            "last": [*last.values()] if isinstance(last, dict) else [],
-        }
+        last_values = list(last.values()) if isinstance(last, dict) else []
+        return {"given": list(vars.values()), "last": last_values}
     return vars
 
 
 def _column_names(dataset: Dataset) -> Iterator[str]:
     yield from dataset.columns or ()
-    if analysis := dataset.analysis:
-        yield from (column.name for column in analysis.columns)
-        for use in analysis.tables:
-            yield from (*use.named, *use.captures)
+    yield from (column.name for column in dataset.outputs)
+    for use in dataset.uses:
+        yield from (*use.named, *use.captures)

@@ -8,7 +8,6 @@ from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.observed_file import Observed, ObservedEdge
 from ods_engine.lineage.physical import PhysicalLineage
 from ods_engine.results.lineage import (
-    Agreement,
     ComparedEdge,
     CompareReport,
     Comparison,
@@ -37,7 +36,7 @@ class _Matcher:
         self._by_relation: defaultdict[TableName, list[Dataset]] = defaultdict(list)
         for dataset in sorted(graph.datasets.values(), key=lambda each: each.kind == "source"):
             if dataset.relation:
-                self._by_relation[_lowered(dataset.relation)].append(dataset)
+                self._by_relation[tuple(map(str.lower, dataset.relation))].append(dataset)
         self.spell = cache(self._spell)
         self.into: defaultdict[str, list[ObservedEdge]] = defaultdict(list)
         self.outside: set[TableName] = set()
@@ -59,10 +58,6 @@ class _Matcher:
         return self._graph.spell(self._graph.datasets[key], column)
 
 
-def _lowered(name: TableName) -> TableName:
-    return tuple(part.lower() for part in name)
-
-
 def stitched(graph: LineageGraph, observed: Observed, trusted: bool) -> LineageGraph:
     """The graph with each opaque model's observed lineage filled in."""
     matcher = _Matcher(graph, observed)
@@ -82,9 +77,8 @@ def stitched(graph: LineageGraph, observed: Observed, trusted: bool) -> LineageG
                 tables.add(key)
                 output = edge.output and matcher.spell(model.id, edge.output)
                 column = matcher.spell(source and source.id, edge.column)
-                inputs[output].add(
-                    Input(key, column, Kind.TRANSFORMATION if output else Kind.FILTER)
-                )
+                kind = Kind.TRANSFORMATION if output else Kind.FILTER
+                inputs[output].add(Input(key, column, kind))
         if inputs:
             datasets[model.id] = replace(
                 model,
@@ -99,7 +93,7 @@ def _observed_analysis(
     model: Dataset, inputs: dict[str | None, set[Input]], trusted: bool
 ) -> QueryAnalysis:
     # An export shows that a column was read. Only the SQL shows that it is named.
-    known = {use.table: use for use in model.analysis.tables} if model.analysis else {}
+    known = {use.table: use for use in model.uses}
     seen = {item.table for items in inputs.values() for item in items}
     tables = sorted(seen if trusted else {*seen, *known})
     rows = Certainty.INFERRED if trusted else Certainty.UNKNOWN
@@ -176,10 +170,9 @@ def _compare(
         or (link[2] is None and link[:2] in used)
     }
     missing, unobserved = seen - direct - explained, direct - seen
-    agreement: Agreement = "misses" if missing else "covers" if unobserved else "agrees"
     return ModelComparison(
         node=model.id,
-        agreement=agreement,
+        agreement="misses" if missing else "covers" if unobserved else "agrees",
         matched=len(seen & direct),
         matched_indirect=len(explained),
         missing=_listed(missing),

@@ -40,6 +40,6 @@ class PhysicalLineage:
                 continue
             for table, column, kind in sorted(self._inlined[edge.source].get(edge.column, ())):
                 yield Edge(table, column, dataset.id, edge.output, COMPOSED[edge.kind][kind])
-        for use in dataset.analysis.tables if dataset.analysis else ():
+        for use in dataset.uses:
             for table, column, kind in sorted(self._inlined.get(use.table, {}).get(None, ())):
                 yield Edge(table, column, dataset.id, None, kind)

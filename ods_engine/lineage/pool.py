@@ -71,9 +71,8 @@ class AnalysisPool:
         key = (sql, dialect, frozenset(boundaries))
         if not self._max_workers or key in self._jobs:
             return
-        job = self._jobs[key] = _Job(
-            AnalysisRequest(sql, dialect, tuple(boundaries), tables()), Future()
-        )
+        request = AnalysisRequest(sql, dialect, tuple(boundaries), tables())
+        job = self._jobs[key] = _Job(request, Future())
         with self._changed:
             self._by_age.appendleft(job)
             insort(self._by_work, job, key=lambda each: each.work)

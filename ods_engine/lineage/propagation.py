@@ -57,11 +57,8 @@ def propagate(
             if reader.effect.reasons or dataset.id in changes:
                 reader.run()
                 # Once a column has gone, an opaque model may be mended by dropping any of its own.
-                reader.effect.difference.unknown_list |= (
-                    drops
-                    and (dataset.is_opaque or dataset.is_observed)
-                    and bool(reader.effect.causes)
-                )
+                if drops and (dataset.is_opaque or dataset.is_observed) and reader.effect.causes:
+                    reader.effect.difference.unknown_list = True
                 effects[dataset.id] = reader.effect
                 total.merge(reader.effect.difference)
         if total != state[dataset.id]:
@@ -139,16 +136,9 @@ class _Reader:
     def _follow_column(self, parent: Dataset, column: str, kind: ChangeKind, use: TableUse) -> None:
         difference, name = self.effect.difference, f"{parent.name}.{column}"
         facts: dict[str, Any] = {"upstream": parent.column_address(column), "change": kind}
-        passed_on = [
-            output.name
-            for output in self._analysis.columns
-            if (parent.id, column) in output.starred_from
-        ]
-        edges = [
-            edge
-            for edge in self._graph.edges_from[parent.id].get(column, ())
-            if edge.target == self._dataset.id
-        ]
+        outputs, leaving = self._analysis.columns, self._graph.edges_from[parent.id]
+        passed_on = [each.name for each in outputs if (parent.id, column) in each.starred_from]
+        edges = [edge for edge in leaving.get(column, ()) if edge.target == self._dataset.id]
         for edge in edges:
             if edge.output is None:
                 difference.rows = difference.rows or f"{name} shapes its rows"
@@ -160,9 +150,7 @@ class _Reader:
 
         is_starred = ListUse.STAR in use.list_uses
         # Against a base, the analysis is of the project without the column.
-        is_gone = column not in (parent.columns or ()) and column not in (
-            self._dataset.columns or ()
-        )
+        is_gone = all(column not in (each.columns or ()) for each in (parent, self._dataset))
         if kind == "removed":
             was_starred = is_starred and is_gone and column not in use.named
             for output in passed_on or ([column] if was_starred else []):

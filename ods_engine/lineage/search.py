@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator
 
-from ods_engine.lineage.graph import CONFIDENCE, EDGE_KINDS, Dataset, LineageGraph
+from ods_engine.lineage.graph import EDGE_KINDS, Dataset, LineageGraph
 from ods_engine.lineage.joins import joins_of
 from ods_engine.results.lineage import EdgeKind, LineageDocument, RelationColumn
 from ods_engine.results.lookup import JoinKeys, NodeLookup, QueryLineage, QueryOutput, SearchHit
@@ -84,9 +84,7 @@ def _query_lineage(graph: LineageGraph, dataset: Dataset) -> QueryLineage | None
             QueryOutput(
                 name=column.name,
                 inputs=inputs(column.derivation.inputs),
-                confidence="observed"
-                if dataset.is_observed
-                else CONFIDENCE[column.derivation.certainty],
+                confidence=dataset.confidence_of(column),
             )
             for column in analysis.columns
         ],
@@ -100,5 +98,5 @@ def _query_lineage(graph: LineageGraph, dataset: Dataset) -> QueryLineage | None
         ],
         confidence=dataset.confidence or "unknown",
         opaque=dataset.is_opaque,
-        diagnostics=list(analysis.notes),
+        diagnostics=dataset.notes,
     )

@@ -70,11 +70,9 @@ def seed_header(seed: Node, folders: Iterable[Path], rules: Rules) -> list[str] 
                 continue
             lines = io.StringIO(text.removeprefix("\ufeff"), newline="")
             header = next(csv.reader(lines, delimiter=seed.config.get("delimiter") or ","))
-            quoted = seed.config.get("quote_columns")
-            quoted = (
-                warehouse_for(rules.name).quotes_seed_columns if quoted is None else bool(quoted)
-            )
-            names = [rules.fold(name if quoted else name.strip(), quoted) for name in header]
+            if (quoted := seed.config.get("quote_columns")) is None:
+                quoted = warehouse_for(rules.name).quotes_seed_columns
+            names = [rules.fold(name if quoted else name.strip(), bool(quoted)) for name in header]
             # dbt makes up names for blank and repeated headings.
             return names if all(names) and len(set(names)) == len(names) else None
     return None

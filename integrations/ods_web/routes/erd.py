@@ -65,7 +65,7 @@ def detail_html(
     """
     found = next((each for each in page.erd.entities if each.id == entity), None)
     if found is None and relationship not in range(len(page.erd.relationships)):
-        raise NotFoundError("this scope has no such entity or relationship")
+        raise NotFoundError("the selected part of the diagram has no such entity or relationship")
     context = {"page": page, "names": _names(page), "entity": found, "index": relationship}
     return render(request, view, "erd/detail.html", 200, **context)
 

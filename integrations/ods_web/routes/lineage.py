@@ -14,7 +14,6 @@ from ods_engine.features.dashboard import (
     look_up,
     open_journal,
     overlay,
-    requested,
     search,
     simulate,
 )
@@ -55,7 +54,7 @@ def explorer_page(
     """Serves the lineage explorer, whose script then fetches the graph."""
     # The page's script reads the query. These only raise for what doesn't exist.
     if node:
-        requested(view.graph, node)
+        view.graph.find(node)
     if run := live or replay:
         open_journal(view, run)
     return render(request, view, "lineage/explorer.html")
@@ -97,7 +96,7 @@ def search_names(
 @router.get("/api/node")
 def one_node(view: CurrentView, id: Text) -> NodeLookup:
     """A node, by its id or name, and where each of its columns comes from."""
-    return look_up(view.graph, view.document, requested(view.graph, id).id)
+    return look_up(view.graph, view.document, id)
 
 
 @router.get("/api/impact")

@@ -41,12 +41,9 @@ class EventStream(StreamingResponse):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not _seats.acquire(blocking=False):
-            problem = {
-                "error": f"{MAX_STREAMS} streams are open already; try again, or use ?since="
-            }
-            await JSONResponse(problem, 503, {"Retry-After": str(_RETRY_SECS)})(
-                scope, receive, send
-            )
+            message = f"{MAX_STREAMS} streams are open already; try again, or use ?since="
+            refusal = JSONResponse({"error": message}, 503, {"Retry-After": str(_RETRY_SECS)})
+            await refusal(scope, receive, send)
             return
         try:
             await super().__call__(scope, receive, send)

@@ -8,7 +8,6 @@ from typing import TypeVar
 
 from ods_engine.config.settings import Settings
 from ods_engine.features.agent.composite_keys import guess_whole, make_keys_whole
-from ods_engine.features.agent.describe_table import describe
 from ods_engine.features.agent.join_paths import (
     NoRouteError,
     has_keyless_detour,
@@ -17,7 +16,7 @@ from ods_engine.features.agent.join_paths import (
     shortcuts,
 )
 from ods_engine.features.agent.missing_tests import suggest_tests
-from ods_engine.features.agent.query_writer import Selected, write_query
+from ods_engine.features.agent.query_writer import Selected, describe, write_query
 from ods_engine.features.agent.table_search import DataIndex
 from ods_engine.features.agent.tables import JoinableTable, JoinStep, tables_of
 from ods_engine.features.erd.service import Erd
@@ -90,9 +89,7 @@ class JoinCatalog(Erd):
 
     @cached_property
     def _tables(self) -> dict[str, JoinableTable]:
-        tables = tables_of(
-            self._graph, self._entity_graph.diagram, self._entity_graph.contradictions
-        )
+        tables = tables_of(self._entity_graph)
         make_keys_whole(tables.values())
         return tables
 
@@ -102,7 +99,7 @@ class JoinCatalog(Erd):
 
     @cached_property
     def _suggestions(self) -> list[SuggestedTest]:
-        return suggest_tests(self._graph, self._tables, self._entity_graph.gaps)
+        return suggest_tests(self._entity_graph, self._tables)
 
     def _route(self, wanted: Sequence[JoinableTable], infer: bool) -> list[JoinStep]:
         """A guess serves only where the known joins lead nowhere, or take a detour on no key."""
@@ -140,11 +137,10 @@ class JoinCatalog(Erd):
             names = " or ".join(f"{table.name}.{name}" for table, name in owners)
             raise OdsError(ErrorCode.UNKNOWN_NAME, f"`{text}` could be {names}", "name its table")
         if "." not in text:
-            known = {name for table in wanted for name in table.columns}
-            close = near_matches(text, known)
-            hint = (
-                f"did you mean {', '.join(close)}?" if close else "ods_describe_entity lists them"
+            close = ", ".join(
+                near_matches(text, {name for each in wanted for name in each.columns})
             )
+            hint = f"did you mean {close}?" if close else "ods_describe_entity lists them"
             raise OdsError(ErrorCode.UNKNOWN_NAME, f"no table here has a column `{text}`", hint)
         dataset, name = graph.find_column(text)
         table = _among(joined, dataset, text)

@@ -1,25 +1,20 @@
 """The tests that can be added as they stand: those of `ods erd validate`, and `not_null`s."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 from ods_engine.features.agent.tables import JoinableTable
-from ods_engine.features.erd.declared_keys import DeclaredKeys
+from ods_engine.features.erd.entity_graph import EntityGraph
 from ods_engine.features.erd.snippets import Snippets
-from ods_engine.lineage.graph import LineageGraph
-from ods_engine.results.erd import Gap
 from ods_engine.results.guide import SuggestedTest
 from ods_engine.utils.wording import listed
 
 
-def suggest_tests(
-    graph: LineageGraph, tables: Mapping[str, JoinableTable], gaps: Sequence[Gap]
-) -> list[SuggestedTest]:
+def suggest_tests(erd: EntityGraph, tables: Mapping[str, JoinableTable]) -> list[SuggestedTest]:
     """Lists the tests to add, each with its YAML.
 
     Guesses from names come after what the project shows, and plain join columns last.
     """
-    claims = DeclaredKeys(graph.project, graph.dialect)
-    snippets = Snippets(graph, claims)
+    claims, snippets = erd.claims, Snippets(erd.graph, erd.claims)
     # dbt refuses a second test of the same name, even if the first only warns.
     checked = {(c.node, name) for c in claims.all if c.kind == "not_null" for name in c.columns}
     ranked: list[tuple[int, SuggestedTest]] = []
@@ -41,7 +36,7 @@ def suggest_tests(
         if "not_null" in test:
             checked.add((key, column))
 
-    for gap in gaps:
+    for gap in erd.gaps:
         table, column = tables[gap.entity], next(iter(gap.columns), "")
         if gap.yaml and gap.relationship:
             is_guess = gap.relationship.basis == "inferred"
@@ -52,7 +47,7 @@ def suggest_tests(
             suggest(is_guess, table, column, " + ".join(tests), gap.message, gap.yaml)
     for key, table in tables.items():
         for rank, column, reason in _nullable_columns(table):
-            if (key, column) not in checked and not table.columns[column].never_null:
+            if (key, column) not in checked and not table.columns[column].not_null:
                 yaml = snippets.tests(key, column, ["not_null"])
                 suggest(rank, table, column, "not_null", reason, yaml)
     return [suggestion for _, suggestion in sorted(ranked, key=lambda each: each[0])]

@@ -38,13 +38,12 @@ def list_opaque(static: LineageGraph, with_observed: LineageGraph) -> OpaqueRepo
     """Lists the models whose SQL gives no lineage, each with the reason."""
 
     def entry(model: Dataset) -> OpaqueNode:
-        notes = list(model.analysis.notes) if model.analysis else []
         return OpaqueNode(
             id=model.id,
             name=model.name,
             kind=model.kind,
-            reason=notes[0] if notes else "its SQL can't be analysed",
-            diagnostics=notes,
+            reason=model.notes[0] if model.notes else "its SQL can't be analysed",
+            diagnostics=model.notes,
             reads=[".".join(static.datasets[parent].address) for parent in model.parents],
             observed=with_observed.datasets[model.id].is_observed,
         )

@@ -1,4 +1,4 @@
-"""Writes a query over some joins."""
+"""Writes a query over some joins, and describes a table for someone who will query it."""
 
 import re
 from collections import Counter
@@ -9,13 +9,21 @@ from sqlglot import exp
 
 from ods_engine.features.agent.join_warnings import alternatives, join_warnings, rows_repeat
 from ods_engine.features.agent.tables import JoinableTable, JoinStep
-from ods_engine.results.guide import QueryJoin, QueryPlan, QueryTable
+from ods_engine.results.guide import (
+    DescribedColumn,
+    Neighbour,
+    QueryJoin,
+    QueryPlan,
+    QueryTable,
+    TableDescription,
+)
 from ods_engine.sql.columns.dialects import rules_for
 
 #: PostgreSQL cuts a name at 63 bytes, which could make two the same.
 _MAX_NAME_CHARS = 56
 
 Selected = tuple[JoinableTable, str]
+_UNLISTED = "it may have more columns than these: `dbt docs generate` lists them"
 
 
 class QueryWriter:
@@ -121,3 +129,34 @@ def _select_list(
             item += f" as {writer.new_name(f'{table.name}_{name}', taken)}"
         items.append(item)
     return items
+
+
+def describe(table: JoinableTable, dialect: str) -> TableDescription:
+    """Describes a table's grain, its columns and each join that it has."""
+    grain, writer = table.grain, QueryWriter(dialect)
+    references = [step for step in table.steps if step.is_reference]
+    referring = {column for step in references for column in step.start_columns}
+
+    def neighbour(step: JoinStep) -> Neighbour:
+        ours, theirs = writer.aliases([step.start, step.end])
+        return Neighbour(**step.about(), join_on=writer.conditions(step, ours, theirs))
+
+    return TableDescription(
+        **table.about(),
+        columns=[
+            DescribedColumn(
+                name=column.name,
+                type=column.data_type,
+                description=column.description,
+                never_null=column.not_null,
+                primary_key=column.name in grain.columns,
+                references_another_table=column.name in referring,
+            )
+            for column in table.columns.values()
+        ],
+        references=list(map(neighbour, references)),
+        referenced_by=[neighbour(step) for step in table.steps if not step.is_reference],
+        unique_keys=[list(k.columns) for k in table.known_keys if list(k.columns) != grain.columns],
+        sample_query=f"select *\nfrom {table.relation}\nlimit 10" if table.relation else None,
+        warnings=table.faults + ([] if table.dataset.columns else [_UNLISTED]),
+    )

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from ods_engine.features.agent.tables import JoinableColumn, JoinableTable
+from ods_engine.features.agent.tables import JoinableTable
+from ods_engine.results.erd import EntityColumn
 from ods_engine.results.guide import ColumnAbout, FoundData, FoundTable
 
 MAX_MATCHING_COLUMNS = 8
@@ -83,7 +84,7 @@ def _indexed(table: JoinableTable) -> _Indexed:
 
 
 def _matching_columns(table: JoinableTable, rarity: dict[str, float]) -> list[ColumnAbout]:
-    def score(column: JoinableColumn) -> float:
+    def score(column: EntityColumn) -> float:
         name, description = _stems(column.name), _stems(column.description)
         return sum(
             weight * (_COLUMN_NAME if stem in name else _COLUMN_DESCRIPTION * (stem in description))
@@ -92,7 +93,7 @@ def _matching_columns(table: JoinableTable, rarity: dict[str, float]) -> list[Co
 
     best = sorted(filter(score, table.columns.values()), key=score, reverse=True)
     return [
-        ColumnAbout(name=column.name, type=column.type, description=column.description)
+        ColumnAbout(name=column.name, type=column.data_type, description=column.description)
         for column in best[:MAX_MATCHING_COLUMNS]
     ]
 

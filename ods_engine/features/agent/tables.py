@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from ods_engine.features.erd.declared_keys import DeclaredKeys
-from ods_engine.lineage.graph import Dataset, LineageGraph
-from ods_engine.results.erd import Contradiction, Diagram
+from ods_engine.features.erd.entity_graph import EntityGraph
+from ods_engine.lineage.graph import Dataset
+from ods_engine.results.erd import EntityColumn
 from ods_engine.results.guide import Cardinality, Grain
 
 
@@ -21,16 +21,6 @@ class JoinKey(NamedTuple):
     is_unchecked: bool = False
 
 
-class JoinableColumn(NamedTuple):
-    """One column of a `JoinableTable`."""
-
-    #: As the warehouse stores it.
-    name: str
-    type: str | None
-    description: str | None
-    never_null: bool
-
-
 @dataclass(eq=False)
 class JoinableTable:
     """A table with its columns, its keys and the joins that start at it."""
@@ -40,7 +30,7 @@ class JoinableTable:
     description: str | None
     #: None also for a file or a URL, which can hold a token.
     relation: str | None
-    columns: dict[str, JoinableColumn]
+    columns: dict[str, EntityColumn]
     #: The first is its grain.
     keys: list[JoinKey]
     steps: list[JoinStep] = field(default_factory=list, repr=False)
@@ -120,9 +110,8 @@ class JoinStep:
     def back(self) -> JoinStep:
         """The same relationship in the other direction."""
         pairs = tuple((theirs, ours) for ours, theirs in self.pairs)
-        return JoinStep(
-            self.end, self.start, pairs, self.basis, self.evidence, not self.is_reference
-        )
+        is_reference = not self.is_reference
+        return replace(self, start=self.end, end=self.start, pairs=pairs, is_reference=is_reference)
 
     @property
     def is_guess(self) -> bool:
@@ -172,17 +161,15 @@ class JoinStep:
         }
 
 
-def tables_of(
-    graph: LineageGraph, diagram: Diagram, contradictions: Sequence[Contradiction]
-) -> dict[str, JoinableTable]:
+def tables_of(erd: EntityGraph) -> dict[str, JoinableTable]:
     """Makes a joinable table of each entity, by id.
 
     A column that a test names and its table lacks is left out, with all that needs it.
     """
-    missing = {(c.entity, c.columns[0]) for c in contradictions if c.kind == "missing_column"}
+    missing = {(c.entity, c.columns[0]) for c in erd.contradictions if c.kind == "missing_column"}
     checked = {
         (claim.node, frozenset(claim.columns))
-        for claim in DeclaredKeys(graph.project, graph.dialect).all
+        for claim in erd.claims.all
         if claim.kind in ("primary_key", "unique") and claim.is_proof and not claim.is_config
     }
 
@@ -191,33 +178,28 @@ def tables_of(
 
     tables = {
         entity.id: JoinableTable(
-            graph.datasets[entity.id],
+            erd.graph.datasets[entity.id],
             entity.kind,
             entity.description,
             entity.relation,
-            {
-                c.name: JoinableColumn(c.name, c.data_type, c.description, c.not_null)
-                for c in entity.columns
-                if exist(entity.id, [c.name])
-            },
+            {c.name: c for c in entity.columns if exist(entity.id, [c.name])},
             [
                 JoinKey(tuple(k.columns), k.basis, (entity.id, frozenset(k.columns)) not in checked)
                 for k in filter(None, (entity.primary_key, *entity.unique_keys))
                 if exist(entity.id, k.columns)
             ],
         )
-        for entity in diagram.entities
+        for entity in erd.diagram.entities
     }
-    for each in contradictions:
+    for each in erd.contradictions:
         tables[each.entity].faults.append(f"{each.message}; `ods erd validate` says more")
-    for link in diagram.relationships:
+    for link in erd.diagram.relationships:
         if not (exist(link.source, link.from_columns) and exist(link.to, link.to_columns)):
             continue
         pairs = tuple(zip(link.from_columns, link.to_columns, strict=True))
         source, target = tables[link.source], tables[link.to]
-        connect(
-            JoinStep(source, target, pairs, link.basis, tuple(link.evidence), is_reference=True)
-        )
+        evidence = tuple(link.evidence)
+        connect(JoinStep(source, target, pairs, link.basis, evidence, is_reference=True))
     return tables
 
 

@@ -9,13 +9,11 @@ from ods_engine.features.dashboard.entity_diagram import ErdQuery, erd_page
 from ods_engine.features.dashboard.explorer import (
     explorer_graph,
     graph_json,
-    requested,
     write_explorer,
 )
 from ods_engine.features.dashboard.freshness import freshness_page
 from ods_engine.features.dashboard.home import home_page
 from ods_engine.features.dashboard.journal import Journal
-from ods_engine.features.dashboard.listing import paged
 from ods_engine.features.dashboard.live import (
     StreamMessage,
     open_journal,
@@ -23,7 +21,7 @@ from ods_engine.features.dashboard.live import (
     stream_messages,
 )
 from ods_engine.features.dashboard.node_details import node_page
-from ods_engine.features.dashboard.page_frame import page_shell, page_version, serving_report
+from ods_engine.features.dashboard.page_parts import page_shell, page_version, paged, serving_report
 from ods_engine.features.dashboard.plan_overlay import overlay
 from ods_engine.features.dashboard.plans import PlanQuery, plan_page, why_of
 from ods_engine.features.dashboard.run_details import RunPageQuery, run_page
@@ -79,7 +77,6 @@ __all__ = [
     "page_version",
     "paged",
     "plan_page",
-    "requested",
     "run_page",
     "runs_in_progress",
     "runs_page",

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
-from ods_engine.features.dashboard.listing import paged
 from ods_engine.features.dashboard.node_status import (
     HEALTH_HOW,
     LAYER_SOURCE,
     node_link,
     node_statuses,
 )
+from ods_engine.features.dashboard.page_parts import paged
 from ods_engine.features.dashboard.view import BadQueryError, View
 from ods_engine.features.health.checks import BUILT_KINDS
 from ods_engine.results.dashboard.catalog import (

@@ -49,8 +49,7 @@ def entity_graph(view: View, infer: bool) -> EntityGraph:
 
 
 def _page(view: View, query: ErdQuery) -> ErdPage:
-    infer = query.inferred
-    whole = entity_graph(view, infer)
+    whole = entity_graph(view, query.inferred)
     names = list(dict.fromkeys(re.findall(r"[^\s,]+", query.select)))
     matches = {name: _named(view, whole.diagram.entities, name) for name in names}
     chosen = [found[0] for found in matches.values() if len(found) == 1]
@@ -81,7 +80,7 @@ def _page(view: View, query: ErdQuery) -> ErdPage:
         select=names,
         depth=query.depth,
         all=query.all,
-        inferred=infer,
+        inferred=query.inferred,
         unknown=[name for name, found in matches.items() if not found],
         ambiguous=[name for name, found in matches.items() if found[1:]],
         erd=_public_diagram(view, scoped),
@@ -107,14 +106,7 @@ def _page(view: View, query: ErdQuery) -> ErdPage:
 def _suggestion(view: View, link: Relationship, gap: Gap) -> SuggestedTest | None:
     if gap.yaml is None:
         return None
-    return SuggestedTest(
-        source=link.source,
-        from_columns=link.from_columns,
-        to=link.to,
-        to_columns=link.to_columns,
-        add_under=view.local(gap.file),
-        snippet=gap.yaml,
-    )
+    return SuggestedTest(**dict(link), add_under=view.local(gap.file), snippet=gap.yaml)
 
 
 def _named(view: View, entities: Sequence[Entity], name: str) -> list[str]:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ods_engine.features.dashboard.graph_layout import NodePosition, arrange
-from ods_engine.features.dashboard.view import NotFoundError
 from ods_engine.features.lineage.service import Lineage
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.results.dashboard.explorer import ExplorerGraph, ExplorerReport, NodeDetails
@@ -37,14 +36,6 @@ def explorer_graph(
             for node in document.nodes
         },
     )
-
-
-def requested(graph: LineageGraph, name: str) -> Dataset:
-    """Finds the dataset that a request names. Raises NotFoundError."""
-    try:
-        return graph.find(name)
-    except OdsError as error:
-        raise NotFoundError(f"{error.message} ({error.hint})") from error
 
 
 def graph_json(drawn: ExplorerGraph) -> str:
@@ -101,7 +92,6 @@ def _details(
     dataset: Dataset, columns: Sequence[str], spot: NodePosition, exposures: dict[str, list[str]]
 ) -> NodeDetails:
     node, types = dataset.node, dataset.columns or {}
-    outputs = dataset.analysis.columns if dataset.analysis else ()
     return NodeDetails(
         spot=spot,
         materialized=node.materialized if node else None,
@@ -110,7 +100,7 @@ def _details(
         types={name: kind for name in columns if (kind := types.get(name))},
         untraced_columns=[
             each.name
-            for each in outputs
+            for each in dataset.outputs
             if each.derivation.certainty is Certainty.UNKNOWN and each.name in columns
         ],
         exposures=sorted(exposures.get(dataset.id, ())),

@@ -2,15 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from datetime import datetime
 
-from ods_engine.features.dashboard.listing import paged
 from ods_engine.features.dashboard.node_status import (
     NodeStatuses,
     node_link,
     node_statuses,
-    record_of,
 )
+from ods_engine.features.dashboard.page_parts import paged
 from ods_engine.features.dashboard.view import DashboardPlan, View
 from ods_engine.models.records import NodeRecord, Version
 from ods_engine.planning.policies import format_duration
@@ -59,11 +57,7 @@ def freshness_page(view: View, page: int) -> FreshnessPage:
     )
     shown, paging = paged(nodes, page, INPUTS_PER_PAGE)
     measured_at = max(filter(None, (evidence[n.id].observed_at for n in sources)), default=None)
-    file = (
-        now.planned.project_context.warehouse_state.freshness
-        if now.planned.project_context
-        else None
-    )
+    file = now.planned.state.freshness if now.planned.state else None
     by = "dbt source freshness" if file and file.measured_at == measured_at else "ods state"
     summary = "Every source has evidence that lets its readers be reused."
     if lacking:
@@ -105,10 +99,8 @@ def _source_evidence(view: View, planned: DashboardPlan, source: Node) -> InputE
     version = Version(origin="unchecked")
     if source.relation is None:
         version = Version(origin="none", why="it is a file, not a table")
-    elif planned.project_context is not None:
-        found = planned.project_context.warehouse_state.versions(
-            [source.relation], Reads(), strict_clock=True
-        )
+    elif planned.state is not None:
+        found = planned.state.versions([source.relation], Reads(), strict_clock=True)
         version = found[str(source.key)]
     grade, method = _graded(version)
     notes = [version.why] if version.why and not view.remote else []
@@ -163,7 +155,7 @@ def _recorded(
 ) -> list[RecordedVersion]:
     groups: defaultdict[tuple[str | None, Grade, str], list[NodeRecord]] = defaultdict(list)
     if node.kind == "seed":
-        record, entry = record_of(planned, node), planned.entries.get(node.id)
+        record, entry = planned.record(node), planned.entries.get(node.id)
         if record and entry and record.status == "built":
             groups[entry.before, "exact", "file"].append(record)
     else:
@@ -177,11 +169,12 @@ def _recorded(
             grade=grade,
             source=origin,
             readers=len(records),
-            built_at=max(records, key=_at).at,
-            run_id=max(records, key=_at).run_id,
+            built_at=newest.at,
+            run_id=newest.run_id,
             current=value == now.value if value and now.value else None,
         )
         for (value, grade, origin), records in groups.items()
+        for newest in [max(records, key=lambda record: record.at)]
     )
     return sorted(found, key=lambda each: each.built_at, reverse=True)
 
@@ -189,15 +182,11 @@ def _recorded(
 def _consumers(view: View, planned: DashboardPlan) -> dict[str, list[NodeRecord]]:
     """By relation key, the tables built from it. A view holds no data, so it is left out."""
     found = defaultdict(list)
-    for record in (record_of(planned, node) for node in view.project.buildable):
+    for record in (planned.record(node) for node in view.project.buildable):
         if record and record.status == "built" and not record.is_view:
             for key in record.inputs:
                 found[key].append(record)
     return dict(found)
-
-
-def _at(record: NodeRecord) -> datetime:
-    return record.at
 
 
 def _graded(version: Version) -> tuple[Grade, str]:

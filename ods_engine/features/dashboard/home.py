@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import get_args
 
 from ods_engine.features.dashboard.catalog import BADGES
 from ods_engine.features.dashboard.freshness import evidence_of
 from ods_engine.features.dashboard.journal import journal_of
-from ods_engine.features.dashboard.listing import first_steps, store_place
 from ods_engine.features.dashboard.live import runs_in_progress
 from ods_engine.features.dashboard.node_status import (
     HEALTH_HOW,
@@ -16,7 +16,7 @@ from ods_engine.features.dashboard.node_status import (
     node_statuses,
     snapshot_ids,
 )
-from ods_engine.features.dashboard.progress import progress
+from ods_engine.features.dashboard.page_parts import first_steps, store_place
 from ods_engine.features.dashboard.runs import recent_runs
 from ods_engine.features.dashboard.savings import savings_over_time
 from ods_engine.features.dashboard.view import View
@@ -79,14 +79,11 @@ def home_page(view: View) -> home.HomePage:
 
 
 def _with_names(view: View, run: RunItem) -> home.HomeRun:
-    def names() -> list[str]:
-        so_far = progress(journal_of(view, run.run_id).read(view))
-        return [
-            each.name for node, each in so_far.finished.items() if so_far.label(node) == "built"
-        ]
-
-    found = names() if run.built and not run.no_journal else []
-    return home.HomeRun(**dict(run), built_names=None if run.no_journal else found)
+    names = []
+    if run.built and not run.no_journal:
+        so_far = journal_of(view, run.run_id).read(view).progress
+        names = [each.name for key, each in so_far.finished.items() if so_far.label(key) == "built"]
+    return home.HomeRun(**dict(run), built_names=None if run.no_journal else names)
 
 
 def _modules(view: View) -> list[home.Module]:
@@ -121,17 +118,16 @@ def _tiles(
 
 def _attention(now: NodeStatuses) -> list[home.Attention]:
     """Each node once, for its gravest reason."""
-    gravest = ((row, next(_concerns(now, row), None)) for row in now.nodes.values())
     found = [
-        home.Attention(kind=concern[0], node=row.name, node_id=row.id, why=concern[1], href=href)
-        for row, concern in gravest
-        if concern
-        for href in ["catalog/drift" if concern[0] == "drift" else row.href]
+        home.Attention(kind=kind, node=row.name, node_id=row.id, why=why, href=href)
+        for row in now.nodes.values()
+        for kind, why in islice(_concerns(row), 1)
+        for href in ["catalog/drift" if kind == "drift" else row.href]
     ]
     return sorted(found, key=lambda each: get_args(home.AttentionKind).index(each.kind))
 
 
-def _concerns(now: NodeStatuses, row: CatalogRow) -> Iterator[tuple[home.AttentionKind, str]]:
+def _concerns(row: CatalogRow) -> Iterator[tuple[home.AttentionKind, str]]:
     findings = row.health.findings if row.health else []
     failed = [each for each in findings if each.status == "fail"]
     yield from (("failing", each.reason) for each in failed if each.severity == "error")

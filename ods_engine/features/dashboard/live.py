@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from ods_engine.features.dashboard.journal import (
+    CHECK_RESULTS,
     RUN_NAME,
     RUN_NAME_RULE,
     Journal,
@@ -14,7 +15,6 @@ from ods_engine.features.dashboard.journal import (
     find_journal,
     journal_of,
 )
-from ods_engine.features.dashboard.progress import CHECK_RESULTS, progress
 from ods_engine.features.dashboard.redacted_text import run_command, shown_failure, shown_summary
 from ods_engine.features.dashboard.view import BadQueryError, NotFoundError, UnavailableError, View
 from ods_engine.results import events
@@ -74,7 +74,7 @@ def stream_messages(reading: JournalRead, after: int, remote: bool) -> list[Stre
 
 
 def _live_run(view: View, reading: JournalRead) -> live.LiveRun:
-    run, so_far = reading.run, progress(reading)
+    run, so_far = reading.run, reading.progress
     counts = Counter(so_far.states.values())
     return live.LiveRun(
         run_id=run.run_id,

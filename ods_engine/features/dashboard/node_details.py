@@ -1,26 +1,31 @@
 """The page of one model, seed, snapshot or source."""
 
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
 from urllib.parse import urlencode
 
-from ods_engine.features.dashboard.node_columns import node_columns
-from ods_engine.features.dashboard.node_keys import node_keys
+from ods_engine.features.dashboard.entity_diagram import entity_graph
 from ods_engine.features.dashboard.node_status import (
     LAYER_SOURCE,
     node_link,
     node_statuses,
-    record_of,
 )
 from ods_engine.features.dashboard.view import DashboardPlan, NotFoundError, View
 from ods_engine.features.usage.readers import DEFAULT_DAYS, recent_readers
+from ods_engine.project.catalog import KnownColumns, read_catalog
 from ods_engine.project.node import Node
 from ods_engine.results.dashboard.catalog import (
     CatalogNode,
     CheckOutcome,
     ChecksPassed,
     NodeCode,
+    NodeColumn,
     NodeExposure,
+    NodeKeys,
     NodeLink,
     NodePage,
+    NodeRelationship,
     NodeTest,
     PastBuild,
 )
@@ -49,9 +54,9 @@ def node_page(view: View, node_id: str) -> NodePage:
         layer_source=LAYER_SOURCE,
         file=view.local(node.file),
         decisions=now.decisions,
-        lineage_notes=list(dataset.analysis.notes) if dataset and dataset.analysis else [],
+        lineage_notes=dataset.notes if dataset else [],
         contract=bool((node.config.get("contract") or {}).get("enforced")),
-        columns=node_columns(view, now.planned, node, tests),
+        columns=_node_columns(view, now.planned, node, tests),
         upstream=_links(view, list(dataset.parents if dataset else node.parents)),
         downstream=_links(view, [each.id for each in view.graph.readers.get(node_id, ())]),
         exposures=_exposures(view, node),
@@ -59,7 +64,7 @@ def node_page(view: View, node_id: str) -> NodePage:
         tests=sorted(tests, key=lambda test: test.name),
         checks_passed=_checks_passed(now.planned, tests),
         builds=_builds(view, node),
-        keys=node_keys(view, node_id),
+        keys=_node_keys(view, node_id),
         usage=_usage(view, node_id),
         links=links,
     )
@@ -70,7 +75,7 @@ def _links(view: View, ids: list[str]) -> list[NodeLink]:
 
 
 def _test(view: View, planned: DashboardPlan, node: Node, test: Node) -> NodeTest:
-    record, entry = record_of(planned, test), planned.entries.get(test.public_id)
+    record, entry = planned.record(test), planned.entries.get(test.public_id)
     name, outcome = view.project.label(test), None
     if record and (check := record.check):
         outcome = CheckOutcome(
@@ -141,3 +146,98 @@ def _usage(view: View, node_id: str) -> RecentReaders:
     # Its own summary would quote an unusable store's error.
     summary = "there is no evidence of usage"
     return RecentReaders(evidence=UsageEvidence(days=DEFAULT_DAYS, summary=summary))
+
+
+def _node_keys(view: View, node_id: str) -> NodeKeys:
+    """Gives a node's primary key and its relationships, guesses included."""
+    diagram = entity_graph(view, infer=True).diagram
+    key = next((each.primary_key for each in diagram.entities if each.id == node_id), None)
+    relationships = [
+        NodeRelationship(
+            direction="references" if is_own else "referenced_by",
+            columns=each.from_columns if is_own else each.to_columns,
+            other=node_link(view, each.to if is_own else each.source),
+            other_columns=each.to_columns if is_own else each.from_columns,
+            cardinality=each.cardinality,
+            directed=each.directed,
+            basis=each.basis,
+        )
+        for each in diagram.relationships
+        if (is_own := each.source == node_id) or each.to == node_id
+    ]
+    return NodeKeys(
+        primary_key=key.columns if key else [],
+        basis=key.basis if key else None,
+        relationships=sorted(relationships, key=lambda each: each.direction, reverse=True),
+    )
+
+
+def _node_columns(
+    view: View, planned: DashboardPlan, node: Node, tests: list[NodeTest]
+) -> list[NodeColumn]:
+    """Lists a node's columns, each with its type, tests, constraints and inputs."""
+    dataset = view.graph.datasets.get(node.id)
+    analysis = dataset.analysis if dataset and dataset.is_query and not dataset.is_opaque else None
+    derived = {_plain(each.name): each for each in analysis.columns} if analysis else {}
+    declared = {_plain(name): each for name, each in node.columns.items()}
+    listing = _newest_listing(view, planned, node)
+    types = {_plain(name): kind for name, kind in listing.columns} if listing else {}
+    # A star over unknown columns, or dbt itself in a snapshot, can add more than was analysed.
+    is_whole = bool(dataset and dataset.confidence == "exact" and node.kind == "model")
+    names: dict[str, str] = {}
+    for name in (
+        *(each.name for each in derived.values()),
+        *(name for name, _ in (listing.columns if listing else ())),
+        *(view.graph.column_names(dataset) if dataset else ()),
+        *(node.columns),
+    ):
+        names.setdefault(_plain(name), name)
+    constraints = _constraints(node.manifest_entry)
+
+    def column(key: str, name: str) -> NodeColumn:
+        said, seen = declared.get(key, {}), types.get(key)
+        derivation = derived[key].derivation if key in derived else None
+        inputs = derivation.inputs if derivation else ()
+        upstream = (f"{view.graph.datasets[table].name}.{read}" for table, read, _ in inputs)
+        is_observed = bool(dataset and dataset.is_observed)
+        return NodeColumn(
+            name=name,
+            data_type=seen or said.get("data_type"),
+            type_source="warehouse" if seen else "declared" if said.get("data_type") else None,
+            type_as_of=listing.seen_at if listing and seen else None,
+            possibly_stale=is_whole and key not in derived,
+            description=said.get("description") or None,
+            tests=[t.name.partition(" on ")[0] for t in tests if _plain(t.column or "") == key],
+            constraints=constraints[key],
+            upstream=sorted(set(upstream)),
+            upstream_inferred=bool(derivation and (derivation.certainty or is_observed)),
+        )
+
+    return [column(key, name) for key, name in names.items()]
+
+
+def _plain(name: str) -> str:
+    """Gives a column's name without quotes or case, since warehouses fold and YAML may quote."""
+    return name.strip('"`').lower()
+
+
+def _newest_listing(view: View, planned: DashboardPlan, node: Node) -> KnownColumns | None:
+    path = view.settings.target_dir / "catalog.json"
+    listings = [view.cached_for_project("catalog.json", lambda: read_catalog(path)).get(node.id)]
+    record = planned.record(node)
+    if record and record.columns:
+        listings.append(KnownColumns(record.at, record.columns))
+    seen = planned.state.observations.get(node.key or "") if planned.state else None
+    if seen and seen.columns:
+        listings.append(KnownColumns(seen.seen_at, seen.columns))
+    return max(filter(None, listings), key=lambda listing: listing.seen_at, default=None)
+
+
+def _constraints(raw: Mapping[str, Any]) -> defaultdict[str, list[str]]:
+    found = defaultdict(list)
+    for name, column in (raw.get("columns") or {}).items():
+        found[_plain(name)] = [str(each.get("type")) for each in column.get("constraints") or []]
+    for each in raw.get("constraints") or []:
+        for name in each.get("columns") or []:
+            found[_plain(name)].append(str(each.get("type")))
+    return found

@@ -8,13 +8,11 @@ from urllib.parse import quote
 import sqlalchemy as sa
 
 from ods_engine.context.project_context import ProjectContext
-from ods_engine.features.dashboard.listing import store_state
+from ods_engine.features.dashboard.page_parts import store_state
 from ods_engine.features.dashboard.view import DashboardPlan, View, shown_error
 from ods_engine.features.health.checks import ALL_KINDS, HealthContext
 from ods_engine.features.health.findings import enabled_builtins, judge, node_health
 from ods_engine.features.health.settings import health_settings
-from ods_engine.models.records import NodeRecord
-from ods_engine.planning.node_plan import record_key
 from ods_engine.project.node import Node
 from ods_engine.results.dashboard.catalog import (
     CatalogRow,
@@ -58,29 +56,23 @@ class NodeStatuses:
     nodes: Mapping[str, CatalogRow]
 
 
-def node_statuses(view: View) -> NodeStatuses:
-    """Gives every node's status under the view's current plan."""
-    return statuses_under(view, view.planned)
-
-
-def statuses_under(view: View, planned: DashboardPlan) -> NodeStatuses:
-    """Gives every node's status under one plan, worked out once for it."""
-    return planned.cached("node_statuses", lambda: _statuses(view, planned))
-
-
-def record_of(planned: DashboardPlan, node: Node) -> NodeRecord | None:
-    """Gives a node's stored record, or None without one or without a plan."""
-    project_context = planned.project_context
-    return (
-        project_context.warehouse_state.records.get(record_key(project_context.project, node))
-        if project_context
-        else None
-    )
+def node_statuses(view: View, planned: DashboardPlan | None = None) -> NodeStatuses:
+    """Gives every node's status under a plan, by default the current one. It is kept with it."""
+    plan = planned or view.planned
+    return plan.cached("node_statuses", lambda: _statuses(view, plan))
 
 
 def snapshot_ids(view: View) -> Mapping[str, int]:
     """Gives the scope's state snapshots, by the id of the run that ended in each."""
-    return view.cached("snapshot of each run", lambda: _snapshot_ids(view))
+
+    def read() -> dict[str, int]:
+        assert view.database is not None
+        columns = tables.snapshots.c
+        query = sa.select(columns.run_id, columns.id).where(columns.scope == view.scope)
+        with view.database.reading() as connection:
+            return {row.run_id: row.id for row in connection.execute(query)}
+
+    return view.cached("snapshot of each run", read) if view.database else {}
 
 
 def node_link(view: View, node_id: str) -> NodeLink:
@@ -104,7 +96,7 @@ def _statuses(view: View, planned: DashboardPlan) -> NodeStatuses:
         warnings = ["this plan may miss a recent edit; `ods state plan` says which"]
     badges: dict[str, NodeBadge] = {}
     try:
-        badges = _badges(planned.project_context, view.remote) if planned.project_context else {}
+        badges = _badges(planned.context, view.remote) if planned.context else {}
     except OdsError as error:
         log.warning("couldn't check health: %s", error)
         warnings.append(f"health couldn't be checked: {shown_error(error, view.remote)}")
@@ -143,23 +135,15 @@ def _statuses(view: View, planned: DashboardPlan) -> NodeStatuses:
     )
 
 
-def _badges(project_context: ProjectContext, remote: bool) -> dict[str, NodeBadge]:
+def _badges(context: ProjectContext, remote: bool) -> dict[str, NodeBadge]:
     """A page never waits for another package's checks, which can take minutes."""
-    project, health = project_context.project, health_settings(project_context.settings.config)
+    project, health = context.project, health_settings(context.settings.config)
     nodes = [n for n in project.of_kind(*ALL_KINDS) if n.is_buildable or n.kind == "source"]
-    place = (project_context.database, project_context.scope, project_context.location)
-    known = (
-        project_context.warehouse_state.records,
-        project_context.warehouse_state.freshness,
-        project_context,
-    )
-    subjects = HealthContext(project_context.settings, health, project, nodes, *place, *known)
+    place = (context.database, context.scope, context.location)
+    known = (context.warehouse_state.records, context.warehouse_state.freshness, context)
+    subjects = HealthContext(context.settings, health, project, nodes, *place, *known)
     findings = judge(subjects, enabled_builtins(health))
-    for report in (
-        kept_records(project_context.database, project_context.scope, 1)
-        if project_context.database
-        else ()
-    ):
+    for report in kept_records(context.database, context.scope, 1) if context.database else ():
         for each in (each for each in report.nodes if each.id in findings):
             findings[each.id] += (found for found in each.findings if found.source == "plugin")
     if remote:
@@ -187,8 +171,7 @@ def _next_run(planned: DashboardPlan, node: Node) -> NextRun:
     return NextRun(
         decision="never_built" if is_new else entry.action.value,
         reasons=[
-            LabelledReason(code=each.code, label=reason_label(each.code), message=each.message)
-            for each in entry.reasons
+            LabelledReason(**dict(each), label=reason_label(each.code)) for each in entry.reasons
         ],
         summary=entry.reasons[0].message,
     )
@@ -207,7 +190,7 @@ def _lineage_grade(view: View, node: Node) -> LineageGrade:
 def _last_build(
     view: View, planned: DashboardPlan, node: Node, snapshots: Mapping[str, int]
 ) -> NodeBuild | None:
-    record = record_of(planned, node) if node.is_buildable else None
+    record = planned.record(node) if node.is_buildable else None
     if record and record.status != "built" and view.runs:
         earlier = view.runs.results_of(view.scope, [node.id], _BUILDS_SEARCHED)
         record = next((each for each in earlier if each.status == "built"), None)
@@ -220,12 +203,3 @@ def _last_build(
         built_at=record.at,
         duration_ms=record.build_ms,
     )
-
-
-def _snapshot_ids(view: View) -> dict[str, int]:
-    if view.database is None:
-        return {}
-    columns = tables.snapshots.c
-    query = sa.select(columns.run_id, columns.id).where(columns.scope == view.scope)
-    with view.database.reading() as connection:
-        return {row.run_id: row.id for row in connection.execute(query)}

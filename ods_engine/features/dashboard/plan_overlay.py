@@ -64,8 +64,9 @@ def _overlay(view: View, planned: DashboardPlan) -> Overlay:
 def _node(
     view: View, planned: DashboardPlan, dataset: Dataset, snapshots: Mapping[str, int]
 ) -> OverlayNode:
-    notes = dataset.analysis.notes if dataset.analysis else ()
-    opaque = ("; ".join(notes) or "its SQL can't be analysed") if dataset.is_opaque else None
+    opaque = (
+        ("; ".join(dataset.notes) or "its SQL can't be analysed") if dataset.is_opaque else None
+    )
     address = quote(dataset.id, safe="")
     unplanned = OverlayNode(
         decision="unknown",
@@ -74,29 +75,26 @@ def _node(
         model_href=f"catalog/{address}",
     )
     entry = planned.entries.get(dataset.id)
-    if entry is None or planned.project_context is None:
+    if entry is None or planned.context is None:
         return unplanned
-    node_plan = planned.project_context.node_plans[dataset.id]
-    reasons = [
-        OverlayReason(code=each.code, label=reason_label(each.code), message=each.message)
-        for each in entry.reasons
-    ]
+    plan = planned.context.node_plans[dataset.id]
+    reasons = [OverlayReason(**dict(each), label=reason_label(each.code)) for each in entry.reasons]
     return OverlayNode(
         decision=next_run(entry),
         summary=reasons[0].label,
         reasons=reasons,
         changed_components=entry.changed_components,
-        components=_components(node_plan),
+        components=_components(plan),
         relation="not checked" if entry.action is Action.REUSE else None,
-        last_built=_last_built(node_plan, snapshots),
+        last_built=_last_built(plan, snapshots),
         opaque=opaque,
         model_href=unplanned.model_href,
         why_href=f"state/plan?node={address}" if view.database else None,
     )
 
 
-def _components(node_plan: NodePlan) -> list[Component]:
-    record, now = node_plan.facts.record, node_plan.facts.code.fingerprint
+def _components(plan: NodePlan) -> list[Component]:
+    record, now = plan.facts.record, plan.facts.code.fingerprint
     if record is None or record.fingerprint is None:
         return []
     changed, undecided = now.compare(record.fingerprint)
@@ -107,8 +105,8 @@ def _components(node_plan: NodePlan) -> list[Component]:
     ]
 
 
-def _last_built(node_plan: NodePlan, snapshots: Mapping[str, int]) -> LastBuilt | None:
-    record = node_plan.facts.record
+def _last_built(plan: NodePlan, snapshots: Mapping[str, int]) -> LastBuilt | None:
+    record = plan.facts.record
     if record is None or record.status != "built":
         return None
     return LastBuilt(

@@ -1,21 +1,53 @@
-"""The Plan page: what the next run would build, and what it would reuse."""
+"""The Plan page: what the next run would build or reuse, and why, as `ods state explain` says."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ods_engine.features.dashboard.decision_reasons import why
-from ods_engine.features.dashboard.listing import Filter, filtered, first_steps, paged, store_state
+from ods_engine.context.project_context import ProjectContext
+from ods_engine.features.dashboard.journal import SHORT_ID_CHARS
+from ods_engine.features.dashboard.page_parts import (
+    Filter,
+    filtered,
+    first_steps,
+    paged,
+    store_state,
+)
 from ods_engine.features.dashboard.redacted_text import shown_warnings, state_command
 from ods_engine.features.dashboard.view import UnavailableError, View
+from ods_engine.features.state.plans import explain
+from ods_engine.planning.node_plan import NodePlan
 from ods_engine.project.node import TEST_KINDS
-from ods_engine.results.dashboard.plans import PlanCounts, PlanList, PlanPage, PlanRow, Why
+from ods_engine.results.dashboard.plans import (
+    ChainLink,
+    FingerprintDiff,
+    FingerprintPart,
+    Grade,
+    GradedEvidence,
+    LabelledReason,
+    Neighbour,
+    PlanCounts,
+    PlanList,
+    PlanPage,
+    PlanRow,
+    RecordedBuild,
+    RelationCheck,
+    SourceRead,
+    Why,
+)
 from ods_engine.results.dashboard.state import CommandTip
-from ods_engine.results.plan import Action, PlanEntry
+from ods_engine.results.plan import Action, Exactness, Explanation, LastBuild, PlanEntry
 from ods_engine.results.reasons import REASONS, Trait, codes_with, reason_label
+from ods_engine.store.run_queries import RunQueries
 
 PAGE_SIZE = 100
 _ACTIONS = {"build": "Build", "reuse": "Reuse"}
+_GRADES: dict[Exactness, Grade] = {
+    "exact": "exact",
+    "semantic": "semantic",
+    "structural": "proxy",
+    "none": "unknown",
+}
 
 
 @dataclass(frozen=True)
@@ -38,18 +70,18 @@ class PlanQuery:
 def why_of(view: View, name: str) -> Why:
     """Explains the current plan's decision for one node. Raises if there is no plan."""
     planned = view.planned
-    if planned.project_context is None:
+    if planned.context is None:
         raise UnavailableError(f"there is no plan: {planned.error}")
-    return why(view, planned.project_context, name)
+    return _why(view, planned.context, name)
 
 
 def plan_page(view: View, query: PlanQuery) -> PlanPage:
     """Makes one filtered page of the plan, with the explanation of the selected node."""
     planned = view.planned
-    project_context, report = planned.project_context, planned.report
+    context, report = planned.context, planned.report
     chosen = None if query.action == "all" else query.action
     action = Filter[PlanRow]("action", "Decision", _ACTIONS, lambda row: [row.action], chosen)
-    selected = why(view, project_context, query.node) if project_context and query.node else None
+    selected = _why(view, context, query.node) if context and query.node else None
     show = query.show or ("tests" if selected and selected.kind in TEST_KINDS else "nodes")
     page = PlanPage(
         scope=view.scope,
@@ -60,7 +92,7 @@ def plan_page(view: View, query: PlanQuery) -> PlanPage:
         show=show,
         error=planned.error,
     )
-    if project_context is None or report is None:
+    if context is None or report is None:
         return page
     plan, text = report.plan, (query.q or "").strip().casefold()
     entries = plan.checks if show == "tests" else plan.entries
@@ -72,7 +104,7 @@ def plan_page(view: View, query: PlanQuery) -> PlanPage:
     number = place // PAGE_SIZE + 1 if query.page is None else query.page
     rows, paging = paged(rows, number, PAGE_SIZE)
     if selected is None and rows:
-        selected = why(view, project_context, rows[0].node)
+        selected = _why(view, context, rows[0].node)
     tests_reused = sum(each.action is Action.REUSE for each in plan.checks)
     found = {
         "target": report.recorded_target.name if report.recorded_target else view.settings.target,
@@ -129,3 +161,158 @@ def _rows(entries: Sequence[PlanEntry]) -> list[PlanRow]:
         )
         for entry in sorted(entries, key=lambda entry: entry.action is Action.REUSE)
     ]
+
+
+def _why(view: View, context: ProjectContext, name: str) -> Why:
+    """Explains one node's decision, with its evidence, its parents and its readers."""
+    project = context.project
+    node = project.find(name, (each.node for each in context.node_plans.values()))
+    report, plan = explain(context, node.id, "explain"), context.node_plans[node.id]
+    entry = report.explanation.entry
+    evidence = [
+        GradedEvidence(
+            **dict(each),
+            subject_name=entry.name if each.subject == entry.node else _name(context, each.subject),
+            grade=_GRADES[each.exactness],
+            fact=each.exactness in ("exact", "semantic"),
+        )
+        for each in entry.evidence
+    ]
+    is_unique = sum(project.label(each) == entry.name for each in project.buildable) == 1
+    command = state_command(view, "explain", entry.name if is_unique else entry.node)
+    return Why(
+        node=entry.node,
+        name=entry.name,
+        kind=entry.kind,
+        action=entry.action,
+        verdict=report.verdict,
+        based_on=report.based_on,
+        last_build=report.last_build and _recorded(context, report.last_build, plan),
+        fingerprint=_fingerprint(plan, entry),
+        relation=_relation(plan),
+        sources=list(_sources(evidence)),
+        parents=_neighbours(context, entry.depends_on),
+        readers=_neighbours(context, _readers(context, node.id)),
+        evidence=evidence,
+        reasons=[
+            LabelledReason(**dict(each), label=reason_label(each.code)) for each in entry.reasons
+        ],
+        chain=list(_chain(report.explanation, 0, set())),
+        explanation=report.explanation,
+        commands=[CommandTip(command=command, does="The same explanation, in a terminal")],
+        warnings=shown_warnings(view, report.warnings),
+    )
+
+
+def _name(context: ProjectContext, subject: str) -> str:
+    node = context.project.nodes.get(subject)
+    return context.project.label(node) if node else subject
+
+
+def _recorded(context: ProjectContext, build: LastBuild, plan: NodePlan) -> RecordedBuild:
+    assert context.database is not None and plan.facts.record is not None
+    snapshot = RunQueries(context.database).snapshots_of([build.run_id]).get(build.run_id)
+    return RecordedBuild(
+        **dict(build),
+        short_run_id=build.run_id[:SHORT_ID_CHARS],
+        snapshot=context.based_on,
+        built_in=snapshot.id if snapshot else None,
+        build_ms=plan.facts.record.build_ms,
+    )
+
+
+def _fingerprint(plan: NodePlan, entry: PlanEntry) -> FingerprintDiff:
+    now, record = plan.facts.code.fingerprint, plan.facts.record
+    before = record.fingerprint if record else None
+    parts, summary = [], "There is no recorded build to compare with."
+    if before is not None:
+        changed, undecided = now.compare(before)
+        parts = [
+            FingerprintPart(name=name, changed=None if name in undecided else name in changed)
+            for name in sorted({*now.components, *before.components, *changed})
+        ]
+        summary = "The same as in its recorded build."
+        if changed:
+            summary = "It has changed. ODS keeps only digests, so `git diff` has the edit."
+        elif undecided:
+            summary = f"It takes a compile to compare: {', '.join(undecided)}."
+    return FingerprintDiff(
+        compared=before is not None,
+        before=entry.before,
+        after=entry.after,
+        components=parts,
+        summary=summary,
+    )
+
+
+def _relation(plan: NodePlan) -> RelationCheck:
+    relation = plan.facts.relation
+    if plan.node.is_test:
+        return RelationCheck(status="not_needed", note="A test has no relation.")
+    if plan.facts.record and relation == "missing":
+        return RelationCheck(status="missing", note="It was gone when ODS last looked.")
+    if relation == "replaced":
+        return RelationCheck(status="replaced", note="Something other than ODS has rebuilt it.")
+    if plan.decision.action is not Action.REUSE:
+        return RelationCheck(status="not_needed", note="No check is needed, since it builds.")
+    note = "Not checked here. A run, or a dry run, makes sure that it is still there."
+    return RelationCheck(status="not_checked", note=note)
+
+
+def _sources(evidence: Iterable[GradedEvidence]) -> Iterator[SourceRead]:
+    by_subject: dict[str, dict[str, GradedEvidence]] = defaultdict(dict)
+    for each in evidence:
+        by_subject[each.subject][each.kind] = each
+    for subject, kinds in by_subject.items():
+        if version := kinds.get("source_data_version"):
+            skipped = kinds.get("source_version_skipped")
+            yield SourceRead(
+                node=subject,
+                name=version.subject_name,
+                version=version.value,
+                strategy=kinds["source_version_strategy"].value,
+                origin=kinds["source_version_origin"].value,
+                grade=version.grade,
+                usable=version.value is not None,
+                skipped=[skipped.value] if skipped and skipped.value else [],
+            )
+
+
+def _readers(context: ProjectContext, node: str) -> Iterator[str]:
+    """An ephemeral model has no decision, so its own readers stand for it."""
+    for child in context.project.children[node]:
+        yield from (
+            _readers(context, child) if context.project.nodes[child].is_ephemeral else [child]
+        )
+
+
+def _neighbours(context: ProjectContext, ids: Iterable[str]) -> list[Neighbour]:
+    found = (context.node_plans.get(node) for node in dict.fromkeys(ids))
+    neighbours = [
+        Neighbour(
+            node=each.node.id,
+            name=_name(context, each.node.id),
+            action=each.decision.action,
+            decision=f"{each.decision.action}: {each.decision.reasons[0].code}",
+            builds=each.builds,
+        )
+        for each in found
+        if each and not each.node.is_test
+    ]
+    return sorted(neighbours, key=lambda each: (each.action is Action.REUSE, each.name))
+
+
+def _chain(explanation: Explanation, depth: int, seen: set[str]) -> Iterator[ChainLink]:
+    entry = explanation.entry
+    yield ChainLink(
+        depth=depth,
+        node=entry.node,
+        name=entry.name,
+        action=entry.action,
+        repeated=entry.node in seen,
+        reasons=[reason.message for reason in entry.reasons],
+        changed=entry.changed_components,
+    )
+    seen.add(entry.node)
+    for cause in explanation.causes:
+        yield from _chain(cause, depth + 1, seen)

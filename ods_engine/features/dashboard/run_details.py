@@ -1,19 +1,23 @@
 """The page of one run."""
 
-from collections.abc import Callable
+import heapq
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, get_args
 
 import sqlalchemy as sa
 
-from ods_engine.features.dashboard import run_timeline
 from ods_engine.features.dashboard.journal import SHORT_ID_CHARS, JournalRead, find_journal
-from ods_engine.features.dashboard.last_run import last_run
-from ods_engine.features.dashboard.listing import Filter, filtered, paged
-from ods_engine.features.dashboard.progress import progress
+from ods_engine.features.dashboard.page_parts import Filter, filtered, paged
 from ods_engine.features.dashboard.run_failures import next_commands, run_failures
 from ods_engine.features.dashboard.run_items import offset_ms, run_items
-from ods_engine.features.dashboard.run_nodes import build_reasons, count_tests, run_nodes, run_tests
+from ods_engine.features.dashboard.run_nodes import (
+    build_reasons,
+    count_tests,
+    last_run,
+    run_nodes,
+    run_tests,
+)
 from ods_engine.features.dashboard.view import View
 from ods_engine.features.drift.schema_diff import summary
 from ods_engine.results.dashboard.runs import (
@@ -26,7 +30,9 @@ from ods_engine.results.dashboard.runs import (
     RunPage,
     RunSnapshot,
     RunTest,
+    Span,
     Tab,
+    TimelineBar,
 )
 from ods_engine.results.lineage import Linked
 from ods_engine.store import tables
@@ -48,6 +54,8 @@ _ORDERS: dict[NodeOrder, Callable[[RunNode], Any]] = {
     "took": lambda node: (node.took_ms is None, -(node.took_ms or 0)),
     "rows": lambda node: (node.rows_affected is None, -(node.rows_affected or 0)),
 }
+#: Gaps between tests are closed when they are a smaller part of the run than this.
+_LEAST_GAP = 0.002
 
 
 @dataclass(frozen=True)
@@ -66,13 +74,13 @@ def run_page(view: View, name: str, query: RunPageQuery) -> RunPage:
     """Makes a run's page: its timeline, nodes, tests and failures."""
     reading = find_journal(view, name).read(view)
     assert view.database is not None
-    run, so_far, queries = reading.run, progress(reading), RunQueries(view.database)
+    run, so_far, queries = reading.run, reading.progress, RunQueries(view.database)
     alive = queries.alive() | ({run.run_id} if reading.is_alive else set())
     item, *earlier = run_items(view, [run, *queries.before(run, _EARLIER_RUNS)], alive)
     nodes = reading.cached("nodes", lambda: run_nodes(view, reading, so_far.states))
     ends = (node.end_offset_ms or 0 for node in nodes)
     span_ms = max(1, item.duration_ms or offset_ms(run, so_far.updated_at), *ends)
-    timeline = run_timeline.bars(nodes, span_ms)
+    timeline = _timeline(nodes, span_ms)
     by_length = sorted(timeline, key=lambda bar: bar.start_offset_ms - bar.end_offset_ms)
     is_about_tests = query.tab == "tests"
     failures = run_failures(view, reading)
@@ -85,7 +93,7 @@ def run_page(view: View, name: str, query: RunPageQuery) -> RunPage:
         tab=query.tab,
         span_ms=span_ms,
         timeline=timeline,
-        testing=run_timeline.testing(reading, span_ms),
+        testing=_testing(reading, span_ms),
         slowest=by_length[:_SLOWEST],
         reasons=build_reasons(reading),
         built=_built(nodes),
@@ -190,3 +198,49 @@ def _drift(database: Database, run: RunRow) -> list[DriftSeen]:
         for version in versions.get(source.id, ())
         if version.changes and run.started_at <= version.detected_at <= run.finished_at
     ]
+
+
+def _timeline(nodes: Iterable[RunNode], span_ms: int) -> list[TimelineBar]:
+    """Makes a bar for each node that ran.
+
+    Each goes in the first free lane, so there are as many as ever ran at once.
+    """
+    found: list[TimelineBar] = []
+    busy: list[tuple[int, int]] = []
+    free: list[int] = []
+    timed = ((node.start_offset_ms, node) for node in nodes if node.start_offset_ms is not None)
+    for start, node in sorted(timed, key=lambda pair: pair[0]):
+        while busy and busy[0][0] <= start:
+            heapq.heappush(free, heapq.heappop(busy)[1])
+        lane = heapq.heappop(free) if free else len(busy)
+        end = max(start, span_ms if node.end_offset_ms is None else node.end_offset_ms)
+        heapq.heappush(busy, (end, lane))
+        found.append(
+            TimelineBar(
+                node=node.node,
+                name=node.name,
+                kind=node.kind,
+                built=node.status == "success",
+                status=node.status,
+                status_label=node.status_label,
+                start_offset_ms=start,
+                end_offset_ms=end,
+                lane=lane,
+            )
+        )
+    return found
+
+
+def _testing(reading: JournalRead, span_ms: int) -> list[Span]:
+    """Gives the spans of time in which any test was running."""
+    run = reading.run
+    if not run.live and run.command != "record":
+        return []  # Their events were all written when dbt had ended.
+    ends = ((offset_ms(run, each.at), each.result.duration_ms) for each in reading.progress.checks)
+    merged: list[list[int]] = []
+    for start, end in sorted((max(0, end - took), end) for end, took in ends if took):
+        if merged and start - merged[-1][1] <= span_ms * _LEAST_GAP:
+            merged[-1][1] = max(merged[-1][1], end)
+        else:
+            merged.append([start, end])
+    return [Span(start_offset_ms=start, end_offset_ms=end) for start, end in merged]

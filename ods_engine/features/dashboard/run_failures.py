@@ -1,7 +1,6 @@
 """A run's failures, explained, and the commands that take them up."""
 
 from ods_engine.features.dashboard.journal import JournalRead
-from ods_engine.features.dashboard.progress import progress
 from ods_engine.features.dashboard.redacted_text import shown_failure, state_command
 from ods_engine.features.dashboard.view import View
 from ods_engine.features.failures.failure_context import FailureContext
@@ -17,16 +16,16 @@ def run_failures(view: View, reading: JournalRead) -> list[FailureExplanation]:
 
     While the run goes on, those so far.
     """
-    run, so_far = reading.run, progress(reading)
+    run, so_far = reading.run, reading.progress
     request = _retriable(view, reading)
 
     def explain() -> list[FailureExplanation]:
-        failure_context = FailureContext(
+        context = FailureContext(
             view.settings, run, request, run.origin, reading.events, view.database
         )
-        failure_context.project = view.project
-        failure_context.is_its_code = view.project.invocation_id == run.invocation_id
-        return [shown_failure(each, run, view.remote) for each in explained(failure_context)]
+        context.project = view.project
+        context.is_its_code = view.project.invocation_id == run.invocation_id
+        return [shown_failure(each, run, view.remote) for each in explained(context)]
 
     if not reading.is_running:
         return reading.cached(("failures", request is None), explain)

@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from ods_engine.features.dashboard.journal import SHORT_ID_CHARS, journal_of
 from ods_engine.features.dashboard.live import NO_JOURNAL, STOPPED
-from ods_engine.features.dashboard.progress import progress
 from ods_engine.features.dashboard.redacted_text import run_command, shown_failure
 from ods_engine.features.dashboard.view import View
 from ods_engine.results.dashboard.runs import RunItem, RunOutcome, RunTarget, RunTotals
@@ -131,7 +130,7 @@ def _counts(view: View, run: RunRow, has_journal: bool) -> Counter[str] | None:
     if run.totals is None:
         if not has_journal:
             return None
-        so_far = progress(journal_of(view, run.run_id).read(view))
+        so_far = journal_of(view, run.run_id).read(view).progress
         return Counter(map(so_far.label, so_far.states))
     statuses = Counter(run.totals.by_status)
     cloned, reused = (run.savings.cloned, run.savings.reused) if run.savings else (0, 0)

@@ -1,16 +1,22 @@
-"""What became of each node and test of a run."""
+"""What became of each node and test of a run, and what the run left to do."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ods_engine.features.dashboard.journal import JournalRead, find_journal
-from ods_engine.features.dashboard.progress import CHECK_RESULTS, progress
+from ods_engine.features.dashboard.journal import CHECK_RESULTS, JournalRead, find_journal
 from ods_engine.features.dashboard.redacted_text import shown_summary
-from ods_engine.features.dashboard.run_failures import run_failures
+from ods_engine.features.dashboard.run_failures import next_commands, run_failures
 from ods_engine.features.dashboard.run_items import offset_ms
 from ods_engine.features.dashboard.view import NotFoundError, View
-from ods_engine.results.dashboard.runs import BuildReason, NodeCard, RunNode, RunTest
+from ods_engine.results.dashboard.runs import (
+    BuildReason,
+    LastRun,
+    NodeCard,
+    RunItem,
+    RunNode,
+    RunTest,
+)
 from ods_engine.results.dashboard.state import NodeName
 from ods_engine.results.reasons import reason_label
 from ods_engine.results.run import CheckRun, NodeStats, TestCounts
@@ -24,7 +30,7 @@ _NAMES_PER_REASON = 8
 def node_card(view: View, run_name: str, node: str) -> NodeCard:
     """Says what became of one node in a run, with its failures."""
     reading = find_journal(view, run_name).read(view)
-    is_in_run = node in progress(reading).states
+    is_in_run = node in reading.progress.states
     known = view.project.nodes.get(node)
     if not is_in_run and (known is None or known.is_test):
         raise NotFoundError(f"neither the run nor the project has a node `{node}`")
@@ -43,7 +49,7 @@ def node_card(view: View, run_name: str, node: str) -> NodeCard:
 
 def node_name(view: View, reading: JournalRead, node: str) -> NodeName:
     """Gives the run's own name for a node, which may come from another branch."""
-    so_far, known = progress(reading), view.project.nodes.get(node)
+    so_far, known = reading.progress, view.project.nodes.get(node)
     if told := so_far.finished.get(node) or so_far.started.get(node):
         return NodeName(node=node, name=told.name)
     return NodeName(node=node, name=view.project.label(known) if known else node.split(".", 2)[-1])
@@ -51,25 +57,20 @@ def node_name(view: View, reading: JournalRead, node: str) -> NodeName:
 
 def run_nodes(view: View, reading: JournalRead, ids: Iterable[str]) -> list[RunNode]:
     """Gives the result, timing and tests of each of these nodes in a run."""
-    run, so_far = reading.run, progress(reading)
+    run, so_far = reading.run, reading.progress
     failures = {each.node: each for each in run_failures(view, reading) if each.node}
-    blockers = defaultdict(list)
+    blockers, failed_tests = defaultdict(list), defaultdict(list)
     for cause, failure in failures.items():
         for blocked in failure.impact.blocked:
             blockers[blocked].append(NodeName(node=cause, name=failure.name))
-    failed_tests = defaultdict(list)
-    for failure in failures.values():
         for tested in failure.check.covers if failure.check else ():
             failed_tests[tested].append(failure)
     checks = checks_by_node(each.result for each in so_far.checks)
     builders = reading.cached("builders", lambda: _builders(view, reading))
 
     def row(node: str) -> RunNode:
-        state, began, ended = (
-            so_far.states[node],
-            so_far.started.get(node),
-            so_far.finished.get(node),
-        )
+        state = so_far.states[node]
+        began, ended = so_far.started.get(node), so_far.finished.get(node)
         stats = ended.stats if ended else NodeStats(status="unknown")
         decision = ended.decision if ended else None
         started_at = stats.started_at or (began.at if began else None)
@@ -116,7 +117,7 @@ def run_nodes(view: View, reading: JournalRead, ids: Iterable[str]) -> list[RunN
 def run_tests(view: View, reading: JournalRead) -> list[RunTest]:
     """Lists a run's tests: the worst first, and those that ran before those that were reused."""
     order = list(CHECK_RESULTS)
-    checks = [each.result for each in progress(reading).checks]
+    checks = [each.result for each in reading.progress.checks]
     checks.sort(key=lambda check: (order.index(check.status), check.reused, check.name))
     return [
         RunTest(
@@ -141,7 +142,7 @@ def count_tests(checks: Iterable[CheckRun]) -> TestCounts:
 def build_reasons(reading: JournalRead) -> list[BuildReason]:
     """Groups the nodes that ran by their main reason, the commonest first."""
     groups: dict[str, list[NodeName]] = defaultdict(list)
-    for each in progress(reading).finished.values():
+    for each in reading.progress.finished.values():
         reasons = each.decision.reasons if each.decision else ()
         if reasons and each.stats.status not in ("reused", "skipped"):
             groups[reasons[0].code].append(NodeName(node=each.node, name=each.name))
@@ -171,3 +172,28 @@ def _link(view: View, reading: JournalRead, node: str) -> Link:
     if reading.run.scope != view.scope:
         return Link(relation_url_unavailable="this run is of another environment")
     return view.link(node)
+
+
+def last_run(view: View, reading: JournalRead, item: RunItem) -> LastRun:
+    """Lists what a finished run failed or skipped, and the commands that take it up."""
+    so_far = reading.progress
+    failing = [c.result for c in so_far.checks if CHECK_RESULTS[c.result.status] == "failed"]
+    tested = {node for check in failing for node in check.tested}
+    states = so_far.states.items()
+    failed = [node for node, state in states if state in ("error", "unknown") or node in tested]
+    return LastRun(
+        run_id=item.run_id,
+        scope=item.scope,
+        command=item.command,
+        command_name=f"ods state {item.mode}",
+        started_at=item.at,
+        outcome_known=item.outcome != "unknown",
+        snapshot=item.snapshot,
+        last_good=item.snapshot or item.kept_state,
+        failed=[node_name(view, reading, node) for node in failed],
+        skipped=[node_name(view, reading, node) for node, state in states if state == "skipped"],
+        failed_source_tests=[
+            node_name(view, reading, node) for node in sorted(tested) if node.startswith("source.")
+        ],
+        next=next_commands(view, reading),
+    )

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from ods_engine.features.dashboard.journal import JournalRead, find_journal, journal_of
-from ods_engine.features.dashboard.last_run import last_run
-from ods_engine.features.dashboard.listing import (
+from ods_engine.features.dashboard.page_parts import (
     Filter,
     filtered,
     first_steps,
@@ -14,10 +13,9 @@ from ods_engine.features.dashboard.listing import (
     store_place,
     store_state,
 )
-from ods_engine.features.dashboard.progress import progress
 from ods_engine.features.dashboard.run_failures import next_commands, run_failures
 from ods_engine.features.dashboard.run_items import IDLE, last_ended, outcome_of, run_items
-from ods_engine.features.dashboard.run_nodes import build_reasons, run_nodes
+from ods_engine.features.dashboard.run_nodes import build_reasons, last_run, run_nodes
 from ods_engine.features.dashboard.savings import total_savings
 from ods_engine.features.dashboard.view import View
 from ods_engine.results.dashboard.runs import LastRun, RunItem, RunNode, RunsPage
@@ -130,7 +128,7 @@ def _last_run(view: View, rows: Sequence[RunRow], alive: Collection[str]) -> Las
 
 def _troubled(view: View, reading: JournalRead) -> list[RunNode]:
     """The causes first, and then what they stopped."""
-    states = progress(reading).states
+    states = reading.progress.states
     checks = (each.check for each in run_failures(view, reading) if each.check)
     ids = [node for node, state in states.items() if state in ("error", "unknown")]
     ids += (node for check in checks for node in check.covers if node in states)

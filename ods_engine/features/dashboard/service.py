@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ods_engine.config.settings import Settings
 from ods_engine.context.reload_cache import ReloadCache
 from ods_engine.context.store_watch import StoreState, StoreWatch
-from ods_engine.features.dashboard.node_status import statuses_under
+from ods_engine.features.dashboard.node_status import node_statuses
 from ods_engine.features.dashboard.view import View, shown_error
 from ods_engine.features.lineage.project_cache import ProjectCache
 from ods_engine.features.lineage.service import Lineage
@@ -180,7 +180,7 @@ class Dashboard:
             remote=self.remote,
             load_context=self._cache.context,
             is_busy=lambda: self._store_state.is_busy,
-            prepare=statuses_under,
+            prepare=node_statuses,
         )
 
     def _fail(self, error: OdsError) -> None:

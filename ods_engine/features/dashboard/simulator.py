@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import get_args
 
-from ods_engine.features.dashboard.explorer import requested
 from ods_engine.features.dashboard.impact_view import ImpactViewBuilder
 from ods_engine.features.dashboard.view import BadQueryError, View
 from ods_engine.lineage.changes import named_changes
 from ods_engine.lineage.graph import LineageGraph
-from ods_engine.lineage.one_change import change_impact, column_spec
+from ods_engine.lineage.impact import change_impact, column_spec
 from ods_engine.results.dashboard.explorer import ChangeImpact
 from ods_engine.results.dashboard.simulator import AskedChange, ColumnChange, SimulatorPage
 from ods_engine.results.lineage import ChangeKind
@@ -56,7 +55,7 @@ def column_suggestions(graph: LineageGraph, changes: Sequence[AskedChange]) -> l
 
 def impact_of(graph: LineageGraph, node: str, column: str | None, kind: ChangeKind) -> ChangeImpact:
     """Follows one change to a node's column, or with no column to its rows."""
-    dataset = requested(graph, node)
+    dataset = graph.find(node)
     try:
         return change_impact(graph, dataset, column, kind)
     except OdsError as error:

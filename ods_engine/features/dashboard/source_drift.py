@@ -77,8 +77,9 @@ def _readers(graph: LineageGraph, source_id: str, column: str) -> list[str]:
     edges = graph.edges_from.get(source_id, {}).items()
     found = {edge.target for name, each in edges if name.lower() == column for edge in each}
     for reader in graph.readers.get(source_id, ()):
-        uses = reader.analysis.tables if reader.analysis else ()
-        named = {name.lower() for use in uses if use.table == source_id for name in use.named}
+        named = {
+            name.lower() for use in reader.uses if use.table == source_id for name in use.named
+        }
         if reader.is_opaque or column in named:
             found.add(reader.id)
     return sorted(found)

@@ -15,7 +15,11 @@ from ods_engine.context.reload_cache import PLAN_LIFE_SECS, ReloadCache, Value
 from ods_engine.features.lineage.service import Lineage
 from ods_engine.features.state import plans
 from ods_engine.lineage.graph import LineageGraph
+from ods_engine.models.records import NodeRecord
+from ods_engine.planning.node_plan import record_key
+from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.graph import Project
+from ods_engine.project.node import Node
 from ods_engine.results.lineage import LineageDocument
 from ods_engine.results.plan import PlanEntry, PlanReport
 from ods_engine.store.database import Database
@@ -49,7 +53,7 @@ class UnavailableError(Exception):
 class DashboardPlan:
     """One offline forecast. With `error`, there is no context or report."""
 
-    project_context: ProjectContext | None = None
+    context: ProjectContext | None = None
     report: PlanReport | None = None
     #: Fit to show, also beyond loopback.
     error: str | None = None
@@ -62,6 +66,15 @@ class DashboardPlan:
         """The plan's entries, by node id, and by handle for tests."""
         plan = self.report.plan if self.report else None
         return {entry.node: entry for entry in (*plan.entries, *plan.checks)} if plan else {}
+
+    @property
+    def state(self) -> WarehouseState | None:
+        """What the plan knows of the warehouse."""
+        return self.context.warehouse_state if self.context else None
+
+    def record(self, node: Node) -> NodeRecord | None:
+        """Gives a node's stored record, or None without one or without a plan."""
+        return self.state.records.get(record_key(self.state.project, node)) if self.state else None
 
 
 @dataclass

@@ -163,7 +163,7 @@ def _certain_columns(dataset: Dataset) -> TableColumns | None:
         return None
     if not dataset.is_query:
         return dataset.columns
-    selected = dataset.analysis.columns if dataset.analysis else ()
+    selected = dataset.outputs
     is_named = selected and not any(column.name.startswith(UNNAMED) for column in selected)
     return dataset.columns if is_named else None
 

@@ -7,9 +7,8 @@ from functools import cached_property
 
 from ods_engine.features.erd.contradictions import find_contradictions
 from ods_engine.features.erd.declared_keys import ENTITY_KINDS, DeclaredKey, DeclaredKeys
-from ods_engine.features.erd.keys import TableKeys, by_node
-from ods_engine.features.erd.keys_by_name import KeysByName, guess_key
-from ods_engine.features.erd.missing_tests import find_gaps
+from ods_engine.features.erd.keys import KeysByName, TableKeys, by_node, guess_key
+from ods_engine.features.erd.missing_tests import GapFinder
 from ods_engine.features.erd.relationships import Relationships
 from ods_engine.lineage.graph import LineageGraph
 from ods_engine.lineage.joins import read_joins
@@ -32,21 +31,21 @@ class EntityGraph:
     """Works out the diagram from tests, constraints and joins; with `infer`, from names too."""
 
     def __init__(self, graph: LineageGraph, infer: bool = False) -> None:
-        self._graph = graph
-        self._claims = DeclaredKeys(graph.project, graph.dialect)
-        stated = by_node(self._claims.all)
-        named = {*stated, *(claim.to for claim in self._claims.all)}
+        self.graph = graph
+        self.claims = DeclaredKeys(graph.project, graph.dialect)
+        stated = by_node(self.claims.all)
+        named = {*stated, *(claim.to for claim in self.claims.all)}
         self._nodes = {
             node.id: node
             for node in sorted(graph.project.of_kind(*ENTITY_KINDS), key=lambda node: node.id)
             if not node.is_ephemeral or node.id in named
         }
         self._keys = {key: TableKeys(stated[key]) for key in self._nodes}
-        self._references = [self._completed(c) for c in self._claims.all if c.kind == "reference"]
+        self._references = [self._completed(c) for c in self.claims.all if c.kind == "reference"]
         self._columns = {key: self._known_columns(node) for key, node in self._nodes.items()}
-        for claim in self._claims.all:
+        for claim in self.claims.all:
             self._mention(claim.node, claim.columns)
-        self._diagnostics = list(self._claims.diagnostics)
+        self._diagnostics = list(self.claims.diagnostics)
         self._guessed_keys: dict[str, Key] = {}
         relations = self._relations()
         if infer:
@@ -56,13 +55,13 @@ class EntityGraph:
 
     def find(self, name: str) -> Entity:
         """Finds an entity by its name or id. Raises for a dataset that is none."""
-        dataset = self._graph.find(name)
+        dataset = self.graph.find(name)
         for entity in self.diagram.entities:
             if entity.id == dataset.id:
                 return entity
         raise OdsError(
             ErrorCode.UNKNOWN_NAME,
-            f"`{name}` is no entity: it is outside the project, or ephemeral and without a key",
+            f"`{name}` is not in the diagram: it is outside the project, or ephemeral with no key",
             "name a model that is built, a seed, a snapshot or a source",
         )
 
@@ -91,13 +90,15 @@ class EntityGraph:
     @cached_property
     def contradictions(self) -> list[Contradiction]:
         """The keys and references that can't be true."""
-        keys = [claim for claim in self._claims.all if claim.kind != "reference"]
-        return find_contradictions(self._graph, self.diagram, keys, self._references)
+        keys = [claim for claim in self.claims.all if claim.kind != "reference"]
+        return find_contradictions(self.graph, self.diagram, keys, self._references)
 
     @cached_property
     def gaps(self) -> list[Gap]:
         """The keys and relationships that no test proves."""
-        return find_gaps(self._graph, self.diagram, self._claims, self._keys, self.contradictions)
+        return GapFinder(self.graph, self.diagram, self.claims, self._keys).find(
+            self.contradictions
+        )
 
     def _completed(self, claim: DeclaredKey) -> DeclaredKey:
         primary = self._keys[str(claim.to)].primary
@@ -106,8 +107,8 @@ class EntityGraph:
         return replace(claim, to_columns=tuple(primary.columns))
 
     def _known_columns(self, node: Node) -> dict[str, EntityColumn]:
-        declared = {self._claims.declared_name(column): column for column in node.columns.values()}
-        types = self._graph.datasets[node.id].columns or dict.fromkeys(declared)
+        declared = {self.claims.declared_name(column): column for column in node.columns.values()}
+        types = self.graph.datasets[node.id].columns or dict.fromkeys(declared)
         return {
             name: EntityColumn(
                 name=name,
@@ -131,7 +132,7 @@ class EntityGraph:
                 self._diagnostics.append(f"{claim.evidence}: {why}")
             elif len(claim.columns) == len(claim.to_columns) and not claim.is_partial:
                 relations.add_claim(claim)
-        joins = read_joins(self._graph, self._nodes)
+        joins = read_joins(self.graph, self._nodes)
         self._diagnostics += joins.diagnostics
         # A join of grouped rows can back up a relationship that another join has shown.
         for model, join in sorted(joins.found, key=lambda found: found[1].is_regrouped):
@@ -159,7 +160,7 @@ class EntityGraph:
                     evidence_of_name = f"naming: `{column}` matches the key of `{meant[0][0]}`"
                     relations.add_guess(key, column, *meant[0], evidence_of_name)
                 elif meant:
-                    ambiguous[column] = [self._graph.datasets[table].name for table, _ in meant]
+                    ambiguous[column] = [self.graph.datasets[table].name for table, _ in meant]
         self._diagnostics += (
             f"naming: `{column}` could refer to {listed(names, 4)}, so none is guessed"
             for column, names in sorted(ambiguous.items())
@@ -174,10 +175,10 @@ class EntityGraph:
             self._mention(each.source, each.from_columns)
             self._mention(each.to, each.to_columns)
             foreign[each.source].update(each.from_columns if each.directed else ())
-        labels = Counter(self._graph.datasets[key].name for key in self._nodes)
+        labels = Counter(self.graph.datasets[key].name for key in self._nodes)
         entities = []
         for key, node in self._nodes.items():
-            label = self._graph.datasets[key].name
+            label = self.graph.datasets[key].name
             entities.append(self._entity(node, label if labels[label] == 1 else key, foreign[key]))
         diagnostics = sorted(set(self._diagnostics))
         return Diagram(entities=entities, relationships=relationships, diagnostics=diagnostics)

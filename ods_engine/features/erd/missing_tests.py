@@ -9,34 +9,22 @@ from ods_engine.lineage.graph import LineageGraph
 from ods_engine.results.erd import Contradiction, Diagram, Entity, Gap, GapKind, Relationship
 
 
-def find_gaps(
-    graph: LineageGraph,
-    diagram: Diagram,
-    claims: DeclaredKeys,
-    keys: Mapping[str, TableKeys],
-    contradictions: Sequence[Contradiction],
-) -> list[Gap]:
-    """Lists the unproven relationships and keys, with YAML for a test where one would do."""
-    finder = _Finder(Snippets(graph, claims), diagram, claims, keys)
-    gaps = [finder.of_relationship(r) for r in diagram.relationships if not _is_stated(r)]
-    gaps += (gap for entity in diagram.entities for gap in finder.of_entity(entity))
-    missing = {(c.entity, *c.columns) for c in contradictions if c.kind == "missing_column"}
-    return [gap for gap in gaps if (gap.entity, *gap.columns) not in missing]
-
-
 def _is_stated(relationship: Relationship) -> bool:
     return relationship.basis in ("declared", "tested")
 
 
-class _Finder:
+class GapFinder:
+    """Finds the keys and relationships of a diagram that no test proves."""
+
     def __init__(
         self,
-        snippets: Snippets,
+        graph: LineageGraph,
         diagram: Diagram,
         claims: DeclaredKeys,
         keys: Mapping[str, TableKeys],
     ) -> None:
-        self._snippets = snippets
+        self._snippets = Snippets(graph, claims)
+        self._diagram = diagram
         self._keys = keys
         self._names = {entity.id: entity.name for entity in diagram.entities}
         # dbt refuses a second test of the same name, so these are to be changed, not added.
@@ -47,7 +35,14 @@ class _Finder:
             known = self._referenced.setdefault(each.to, {})
             known[each.source] = (*dict.fromkeys([*known.get(each.source, ()), *each.to_columns]),)
 
-    def of_relationship(self, link: Relationship) -> Gap:
+    def find(self, contradictions: Sequence[Contradiction]) -> list[Gap]:
+        """Lists them, with YAML for a test where one would do."""
+        gaps = [self._of_relationship(r) for r in self._diagram.relationships if not _is_stated(r)]
+        gaps += (gap for entity in self._diagram.entities for gap in self._of_entity(entity))
+        missing = {(c.entity, *c.columns) for c in contradictions if c.kind == "missing_column"}
+        return [gap for gap in gaps if (gap.entity, *gap.columns) not in missing]
+
+    def _of_relationship(self, link: Relationship) -> Gap:
         ours = self._shown(link.source, link.from_columns)
         theirs = self._shown(link.to, link.to_columns)
         kind: GapKind = "untested_relationship"
@@ -70,7 +65,7 @@ class _Finder:
             )
         return self._gap(kind, link.source, link.from_columns, known, yaml, link)
 
-    def of_entity(self, entity: Entity) -> Iterator[Gap]:
+    def _of_entity(self, entity: Entity) -> Iterator[Gap]:
         keys = self._keys[entity.id]
         assumed = {
             columns: f"is referenced by {self._names[source]}"

@@ -82,11 +82,10 @@ class Relationships:
         ours, theirs = _side(link.pairs, 0), _side(link.pairs, 1)
         source = self._keys[link.source]
         optional = not (link.is_enforced and source.not_null.issuperset(ours))
-        is_proven = link.basis != "inferred" and self._keys[link.to].covered_by(theirs)
         cardinality: Cardinality = "unknown"
         from_end: End = "unknown"
         to_end: End = "unknown"
-        if is_proven:
+        if link.basis != "inferred" and self._keys[link.to].covered_by(theirs):
             is_single = source.covered_by(ours)
             cardinality = "one_to_one" if is_single else "many_to_one"
             from_end = "zero_or_one" if is_single else "many"

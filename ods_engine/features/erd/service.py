@@ -72,10 +72,10 @@ class Erd:
 
     def inspect(self, model: str) -> EntityReport:
         """Describes one model, seed, snapshot or source, with all that is known or missing."""
-        entity_graph = self._entity_graph
-        entity = entity_graph.find(model)
-        references = [r for r in entity_graph.diagram.relationships if r.source == entity.id]
-        referenced_by = [r for r in entity_graph.diagram.relationships if r.to == entity.id]
+        erd = self._entity_graph
+        entity = erd.find(model)
+        references = [r for r in erd.diagram.relationships if r.source == entity.id]
+        referenced_by = [r for r in erd.diagram.relationships if r.to == entity.id]
         others = [*(r.to for r in references), *(r.source for r in referenced_by)]
         return EntityReport(
             target_dir=self._target_dir,
@@ -83,10 +83,8 @@ class Erd:
             entity=entity,
             references=references,
             referenced_by=referenced_by,
-            contradictions=[
-                each for each in entity_graph.contradictions if each.entity == entity.id
-            ],
-            gaps=[gap for gap in entity_graph.gaps if gap.entity == entity.id],
+            contradictions=[each for each in erd.contradictions if each.entity == entity.id],
+            gaps=[gap for gap in erd.gaps if gap.entity == entity.id],
             names=self._names([entity.id, *others]),
         )
 
@@ -95,20 +93,17 @@ class Erd:
 
         A contradiction raises nothing; it sets the report's `error`.
         """
-        entity_graph = self._entity_graph
-        found = [
-            *(each.entity for each in entity_graph.contradictions),
-            *(g.entity for g in entity_graph.gaps),
-        ]
-        found += (gap.relationship.to for gap in entity_graph.gaps if gap.relationship)
+        erd = self._entity_graph
+        found = [each.entity for each in erd.contradictions] + [gap.entity for gap in erd.gaps]
+        found += (gap.relationship.to for gap in erd.gaps if gap.relationship)
         return ValidationReport(
             target_dir=self._target_dir,
             warnings=list(self._graph.warnings),
-            entities=len(entity_graph.diagram.entities),
-            relationships=len(entity_graph.diagram.relationships),
-            contradictions=entity_graph.contradictions,
-            gaps=entity_graph.gaps,
-            diagnostics=entity_graph.diagram.diagnostics,
+            entities=len(erd.diagram.entities),
+            relationships=len(erd.diagram.relationships),
+            contradictions=erd.contradictions,
+            gaps=erd.gaps,
+            diagnostics=erd.diagram.diagnostics,
             names=self._names(found),
         )
 

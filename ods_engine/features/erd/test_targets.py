@@ -2,8 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
 
 from ods_engine.project.graph import Project
 from ods_engine.project.node import Node
@@ -57,24 +55,16 @@ class Targets:
         if call := _CALL.search(text):
             version = _VERSION.search(call[2])
             named = self._by_name.get((call[1], *_TEXT.findall(_VERSION.sub("", call[2]))), [])
-            nodes = [
-                node for node in named if _is_version(node.manifest_entry, version and version[1])
-            ]
+            nodes = [node for node in named if _is_version(node, version and version[1])]
         else:
-            nodes = self.of_relation(parse_table_name(text, self._project.dialect) or ())
+            nodes = self._by_suffix.get(parse_table_name(text, self._project.dialect) or (), [])
             if len({node.relation for node in nodes}) == 1:
                 # A seed that is also a source is one table.
                 nodes = [node for node in nodes if node.kind != "source"] or nodes[:1]
         nodes = [node for node in nodes if node.id in asker.parents] or nodes
         return nodes[0] if len(nodes) == 1 else None
 
-    def of_relation(self, name: TableName) -> list[Node]:
-        """Lists the nodes whose relation has that name.
 
-        The name may lack its database or schema.
-        """
-        return self._by_suffix.get(name, [])
-
-
-def _is_version(raw: Mapping[str, Any], wanted: str | None) -> bool:
+def _is_version(node: Node, wanted: str | None) -> bool:
+    raw = node.manifest_entry
     return str(raw.get("version")) == (wanted or str(raw.get("latest_version")))

@@ -18,7 +18,6 @@ from ods_engine.results.text import json_text
 from ods_engine.utils.errors import ErrorCode, OdsError
 
 if TYPE_CHECKING:
-    from ods_engine.lineage.graph import LineageGraph
     from ods_engine.results.lineage import (
         ColumnsReport,
         CompareReport,
@@ -48,7 +47,7 @@ class Lineage:
         from ods_engine.lineage import listing
         from ods_engine.results.lineage import ColumnsReport
 
-        graph = self.loader.graph
+        graph, link = self.loader.graph, self.loader.link
         chosen = [graph.find(model)] if model is not None else graph.datasets.values()
         datasets = sorted(chosen, key=lambda dataset: dataset.id)
         upstreams = [dataset for dataset in datasets if not dataset.is_query]
@@ -60,12 +59,8 @@ class Lineage:
         return ColumnsReport(
             summary=self.loader.summary(graph),
             warnings=list(graph.warnings),
-            models=[
-                listing.model_lineage(graph, d, self.loader.link) for d in datasets if d.is_query
-            ],
-            upstreams=[
-                listing.upstream(graph, d, self.loader.link, bool(followed)) for d in upstreams
-            ],
+            models=[listing.model_lineage(graph, d, link) for d in datasets if d.is_query],
+            upstreams=[listing.upstream(graph, d, link, bool(followed)) for d in upstreams],
             names={key: dataset.name for key, dataset in graph.datasets.items() if key in named},
             trail=list(map(listing.column_edge, trail)),
         )
@@ -94,22 +89,20 @@ class Lineage:
 
         Each of `columns` is `MODEL.COLUMN[=KIND]`. `base` is another build's target folder.
         """
-        from ods_engine.lineage.impact import impact_report
+        from ods_engine.features.usage.readers import DEFAULT_DAYS, recent_readers
+        from ods_engine.lineage.impact import changed_parts, impact_report
 
         specs = [columns] if isinstance(columns, str) else columns
         if base is None and not specs:
             hint = "pass --column MODEL.COLUMN or --base DIR"
             raise OdsError(ErrorCode.UNKNOWN_NAME, "there is no change to follow", hint)
-        if base is None:
-            return self._with_readers(
-                impact_report(self.loader.graph, specs, None, self.loader.summary()),
-                self.loader.graph,
-            )
-        before = self.loader.uncached_graph(base)
-        now = self.loader.uncached_graph()
-        graph = self.loader.with_observed(now)
-        report = impact_report(graph, specs, (before, now), self.loader.summary(graph))
-        return self._with_readers(report, graph)
+        loader = self.loader
+        builds = None if base is None else (loader.uncached_graph(base), loader.uncached_graph())
+        graph = loader.with_observed(builds[1]) if builds else loader.graph
+        report = impact_report(graph, specs, builds, loader.summary(graph))
+        wanted = changed_parts(report)
+        usage = recent_readers(loader.settings, DEFAULT_DAYS, wanted, project=graph.project.name)
+        return report.model_copy(update={"usage": usage}) if usage.evidence.sources else report
 
     def compare(self) -> CompareReport:
         """Scores the analysis against the observed lineage."""
@@ -168,7 +161,8 @@ class Lineage:
 
         if not focus and (upstream is not None or downstream is not None):
             raise bad_argument(
-                "hops need somewhere to start from", "pass --focus MODEL[.COLUMN] too"
+                "--upstream and --downstream need a model to start from",
+                "pass --focus MODEL[.COLUMN] too",
             )
         starts = [focus] if isinstance(focus, str) else focus
         return graph_document(self.loader.graph, self.loader.link, starts, upstream, downstream)
@@ -200,16 +194,6 @@ class Lineage:
             node_edges=len(document.node_edges),
             column_edges=len(document.column_edges),
         )
-
-    def _with_readers(self, report: ImpactReport, graph: LineageGraph) -> ImpactReport:
-        from ods_engine.features.usage.readers import DEFAULT_DAYS, recent_readers
-        from ods_engine.lineage.impact import changed_parts
-
-        wanted = changed_parts(report)
-        usage = recent_readers(
-            self.loader.settings, DEFAULT_DAYS, wanted, project=graph.project.name
-        )
-        return report.model_copy(update={"usage": usage}) if usage.evidence.sources else report
 
     def _whole_answer(self) -> CachedAnswer:
         report = self.columns()

@@ -6,11 +6,7 @@ data of one page from a view, as a model of `ods_engine.results.dashboard`.
 
 from ods_engine.features.dashboard.catalog import catalog_page
 from ods_engine.features.dashboard.entity_diagram import ErdQuery, erd_page
-from ods_engine.features.dashboard.explorer import (
-    explorer_graph,
-    graph_json,
-    write_explorer,
-)
+from ods_engine.features.dashboard.explorer import explorer_graph, graph_json, write_explorer
 from ods_engine.features.dashboard.freshness import freshness_page
 from ods_engine.features.dashboard.home import home_page
 from ods_engine.features.dashboard.journal import Journal

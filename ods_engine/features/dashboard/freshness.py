@@ -3,11 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from ods_engine.features.dashboard.node_status import (
-    NodeStatuses,
-    node_link,
-    node_statuses,
-)
+from ods_engine.features.dashboard.node_status import NodeStatuses, node_link, node_statuses
 from ods_engine.features.dashboard.page_parts import paged
 from ods_engine.features.dashboard.view import DashboardPlan, View
 from ods_engine.models.records import NodeRecord, Version

@@ -6,11 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from ods_engine.features.dashboard.entity_diagram import entity_graph
-from ods_engine.features.dashboard.node_status import (
-    LAYER_SOURCE,
-    node_link,
-    node_statuses,
-)
+from ods_engine.features.dashboard.node_status import LAYER_SOURCE, node_link, node_statuses
 from ods_engine.features.dashboard.view import DashboardPlan, NotFoundError, View
 from ods_engine.features.usage.readers import DEFAULT_DAYS, recent_readers
 from ods_engine.project.catalog import KnownColumns, read_catalog

@@ -13,11 +13,7 @@ from typing import Any
 
 from ods_engine.config.settings import Settings
 from ods_engine.context.planner_settings import find_freshness
-from ods_engine.context.project_context import (
-    ProjectContext,
-    artifact_project,
-    existing_store,
-)
+from ods_engine.context.project_context import ProjectContext, artifact_project, existing_store
 from ods_engine.context.reload_cache import (
     PLAN_LIFE_SECS,
     ReloadCache,

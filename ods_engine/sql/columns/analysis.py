@@ -29,13 +29,7 @@ from ods_engine.sql.columns.model import (
 from ods_engine.sql.columns.queries import evaluate_query
 from ods_engine.sql.columns.scope import Scope
 from ods_engine.sql.columns.syntax import names_and_literals
-from ods_engine.sql.columns.values import (
-    Blend,
-    Field,
-    UnsupportedSqlError,
-    Value,
-    digest_of,
-)
+from ods_engine.sql.columns.values import Blend, Field, UnsupportedSqlError, Value, digest_of
 from ods_engine.sql.columns.verbatim_text import VerbatimText
 from ods_engine.sql.normal_form import normal_form
 from ods_engine.sql.parsing import UnreadableSqlError, parse_shared

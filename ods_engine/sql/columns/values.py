@@ -4,14 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
-from ods_engine.sql.columns.model import (
-    DIRECT_KINDS,
-    Certainty,
-    Input,
-    Kind,
-    TableColumn,
-    TableId,
-)
+from ods_engine.sql.columns.model import DIRECT_KINDS, Certainty, Input, Kind, TableColumn, TableId
 
 #: Past this, a struct's fields are tracked but theirs are not: structs of structs can double.
 _MAX_NESTED_VALUES = 200

@@ -79,10 +79,7 @@ class References:
 
     def _clauses(self, select: exp.Select, place: _Place) -> Iterator[tuple[exp.Expr, _Place]]:
         clauses = [*filter(None, [select.args.get("from_")]), *(select.args.get("joins") or ())]
-        items = [
-            *(clause.this for clause in clauses),
-            *(select.args.get("laterals") or ()),
-        ]
+        items = [*(clause.this for clause in clauses), *(select.args.get("laterals") or ())]
         is_alone = len(items) == 1 and not items[0].args.get("joins")
         is_alone = is_alone and not any(_can_lend(frame) for frame in place.frames)
         named: dict[str, list[tuple[int, NamedSource]]] = {}

@@ -75,7 +75,7 @@ class Dataset:
     @property
     def notes(self) -> list[str]:
         """Why its lineage is not exact."""
-        return self.notes
+        return list(self.analysis.notes) if self.analysis else []
 
     @property
     def outputs(self) -> tuple[OutputColumn, ...]:

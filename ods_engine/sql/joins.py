@@ -17,7 +17,7 @@ from ods_engine.sql.columns.queries import evaluate_query
 from ods_engine.sql.columns.scope import Scope
 from ods_engine.sql.columns.sources import FromClause
 from ods_engine.sql.columns.syntax import names_and_literals
-from ods_engine.sql.columns.values import UNKNOWN, CopiedColumn, UnsupportedSqlError, Value
+from ods_engine.sql.columns.values import UNKNOWN, CopiedColumn, Value, why_unfollowed
 from ods_engine.sql.columns.verbatim_text import VerbatimText
 from ods_engine.sql.names import TableName
 from ods_engine.sql.parsing import UnreadableSqlError, parse_shared
@@ -73,13 +73,8 @@ def find_joins(sql: str, dialect: str, find_table: Lookup, inlined_prefix: str =
             context.boundaries = {name for name in names if find_table((name,))}
             context.on_select = record
             evaluate_query(tree, Scope(context))
-    except UnsupportedSqlError as error:
-        raise UnreadableSqlError(str(error)) from None
-    except RecursionError:
-        raise UnreadableSqlError("its SQL is nested too deeply") from None
-    except Exception:
-        # The parser accepts much that no warehouse would.
-        raise UnreadableSqlError("its SQL has a form that ODS doesn't know") from None
+    except Exception as error:
+        raise UnreadableSqlError(why_unfollowed(error)) from None
     return sorted(joins)
 
 

@@ -29,7 +29,14 @@ from ods_engine.sql.columns.model import (
 from ods_engine.sql.columns.queries import evaluate_query
 from ods_engine.sql.columns.scope import Scope
 from ods_engine.sql.columns.syntax import names_and_literals
-from ods_engine.sql.columns.values import Blend, Field, UnsupportedSqlError, Value, digest_of
+from ods_engine.sql.columns.values import (
+    Blend,
+    Field,
+    UnsupportedSqlError,
+    Value,
+    digest_of,
+    why_unfollowed,
+)
 from ods_engine.sql.columns.verbatim_text import VerbatimText
 from ods_engine.sql.normal_form import normal_form
 from ods_engine.sql.parsing import UnreadableSqlError, parse_shared
@@ -86,13 +93,8 @@ def _analyse(
     context = Context(rules, find_table, boundaries, dropped, wording, evaluate_query, casts_copy)
     try:
         return _result(trees[0], context)
-    except UnsupportedSqlError as error:
-        reason = str(error)
-    except RecursionError:
-        reason = "its SQL is nested too deeply"
-    except Exception:
-        # The parser accepts much that no warehouse would, in shapes that nothing here expects.
-        reason = "its SQL has a form that ODS doesn't know"
+    except Exception as error:
+        reason = why_unfollowed(error)
     from ods_engine.sql.reads import query_reads  # It brings pydantic, which a worker rarely needs.
 
     tables = {*context.tables, *(find_table(name).id for name in query_reads(sql, dialect).tables)}

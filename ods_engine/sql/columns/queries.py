@@ -22,6 +22,7 @@ from ods_engine.sql.columns.values import (
     Value,
     digest_of,
     either_field,
+    inferred,
     relabelled,
     struct_of,
     unknown_field,
@@ -191,14 +192,10 @@ def _as_result(node: exp.Select, output: QueryRelation, scope: Scope) -> QueryRe
         return QueryRelation([Field(*member) for member in members], output.rows)
     if kind:
         row = struct_of([(field.name, field.value) for field in output.fields])
-        return QueryRelation([], output.rows, rest=lambda name: Field(name, _inferred(row)))
+        return QueryRelation([], output.rows, rest=lambda name: Field(name, inferred(row)))
     if scope.context.rules.name == "duckdb" and not isinstance(node.parent, exp.SetOperation):
         return _numbered_duplicates(output, scope)
     return output
-
-
-def _inferred(value: Value) -> Value:
-    return Blend().add(value).at_best(Certainty.INFERRED).value()
 
 
 def _numbered_duplicates(relation: QueryRelation, scope: Scope) -> QueryRelation:

@@ -4,15 +4,16 @@ from sqlglot import exp
 
 from ods_engine.sql.columns import functions
 from ods_engine.sql.columns.expressions import evaluate, star_relation
-from ods_engine.sql.columns.model import UNNAMED, Certainty, Kind, ListUse
+from ods_engine.sql.columns.model import UNNAMED, Kind, ListUse
 from ods_engine.sql.columns.scope import Scope
 from ods_engine.sql.columns.sources import any_rest
 from ods_engine.sql.columns.values import (
-    Blend,
     Field,
     QueryRelation,
     UnsupportedSqlError,
     Value,
+    any_member,
+    inferred,
     member_of,
     relabelled,
     unknown_field,
@@ -59,15 +60,14 @@ class SelectList:
         effects = self._scope.effects
         aggregates, effects.ungrouped = effects.aggregates, []
         generators = len(effects.generators)
-        value = self._worded(
-            self._value(item.this if isinstance(item, exp.Aliases) else item), item
-        )
+        expression = item.this if isinstance(item, exp.Aliases) else item
+        value = self._worded(self._value(expression), item)
         if len(effects.generators) > generators:
             effects.generators.append(self._worded(Value(), item))
         self.keys += [value] if effects.aggregates == aggregates else effects.ungrouped
         if isinstance(item, exp.Aliases):
             if item.this.is_star:
-                value = Blend().add(value).at_best(Certainty.INFERRED).value()
+                value = inferred(value)
             for place, alias in enumerate(item.expressions):
                 self._fields.append(Field(self._context.name(alias), member_of(value, str(place))))
         elif self._may_give_several_columns(item):
@@ -171,10 +171,7 @@ class SelectList:
             struct = evaluate(item.this, self._scope)
         if not struct.members:
             self._context.note("it expands a struct whose fields are unknown")
-            inferred = Blend().add(struct, Kind.TRANSFORMATION).at_best(Certainty.INFERRED).value()
-            return QueryRelation(
-                [], Value(), rest=lambda name: Field(name, member_of(inferred, name))
-            )
+            return QueryRelation([], Value(), rest=any_member(struct, Kind.TRANSFORMATION))
         return QueryRelation([Field(*member) for member in struct.members], Value())
 
 

@@ -49,7 +49,7 @@ def renamed(relation: QueryRelation, alias: exp.Expr | None, context: Context) -
     columns = alias.args.get("columns") if alias is not None else None
     if not columns:
         return relation
-    names = [context.name(c.this if isinstance(c, exp.ColumnDef) else c) for c in columns]
+    names = list(map(context.name, columns))
     context.use_list(relation.stars, ListUse.POSITION)
     fields = relation.visible
     if relation.rest is not None or len(names) > len(fields):

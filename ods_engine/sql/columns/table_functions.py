@@ -1,13 +1,13 @@
 """Rows that come from expressions: `values`, `unnest`, `flatten` and their like."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sqlglot import exp
 
 from ods_engine.sql.columns import functions
 from ods_engine.sql.columns.expressions import evaluate
-from ods_engine.sql.columns.model import Certainty, Kind
+from ods_engine.sql.columns.model import Kind
 from ods_engine.sql.columns.scope import Effects, Scope
 from ods_engine.sql.columns.values import (
     Blend,
@@ -15,6 +15,7 @@ from ods_engine.sql.columns.values import (
     QueryRelation,
     UnsupportedSqlError,
     Value,
+    any_member,
     element_of,
     member_of,
 )
@@ -77,9 +78,8 @@ def function_rows(node: exp.Expr, scope: Scope) -> tuple[tuple[str, ...], QueryR
     rows = Blend("function").add(value, Kind.JOIN).value()
     # A file can change while every table stays the same.
     rows = rows._replace(volatile=rows.volatile or reads_file)
-    return (own_name,), QueryRelation(
-        fields, rows, rest=None if is_complete else _any_member(value)
-    )
+    rest = None if is_complete else any_member(value)
+    return (own_name,), QueryRelation(fields, rows, rest=rest)
 
 
 def _file_arguments(call: exp.Func, scope: Scope) -> Value:
@@ -102,7 +102,7 @@ def unnested(arrays: Sequence[Value], node: exp.Expr, scope: Scope) -> QueryRela
     elements = [element_of(array) for array in arrays]
     members = [Field(*member) for element in elements for member in element.members or ()]
     is_known = all(element.members is not None for element in elements)
-    rest = None if is_known else _any_member(everything)
+    rest = None if is_known else any_member(everything)
 
     if dialect in ("bigquery", "redshift") and len(elements) == 1:
         # The alias is the element itself, and a struct's fields are columns too.
@@ -119,9 +119,9 @@ def unnested(arrays: Sequence[Value], node: exp.Expr, scope: Scope) -> QueryRela
         else:
             values = [member_of(everything, str(place)) for place in range(len(names))]
         fields = [Field(name, value) for name, value in zip(names, values, strict=True)]
-        rest = None if len(names) >= len(elements) else _any_member(everything)
+        rest = None if len(names) >= len(elements) else any_member(everything)
     elif members or not alias:
-        fields, rest = members, rest if members else _any_member(everything)
+        fields, rest = members, rest if members else any_member(everything)
     else:
         fields = [Field(alias, everything)]
 
@@ -136,12 +136,5 @@ def _alias(node: exp.Expr, scope: Scope) -> tuple[str, list[str]]:
     alias = node.args.get("alias")
     if alias is None:
         return "", []
-    columns = (c.this if isinstance(c, exp.ColumnDef) else c for c in alias.columns)
-    return scope.context.name(alias.this) if alias.this else "", [
-        scope.context.name(column) for column in columns
-    ]
-
-
-def _any_member(value: Value) -> Callable[[str], Field]:
-    inferred = Blend().add(value).at_best(Certainty.INFERRED).value()
-    return lambda name: Field(name, member_of(inferred, name))
+    name = scope.context.name
+    return name(alias.this) if alias.this else "", list(map(name, alias.columns))

@@ -17,6 +17,16 @@ class UnsupportedSqlError(Exception):
     """The query uses something whose lineage can't be told. The message never quotes a value."""
 
 
+def why_unfollowed(error: Exception) -> str:
+    """Words the reason why evaluating a query raised."""
+    if isinstance(error, UnsupportedSqlError):
+        return str(error)
+    if isinstance(error, RecursionError):
+        return "its SQL is nested too deeply"
+    # The parser accepts much that no warehouse would, in shapes that nothing here expects.
+    return "its SQL has a form that ODS doesn't know"
+
+
 class CopiedColumn(NamedTuple):
     """A table's column that has come through the query unchanged."""
 
@@ -201,18 +211,10 @@ def either_field(name: str, fields: Sequence[Field]) -> Field:
 
 def derived(value: Value, label: str, kind: Kind, extra: Value | None = None) -> Value:
     """`value` after an operation that keeps its shape, and that `extra` also influences."""
-    blend = Blend(label).add(value, kind)
-    return (
-        (blend if extra is None else blend.add(extra))
-        .value()
-        ._replace(
-            members=value.members
-            and tuple(
-                (name, derived(member, label, kind, extra)) for name, member in value.members
-            ),
-            element=value.element and derived(value.element, label, kind, extra),
-        )
-    )
+    blend = Blend(label).add(value, kind).add_all([] if extra is None else [extra])
+    members = ((name, derived(each, label, kind, extra)) for name, each in value.members or ())
+    element = value.element and derived(value.element, label, kind, extra)
+    return blend.value()._replace(members=value.members and tuple(members), element=element)
 
 
 def relabelled(value: Value, label: str) -> Value:
@@ -251,6 +253,17 @@ def member_of(value: Value, name: str) -> Value:
     if matches:
         return either(matches)
     return Blend("member", name).add(value, Kind.TRANSFORMATION).value()
+
+
+def inferred(value: Value, kind: Kind = Kind.IDENTITY) -> Value:
+    """Gives a value that is taken to come from this one, without proof."""
+    return Blend().add(value, kind).at_best(Certainty.INFERRED).value()
+
+
+def any_member(struct: Value, kind: Kind = Kind.IDENTITY) -> Callable[[str], Field]:
+    """Gives the `rest` of a relation whose columns are the unknown fields of a struct."""
+    whole = inferred(struct, kind)
+    return lambda name: Field(name, member_of(whole, name))
 
 
 def element_of(array: Value) -> Value:

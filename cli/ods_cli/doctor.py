@@ -15,9 +15,7 @@ from ods_cli.frame import (
     Tree,
     View,
     current_session,
-    dbt_options,
-    project_options,
-    scope_options,
+    options,
 )
 from ods_cli.frame.blocks import Tone
 from ods_engine import ErrorCode, OdsError
@@ -62,16 +60,16 @@ class _DespiteConfiguration(Command):
 @click.option("--connect", is_flag=True, help="Also query the warehouse, through dbt.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--vars", metavar="YAML", help="dbt's --vars, if the project needs some to parse.")
-@project_options
-@scope_options
-@dbt_options
-def doctor(**options: Any) -> Output:
+@options.project
+@options.scope
+@options.dbt
+def doctor(**given: Any) -> Output:
     """Check that ODS can work here, and say how to fix what stops it."""
     from ods_engine import checkup
 
     session = current_session()
     profile = session.flags.get("profile")
-    report = checkup(**options, **session.engine_arguments, profile=profile, working_dir=Path.cwd())
+    report = checkup(**given, **session.engine_arguments, profile=profile, working_dir=Path.cwd())
     error = None
     if report.failing:
         # What only waits for another check is no cause.

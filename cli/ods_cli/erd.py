@@ -17,11 +17,8 @@ from ods_cli.frame import (
     Styled,
     Table,
     Title,
-    combine,
     open_engine,
-    project_options,
-    scope_options,
-    vars_option,
+    options,
 )
 from ods_engine.toolkit import listed
 
@@ -30,7 +27,6 @@ if TYPE_CHECKING:
         Contradiction,
         DiagramReport,
         EntityReport,
-        ErdFormat,
         Gap,
         Key,
         Relationship,
@@ -40,12 +36,12 @@ if TYPE_CHECKING:
 _MOST_NOTES = 10
 
 #: Those that reach the command's function are `Engine.erd`'s arguments.
-_erd_options = combine(
+_erd_options = options.combine(
     click.option("--infer", is_flag=True, help="Also guess keys and references from names."),
     click.option("--dialect", metavar="NAME", help="The SQL dialect. Default: the adapter's."),
-    project_options,
-    vars_option,
-    scope_options,
+    options.project,
+    options.vars,
+    options.scope,
 )
 
 
@@ -55,13 +51,7 @@ def erd() -> None:
 
 
 @erd.command()
-@click.option(
-    "--format",
-    type=click.Choice(["mermaid", "dot", "json"]),
-    default="mermaid",
-    metavar="FORMAT",
-    help="mermaid (the default), dot or json.",
-)
+@options.output_format("mermaid", "dot", "json")
 @click.option(
     "--select", multiple=True, metavar="MODEL", help="Only this and what it relates to. Repeatable."
 )
@@ -73,24 +63,11 @@ def erd() -> None:
     help="With --select: at most N relationships away. Default: 1.",
 )
 @click.option("--all", is_flag=True, help="Keep entities that have no relationship.")
-@click.option(
-    "--output-file",
-    type=click.Path(readable=False),
-    metavar="PATH",
-    help="Write the diagram there, and print a summary.",
-)
+@options.path("--output-file", "PATH", "Write the diagram there, and print a summary.")
 @_erd_options
-def generate(
-    format: ErdFormat,
-    select: tuple[str, ...],
-    depth: int,
-    all: bool,
-    output_file: str | None,
-    **options: Any,
-) -> Output:
+def generate(infer: bool, dialect: str | None, vars: str | None, **given: Any) -> Output:
     """Draw the entity-relationship diagram."""
-    project = open_engine().erd(**options)
-    report = project.generate(format, select=select, depth=depth, all=all, output_file=output_file)
+    report = open_engine().erd(infer=infer, dialect=dialect, vars=vars).generate(**given)
     warnings = [*report.warnings, *report.erd.diagnostics[:_MOST_NOTES]]
     if more := report.erd.diagnostics[_MOST_NOTES:]:
         warnings.append(f"{len(more)} more were left out; `ods erd validate` lists them")
@@ -102,17 +79,17 @@ def generate(
 @erd.command()
 @click.argument("model")
 @_erd_options
-def inspect(model: str, **options: Any) -> Output:
+def inspect(model: str, **given: Any) -> Output:
     """Show one model's keys, relationships and missing tests."""
-    report = open_engine().erd(**options).inspect(model)
+    report = open_engine().erd(**given).inspect(model)
     return Output(report, _entity_view(report), report.warnings)
 
 
 @erd.command()
 @_erd_options
-def validate(**options: Any) -> Output:
+def validate(**given: Any) -> Output:
     """Report contradictions, and the tests that are missing."""
-    report = open_engine().erd(**options).validate()
+    report = open_engine().erd(**given).validate()
     return Output(report, _validation_view(report), report.warnings, report.error)
 
 

@@ -6,9 +6,19 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ods_cli.frame import Fields, Group, Line, Output, Styled, Table, Title, View, open_engine
+from ods_cli.frame import (
+    Fields,
+    Group,
+    Line,
+    Output,
+    Styled,
+    Table,
+    Title,
+    View,
+    open_engine,
+    options,
+)
 from ods_cli.frame.blocks import Tone
-from ods_cli.state.options import recorded_state_options, sources_option
 from ods_cli.state.views import words
 from ods_engine import ErrorCode, OdsError
 
@@ -32,8 +42,8 @@ def health() -> None:
 @health.command()
 @click.option("--strict", is_flag=True, help="Also fail when a check at error can't decide.")
 @click.option("--no-record", is_flag=True, help="Keep no record, and send no alerts.")
-@sources_option
-@recorded_state_options
+@options.sources
+@options.recorded_state
 def check(strict: bool, no_record: bool, sources: str | None) -> Output:
     """Make every enabled check, and exit 5 if one at severity error fails."""
     report = open_engine().check_health(strict=strict, record=not no_record, sources=sources)

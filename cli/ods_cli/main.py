@@ -23,9 +23,13 @@ log = logging.getLogger(__name__)
 _LAZY = {
     "state": Lazy("ods_cli.state:state", "Build only what needs building, and explain why."),
     "lineage": Lazy("ods_cli.lineage:lineage", "Trace columns, and the impact of a change."),
-    "metadata": Lazy("ods_cli.metadata:metadata", "Find and carry through changes to sources."),
-    "ci": Lazy("ods_cli.ci:ci", "Review a change: what breaks, what it costs, whom to tell."),
-    "usage": Lazy("ods_cli.usage:usage", "Show who reads models and columns."),
+    "metadata": Lazy(
+        "ods_cli.metadata.commands:metadata", "Find and carry through changes to sources."
+    ),
+    "ci": Lazy(
+        "ods_cli.ci.command:ci", "Review a change: what breaks, what it costs, whom to tell."
+    ),
+    "usage": Lazy("ods_cli.usage.commands:usage", "Show who reads models and columns."),
     "erd": Lazy("ods_cli.erd:erd", "Draw and check keys and relationships."),
     "serve": Lazy("ods_cli.serve:serve", "Serve the dashboard."),
     "mcp": Lazy("ods_cli.mcp:mcp", "Serve read-only tools to AI agents."),

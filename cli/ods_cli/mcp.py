@@ -7,10 +7,9 @@ from typing import Any
 
 import click
 
-from ods_cli.frame import Command, Session, current_session, open_engine
+from ods_cli.frame import Command, Session, current_session, open_engine, options
 from ods_cli.frame.logs import LEVELS
 from ods_cli.lineage.commands import lineage_options
-from ods_cli.state.options import sources_option
 from ods_engine import ErrorCode, OdsError
 from ods_engine.toolkit import Config
 
@@ -36,9 +35,9 @@ class _ProtocolCommand(Command):
     metavar="N",
     help=f"A larger result comes in pages. Default: {DEFAULT_PAGE_BYTES}.",
 )
-@sources_option
+@options.sources
 @lineage_options
-def mcp(page_bytes: int, **options: Any) -> None:
+def mcp(page_bytes: int, **given: Any) -> None:
     """Serve read-only tools to AI agents, over the Model Context Protocol on stdio.
 
     An MCP client starts it. For Claude Code: claude mcp add ods -- ods mcp
@@ -49,7 +48,7 @@ def mcp(page_bytes: int, **options: Any) -> None:
             "`ods mcp` needs the MCP SDK, which isn't installed",
             "pip install 'ods-engine[mcp]'",
         )
-    guide = open_engine().guide(**options)
+    guide = open_engine().guide(**given)
     from ods_mcp.server import serve
 
     logging.getLogger("ods_mcp").setLevel(LEVELS[current_session().log_level])

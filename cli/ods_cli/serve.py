@@ -18,11 +18,11 @@ from ods_cli.frame import (
     Title,
     current_session,
     open_engine,
+    options,
 )
 from ods_cli.frame.logs import LEVELS
 from ods_cli.frame.output import emit
 from ods_cli.lineage.commands import lineage_options
-from ods_cli.state.options import sources_option
 
 _SEGMENT = re.compile(r"(?!\.\.?$)[A-Za-z0-9._~-]+")
 _HOST = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::\d+)?", re.ASCII)
@@ -71,7 +71,7 @@ def _hosts(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> tup
     help="Also answer for this Host, such as your proxy's. Repeatable.",
 )
 @click.option("--no-watch", is_flag=True, help="Don't reload when the project or its state change.")
-@sources_option
+@options.sources
 @lineage_options
 def serve(
     host: str,
@@ -79,7 +79,7 @@ def serve(
     base_path: str,
     allow_host: tuple[str, ...],
     no_watch: bool,
-    **options: Any,
+    **given: Any,
 ) -> None:
     """Serve the dashboard. It only reads: it runs no dbt, and never changes the state."""
     from ods_engine.features.dashboard import serving_report
@@ -87,7 +87,7 @@ def serve(
 
     session = current_session()
     logging.getLogger("ods_web").setLevel(LEVELS[session.log_level])
-    dashboard = open_engine().dashboard(**options)
+    dashboard = open_engine().dashboard(**given)
     token = dashboard.settings.reveal(dashboard.settings.values.serve.token)
     with closing(dashboard), server.listen(host, port) as listener:
         address = listener.getsockname()[0]

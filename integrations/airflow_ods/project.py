@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, urlsplit
 
 from airflow_ods.connections import state_address, warehouse_variables
@@ -68,11 +68,6 @@ class ProjectSpec:
                 "set it in the environment of Airflow's processes, or use `warehouse_conn_id`",
             )
         return asdict(self)
-
-    @classmethod
-    def from_json(cls, document: Mapping[str, Any]) -> Self:
-        """Reads what `to_json` wrote."""
-        return cls(**document)
 
     @contextmanager
     def engine(self, *, own_target: bool = True, shared_state: bool = False) -> Iterator["Engine"]:

@@ -64,7 +64,7 @@ class OdsStaleTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         """Probes at each interval, and fires once there is work."""
-        project, options = ProjectSpec.from_json(self.project), RunOptions(**self.selection)
+        project, options = ProjectSpec(**self.project), RunOptions(**self.selection)
         while True:
             await asyncio.sleep(self.poke_interval)
             try:

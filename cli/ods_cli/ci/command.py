@@ -12,40 +12,36 @@ import click
 from ods_cli.ci.markdown import markdown
 from ods_cli.ci.sarif import sarif
 from ods_cli.ci.views import review_view
-from ods_cli.frame import Command, Output, Raw, View, current_session, dbt_options, open_engine
-from ods_cli.state.options import dbt_output_option, recorded_state_options, vars_option
-from ods_cli.state.progress import RunProgress
+from ods_cli.frame import Command, Output, Raw, View, current_session, open_engine, options
+from ods_cli.state.progress import showing_progress
 from ods_cli.state.views import words
 from ods_engine import ErrorCode, OdsError
 
-_PATH = click.Path(readable=False)
 _WRITERS = {"--markdown": markdown, "--sarif": sarif}
 
 
 @click.command(cls=Command)
-@click.option("--base", type=_PATH, metavar="DIR", help="The base's dbt artifacts.")
+@options.path("--base", "DIR", "The base's dbt artifacts.")
 @click.option("--base-ref", metavar="REF", help="The git branch or commit to merge into.")
 @click.option(
     "--build", is_flag=True, help="Build and test what is affected, and compare it with the base."
 )
-@click.option(
+@options.path(
     "--markdown",
-    "markdown_file",
-    type=_PATH,
-    metavar="FILE",
-    help="Also write a pull-request comment. With -, print only that.",
+    "FILE",
+    "Also write a pull-request comment. With -, print only that.",
+    name="markdown_file",
 )
-@click.option(
+@options.path(
     "--sarif",
-    "sarif_file",
-    type=_PATH,
-    metavar="FILE",
-    help="Also write the findings as SARIF. With -, print only that.",
+    "FILE",
+    "Also write the findings as SARIF. With -, print only that.",
+    name="sarif_file",
 )
-@vars_option
-@recorded_state_options
-@dbt_options
-@dbt_output_option
+@options.vars
+@options.recorded_state
+@options.dbt
+@options.dbt_output
 def ci(
     base: str | None,
     base_ref: str | None,
@@ -61,21 +57,12 @@ def ci(
     """
     if bool(base) == bool(base_ref):
         raise click.UsageError("Give one of --base DIR and --base-ref REF.")
-    session = current_session()
     named = zip(_WRITERS, (markdown_file, sarif_file), strict=True)
     files = {flag: name for flag, name in named if name is not None}
-    _check_files(files, session.mode)
-    capture = dbt_output == "capture" or (dbt_output is None and session.quiet)
-    progress = RunProgress(session, "build", capture=capture)
-    review = open_engine().review(vars=vars, on_event=progress.show)
-    try:
-        with _terminating_as_an_interrupt():
-            report = review.against(
-                base or None, base_ref=base_ref or None, compile=True, build=build
-            )
-    except OdsError:
-        progress.quote_captured_output()
-        raise
+    _check_files(files, current_session().mode)
+    with showing_progress(dbt_output) as progress, _terminating_as_an_interrupt():
+        review = open_engine().review(vars=vars, on_event=progress.show)
+        report = review.against(base or None, base_ref=base_ref or None, compile=True, build=build)
     view: View = review_view(report)
     error = None
     if errors := sum(each.severity == "error" for each in report.findings):

@@ -6,7 +6,7 @@ A command returns an `Output`, or raises `OdsError`, and prints nothing itself:
     def things() -> None: ...
 
     @things.command()
-    @project_options
+    @options.project
     def count() -> Output:
         report = open_engine().count()
         return Output(report, [Title("Things"), Fields({"count": report.count})], report.warnings)
@@ -15,16 +15,9 @@ The result goes into the JSON envelope. The view's blocks are drawn in the human
 which also make every string safe for a terminal.
 """
 
+from ods_cli.frame import options
 from ods_cli.frame.blocks import Block, Fields, Line, Raw, Styled, Table, Title, Tree, View
 from ods_cli.frame.commands import Command, Group, ManyValues
-from ods_cli.frame.options import (
-    combine,
-    dbt_options,
-    project_options,
-    scope_options,
-    state_db_option,
-    vars_option,
-)
 from ods_cli.frame.output import JsonText, Output
 from ods_cli.frame.session import Session, current_session, open_engine
 
@@ -44,12 +37,7 @@ __all__ = [
     "Title",
     "Tree",
     "View",
-    "combine",
     "current_session",
-    "dbt_options",
     "open_engine",
-    "project_options",
-    "scope_options",
-    "state_db_option",
-    "vars_option",
+    "options",
 ]

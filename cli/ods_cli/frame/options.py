@@ -1,4 +1,7 @@
-"""Options that many commands share. They reach `open_engine()`, not the command's function."""
+"""Options that many commands share.
+
+Those that name the project, the store and dbt reach `open_engine()`, not the command's function.
+"""
 
 from collections.abc import Callable
 from functools import wraps
@@ -6,6 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
+from ods_cli.frame.commands import ManyValues
 from ods_cli.frame.session import Session
 from ods_engine import ErrorCode, OdsError
 
@@ -22,6 +26,25 @@ def combine(*decorators: Decorator) -> Callable[[Function], Function]:
         return function
 
     return decorate
+
+
+def path(
+    flag: str, metavar: str, help: str, *, name: str = "", required: bool = False
+) -> Callable[[Function], Function]:
+    """An option that takes a path. The engine checks it, so the type only drives completion."""
+    names = filter(None, (flag, name))
+    return click.option(
+        *names, type=click.Path(readable=False), metavar=metavar, help=help, required=required
+    )
+
+
+def output_format(*formats: str, short: str = "") -> Callable[[Function], Function]:
+    """`--format`, with the first of these as its default."""
+    words = ", ".join([f"{formats[0]} (the default)", *formats[1:-1]]) + f" or {formats[-1]}."
+    names = filter(None, (short, "--format"))
+    return click.option(
+        *names, type=click.Choice(formats), default=formats[0], metavar="FORMAT", help=words
+    )
 
 
 def _remember(ctx: click.Context, option: click.Parameter, value: str | None) -> None:
@@ -64,7 +87,7 @@ def _artifacts_option(function: Callable[..., Any]) -> Callable[..., Any]:
     )(checked)
 
 
-project_options = combine(
+project = combine(
     _engine_option(
         "--project-dir", "DIR", "The dbt project. Default: the one you are in.", path=True
     ),
@@ -73,7 +96,7 @@ project_options = combine(
     ),
     _artifacts_option,
 )
-state_db_option = combine(
+state_db = combine(
     _engine_option(
         "--state-db",
         "PATH|URL",
@@ -82,19 +105,46 @@ state_db_option = combine(
     )
 )
 #: Which recorded state to use.
-scope_options = combine(
-    state_db_option,
+scope = combine(
+    state_db,
     _engine_option("--environment", "NAME", "Keep state under this name. Default: the dbt target."),
     _engine_option("--target", "NAME", "The dbt target."),
 )
-vars_option = combine(
+vars = combine(
     click.option(
         "--vars", metavar="YAML", help="dbt's --vars. The values are never shown or stored."
     )
 )
 #: How to start dbt.
-dbt_options = combine(
+dbt = combine(
     _engine_option("--dbt", "PROGRAM", "The dbt executable. Default: dbt.", path=True),
     _engine_option("--profiles-dir", "DIR", "The folder of profiles.yml.", path=True),
     _engine_option("--dbt-profile", "NAME", "The profile in profiles.yml (dbt's --profile)."),
 )
+recorded_state = combine(project, scope)
+
+sources = path("--sources", "PATH", "The sources.json that `dbt source freshness` wrote.")
+#: For commands that read no sources, since scripts pass one set of options to every command.
+unused_sources = click.option("--sources", hidden=True, expose_value=False)
+dbt_output = click.option(
+    "--dbt-output",
+    type=click.Choice(["stderr", "capture"]),
+    metavar="WHERE",
+    help="stderr (the default), or capture: show only dbt's last lines, after a failure.",
+)
+limit = click.option(
+    "--limit",
+    type=click.IntRange(1, 1_000_000),
+    default=20,
+    metavar="N",
+    help="How many to list, newest first. Default: 20.",
+)
+offline_select = click.option(
+    "-s",
+    "--select",
+    cls=ManyValues,
+    metavar="SPEC...",
+    help="Show only these nodes: names with or without +, tag:, path: or fqn:.",
+)
+#: What a plan made without dbt needs.
+forecast = combine(vars, sources, recorded_state)

@@ -4,35 +4,24 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ods_cli.frame import Command, Fields, Output, View, open_engine
+from ods_cli.frame import Command, Fields, Output, View, open_engine, options
 from ods_cli.lineage import views
-from ods_cli.lineage.commands import HOPS, PATH, lineage_options
+from ods_cli.lineage.commands import focus_limits, lineage_options, split_lineage_options
 
 if TYPE_CHECKING:
     from ods_engine.results.dashboard.explorer import ExplorerReport
 
 
 @click.command(cls=Command)
-@click.option("--output-file", type=PATH, metavar="PATH", help="The page. Default: lineage.html.")
-@click.option(
-    "--site", type=PATH, metavar="DIR", help="Write index.html and graph.json, for a web server."
-)
+@options.path("--output-file", "PATH", "The page. Default: lineage.html.")
+@options.path("--site", "DIR", "Write index.html and graph.json, for a web server.")
 @click.option("--open", "opens", is_flag=True, help="Open the page in the default browser.")
 @click.option(
     "--focus", multiple=True, metavar="MODEL[.COLUMN]", help="Keep only its lineage. Repeatable."
 )
-@click.option("--upstream", type=HOPS, metavar="N", help="With --focus: at most N hops up.")
-@click.option("--downstream", type=HOPS, metavar="N", help="With --focus: at most N hops down.")
+@focus_limits
 @lineage_options
-def view(
-    output_file: str | None,
-    site: str | None,
-    opens: bool,
-    focus: tuple[str, ...],
-    upstream: int | None,
-    downstream: int | None,
-    **options: Any,
-) -> Output:
+def view(output_file: str | None, site: str | None, opens: bool, **given: Any) -> Output:
     """Write an explorer for the browser, as one file that works offline."""
     import webbrowser
 
@@ -45,14 +34,13 @@ def view(
         raise click.UsageError("A site needs a web server, so --open can't show it.")
     if "" in (site, output_file):
         raise click.UsageError("The path to write to is empty.")
+    lineage, focus = split_lineage_options(given)
     report, page = write_explorer(
-        open_engine().dashboard(**options).new_lineage(),
+        open_engine().dashboard(**lineage).new_lineage(),
         offline_page,
         site or output_file or "lineage.html",
         as_site=site is not None,
-        focus=focus,
-        upstream=upstream,
-        downstream=downstream,
+        **focus,
     )
     if opens and webbrowser.open(page.resolve().as_uri()):
         report = report.model_copy(update={"opened": True})

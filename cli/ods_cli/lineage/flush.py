@@ -4,17 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ods_cli.frame import (
-    Command,
-    Fields,
-    Line,
-    Output,
-    Title,
-    View,
-    open_engine,
-    project_options,
-    scope_options,
-)
+from ods_cli.frame import Command, Fields, Line, Output, Title, View, open_engine, options
 from ods_engine import ErrorCode, OdsError
 
 if TYPE_CHECKING:
@@ -28,8 +18,8 @@ if TYPE_CHECKING:
     is_flag=True,
     help="Also send events that were refused, or queued for another backend.",
 )
-@project_options
-@scope_options
+@options.project
+@options.scope
 def flush(everything: bool) -> Output:
     """Send the OpenLineage events that wait in the store."""
     from ods_cli.state.views import words  # It brings every `state` command with it.
@@ -54,12 +44,10 @@ def _view(report: "FlushReport") -> View:
         {
             "store": words.path(report.state_db),
             "backend": report.backend,
-            "sent": str(report.sent),
-            "waiting": str(report.waiting),
-            "refused": str(report.refused) if report.refused else None,
-            "for other backends": str(report.for_other_backends)
-            if report.for_other_backends
-            else None,
+            "sent": report.sent,
+            "waiting": report.waiting,
+            "refused": report.refused or None,
+            "for other backends": report.for_other_backends or None,
         }
     )
     if report.refused or report.for_other_backends:

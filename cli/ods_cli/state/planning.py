@@ -1,11 +1,10 @@
 """The commands that plan and explain from dbt's artifacts, without running dbt."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ods_cli.frame import Command, Output, Raw, open_engine, project_options
-from ods_cli.state.options import forecast_options, offline_select_option
+from ods_cli.frame import Command, Output, Raw, open_engine, options
 from ods_cli.state.views.history import diff_view
 from ods_cli.state.views.plan import explain_view, plan_view, policies_view
 
@@ -16,8 +15,8 @@ _SNAPSHOT = click.IntRange(1, 2**31 - 1)
 
 
 @click.command(cls=Command)
-@offline_select_option
-@forecast_options
+@options.offline_select
+@options.forecast
 def plan(select: tuple[str, ...], vars: str | None, sources: str | None) -> Output:
     """Show what would be built or reused, without running dbt."""
     report = open_engine().plan(select, vars=vars, sources=sources)
@@ -32,7 +31,7 @@ def _question(name: str, question: "Question", summary: str) -> click.Command:
         help=f"{summary}\n\nNODE is a name or a unique id. dbt is not run.",
     )
     @click.argument("node")
-    @forecast_options
+    @options.forecast
     def ask(node: str, vars: str | None, sources: str | None) -> Output:
         report = open_engine().explain(node, question, vars=vars, sources=sources)
         return Output(report, explain_view(report), report.warnings)
@@ -43,7 +42,7 @@ def _question(name: str, question: "Question", summary: str) -> click.Command:
 @click.command(cls=Command)
 @click.option("--from", "start", type=_SNAPSHOT, metavar="SNAPSHOT", help="Default: the latest.")
 @click.option("--to", "end", type=_SNAPSHOT, metavar="SNAPSHOT", help="Default: the project now.")
-@forecast_options
+@options.forecast
 def diff(start: int | None, end: int | None, vars: str | None, sources: str | None) -> Output:
     """Show what changed since the recorded state, or between two snapshots."""
     report = open_engine().diff(start, end, vars=vars, sources=sources)
@@ -52,32 +51,18 @@ def diff(start: int | None, end: int | None, vars: str | None, sources: str | No
 
 @click.command(cls=Command)
 @click.option("--changed", is_flag=True, help="Keep only the nodes that would be built.")
-@click.option(
-    "--format",
-    type=click.Choice(["mermaid", "dot"]),
-    default="mermaid",
-    metavar="FORMAT",
-    help="mermaid (the default) or dot.",
-)
-@offline_select_option
-@forecast_options
-def graph(
-    changed: bool,
-    format: Literal["mermaid", "dot"],
-    select: tuple[str, ...],
-    vars: str | None,
-    sources: str | None,
-) -> Output:
+@options.output_format("mermaid", "dot")
+@options.offline_select
+@options.forecast
+def graph(changed: bool, **given: Any) -> Output:
     """Write the plan as a Mermaid or Graphviz graph."""
-    report = open_engine().graph(
-        changed_only=changed, format=format, select=select, vars=vars, sources=sources
-    )
+    report = open_engine().graph(changed_only=changed, **given)
     return Output(report, [Raw(report.text)])
 
 
 @click.command(cls=Command)
 @click.option("--model", "models", multiple=True, metavar="MODEL", help="Show only this model.")
-@project_options
+@options.project
 def policies(models: tuple[str, ...]) -> Output:
     """Show each model's freshness policy, and how sources report new data."""
     report = open_engine().policies(models)

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 import click
 
 from ods_cli.frame.blocks import printable
-from ods_cli.frame.session import Session, is_capable_terminal
+from ods_cli.frame.session import Session, current_session, is_capable_terminal
 from ods_cli.frame.streams import write_stderr
 from ods_cli.state.views import words
 from ods_cli.state.views.plan import plan_summary
+from ods_engine import OdsError
 from ods_engine.toolkit import format_elapsed
 
 if TYPE_CHECKING:
@@ -112,6 +113,19 @@ class RunProgress:
         # Above the live display, dbt's own line has just said the same.
         if self._capture or not self._live:
             self._session.step(line)
+
+
+@contextmanager
+def showing_progress(dbt_output: str | None, command: str = "build") -> Iterator[RunProgress]:
+    """Yields the progress that `--dbt-output` asks for. A failure quotes dbt's captured lines."""
+    session = current_session()
+    capture = dbt_output == "capture" or (dbt_output is None and session.quiet)
+    progress = RunProgress(session, command, capture=capture)
+    try:
+        yield progress
+    except OdsError:
+        progress.quote_captured_output()
+        raise
 
 
 def _node_line(event: "NodeFinished") -> str:

@@ -3,26 +3,13 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ods_cli.frame import (
-    Command,
-    ManyValues,
-    Output,
-    combine,
-    current_session,
-    dbt_options,
-    open_engine,
-)
-from ods_cli.state.options import (
-    dbt_output_option,
-    recorded_state_options,
-    sources_option,
-    vars_option,
-)
-from ods_cli.state.progress import RunProgress
+from ods_cli.frame import Command, ManyValues, Output, open_engine, options
+from ods_cli.state.progress import showing_progress
 from ods_cli.state.views.failures import failed_start_view
 from ods_cli.state.views.run import run_view
 from ods_engine import ErrorCode, FailedStartError, OdsError, RunOptions
@@ -31,7 +18,7 @@ from ods_engine.toolkit import Command as DbtCommand
 if TYPE_CHECKING:
     from ods_engine import Run, RunEvent
 
-_selection = combine(
+_selection = options.combine(
     click.option(
         "-s",
         "--select",
@@ -48,14 +35,11 @@ _selection = combine(
         metavar="MODE",
         help="Which tests come with a node: eager (the default), cautious, buildable or empty.",
     ),
-    click.option(
-        "--state",
-        type=click.Path(readable=False),
-        metavar="DIR",
-        help="Artifacts for state: and result: selectors. Nothing is deferred to them.",
+    options.path(
+        "--state", "DIR", "Artifacts for state: and result: selectors. Nothing is deferred to them."
     ),
 )
-_resource_types = combine(
+_resource_types = options.combine(
     click.option(
         "--resource-type",
         "resource_types",
@@ -79,22 +63,22 @@ _full_refresh = click.option(
     default=None,
     help="Rebuild the selected incremental models and seeds from scratch.",
 )
-_event_times = combine(
+_event_times = options.combine(
     click.option("--event-time-start", metavar="TIME", help="Where microbatch models start."),
     click.option("--event-time-end", metavar="TIME", help="Where microbatch models end."),
 )
 _all_tests = click.option(
     "--all", "all_tests", is_flag=True, help="Run every selected test, and reuse no result."
 )
-_other_targets = combine(
+_other_targets = options.combine(
     click.option(
         "--no-clone", is_flag=True, help="Copy no table or test result from another target."
     ),
     click.option("--no-defer", is_flag=True, help="Never read a missing parent in another target."),
 )
 _dry_run = click.option("--dry-run", is_flag=True, help="Plan, but build and record nothing.")
-_preparation = combine(
-    vars_option,
+_preparation = options.combine(
+    options.vars,
     click.option(
         "--no-compile",
         is_flag=True,
@@ -105,10 +89,10 @@ _preparation = combine(
         is_flag=True,
         help="Measure no source: take their versions from --sources.",
     ),
-    sources_option,
-    recorded_state_options,
-    dbt_options,
-    dbt_output_option,
+    options.sources,
+    options.recorded_state,
+    options.dbt,
+    options.dbt_output,
 )
 
 
@@ -120,14 +104,14 @@ def _run(
     no_compile: bool,
     no_source_freshness: bool,
     dbt_output: str | None,
-    **options: Any,
+    **given: Any,
 ) -> Output:
     run_options = RunOptions(
         clone=not no_clone,
         defer=not no_defer,
         compile=not no_compile,
         source_freshness=not no_source_freshness,
-        **options,
+        **given,
     )
     return follow(lambda _: open_engine().run(command, run_options), command, dbt_output)
 
@@ -136,27 +120,20 @@ def follow(
     start: "Callable[[Callable[[RunEvent], None]], Run]", command: str, dbt_output: str | None
 ) -> Output:
     """Shows a run as it goes, then reports it. `start` gets a way to show events of its own."""
-    session = current_session()
-    capture = dbt_output == "capture" or (dbt_output is None and session.quiet)
-    progress = RunProgress(session, command, capture=capture)
 
     def stop() -> None:
         progress.stopping()
         run.cancel()
 
     try:
-        with progress.display():
+        with showing_progress(dbt_output, command) as progress, progress.display():
             run = start(progress.show)
             with _on_stop_signals(stop), run:
                 for event in run:
                     progress.show(event)
                 report = run.result()
     except FailedStartError as failure:
-        progress.quote_captured_output()
         return Output(failure.report, failed_start_view(failure.report), progress.warnings, failure)
-    except OdsError:
-        progress.quote_captured_output()
-        raise
     error = None
     if report.problem is not None:
         progress.quote_captured_output()
@@ -178,17 +155,14 @@ def _on_stop_signals(stop: Callable[[], None]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _command(name: DbtCommand, summary: str, *options: Callable[[Any], Any]) -> click.Command:
-    def callback(**given: Any) -> Output:
-        return _run(name, **given)
-
+def _command(name: DbtCommand, summary: str, *extra: Callable[[Any], Any]) -> click.Command:
     return click.command(
         name,
         cls=Command,
         help=f"{summary}\n\nOptions after -- go to dbt, such as -- --threads 8.",
         envelope="state.test" if name == "test" else "state.run",
         passthrough="dbt_args",
-    )(combine(_selection, *options, _other_targets, _preparation)(callback))
+    )(options.combine(_selection, *extra, _other_targets, _preparation)(partial(_run, name)))
 
 
 COMMANDS = [

@@ -5,31 +5,20 @@ from datetime import UTC, datetime
 
 import click
 
-from ods_cli.frame import Command, Output, Raw, combine, open_engine, state_db_option
-from ods_cli.state.options import (
-    limit_option,
-    recorded_state_options,
-    sources_option,
-    unused_sources_option,
-)
+from ods_cli.frame import Command, Output, Raw, open_engine, options
 from ods_cli.state.views import history as views
 from ods_cli.state.views import upkeep
 from ods_cli.state.views.savings import savings_view
 from ods_engine import ErrorCode, OdsError
 from ods_engine.toolkit import ExitStatus
 
-_reading_options = combine(recorded_state_options, unused_sources_option)
+_reading_options = options.combine(options.recorded_state, options.unused_sources)
 
 
 @click.command(cls=Command)
-@click.option(
-    "--run-results",
-    type=click.Path(readable=False),
-    metavar="PATH",
-    help="Default: run_results.json in the target folder.",
-)
-@sources_option
-@recorded_state_options
+@options.path("--run-results", "PATH", "Default: run_results.json in the target folder.")
+@options.sources
+@options.recorded_state
 def record(run_results: str | None, sources: str | None) -> Output:
     """Record a finished dbt run as the new state."""
     report = open_engine().record(run_results=run_results, sources=sources)
@@ -40,7 +29,7 @@ def record(run_results: str | None, sources: str | None) -> Output:
 @click.argument("node", required=False)
 @click.option("--run", "run_id", metavar="RUN_ID", help="Show this run.")
 @click.option("--events", is_flag=True, help="With --run: print its events as JSON lines.")
-@limit_option
+@options.limit
 @_reading_options
 def history(node: str | None, run_id: str | None, events: bool, limit: int) -> Output:
     """List snapshots of the state, a node's builds, or one run."""
@@ -78,7 +67,7 @@ def _parse_time(_: click.Context, __: click.Parameter, text: str | None) -> date
     callback=_parse_time,
     help="Only runs since this date or time; UTC unless it has an offset.",
 )
-@limit_option
+@options.limit
 @_reading_options
 def savings(since: datetime | None, limit: int) -> Output:
     """Estimate the build time that reuse has saved."""
@@ -87,7 +76,7 @@ def savings(since: datetime | None, limit: int) -> Output:
 
 
 @click.command(cls=Command)
-@state_db_option
+@options.state_db
 def doctor() -> Output:
     """Check the state store, changing nothing."""
     report = open_engine().doctor()
@@ -104,10 +93,8 @@ def doctor() -> Output:
 
 
 @click.command(cls=Command)
-@click.option(
-    "--to", type=click.Path(readable=False), metavar="PATH", help="Default: beside the store."
-)
-@state_db_option
+@options.path("--to", "PATH", "Default: beside the store.")
+@options.state_db
 def backup(to: str | None) -> Output:
     """Write a consistent copy of the state store."""
     report = open_engine().backup(to)
@@ -116,7 +103,7 @@ def backup(to: str | None) -> Output:
 
 @click.command(cls=Command)
 @click.option("--yes", is_flag=True, help="Confirm it.")
-@state_db_option
+@options.state_db
 def reset(yes: bool) -> Output:
     """Set the state store aside, so that the next run builds everything."""
     if not yes:

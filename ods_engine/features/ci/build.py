@@ -235,7 +235,9 @@ def _present(dbt: DbtSession, wanted: Collection[str], theirs: Collection[TableN
     seen, nodes = set(wanted), project.in_order(wanted)
     while nodes:
         own = [n for n in nodes if n.is_buildable and n.relation and not _is_in(n, theirs)]
-        present.update(n.id for n, s in zip(own, catalog.look(own), strict=True) if not s.is_gone)
+        present.update(
+            n.id for n, s in zip(own, catalog.inspect(own), strict=True) if not s.is_gone
+        )
         read = (node for node in nodes if node.id in present or node.id in wanted)
         parents = {parent.id for node in read for parent in project.real_parents(node)} - seen
         seen |= parents
@@ -246,7 +248,7 @@ def _present(dbt: DbtSession, wanted: Collection[str], theirs: Collection[TableN
 def _columns(dbt: DbtSession, nodes: Sequence[Node]) -> list[Mapping[str, str] | ProbeFailure]:
     return [
         dict(each.shape.columns) if each.shape else ProbeFailure(each.problem or "it doesn't exist")
-        for each in CatalogReader(dbt.connection, dbt.project, dbt.target.database).look(nodes)
+        for each in CatalogReader(dbt.connection, dbt.project, dbt.target.database).inspect(nodes)
     ]
 
 

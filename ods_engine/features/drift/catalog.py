@@ -68,8 +68,6 @@ class CatalogReader:
                 observations.append(ObservedSchema(subject, shape, is_gone=shape is None))
         return observations
 
-    look = inspect
-
     @property
     def leftovers(self) -> Mapping[str, tuple[str, ...]]:
         """The temporary and backup tables that dbt left behind, by each schema that was listed."""

@@ -78,7 +78,7 @@ class Context:
 
     def name(self, node: exp.Expr) -> str:
         """Gives an identifier's name as the warehouse compares it."""
-        if isinstance(node, exp.Column | exp.ColumnDef):
+        while isinstance(node, exp.Column | exp.ColumnDef):
             node = node.this
         if not isinstance(node, exp.Identifier):
             raise UnsupportedSqlError("it has an expression where a name is expected")

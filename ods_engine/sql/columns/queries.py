@@ -278,11 +278,8 @@ def _add_keys(node: exp.Expr, output: QueryRelation, scope: Scope, rows: Blend, 
         _add_whole_rows(output, scope, rows, kind)
     else:
         rows.add(evaluate(node, scope), kind)
-        if (
-            scope.context.rules.name == "postgres"
-            and isinstance(node, exp.Column)
-            and not node.table
-        ):
+        is_bare_name = isinstance(node, exp.Column) and not node.table
+        if is_bare_name and scope.context.rules.name == "postgres":
             # It may be the name that Postgres gives to an expression.
             rows.add_all((f.value for f in output.fields if f.name.startswith(UNNAMED)), kind)
         if kind is not Kind.SORT:
@@ -306,12 +303,10 @@ def _set_operations(node: exp.SetOperation, scope: Scope) -> QueryRelation:
         chain.append(left)
     relation = evaluate_query(chain[-1].this, scope)
     for operation in reversed(chain):
-        relation = _combined(
-            operation, relation, evaluate_query(operation.expression, scope), scope
-        )
-    return (
-        _numbered_duplicates(relation, scope) if scope.context.rules.name == "duckdb" else relation
-    )
+        right = evaluate_query(operation.expression, scope)
+        relation = _combined(operation, relation, right, scope)
+    is_duckdb = scope.context.rules.name == "duckdb"
+    return _numbered_duplicates(relation, scope) if is_duckdb else relation
 
 
 def _modifiers(node: exp.SetOperation) -> Iterator[object]:
@@ -352,9 +347,8 @@ def _combined(
         if isinstance(node, exp.Intersect) and len(ours) == 1:
             both = both._replace(copy_of=ours[0].value.copy_of)
         is_subtracted = isinstance(node, exp.Except) and ours
-        fields.append(
-            Field(name, either_field(name, ours).value if is_subtracted else both, origins)
-        )
+        value = either_field(name, ours).value if is_subtracted else both
+        fields.append(Field(name, value, origins))
         compared.append(Field(name, both))
     rows = Blend(node.key, str(node.args.get("distinct"))).add(left.rows).add(right.rows)
     if node.args.get("distinct") or not isinstance(node, exp.Union):

@@ -5,10 +5,10 @@ import secrets
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import sqlalchemy as sa
 from pydantic import BaseModel
@@ -42,7 +42,7 @@ class Database:
 
     @classmethod
     def open(cls, address: Address) -> Self:
-        """Opens the store for writing, creating or migrating it. A foreign file is never touched."""
+        """Opens the store for writing, creating or migrating it. It leaves a foreign file alone."""
         if (existing := cls.open_existing(address, read_only=False)) is not None:
             return existing
         database = cls(address)
@@ -113,6 +113,16 @@ class Database:
                 connection.exec_driver_sql(f"select pg_advisory_xact_lock({_WRITE_LOCK})")
             yield connection
 
+    def rows(self, query: sa.Executable) -> Sequence[Any]:
+        """Runs one query on a connection of its own, and returns its rows."""
+        with self.reading() as connection:
+            return connection.execute(query).all()
+
+    def value(self, query: sa.Executable) -> Any:
+        """Runs one query, and returns its first cell, or None if it has no row."""
+        with self.reading() as connection:
+            return connection.scalar(query)
+
     def now(self, connection: sa.Connection) -> float:
         """Reads the database's clock, which every machine shares."""
         query = "select extract(epoch from clock_timestamp())"
@@ -122,10 +132,7 @@ class Database:
 
     def digest_key(self) -> bytes:
         """Reads the store's secret key for `keyed_digest`."""
-        with self.reading() as connection:
-            value = connection.scalar(
-                sa.select(tables.settings.c.value).where(tables.settings.c.name == "digest_key")
-            )
+        value = self.value(sa.select(tables.settings.c.value).filter_by(name="digest_key"))
         if not value:
             raise self.damaged("has lost its digest key")
         return str(value).encode()

@@ -29,8 +29,7 @@ class DeliveryQueue:
     def count(self, *where: Condition) -> int:
         """Counts the matching messages."""
         query = sa.select(sa.func.count()).select_from(self._table).where(*where)
-        with self.database.reading() as connection:
-            return connection.scalar(query) or 0
+        return self.database.value(query) or 0
 
     def update(self, where: Condition, **values: object) -> None:
         """Changes the matching messages, in a transaction of its own."""

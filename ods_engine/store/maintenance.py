@@ -2,9 +2,10 @@
 
 import glob
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic import BaseModel
@@ -22,11 +23,10 @@ from ods_engine.results.history import (
     StoreSchema,
 )
 from ods_engine.store import tables
-from ods_engine.store.consistency import disagreements
 from ods_engine.store.database import FILE_ENDINGS, Database, newer_schema, unique_suffix
 from ods_engine.store.leases import has_live_runs
 from ods_engine.store.runs import JournalEntry, NodeSet, RunRow
-from ods_engine.store.tables import SCHEMA_VERSION
+from ods_engine.store.tables import SCHEMA_VERSION, node_sets, runs, snapshots
 from ods_engine.utils.atomic_writes import restrict_to_owner
 from ods_engine.utils.errors import ErrorCode, OdsError
 
@@ -162,7 +162,6 @@ def _problems(connection: sa.Connection) -> Iterator[StoreProblem]:
         if bad:
             message = f"{bad} of the entries in {table.name} can't be decoded"
             yield StoreProblem.model_validate({"kind": kind, "message": message})
-    snapshots = tables.snapshots
     orphans = sa.select(snapshots.c.id).where(
         snapshots.c.parent.not_in(sa.select(snapshots.alias().c.id))
         | snapshots.c.node_set.not_in(sa.select(tables.node_sets.c.digest))
@@ -170,7 +169,7 @@ def _problems(connection: sa.Connection) -> Iterator[StoreProblem]:
     for (snapshot,) in connection.execute(orphans):
         message = f"snapshot {snapshot} points at a parent or node list that is missing"
         yield StoreProblem(kind="broken_chain", message=message)
-    yield from disagreements(connection)
+    yield from _disagreements(connection)
 
 
 def _decodes(model: type[BaseModel], doc: str) -> bool:
@@ -234,3 +233,38 @@ def _require_file(address: Address, hint: str) -> None:
 def _nothing_there(address: Address) -> OdsError:
     message = f"there is no state database at `{address.display}`"
     return OdsError(ErrorCode.STORE_UNAVAILABLE, message, "build first, or name it with --state-db")
+
+
+def _disagreements(connection: sa.Connection) -> Iterator[StoreProblem]:
+    """Yields each snapshot that contradicts its node list or its run, or is missing.
+
+    An entry that can't be decoded is another problem, and is passed over here.
+    """
+    sizes, finished = {}, {}
+    documents: Sequence[Any] = connection.execute(sa.select(node_sets)).all()
+    for row in documents:
+        with suppress(ValueError):
+            sizes[row.digest] = len(NodeSet.model_validate_json(row.doc).root)
+    # Runs are read before snapshots, so that one which ends meanwhile is not missed.
+    for row in connection.execute(sa.select(runs.c.doc).order_by(runs.c.id)).all():
+        with suppress(ValueError):
+            run = RunRow.model_validate_json(row.doc)
+            if run.totals is not None and not run.abandoned:
+                finished[run.scope] = run.run_id
+    is_orphan = snapshots.c.run_id.not_in(sa.select(runs.c.run_id)).label("is_orphan")
+    taken: Sequence[Any] = connection.execute(sa.select(snapshots, is_orphan)).all()
+    for row in taken:
+        size = sizes.get(row.node_set, row.node_count)
+        if size != row.node_count:
+            message = (
+                f"history lists {row.node_count} nodes for snapshot {row.id}, which has {size}"
+            )
+            yield StoreProblem(kind="inconsistent_snapshot", message=message)
+        elif row.is_orphan:
+            message = f"snapshot {row.id} belongs to a run that is missing"
+            yield StoreProblem(kind="inconsistent_snapshot", message=message)
+    with_snapshot = {row.run_id for row in taken}
+    for scope, run_id in finished.items():
+        if run_id not in with_snapshot:
+            message = f"the newest snapshot of {scope}, from run {run_id}, is missing"
+            yield StoreProblem(kind="dangling_head", message=message)

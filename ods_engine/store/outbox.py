@@ -84,8 +84,7 @@ class Outbox(DeliveryQueue):
             .group_by(_column.subject)
         )
         query = sa.select(outbox).where(_column.id.in_(leaders)).limit(1)
-        with self.database.reading() as connection:
-            return _queued(connection.execute(query.order_by(_column.attempts, _column.id)).all())
+        return _queued(self.database.rows(query.order_by(_column.attempts, _column.id)))
 
     def remove(self, event: Queued) -> None:
         """Removes a delivered event.
@@ -129,8 +128,7 @@ class Outbox(DeliveryQueue):
         """Counts the undelivered events."""
         query = sa.select(_column.destination, _column.status, sa.func.count())
         query = query.where(_column.status != STANDBY).group_by(_column.destination, _column.status)
-        with self.database.reading() as connection:
-            rows: Sequence[Any] = connection.execute(query).all()
+        rows = self.database.rows(query)
         counts = {(place, status): count for place, status, count in rows}
         waiting = counts.pop((self._destination, WAITING), 0)
         refused = counts.pop((self._destination, REFUSED), 0)

@@ -66,9 +66,8 @@ class Records:
         columns = (_records.c.node, _records.c.location, _records.c.key)
         query = sa.select(*columns).where(_records.c.status == "built")
         found = defaultdict(list)
-        with self._database.reading() as connection:
-            for node, location, key in connection.execute(query):
-                found[str(node)].append((str(location), str(key)))
+        for node, location, key in self._database.rows(query):
+            found[str(node)].append((str(location), str(key)))
         return dict(found)
 
     def read_at(
@@ -80,8 +79,7 @@ class Records:
             _records.c.status == "built",
             _records.c.doc.contains(holding, autoescape=True),
         )
-        with self._database.reading() as connection:
-            rows = connection.execute(query).all()
+        rows = self._database.rows(query)
         return {(row.location, row.key): self._database.decode(NodeRecord, row.doc) for row in rows}
 
     def put(self, connection: sa.Connection, scope: str, key: str, record: NodeRecord) -> None:

@@ -48,6 +48,5 @@ def keep_failed_start(database: Database, start: FailedStart) -> None:
 def last_failed_start(database: Database) -> FailedStart | None:
     """Reads the newest failed start, if there has been one."""
     query = sa.select(tables.settings.c.value).where(tables.settings.c.name == _FAILED_START)
-    with database.reading() as connection:
-        text = connection.scalar(query)
+    text = database.value(query)
     return None if text is None else database.decode(FailedStart, text)

@@ -25,10 +25,7 @@ class Retention:
     @classmethod
     def of(cls, settings: Settings) -> "Retention":
         """Reads the limits from the settings."""
-        return cls(
-            runs=settings.values.state.retention_runs,
-            days=settings.values.state.retention_days,
-        )
+        return cls(settings.values.state.retention_runs, settings.values.state.retention_days)
 
     def apply(self, connection: sa.Connection, scope: str) -> None:
         """Deletes a scope's expired runs, journals and snapshots. The newest run always stays."""

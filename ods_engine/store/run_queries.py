@@ -39,8 +39,7 @@ class RunQueries:
     def count_by_scope(self, project: str) -> dict[str, int]:
         """Counts a project's runs in each scope."""
         query = sa.select(runs.c.scope, sa.func.count()).where(runs.c.project == project)
-        with self._database.reading() as connection:
-            return {row[0]: row[1] for row in connection.execute(query.group_by(runs.c.scope))}
+        return {row[0]: row[1] for row in self._database.rows(query.group_by(runs.c.scope))}
 
     def with_journal(self, run_ids: Collection[str]) -> set[str]:
         """Returns those of these runs that still have their events."""
@@ -53,15 +52,13 @@ class RunQueries:
         query = sa.select(events.c.position, events.c.doc).where(
             events.c.run_id == run_id, events.c.position >= first_position
         )
-        with self._database.reading() as connection:
-            rows = connection.execute(query.order_by(events.c.position))
-            return [(row.position, row.doc) for row in rows]
+        rows = self._database.rows(query.order_by(events.c.position))
+        return [(row.position, row.doc) for row in rows]
 
     def snapshots_of(self, run_ids: Collection[str]) -> dict[str, Snapshot]:
         """Returns the snapshot that each of these runs ended in, by run id."""
         query = sa.select(snapshots).where(snapshots.c.run_id.in_(run_ids))
-        with self._database.reading() as connection:
-            return {row.run_id: Snapshot(**row._asdict()) for row in connection.execute(query)}
+        return {row.run_id: Snapshot(**row._asdict()) for row in self._database.rows(query)}
 
     def builders(self, scope: str, snapshot: Snapshot | None) -> dict[str, str]:
         """Maps each node to the run behind its newest result: at that snapshot, or else now."""
@@ -70,5 +67,4 @@ class RunQueries:
             newest = newest.where(results.c.id <= snapshot.last_result)
         is_newest = results.c.id.in_(newest.group_by(results.c.node))
         query = sa.select(results.c.node, results.c.run_id).where(is_newest)
-        with self._database.reading() as connection:
-            return {row.node: row.run_id for row in connection.execute(query)}
+        return {row.node: row.run_id for row in self._database.rows(query)}

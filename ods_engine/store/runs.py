@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 import sqlalchemy as sa
 from pydantic import RootModel
@@ -131,18 +130,19 @@ class Runs:
     def journal(self, run_id: str) -> list[RunEvent]:
         """Reads a run's events, in order."""
         query = sa.select(events.c.doc).where(events.c.run_id == run_id).order_by(events.c.position)
-        return [self._database.decode(JournalEntry, doc).root for (doc,) in self._rows(query)]
+        return [
+            self._database.decode(JournalEntry, doc).root for (doc,) in self._database.rows(query)
+        ]
 
     def head(self, scope: str) -> int | None:
         """Returns the id of a scope's newest snapshot."""
-        with self._database.reading() as connection:
-            head: int | None = connection.scalar(_head(scope))
+        head: int | None = self._database.value(_head(scope))
         return head
 
     def newest(self, *conditions: sa.ColumnElement[bool], limit: int | None) -> list[RunRow]:
         """Reads the runs that meet all the conditions, newest first."""
         query = sa.select(runs.c.doc).where(*conditions).order_by(runs.c.id.desc()).limit(limit)
-        return [self._database.decode(RunRow, doc) for (doc,) in self._rows(query)]
+        return [self._database.decode(RunRow, doc) for (doc,) in self._database.rows(query)]
 
     def in_scope(self, scope: str, limit: int | None = None) -> list[RunRow]:
         """Reads a scope's runs, newest first."""
@@ -193,7 +193,9 @@ class Runs:
         A run that began after the ending belongs to a new try, which has none yet.
         """
         keys = {run.run_id: _origin_key(run.origin) for run in of if run.origin}
-        rows = self._rows(sa.select(origins).where(origins.c.origin.in_(set(keys.values()))))
+        rows = self._database.rows(
+            sa.select(origins).where(origins.c.origin.in_(set(keys.values())))
+        )
         endings = {row.origin: row for row in rows}
         return {
             run.run_id: ending.outcome
@@ -214,12 +216,14 @@ class Runs:
     def snapshots(self, scope: str, limit: int | None = None) -> list[Snapshot]:
         """Reads a scope's snapshots, newest first."""
         query = sa.select(snapshots).where(snapshots.c.scope == scope)
-        rows = self._rows(query.order_by(snapshots.c.id.desc()).limit(limit))
+        rows = self._database.rows(query.order_by(snapshots.c.id.desc()).limit(limit))
         return [Snapshot(**row._asdict()) for row in rows]
 
     def nodes_of(self, snapshot: Snapshot) -> set[str]:
         """Reads the ids of a snapshot's nodes."""
-        rows = self._rows(sa.select(node_sets.c.doc).where(node_sets.c.digest == snapshot.node_set))
+        rows = self._database.rows(
+            sa.select(node_sets.c.doc).where(node_sets.c.digest == snapshot.node_set)
+        )
         if not rows:
             raise self._database.damaged(f"has lost the nodes of snapshot {snapshot.id}")
         return set(self._database.decode(NodeSet, rows[0].doc).root)
@@ -232,18 +236,16 @@ class Runs:
             .group_by(results.c.node)
         )
         nodes = self.nodes_of(snapshot)
-        rows = self._rows(sa.select(results.c.node, results.c.doc).where(results.c.id.in_(newest)))
+        rows = self._database.rows(
+            sa.select(results.c.node, results.c.doc).where(results.c.id.in_(newest))
+        )
         return {node: self._database.decode(NodeRecord, doc) for node, doc in rows if node in nodes}
 
     def results_of(self, scope: str, nodes: Collection[str], limit: int) -> list[NodeRecord]:
         """Reads the past results of these nodes, newest first."""
         query = sa.select(results.c.doc).where(results.c.scope == scope, results.c.node.in_(nodes))
-        rows = self._rows(query.order_by(results.c.id.desc()).limit(limit))
+        rows = self._database.rows(query.order_by(results.c.id.desc()).limit(limit))
         return [self._database.decode(NodeRecord, doc) for (doc,) in rows]
-
-    def _rows(self, query: sa.Executable) -> Sequence[Any]:
-        with self._database.reading() as connection:
-            return connection.execute(query).all()
 
 
 def _origin_key(origin: RunOrigin) -> str:

@@ -55,7 +55,7 @@ class CatalogLookup:
 
     def _read(self, answers: Sequence[Answer]) -> set[TableName]:
         """Returns what lies beneath the views that ODS did not build, if it is not yet known."""
-        context, warehouse_state = self._context, self._context.warehouse_state
+        context, state = self._context, self._context.state
         entries, failed = self._read_batches(answers)
         beneath: set[TableName] = set()
         for name in self._names:
@@ -74,7 +74,7 @@ class CatalogLookup:
         described = [*answers[len(self._batches) :], *context.connection.ask([*late.values()])]
         for name, answer in zip([*self._described, *late], described, strict=True):
             self._note_description(name, answer)
-        return {name for name in beneath if relation_key(name) not in warehouse_state.observations}
+        return {name for name in beneath if relation_key(name) not in state.observations}
 
     def _read_batches(
         self, answers: Sequence[Answer]
@@ -94,10 +94,10 @@ class CatalogLookup:
         return entries, failed
 
     def _note_entry(self, entry: CatalogEntry) -> list[TableName]:
-        context, warehouse_state = self._context, self._context.warehouse_state
+        context, state = self._context, self._context.state
         assert context.warehouse is not None
         definition = entry.definition and context.digest(entry.definition)
-        earlier = warehouse_state.observations.get(relation_key(entry.name))
+        earlier = state.observations.get(relation_key(entry.name))
         reads = earlier.reads if earlier and earlier.definition == definition else None
         why = entry.why or (None if entry.kind == "table" else "ODS can't see into it")
         context.entries[entry.name] = entry
@@ -111,7 +111,7 @@ class CatalogLookup:
             relation_properties=self._properties(entry),
             why=why and f"{why}; {NO_LOAD_TIME}",
         )
-        record = warehouse_state.records.get(relation_key(entry.name))
+        record = state.records.get(relation_key(entry.name))
         # The record of a view that is still ODS's own already says what it reads.
         is_recorded = record and record.status == "built" and record.identity == seen.identity
         if reads is None and entry.sql and not is_recorded:
@@ -120,13 +120,11 @@ class CatalogLookup:
         context.note(entry.name, seen)
         if reads is None or self._is_ours(entry.name):
             return []
-        return [
-            name for table in reads.tables for name in warehouse_state.candidates(table, entry.name)
-        ]
+        return [name for table in reads.tables for name in state.candidates(table, entry.name)]
 
     def _properties(self, entry: CatalogEntry) -> tuple[str, ...]:
         context = self._context
-        owner = context.warehouse_state.project.by_key.get(relation_key(entry.name))
+        owner = context.state.project.by_key.get(relation_key(entry.name))
         kinds = declared_kinds(owner) if owner else ()
         found = (each for each in entry.relation_properties if each[0] in kinds)
         return tuple(
@@ -135,7 +133,7 @@ class CatalogLookup:
 
     def _descriptions(self, names: Sequence[TableName]) -> dict[TableName, str]:
         """Where the catalog can't be read, dbt can still describe a node's relation."""
-        by_key = self._context.warehouse_state.project.by_key
+        by_key = self._context.state.project.by_key
         return {
             name: probes.description(node)
             for name in names
@@ -159,17 +157,15 @@ class CatalogLookup:
 
     @property
     def _why(self) -> str:
-        adapter = self._context.warehouse_state.project.adapter
+        adapter = self._context.state.project.adapter
         if self._context.warehouse is None:
             return f"ODS has no table versions for {adapter}"
         return f"{adapter}'s catalog doesn't cover it"
 
     def _is_reached(self, name: TableName) -> bool:
         warehouse = self._context.warehouse
-        return warehouse is not None and warehouse.reaches(
-            name, self._context.warehouse_state.session
-        )
+        return warehouse is not None and warehouse.reaches(name, self._context.state.session)
 
     def _is_ours(self, name: TableName) -> bool:
-        owner = self._context.warehouse_state.project.by_key.get(relation_key(name))
+        owner = self._context.state.project.by_key.get(relation_key(name))
         return owner is not None and owner.is_buildable

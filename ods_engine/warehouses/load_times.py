@@ -16,7 +16,7 @@ class LoadTimes:
 
     def __init__(self, context: ProbeContext, names: Iterable[TableName]) -> None:
         self._context = context
-        sources = context.warehouse_state.project.sources_by_key
+        sources = context.state.project.sources_by_key
         self._sources = {
             name: source
             for name in names
@@ -47,13 +47,13 @@ class LoadTimes:
 
     def _counts(self, name: TableName) -> bool:
         """Whether its version may rest on its load time."""
-        return self._context.warehouse_state.declared.is_append_only(self._sources[name])
+        return self._context.state.declared.is_append_only(self._sources[name])
 
     def _read(self, names: Iterable[TableName], answers: Sequence[Answer]) -> list[TableName]:
         """Returns the sources that gave no load time, though they may hold rows."""
         context, blank = self._context, []
         for name, answer in zip(names, answers, strict=True):
-            label = context.warehouse_state.project.label(self._sources[name])
+            label = context.state.project.label(self._sources[name])
             if rows := context.rows(answer, f"read when {label} was loaded"):
                 count = rows.pop()[0] if self._counts(name) else None
                 newest = rows[0][0] if rows else None

@@ -7,14 +7,17 @@ whatever depends on that answer is built.
 """
 
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 
+from ods_engine.models.observations import Function, WarehouseSession
 from ods_engine.planning.warehouse_state import FUNCTION, WarehouseState
 from ods_engine.project.node import Node
 from ods_engine.redaction.column_names import HiddenNames
 from ods_engine.sql.names import TableName, relation_key
+from ods_engine.sql.reads import merge_reads
 from ods_engine.utils.digests import keyed_digest
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.catalog_lookup import CatalogLookup
@@ -23,7 +26,6 @@ from ods_engine.warehouses.one_row_queries import OneRowQueries
 from ods_engine.warehouses.probe_context import ProbeContext
 from ods_engine.warehouses.probes import Answer, Connection, ProbeFailure
 from ods_engine.warehouses.registry import warehouse_for
-from ods_engine.warehouses.sessions import read_session, session_probes
 from ods_engine.warehouses.table_signals import TableSignals
 
 
@@ -32,7 +34,7 @@ class Observer:
 
     def __init__(
         self,
-        warehouse_state: WarehouseState,
+        state: WarehouseState,
         connection: Connection,
         key: bytes,
         budget: int,
@@ -41,31 +43,36 @@ class Observer:
         hidden: HiddenNames | None = None,
     ) -> None:
         """`hashes_contents` None hashes built tables only where a scan is not billed."""
-        self._warehouse_state = warehouse_state
-        facts = warehouse_for(warehouse_state.project.adapter)
+        self._state = state
+        facts = warehouse_for(state.project.adapter)
         connection = facts.for_metadata(facts.without_lock_waits(connection))
         warehouse = facts.catalog
         self._context = ProbeContext(
-            warehouse_state, connection, warehouse, partial(keyed_digest, key), warn, hidden
+            state, connection, warehouse, partial(keyed_digest, key), warn, hidden
         )
         self._tables = (
             TableSignals(self._context, warehouse, budget, hashes_contents) if warehouse else None
         )
-        warehouse_state.lists_grants = warehouse is not None and warehouse.lists_grants
+        state.lists_grants = warehouse is not None and warehouse.lists_grants
         #: True once nodes are building, when the SQL of the project's own views isn't worth a lock.
         self.is_busy = False
         self._functions_are_stale = False
+        self._session_probes = [probes.query("select current_date as today")]
+        if warehouse:
+            self._session_probes = [
+                *filter(None, [warehouse.session_probe, warehouse.functions_probe])
+            ]
 
     def open(
         self, names: Collection[TableName], env_names: Collection[str]
     ) -> dict[str, str] | None:
         """Forgets everything, then reads the session and `names`. Returns `env_names` as MD5s."""
         context = self._context
-        self._warehouse_state.observations.clear()
-        first = [probes.environment(env_names), *session_probes(context.warehouse)]
+        self._state.observations.clear()
+        first = [probes.environment(env_names), *self._session_probes]
         lookup = CatalogLookup(context, names, is_busy=self.is_busy)
         answers = context.connection.ask([*first, *lookup.probes])
-        self._warehouse_state.session = read_session(context, answers[1 : len(first)])
+        self._state.session = self._read_session(answers[1 : len(first)])
         self._measure(lookup.finish(answers[len(first) :]))
         env = context.rows(answers[0], "read dbt's environment")
         return None if env is None else {str(name): str(value) for name, value in env}
@@ -77,32 +84,28 @@ class Observer:
     def forget(self, keys: Collection[str]) -> None:
         """Drops the observations with these relation keys."""
         for key in keys:
-            self._warehouse_state.observations.pop(key, None)
+            self._state.observations.pop(key, None)
 
     def invalidate_all(self) -> None:
         """Marks every observation as stale, after a node that may have changed anything.
 
         Only what is needed later is probed again.
         """
-        self._warehouse_state.all_invalidated_at = datetime.now(UTC)
+        self._state.all_invalidated_at = datetime.now(UTC)
         self._functions_are_stale = True
 
     def recheck_functions(self, inputs: Collection[str]) -> bool:
         """Lists the functions again if one of these inputs may have changed. True if it did."""
         if not (self._functions_are_stale and any(key.startswith(FUNCTION) for key in inputs)):
             return False
-        context, self._functions_are_stale = self._context, False
-        now = read_session(context, context.connection.ask(session_probes(context.warehouse)))
-        self._warehouse_state.session = self._warehouse_state.session.model_copy(
-            update={"functions": now.functions}
-        )
+        self._functions_are_stale = False
+        now = self._read_session(self.ask(self._session_probes))
+        self._state.session = self._state.session.model_copy(update={"functions": now.functions})
         return True
 
     def recheck_session(self) -> None:
         """Reads the session again, after a node that changed a setting for every connection."""
-        context = self._context
-        now = read_session(context, context.connection.ask(session_probes(context.warehouse)))
-        self._warehouse_state.session = now
+        self._state.session = self._read_session(self.ask(self._session_probes))
 
     def ask(self, probes: Sequence[str]) -> list[Answer]:
         """Sends probes on the observer's connection."""
@@ -115,7 +118,7 @@ class Observer:
 
     def relation_properties(self, names: Collection[TableName]) -> dict[TableName, tuple[str, ...]]:
         """Reads the grants, indexes and the like that relations have now."""
-        observations = self._warehouse_state.observations
+        observations = self._state.observations
         before = dict(observations)
         self._look_up(names)
         now = {name: self._context.seen(name) for name in names}
@@ -142,14 +145,14 @@ class Observer:
     def rescan(self, keys: Collection[str]) -> dict[str, str | None]:
         """Probes these tables again, and returns each one's present signal."""
         self.probe([name for name in self._context.entries if relation_key(name) in keys])
-        observations = self._warehouse_state.observations
+        observations = self._state.observations
         return {key: seen.signal if (seen := observations.get(key)) else None for key in keys}
 
     def after_build(self, nodes: Collection[Node], also: Collection[Node] = ()) -> None:
         """Observes relations that were just built, and marks those it couldn't recognise later."""
         context = self._context
-        if self._warehouse_state.session.binds_views:
-            self._warehouse_state.views_invalidated_at = datetime.now(UTC)
+        if self._state.session.binds_views:
+            self._state.views_invalidated_at = datetime.now(UTC)
         names = {node.relation for node in nodes if node.relation and not node.is_test}
         others = {node.relation for node in also if node.relation}
         self._measure(self._look_up(names | others), just_built=names)
@@ -160,7 +163,7 @@ class Observer:
             and (entry := context.entries.get(name))
             and (seen := context.seen(name)).kind == "table"
             and seen.identity is None
-            and self._warehouse_state.is_left_to_ods(name)
+            and self._state.is_left_to_ods(name)
             and (sql := context.warehouse.mark_sql(entry, uuid.uuid4().hex))
         }
         if marks:
@@ -169,7 +172,7 @@ class Observer:
 
     def hash_columns(self, name: TableName, columns: Sequence[str]) -> str | None:
         """Hashes some columns of an observed table, as `Observation.contents` does all."""
-        seen = self._warehouse_state.observations.get(relation_key(name))
+        seen = self._state.observations.get(relation_key(name))
         entry = self._context.entries.get(name)
         if self._tables is None or entry is None or seen is None or seen.kind != "table":
             return None
@@ -180,6 +183,33 @@ class Observer:
         entry = self._context.entries.get(name)
         is_exact = self._context.warehouse and self._context.warehouse.lists_exact_rows
         return entry.estimated_rows if entry and entry.is_versioned and is_exact else None
+
+    def _read_session(self, answers: Sequence[Answer]) -> WarehouseSession:
+        context, warehouse = self._context, self._context.warehouse
+        rows = context.rows(answers[0], "read the warehouse's date")
+        if warehouse is None:
+            return WarehouseSession(date=rows[0][0] if rows else None)
+        can_list = warehouse.functions_probe is not None
+        session = warehouse.read_session(rows) if rows else WarehouseSession(has_catalog=can_list)
+        session = warehouse.with_facts(session)
+        rows = (
+            context.rows(answers[1], "list the warehouse's functions")
+            if session.has_catalog
+            else None
+        )
+        if rows is None:
+            return session
+        overloads: defaultdict[str, list[Function]] = defaultdict(list)
+        for name, function in warehouse.read_functions(rows):
+            overloads[name].append(function)
+        functions = {
+            name: Function(
+                definition=context.digest(sorted(each.definition for each in group)),
+                reads=merge_reads(each.reads for each in group),
+            )
+            for name, group in overloads.items()
+        }
+        return session.model_copy(update={"functions": functions})
 
     def _look_up(self, names: Collection[TableName]) -> set[TableName]:
         lookup = CatalogLookup(self._context, names, is_busy=self.is_busy)
@@ -207,5 +237,5 @@ class Observer:
         tables.recognise_the_rest(entries)
 
     def _may_measure(self, name: TableName) -> bool:
-        owner = self._warehouse_state.project.by_key.get(relation_key(name))
-        return self._warehouse_state.measures_sources or owner is None or owner.kind != "source"
+        owner = self._state.project.by_key.get(relation_key(name))
+        return self._state.measures_sources or owner is None or owner.kind != "source"

@@ -18,7 +18,7 @@ NO_LOAD_TIME = "if rows are only added to it, declare it append-only and give it
 class ProbeContext:
     """The connection that probes go to, and the `WarehouseState` that their answers go into."""
 
-    warehouse_state: WarehouseState
+    state: WarehouseState
     connection: Connection
     #: None for an adapter that has no file of its own.
     warehouse: CatalogWarehouse | None
@@ -43,20 +43,18 @@ class ProbeContext:
 
     def seen(self, name: TableName) -> Observation:
         """Returns the observation of a relation that has been looked up."""
-        return self.warehouse_state.observations[relation_key(name)]
+        return self.state.observations[relation_key(name)]
 
     def note(self, name: TableName, seen: Observation) -> None:
         """Keeps an observation, with a stand-in for any column name that holds a value."""
         key = relation_key(name)
         if self.hidden is not None:
-            if (record := self.warehouse_state.records.get(key)) and has_stand_in(record.columns):
+            if (record := self.state.records.get(key)) and has_stand_in(record.columns):
                 self.hidden.remember(str(record.columns))
             if (columns := self.hidden.columns(seen.columns)) != seen.columns:
                 seen = seen.model_copy(update={"columns": columns})
-        self.warehouse_state.observations[key] = seen
+        self.state.observations[key] = seen
 
     def update(self, name: TableName, **fields: object) -> None:
         """Changes some fields of a relation's observation."""
-        self.warehouse_state.observations[relation_key(name)] = self.seen(name).model_copy(
-            update=fields
-        )
+        self.state.observations[relation_key(name)] = self.seen(name).model_copy(update=fields)

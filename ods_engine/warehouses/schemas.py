@@ -134,14 +134,8 @@ def read_json_tables(contents: SchemaContents, rows: Sequence[Row]) -> None:
         members = json.loads(described or "[]")
         contents.columns[name] = tuple((path[0], kind) for path, kind, _ in members if not path[1:])
         contents.fields[name] = [(tuple(path), kind) for path, kind, _ in members if path[1:]]
+        required = [("not null", path, "") for path, _, is_required in members if is_required]
         contents.constraints[name] = [
-            *(
-                TableConstraint("not null", tuple(path))
-                for path, _, required in members
-                if required
-            ),
-            *(
-                TableConstraint(kind, tuple(on), text)
-                for kind, on, text in json.loads(rules or "[]")
-            ),
+            TableConstraint(kind, tuple(on), text)
+            for kind, on, text in required + json.loads(rules or "[]")
         ]

@@ -19,29 +19,27 @@ _log = logging.getLogger(__name__)
 class DriftListener(RunListener):
     """Adds the sources' pending drift to a run's report."""
 
-    def amend_report(
-        self, report: RunReport, run_scope: RunScope, dbt_error: str | None
-    ) -> RunReport:
-        return report.model_copy(update={"drift": note_drift(run_scope)})
+    def amend_report(self, report: RunReport, scope: RunScope, dbt_error: str | None) -> RunReport:
+        return report.model_copy(update={"drift": note_drift(scope)})
 
 
-def note_drift(run_scope: RunScope) -> list[SourceDrift]:
+def note_drift(scope: RunScope) -> list[SourceDrift]:
     """Records the probed sources' schemas, unless the run is dry, and returns their drift."""
     try:
-        return _note(run_scope)
+        return _note(scope)
     except Exception as error:  # A side channel never fails a build.
         _log.debug("drift was not checked", exc_info=error)
         why = error.message if isinstance(error, OdsError) else type(error).__name__
-        run_scope.context.warn(f"couldn't check the sources for drift: {why}")
+        scope.context.warn(f"couldn't check the sources for drift: {why}")
         return []
 
 
-def _note(run_scope: RunScope) -> list[SourceDrift]:
-    context, project = run_scope.context, run_scope.project
-    database, observations = context.database, list(_observed_schemas(run_scope.warehouse_state))
+def _note(scope: RunScope) -> list[SourceDrift]:
+    context, project = scope.context, scope.project
+    database, observations = context.database, list(_observed_schemas(scope.warehouse_state))
     if database is None:
         return []
-    space = versions.target_space(context.settings, project, run_scope.target.target)
+    space = versions.target_space(context.settings, project, scope.target.target)
     declared = {source.id for source in project.of_kind("source")}
     with database.reading() as connection:
         earlier, stored = Sources(database, connection).load(space.id)
@@ -53,9 +51,9 @@ def _note(run_scope: RunScope) -> list[SourceDrift]:
     return [versions.drift_of(source) for source in seen if source.base]
 
 
-def _observed_schemas(warehouse_state: WarehouseState) -> Iterator[ObservedSchema]:
-    for source in warehouse_state.project.of_kind("source"):
-        if (seen := warehouse_state.observations.get(source.key or "")) is None:
+def _observed_schemas(state: WarehouseState) -> Iterator[ObservedSchema]:
+    for source in state.project.of_kind("source"):
+        if (seen := state.observations.get(source.key or "")) is None:
             continue
         subject = versions.source_subject(source, seen.seen_at)
         if seen.kind == "failed":
@@ -63,4 +61,4 @@ def _observed_schemas(warehouse_state: WarehouseState) -> Iterator[ObservedSchem
         elif seen.kind == "missing":
             yield ObservedSchema(subject, is_gone=True)
         elif seen.columns:
-            yield ObservedSchema(subject, versions.outline(seen.columns, warehouse_state.project))
+            yield ObservedSchema(subject, versions.outline(seen.columns, state.project))

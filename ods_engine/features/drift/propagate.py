@@ -16,12 +16,7 @@ from ods_engine.context.dbt_session import dbt_session
 from ods_engine.dbt.invocation import Invocation
 from ods_engine.features.drift import impact
 from ods_engine.features.drift.propagation_inputs import PropagationInputs, from_artifacts, gather
-from ods_engine.features.drift.source_history import (
-    KnownSource,
-    SourceHistory,
-    matching,
-    recall,
-)
+from ods_engine.features.drift.source_history import KnownSource, SourceHistory, matching, recall
 from ods_engine.features.drift.source_yaml import SourceYaml, plan_declarations
 from ods_engine.features.drift.versions import (
     begin,

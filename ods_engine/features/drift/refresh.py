@@ -1,9 +1,9 @@
 """Inspects sources and file locations, and records their schemas in the store."""
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
 
 from ods_engine.config.settings import Settings
+from ods_engine.context.dbt_session import DbtSession
 from ods_engine.features.drift.catalog import CatalogReader
 from ods_engine.features.drift.locations import (
     Location,
@@ -24,12 +24,9 @@ from ods_engine.results.metadata import ConnectionRefresh, TableNote
 from ods_engine.store.database import Database
 from ods_engine.store.sources import Sources
 
-if TYPE_CHECKING:
-    from ods_engine.context.dbt_session import DbtSession
-
 
 def refresh_sources(
-    dbt: "DbtSession", database: Database, sources: Collection[Node]
+    dbt: DbtSession, database: Database, sources: Collection[Node]
 ) -> list[ConnectionRefresh]:
     """Records the present schemas of dbt sources. Returns a report for each connection."""
     project = dbt.project

@@ -14,7 +14,6 @@ HOUR = 3600
 DAY = 24 * HOUR
 WEEK = 7 * DAY
 MIN_POINTS = 8
-DEFAULT_MIN_DAYS = 7
 _WEEKS_COMPARED = 8
 _MIN_WEEKS = 3
 #: How many recent points give the spread, and how many the present level.

@@ -74,8 +74,8 @@ def tests_required(context: HealthContext, node: Node) -> HealthOutcome:
 
 def tests_passed(context: HealthContext, node: Node) -> HealthOutcome | None:
     """Checks that the node's tests, as they are now, passed on its current build."""
-    tests, project_context = context.tests(node), context.project_context
-    if project_context is None:
+    tests, loaded = context.tests(node), context.project_context
+    if loaded is None:
         return None
     if not tests:
         return HealthOutcome("skipped", "it has no tests", {"tests": 0})
@@ -83,11 +83,7 @@ def tests_passed(context: HealthContext, node: Node) -> HealthOutcome | None:
     flaws = {
         test: flaw
         for test in tests
-        if (
-            flaw := _flaw(
-                context, node, project_context.planner.assess(test, renderings.get(test.id))
-            )
-        )
+        if (flaw := _flaw(context, node, loaded.planner.assess(test, renderings.get(test.id))))
     }
     if not flaws:
         return HealthOutcome("pass", "its tests passed on its current build", {"tests": len(tests)})

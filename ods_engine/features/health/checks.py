@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ods_engine.config.schema import Health
 from ods_engine.config.settings import Settings
+from ods_engine.context.project_context import ProjectContext
 from ods_engine.features.drift.source_history import pending_drift
 from ods_engine.models.records import NodeRecord
 from ods_engine.planning.node_plan import record_key
@@ -19,9 +20,6 @@ from ods_engine.results.health import FindingStatus, Severity
 from ods_engine.store.database import Database
 from ods_engine.store.measurements import Measurements, Point, Watch
 from ods_engine.store.runs import RunRow, Runs
-
-if TYPE_CHECKING:
-    from ods_engine.context.project_context import ProjectContext
 
 BUILT_KINDS = ("model", "seed", "snapshot")
 ALL_KINDS = (*BUILT_KINDS, "source")
@@ -55,7 +53,7 @@ class HealthContext:
     records: Mapping[str, NodeRecord]
     freshness: Freshness | None = None
     #: Only in `ods health check`: a run doesn't pay for loading the project again.
-    project_context: "ProjectContext | None" = None
+    project_context: ProjectContext | None = None
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @property

@@ -35,16 +35,16 @@ class HealthListener(RunListener):
         self._readings: dict[str, SourceReading] = {}
         self._null_rates: Mapping[str, NullCount] = {}
 
-    def warehouse_probed(self, run_scope: RunScope, connection: Connection) -> Collection[str]:
+    def warehouse_probed(self, scope: RunScope, connection: Connection) -> Collection[str]:
         context = self._context
         holds = context.settings.values.health.hold_stale_sources
         if context.invocation.is_dry and not holds:
             return ()
-        self._seen = (run_scope, connection, Watch())
+        self._seen = (scope, connection, Watch())
         # Without the earlier readings, a source that has a load time is still asked for it.
         with harmless() as warnings:
-            if context.database is not None and run_scope.project.sources_by_key:
-                self._seen = (run_scope, connection, self._measurements(run_scope).watch())
+            if context.database is not None and scope.project.sources_by_key:
+                self._seen = (scope, connection, self._measurements(scope).watch())
         self._warn(warnings)
         loss = "no stale source holds back its readers" if holds else "no source's age was read"
         with harmless(loss) as warnings:
@@ -52,7 +52,7 @@ class HealthListener(RunListener):
                 *self._seen, is_wanted_now=holds or self._has_alerts
             )
             if holds:
-                self._held = probes.held_back(run_scope, self._seen[2], self._readings)
+                self._held = probes.held_back(scope, self._seen[2], self._readings)
         self._warn(warnings)
         return self._held
 
@@ -60,15 +60,15 @@ class HealthListener(RunListener):
         context = self._context
         if not self.queries_after_nodes or self._seen is None or context.is_cancelled():
             return
-        run_scope, connection, _ = self._seen
+        scope, connection, _ = self._seen
         with harmless() as warnings:
-            versions = {each.source: each.version for each in run_scope.source_versions} | {
+            versions = {each.source: each.version for each in scope.source_versions} | {
                 event.node: event.data_version
                 for event in context.journal
                 if isinstance(event, NodeFinished) and event.stats.status in ("success", "reused")
             }
-            watch = self._measurements(run_scope).watch()
-            self._null_rates = probes.count_nulls(run_scope, connection, watch, versions)
+            watch = self._measurements(scope).watch()
+            self._null_rates = probes.count_nulls(scope, connection, watch, versions)
         self._warn(warnings)
 
     def run_closed(self, result: RunReport | BaseException | None) -> list[str]:
@@ -79,26 +79,25 @@ class HealthListener(RunListener):
             if isinstance(result, RunReport) and self._seen is not None:
                 warnings += self._conclude(self._seen[0], result)
             elif self._has_alerts and not context.is_cancelled():
-                from ods_engine.features.health.alerts.after_run import (
-                    alert_unplanned,  # Most runs never need it.
-                )
+                # Most runs never need it.
+                from ods_engine.features.health.alerts.after_run import alert_unplanned
 
                 origin = context.invocation.options.origin
                 warnings += alert_unplanned(context.settings, result, context.run_id, origin)
         return warnings
 
-    def _conclude(self, run_scope: RunScope, report: RunReport) -> list[str]:
+    def _conclude(self, scope: RunScope, report: RunReport) -> list[str]:
         context = self._context
-        assert context.database and run_scope.records
-        built = run_scope.project.in_order(report.record.advanced if report.record else ())
-        counts = {str(node.key): probes.row_count(run_scope, node) for node in built}
+        assert context.database and scope.records
+        built = scope.project.in_order(report.record.advanced if report.record else ())
+        counts = {str(node.key): probes.row_count(scope, node) for node in built}
         run = RunRow(
             run_id=context.run_id,
-            project=run_scope.project.name,
+            project=scope.project.name,
             scope=context.scope,
             command=context.invocation.command,
             started_at=context.started_at,
-            location=run_scope.target.target.location_digest,
+            location=scope.target.target.location_digest,
             origin=context.invocation.options.origin,
             outcome=report.outcome,
         )
@@ -107,8 +106,8 @@ class HealthListener(RunListener):
             ended = FinishedRun(
                 context.settings,
                 database,
-                run_scope.project,
-                run_scope.records,
+                scope.project,
+                scope.records,
                 run,
                 context.journal,
                 self._readings,
@@ -118,9 +117,9 @@ class HealthListener(RunListener):
             )
             return conclude(ended, report.problem)
 
-    def _measurements(self, run_scope: RunScope) -> Measurements:
+    def _measurements(self, scope: RunScope) -> Measurements:
         assert self._context.database is not None
-        location = run_scope.target.target.location_digest
+        location = scope.target.target.location_digest
         return Measurements(self._context.database, location)
 
     def _warn(self, warnings: list[str]) -> None:
@@ -128,19 +127,12 @@ class HealthListener(RunListener):
             self._context.warn(warning)
 
 
-def conclude_recorded(
-    project_context: ProjectContext, run: RunRow, events: Sequence[RunEvent]
-) -> list[str]:
+def conclude_recorded(loaded: ProjectContext, run: RunRow, events: Sequence[RunEvent]) -> list[str]:
     """Stores measurements and sends alerts for a recorded run of plain dbt. Returns warnings."""
-    assert project_context.database and project_context.records
+    assert loaded.database and loaded.records
     with harmless() as warnings:
         ended = FinishedRun(
-            project_context.settings,
-            project_context.database,
-            project_context.project,
-            project_context.records,
-            run,
-            events,
+            loaded.settings, loaded.database, loaded.project, loaded.records, run, events
         )
         warnings += conclude(ended, "dbt reported a failure" if run.outcome == "failed" else None)
     return warnings

@@ -71,9 +71,8 @@ def conclude(ended: FinishedRun, problem: str | None) -> list[str]:
     with harmless("couldn't keep this run's health measurements") as warnings:
         measured |= _keep(ended)
     if ended.settings.config.under("alerts"):
-        from ods_engine.features.health.alerts.after_run import (
-            alert_results,  # Most runs never need it.
-        )
+        # Most runs never need it.
+        from ods_engine.features.health.alerts.after_run import alert_results
 
         warnings += alert_results(ended, measured, problem)
     return warnings

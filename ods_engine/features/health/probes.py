@@ -26,16 +26,16 @@ from ods_engine.warehouses.probes import Connection, ProbeFailure, Row
 
 
 def read_sources(
-    run_scope: RunScope, connection: Connection, watch: Watch, *, is_wanted_now: bool
+    scope: RunScope, connection: Connection, watch: Watch, *, is_wanted_now: bool
 ) -> dict[str, SourceReading]:
     """Reads each source's version, row count and load time, by record key.
 
     `is_wanted_now` says that an alert or a hold will rest on the answer.
     """
-    project, readings = run_scope.project, {}
+    project, readings = scope.project, {}
     to_ask: dict[str, Node] = {}
-    warehouse_state = run_scope.warehouse_state
-    versions = {each.source: each.version for each in run_scope.source_versions}
+    warehouse_state = scope.warehouse_state
+    versions = {each.source: each.version for each in scope.source_versions}
     for source in project.of_kind("source") if warehouse_state.measures_sources else ():
         seen = warehouse_state.observations.get(key := source.key or "")
         if seen is None or not seen.exists or source.relation is None:
@@ -45,7 +45,7 @@ def read_sources(
         # A loaded_at_query can read another table, which moves by itself.
         is_own = (loaded_at(source) or ("field",))[0] == "field"
         reading = SourceReading(
-            seen.seen_at, versions[source.id], row_count(run_scope, source), None, is_own
+            seen.seen_at, versions[source.id], row_count(scope, source), None, is_own
         )
         if seen.loaded_at is not None:
             reading = replace(reading, loaded_at=_load_time(seen.loaded_at))
@@ -57,71 +57,66 @@ def read_sources(
     for key, answer in zip(asked, answers, strict=True):
         if isinstance(answer, ProbeFailure):
             label = project.label(to_ask[key])
-            run_scope.context.warn(f"couldn't read how fresh {label} is: {answer.message}")
+            scope.context.warn(f"couldn't read how fresh {label} is: {answer.message}")
         elif answer:
             readings[key] = replace(readings[key], loaded_at=_load_time(answer[0][0] or "none"))
     for key, reading in readings.items():
         if reading.loaded_at and not is_credible(reading.loaded_at, reading.at):
             label = project.label(project.sources_by_key[key])
-            run_scope.context.warn(f"{label} has a load time in the future, which is ignored")
+            scope.context.warn(f"{label} has a load time in the future, which is ignored")
     return {
         key: reading for key, reading in readings.items() if reading.version or reading.loaded_at
     }
 
 
-def row_count(run_scope: RunScope, node: Node) -> int | None:
+def row_count(scope: RunScope, node: Node) -> int | None:
     """Returns a relation's row count if the run already knows it. It sends no query."""
-    seen = run_scope.warehouse_state.observations.get(node.key or "")
+    seen = scope.warehouse_state.observations.get(node.key or "")
     if seen is None or node.relation is None:
         return None
     if seen.rows is not None:
         return seen.rows
     if seen.loaded_rows is not None and seen.loaded_rows.isdecimal():
         return int(seen.loaded_rows)
-    return run_scope.observer.listed_rows(node.relation)
+    return scope.observer.listed_rows(node.relation)
 
 
-def held_back(
-    run_scope: RunScope, watch: Watch, readings: dict[str, SourceReading]
-) -> dict[str, str]:
+def held_back(scope: RunScope, watch: Watch, readings: dict[str, SourceReading]) -> dict[str, str]:
     """Finds the selected nodes downstream of a source past `error_after`: by id, with why."""
-    project = run_scope.project
+    project = scope.project
     held: dict[str, str] = {}
-    for source, why in _stale_sources(run_scope, watch, readings):
+    for source, why in _stale_sources(scope, watch, readings):
         below = project.descendants([source.id])
         # The source's own tests still run: they may say what is wrong with it.
         readers = [
             node.id
-            for node in run_scope.nodes
+            for node in scope.nodes
             if node.id in below and (not node.is_test or below.intersection(node.parents))
         ]
         if readers:
-            run_scope.context.warn(f"{why}, so nothing that reads it is built")
+            scope.context.warn(f"{why}, so nothing that reads it is built")
         held |= dict.fromkeys(readers, why)
     return held
 
 
 def count_nulls(
-    run_scope: RunScope, connection: Connection, watch: Watch, versions: dict[str, str | None]
+    scope: RunScope, connection: Connection, watch: Watch, versions: dict[str, str | None]
 ) -> dict[str, NullCount]:
     """Counts the nulls in watched columns whose data has changed since they were last counted.
 
     `versions` has, by id, the data version of each node that the run has left current.
     """
-    from ods_engine.features.health.anomalies import (  # Seldom needed.
-        named_columns,
-        watched_patterns,
-    )
+    from ods_engine.features.health.anomalies import named_columns, watched_patterns
     from ods_engine.features.health.settings import health_settings
 
-    project, context = run_scope.project, run_scope.context
+    project, context = scope.project, scope.context
     health = health_settings(context.settings.config)
     budget = context.settings.values.state.scan_budget_rows
     wanted: list[tuple[Node, list[str], str]] = []
     found = {}
     for node in project.in_order(versions):
         patterns = watched_patterns(health, project, node)
-        seen = run_scope.warehouse_state.observations.get(node.key or "") if patterns else None
+        seen = scope.warehouse_state.observations.get(node.key or "") if patterns else None
         columns = named_columns(dict(seen.columns), patterns) if seen else []
         counted = digest(versions[node.id] or context.run_id, columns)
         mark = watch.counted.get(node.key or "")
@@ -171,16 +166,16 @@ def _load_time(text: str) -> datetime | None:
 
 
 def _stale_sources(
-    run_scope: RunScope, watch: Watch, readings: dict[str, SourceReading]
+    scope: RunScope, watch: Watch, readings: dict[str, SourceReading]
 ) -> Iterator[tuple[Node, str]]:
     """Only on what this run saw or was given. A source of unknown age holds nothing back."""
-    for source in run_scope.project.of_kind("source"):
+    for source in scope.project.of_kind("source"):
         reading = readings.get(source.key or "")
         state = next_state(watch.sources.get(source.key or ""), reading) if reading else None
-        load = last_load(source, state, run_scope.warehouse_state.freshness)
+        load = last_load(source, state, scope.warehouse_state.freshness)
         if load is not None and passed_threshold(source, load) == "error_after":
             limit = span(thresholds(source)["error_after"])
-            yield source, f"{run_scope.project.label(source)} {load.in_words} (error_after {limit})"
+            yield source, f"{scope.project.label(source)} {load.in_words} (error_after {limit})"
 
 
 def _null_rates_probe(relation: str, columns: Sequence[str], dialect: str, budget: int) -> str:

@@ -19,9 +19,9 @@ from ods_engine.store.health_records import keep_record
 from ods_engine.utils.errors import ErrorCode, OdsError
 
 
-def check_health(project_context: ProjectContext, *, strict: bool, record: bool) -> HealthReport:
+def check_health(loaded: ProjectContext, *, strict: bool, record: bool) -> HealthReport:
     """Makes every enabled check. With `record`, it stores the report and sends any alerts."""
-    settings, project = project_context.settings, project_context.project
+    settings, project = loaded.settings, loaded.project
     health = health_settings(settings.config)
     checks, registered = enabled_builtins(health), find_registered(health)
     nodes = [n for n in project.of_kind(*ALL_KINDS) if n.is_buildable or n.kind == "source"]
@@ -30,12 +30,12 @@ def check_health(project_context: ProjectContext, *, strict: bool, record: bool)
         health,
         project,
         sorted(nodes, key=lambda node: node.id),
-        project_context.database,
-        project_context.scope,
-        project_context.location,
-        project_context.warehouse_state.records,
-        project_context.warehouse_state.freshness,
-        project_context,
+        loaded.database,
+        loaded.scope,
+        loaded.location,
+        loaded.warehouse_state.records,
+        loaded.warehouse_state.freshness,
+        loaded,
     )
     checks += run_registered(context, registered)
     findings = judge(context, checks)
@@ -43,11 +43,11 @@ def check_health(project_context: ProjectContext, *, strict: bool, record: bool)
     counts = Counter(node.health for node in judged)
     problem = _problem(judged, strict)
     report = HealthReport(
-        scope=project_context.scope,
+        scope=loaded.scope,
         state_db=settings.store.display,
         checked_at=context.now.replace(microsecond=0),
         strict=strict,
-        recorded=settings.store.display if record and project_context.database else None,
+        recorded=settings.store.display if record and loaded.database else None,
         last_run_known=context.last_run is not None,
         checks=[each.summary for each in checks],
         counts={badge: counts[badge] for badge in get_args(Badge)},
@@ -63,12 +63,8 @@ def check_health(project_context: ProjectContext, *, strict: bool, record: bool)
         if has_routes(settings):
             signals = finding_signals(context, checks, findings)
             # `--target dev` finds the runs that named no target, and must share their incidents.
-            scope = (
-                project_context.last_run.scope
-                if project_context.last_run
-                else project_context.scope
-            )
-            alert_context = AlertContext(scope, project_context.location, project, judges_all=True)
+            scope = loaded.last_run.scope if loaded.last_run else loaded.scope
+            alert_context = AlertContext(scope, loaded.location, project, judges_all=True)
             warnings = [*report.warnings, *announce(settings, database, alert_context, signals)]
             report = report.model_copy(update={"warnings": warnings})
     return report

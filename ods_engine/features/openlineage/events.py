@@ -259,7 +259,7 @@ class Translator:
     def _run_event(self, state: str, at: datetime, facets: Json) -> Json:
         assert self._own is not None
         if self._run.parent is not None:
-            facets = facets | {"parent": _parent_facet(self._run.parent)}
+            facets = facets | {"parent": Serde.to_dict(parent_facet(self._run.parent))}
         return self._event(state, at, self._run.run_id, self._own.job, "JOB", facets)
 
     def _node_event(
@@ -281,7 +281,7 @@ class Translator:
         outputs: list[Json],
     ) -> Json:
         assert self._own is not None
-        facets = facets | {"parent": _parent_facet(self._own)}
+        facets = facets | {"parent": Serde.to_dict(parent_facet(self._own))}
         event = self._event(state, at, self.node_run_id(job), job, job_type, facets)
         return event | {"inputs": inputs, "outputs": outputs}
 
@@ -334,10 +334,6 @@ def parent_facet(run: ParentRun) -> parent_run.ParentRunFacet:
         ),
         producer=PRODUCER,
     )
-
-
-def _parent_facet(run: ParentRun) -> Json:
-    return Serde.to_dict(parent_facet(run))
 
 
 def _ods_facet(fields: Json) -> Json:

@@ -6,10 +6,7 @@ from contextlib import closing
 from ods_engine.config.settings import Settings
 from ods_engine.features.openlineage.client import Client
 from ods_engine.features.openlineage.configuration import find_backend
-from ods_engine.features.openlineage.outbox_sender import (
-    BUSY,
-    OutboxSender,
-)
+from ods_engine.features.openlineage.outbox_sender import BUSY, OutboxSender
 from ods_engine.results.openlineage import FlushReport
 from ods_engine.store.database import Database
 from ods_engine.utils.errors import ErrorCode, OdsError

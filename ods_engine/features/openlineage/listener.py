@@ -77,19 +77,19 @@ class OpenLineageListener(RunListener):
                 self._warnings += self._emitter.finish(outcome, problem, has_store)
         return self._warnings
 
-    def _submit(self, event: RunEvent, emitter: "Emitter", run_recorder: RunRecorder) -> None:
-        run_scope = run_recorder.run_scope
-        project = run_scope.project
+    def _submit(self, event: RunEvent, emitter: "Emitter", recorder: RunRecorder) -> None:
+        scope = recorder.run_scope
+        project = scope.project
         if isinstance(event, RunStarted):
-            target, nodes = run_scope.target.values, list(run_scope.nodes)
+            target, nodes = scope.target.values, list(scope.nodes)
             emitter.submit(lambda translator: translator.open(project, target, event.scope, nodes))
         elif isinstance(event, CheckFinished):
             self._sql.pop(event.node, None)
             tested = (project.nodes[key] for key in event.result.tested if key in project.nodes)
-            snapshots = {node.id: snapshot_node(run_scope.warehouse_state, node) for node in tested}
+            snapshots = {node.id: snapshot_node(scope.warehouse_state, node) for node in tested}
             emitter.submit(lambda translator: translator.check_finished(event, snapshots))
         elif isinstance(event, NodeStarted | NodeFinished):
-            snapshot = self._snapshot(event, run_recorder)
+            snapshot = self._snapshot(event, recorder)
 
             def traced(translator: "Translator") -> NodeSnapshot:
                 sql = emitter.sql_to_trace(translator, event.node, snapshot.sql)
@@ -102,20 +102,18 @@ class OpenLineageListener(RunListener):
             else:
                 emitter.submit(lambda each: each.node_finished(event, traced(each)))
 
-    def _snapshot(
-        self, event: NodeStarted | NodeFinished, run_recorder: RunRecorder
-    ) -> NodeSnapshot:
-        run_scope, sql = run_recorder.run_scope, self._sql.pop(event.node, None)
+    def _snapshot(self, event: NodeStarted | NodeFinished, recorder: RunRecorder) -> NodeSnapshot:
+        scope, sql = recorder.run_scope, self._sql.pop(event.node, None)
         if isinstance(event, NodeFinished) and event.stats.status in ("reused", "skipped"):
             return NodeSnapshot()
-        node_plan = run_recorder.decisions.get(event.node)
+        node_plan = recorder.decisions.get(event.node)
         reads = node_plan.facts.code.reads if node_plan else None
         decision = None
         if node_plan is not None and isinstance(event, NodeStarted):
-            decision = plan_entry(run_scope.planner, node_plan)
-        node = run_scope.project.nodes[event.node]
+            decision = plan_entry(scope.planner, node_plan)
+        node = scope.project.nodes[event.node]
         return snapshot_node(
-            run_scope.warehouse_state, node, reads.tables if reads else (), sql, decision
+            scope.warehouse_state, node, reads.tables if reads else (), sql, decision
         )
 
     @contextmanager

@@ -23,7 +23,7 @@ class NodeSnapshot:
 
 
 def snapshot_node(
-    warehouse_state: WarehouseState,
+    state: WarehouseState,
     node: Node,
     tables: Iterable[TableName] = (),
     sql: str | None = None,
@@ -35,13 +35,13 @@ def snapshot_node(
     """
 
     def seen(name: TableName) -> Observation | None:
-        observation = warehouse_state.observations.get(relation_key(name))
+        observation = state.observations.get(relation_key(name))
         return observation if observation and observation.exists else None
 
     resolved = {}
     for table in tables:
-        resolved[table] = next(filter(seen, warehouse_state.candidates(table)), table)
-    declared = [each.relation for each in (node, *warehouse_state.project.real_parents(node))]
+        resolved[table] = next(filter(seen, state.candidates(table)), table)
+    declared = [each.relation for each in (node, *state.project.real_parents(node))]
     names = filter(None, [*declared, *resolved.values()])
     relations = {name: observation for name in names if (observation := seen(name))}
     return NodeSnapshot(sql, decision, relations, resolved)

@@ -132,11 +132,8 @@ class OutboxSender:
             facet = sql_job.SQLJobFacet(sql, producer=PRODUCER)
             event["job"]["facets"]["sql"] = Serde.to_dict(facet)
         fit(event, self._max_bytes)
-        at_fault = (
-            SendOutcome.REFUSED,
-            SendOutcome.TOO_LARGE,
-            *([SendOutcome.UNCLEAR] if is_suspect else []),
-        )
+        at_fault = [SendOutcome.REFUSED, SendOutcome.TOO_LARGE]
+        at_fault += [SendOutcome.UNCLEAR] if is_suspect else []
         while (failure := self._client.send(event)) and failure.verdict in at_fault:
             # A bare ending still closes its run, which would otherwise look busy for ever.
             is_too_large = failure.verdict is SendOutcome.TOO_LARGE

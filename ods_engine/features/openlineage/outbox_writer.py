@@ -13,11 +13,7 @@ from ods_engine.config.store_address import Address
 from ods_engine.features.openlineage.client import Client
 from ods_engine.features.openlineage.configuration import Backend
 from ods_engine.features.openlineage.events import standby_for
-from ods_engine.features.openlineage.outbox_sender import (
-    BUSY,
-    OutboxSender,
-    events,
-)
+from ods_engine.features.openlineage.outbox_sender import BUSY, OutboxSender, events
 from ods_engine.features.openlineage.size_limit import Json, encode, fit
 from ods_engine.store.database import Database
 from ods_engine.store.outbox import OutboxEvent

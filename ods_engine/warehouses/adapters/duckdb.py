@@ -14,11 +14,7 @@ from ods_engine.warehouses import probes
 from ods_engine.warehouses.base import TypeRules, without_credentials
 from ods_engine.warehouses.catalog import CatalogEntry, CatalogWarehouse
 from ods_engine.warehouses.probes import Row
-from ods_engine.warehouses.schemas import (
-    Columns,
-    SchemaProbe,
-    read_json_tables,
-)
+from ods_engine.warehouses.schemas import Columns, SchemaProbe, read_json_tables
 
 _MARK = re.compile(r" ?\[ods:\w+\]")
 #: DuckDB's own hash of these is one-to-one, and far quicker than MD5 of their text.
@@ -142,12 +138,12 @@ class DuckDB(CatalogWarehouse):
 
     def _entry(self, row: Row) -> CatalogEntry:
         *name, kind, columns, size, sql, comment, constraints, notes, indexes = row
-        relation_properties: list[tuple[PropertyKind, str | None]] = [
+        properties: list[tuple[PropertyKind, str | None]] = [
             ("constraint", constraints),
             ("comment", _MARK.sub("", comment or "")),
             ("comment", notes),
         ]
-        relation_properties += [("index", index) for index in json.loads(indexes or "[]")]
+        properties += [("index", index) for index in json.loads(indexes or "[]")]
         mark = _MARK.search(comment or "")
         described = tuple((column, type_) for column, type_ in json.loads(columns or "[]"))
         is_view = kind == "view"
@@ -166,9 +162,7 @@ class DuckDB(CatalogWarehouse):
             definition=digest(sql) if is_view else None,
             sql=sql if is_view else None,
             comment=comment,
-            relation_properties=tuple(
-                (sort, detail) for sort, detail in relation_properties if detail
-            ),
+            relation_properties=tuple((sort, detail) for sort, detail in properties if detail),
         )
 
     def values_hash(self, entry: CatalogEntry, columns: Columns) -> str | None:

@@ -18,11 +18,7 @@ from ods_engine.warehouses.adapters.postgres_objects import (
 from ods_engine.warehouses.base import TypeRules
 from ods_engine.warehouses.catalog import CatalogEntry, CatalogWarehouse
 from ods_engine.warehouses.probes import Connection, Query, RewritingConnection, Row
-from ods_engine.warehouses.schemas import (
-    Columns,
-    SchemaProbe,
-    read_json_tables,
-)
+from ods_engine.warehouses.schemas import Columns, SchemaProbe, read_json_tables
 
 _KINDS: dict[str | None, Literal["table", "view"]] = {
     "r": "table",
@@ -190,19 +186,7 @@ class Postgres(CatalogWarehouse):
         return map(self._entry, rows)
 
     def _entry(self, row: Row) -> CatalogEntry:
-        (
-            *name,
-            kind,
-            columns,
-            layout,
-            oid,
-            inserted,
-            deleted,
-            size,
-            definition,
-            sql,
-            relation_properties,
-        ) = row
+        *name, kind, columns, layout, oid, inserted, deleted, size, definition, sql, extras = row
         described = json.loads(columns or "[]")
         # A user's type can change beneath a column, which rewrites no row.
         rules = tuple((column, rule) for column, _, rule in described if rule)
@@ -219,7 +203,7 @@ class Postgres(CatalogWarehouse):
             estimated_rows=int(size or 0),
             definition=definition if kind == "v" else None,
             sql=sql,
-            relation_properties=tuple(map(tuple, json.loads(relation_properties or "[]"))),
+            relation_properties=tuple(map(tuple, json.loads(extras or "[]"))),
         )
 
     def writes_sql(self, entry: CatalogEntry) -> str:

@@ -22,12 +22,7 @@ from ods_engine.warehouses.flat_catalog import (
     read_sql_functions,
 )
 from ods_engine.warehouses.probes import Row
-from ods_engine.warehouses.schemas import (
-    Columns,
-    SchemaContents,
-    SchemaProbe,
-    listing_probe,
-)
+from ods_engine.warehouses.schemas import Columns, SchemaContents, SchemaProbe, listing_probe
 
 _MATERIALIZED = re.compile(r"\bcreate\s+materialized\s+view\b", re.IGNORECASE)
 #: FNV_HASH reads the bytes of these, so no setting hides a digit or shifts a zone.

@@ -55,16 +55,13 @@ def has_routes(settings: Settings) -> bool:
 
 
 def announce(
-    settings: Settings,
-    database: Database,
-    alert_context: AlertContext,
-    signals: Iterable[AlertSignal],
+    settings: Settings, database: Database, context: AlertContext, signals: Iterable[AlertSignal]
 ) -> list[str]:
     """Updates the incidents, and sends every alert that waits in the scope. Returns warnings."""
-    store, routes = AlertStore(database, alert_context.scope), _routes(settings)
+    store, routes = AlertStore(database, context.scope), _routes(settings)
     try:
         heard = {level for route in routes for level in route.levels}
-        dropped = update_incidents(store, alert_context, signals, heard)
+        dropped = update_incidents(store, context, signals, heard)
         busy = [route for route in routes if store.waiting(route.levels)]
         return [
             f"{_alerts(store.waiting(route.levels))} didn't reach alerts.{route.name} ({why}); "
@@ -76,13 +73,13 @@ def announce(
 
 
 def announce_without_store(
-    settings: Settings, alert_context: AlertContext, signal: AlertSignal
+    settings: Settings, context: AlertContext, signal: AlertSignal
 ) -> list[str]:
     """Sends the alert of a run that failed on the store itself. Returns warnings.
 
     Nothing can remember the alert, so each such run sends it.
     """
-    alerts = [firing(alert_context, signal, "error")]
+    alerts = [firing(context, signal, "error")]
     routes = [route for route in _routes(settings) if "error" in route.levels]
     return [
         f"an alert didn't reach alerts.{route.name} ({why}), and the store can't keep it"

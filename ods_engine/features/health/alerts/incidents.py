@@ -37,7 +37,7 @@ class AlertContext:
 
 def update_incidents(
     store: AlertStore,
-    alert_context: AlertContext,
+    context: AlertContext,
     signals: Iterable[AlertSignal],
     heard: Collection[Level],
 ) -> int:
@@ -45,24 +45,24 @@ def update_incidents(
 
     Only levels in `heard` have a route. Returns how many old alerts had to make room.
     """
-    by_key = {_key(alert_context, signal): signal for signal in signals}
+    by_key = {_key(context, signal): signal for signal in signals}
     with store.database.writing() as connection:
         incidents = store.open_incidents(connection)
-        by_key = _ended(alert_context, incidents, by_key) | by_key
+        by_key = _ended(context, incidents, by_key) | by_key
         changes = {
             key: change
             for key, signal in by_key.items()
-            if (change := _change(alert_context, signal, incidents.get(key), heard))
+            if (change := _change(context, signal, incidents.get(key), heard))
         }
         # Runs end in any order, and the later result for a node is the one that stands.
         results = (by_key[key] for key in changes if by_key[key].check in (BUILD, TEST))
-        superseded = alert_context.superseded([signal.key for signal in results if signal.key])
+        superseded = context.superseded([signal.key for signal in results if signal.key])
         queue = []
         for key, (alerts, announced) in changes.items():
             if by_key[key].check not in (BUILD, TEST) or by_key[key].key not in superseded:
-                project, node = alert_context.project, alert_context.nodes.get(by_key[key].node)
+                project, node = context.project, context.nodes.get(by_key[key].node)
                 incident = Incident(
-                    location=alert_context.location,
+                    location=context.location,
                     placement=placement(project, node) if project and node else None,
                     announced=announced,
                 )
@@ -72,7 +72,7 @@ def update_incidents(
 
 
 def firing(
-    alert_context: AlertContext, signal: AlertSignal, level: Level, first: Alert | None = None
+    context: AlertContext, signal: AlertSignal, level: Level, first: Alert | None = None
 ) -> Alert:
     """Makes a firing alert. With `first`, it belongs to that alert's incident."""
     now = datetime.now(UTC)
@@ -81,29 +81,26 @@ def firing(
         incident=first.incident if first else str(uuid.uuid4()),
         status="firing",
         level=level,
-        scope=alert_context.scope,
+        scope=context.scope,
         check=signal.check,
         node=signal.node,
         name=signal.name,
         summary=signal.summary,
         command=signal.command,
-        run_id=alert_context.run_id,
-        origin=alert_context.origin,
+        run_id=context.run_id,
+        origin=context.origin,
         opened_at=first.opened_at if first else now,
         at=now,
     )
 
 
-def _key(alert_context: AlertContext, signal: AlertSignal) -> str:
+def _key(context: AlertContext, signal: AlertSignal) -> str:
     # A run that can't start doesn't know its warehouse.
-    return RUN if signal.key is None else digest(alert_context.location, signal.key, signal.check)
+    return RUN if signal.key is None else digest(context.location, signal.key, signal.check)
 
 
 def _change(
-    alert_context: AlertContext,
-    signal: AlertSignal,
-    incident: Incident | None,
-    heard: Collection[Level],
+    context: AlertContext, signal: AlertSignal, incident: Incident | None, heard: Collection[Level]
 ) -> tuple[list[Alert], tuple[Alert, ...]] | None:
     """The alerts to send, and what then stands announced. None if nothing changes."""
     if signal.state == "unknown":
@@ -113,13 +110,13 @@ def _change(
     standing = [alert for alert in before if signal.state in ("error", alert.level)]
     ending = {"status": "resolved", "command": None}
     alerts = [
-        firing(alert_context, signal, alert.level, alert).model_copy(update=ending)
+        firing(context, signal, alert.level, alert).model_copy(update=ending)
         for alert in before
         if alert not in standing
     ]
     level = signal.state
     if level != "fine" and level in heard and all(alert.level != level for alert in standing):
-        standing.append(firing(alert_context, signal, level, before[0] if before else None))
+        standing.append(firing(context, signal, level, before[0] if before else None))
         alerts.append(standing[-1])
     return (alerts, tuple(standing)) if alerts else None
 
@@ -131,27 +128,27 @@ def _has_moved(project: Project, node: Node, key: str, incident: Incident) -> bo
 
 
 def _ended(
-    alert_context: AlertContext, incidents: dict[str, Incident], signalled: Collection[str]
+    context: AlertContext, incidents: dict[str, Incident], signalled: Collection[str]
 ) -> dict[str, AlertSignal]:
     """Signals for incidents whose node or check is gone, which nothing else would end."""
     silent = {
         key: incident
         for key, incident in incidents.items()
         # A health check before the first run knows no warehouse.
-        if key not in signalled and key != RUN and incident.location in (alert_context.location, "")
+        if key not in signalled and key != RUN and incident.location in (context.location, "")
     }
-    project = alert_context.project
+    project = context.project
     if project is None:
         return {}
     ended = {}
     for key, incident in silent.items():
         alert = incident.announced[0]
-        node = alert_context.nodes.get(alert.node)
+        node = context.nodes.get(alert.node)
         if node is None:
             summary = f"{alert.name} is no longer in the project"
         elif _has_moved(project, node, key, incident):
             summary = f"{alert.name} has moved to another relation"
-        elif alert_context.judges_all and alert.check not in (BUILD, TEST):
+        elif context.judges_all and alert.check not in (BUILD, TEST):
             summary = f"{alert.check} no longer applies to {alert.name}"
         else:
             continue

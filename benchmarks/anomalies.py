@@ -11,7 +11,7 @@ import math
 import random
 from typing import NamedTuple
 
-from ods_engine.config.schema import Health
+from ods_engine.config.schema import HealthSection
 from ods_engine.features.health.baseline import DAY, WEEK
 from ods_engine.features.health.volumes import judge_volume
 
@@ -66,7 +66,7 @@ def is_flagged(
         total = total * grows + volume * (factor if index == len(volumes) - 1 else 1)
         if index not in unseen:
             counts.append((at, round(total)))
-    verdict = judge_volume(counts, Health().min_history_days)
+    verdict = judge_volume(counts, HealthSection().min_history_days)
     # Unknown counts as a miss.
     return verdict is not None and verdict.is_anomaly
 

@@ -15,7 +15,8 @@ from pathlib import Path
 
 from benchmarks.projects import NAME, generate
 from benchmarks.timing import timed
-from ods_engine.store.database import Address, Database
+from ods_engine.config.store_address import Address
+from ods_engine.store.database import Database
 from ods_engine.store.records import Records
 from ods_engine.store.retention import Retention
 from ods_engine.store.runs import Runs

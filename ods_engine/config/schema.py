@@ -156,7 +156,7 @@ class NullRates(Section):
     columns: Annotated[list[Text], Field(min_length=1)]
 
 
-class Health(Section):
+class HealthSection(Section):
     """`[health]`: the health checks."""
 
     unknown_counts_as: Literal["unknown", "warning"] = "unknown"
@@ -250,7 +250,7 @@ class Document(Section):
     log: LogSection | None = None
     state: StateSection = Field(default_factory=StateSection.model_construct)
     openlineage: OpenLineageSection = Field(default_factory=OpenLineageSection.model_construct)
-    health: Health = Field(default_factory=Health.model_construct)
+    health: HealthSection = Field(default_factory=HealthSection.model_construct)
     metadata: MetadataSection = Field(default_factory=MetadataSection.model_construct)
     alerts: AlertsSection = Field(default_factory=AlertsSection.model_construct)
     ci: CiSection = Field(default_factory=CiSection.model_construct)

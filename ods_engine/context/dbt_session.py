@@ -31,8 +31,7 @@ from ods_engine.project.manifest import load_project
 from ods_engine.project.node import Node
 from ods_engine.project.project_files import load_settings
 from ods_engine.project.selection import exact_selector
-from ods_engine.redaction.column_names import HiddenNames
-from ods_engine.redaction.redactor import Redactor
+from ods_engine.redaction import HiddenNames, Redactor
 from ods_engine.results.base import Target
 from ods_engine.results.events import DbtOutput, Notice, RunEvent
 from ods_engine.store.database import Database

@@ -7,7 +7,7 @@ from ods_engine.models.observations import Observation, WarehouseSession
 from ods_engine.models.records import StoredModel
 from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.parse_cache import save_cache
-from ods_engine.redaction.column_names import HiddenNames
+from ods_engine.redaction import HiddenNames
 
 FILE_NAME = "ods-sighting.json"
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from ods_engine.config.store_address import Address
 from ods_engine.context.reload_cache import file_mark, log_mark, store_mark
 from ods_engine.store import tables
-from ods_engine.store.database import Address, Database, newer_schema
+from ods_engine.store.database import Database, newer_schema
 from ods_engine.store.leases import live_runs
 from ods_engine.store.read_only_sqlite import outdated
 from ods_engine.utils.errors import OdsError

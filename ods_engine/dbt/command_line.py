@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ods_engine.dbt.invocation import Invocation, displayed
 from ods_engine.dbt.process import ChildProcess
-from ods_engine.redaction.redactor import Redactor
+from ods_engine.redaction import Redactor
 from ods_engine.warehouses.probes import Answer, ProbeFailure
 
 _MARK = "ODS-PROBE "

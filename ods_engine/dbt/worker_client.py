@@ -17,7 +17,7 @@ from ods_engine.dbt.worker_process import WorkerProcess
 from ods_engine.planning.renderings import Rendering
 from ods_engine.project.graph import Project
 from ods_engine.project.manifest import load_project
-from ods_engine.redaction.redactor import Redactor
+from ods_engine.redaction import Redactor
 from ods_engine.warehouses.probes import Answer, ProbeFailure, Query, needs_macros
 
 POLL_SECS = 0.1

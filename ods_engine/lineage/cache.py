@@ -14,7 +14,7 @@ from ods_engine.sql.columns.model import (
     Derivation,
     OutputColumn,
     QueryAnalysis,
-    Table,
+    ResolvedTable,
     TableLookup,
 )
 from ods_engine.sql.names import TableName
@@ -63,9 +63,9 @@ class AnalysisCache:
         self._keys.setdefault(sql, set()).add(key)
         entry = self._entries.get(key)
         if entry is None or any(_digest(find_table(name)) != seen for name, seen in entry.lookups):
-            asked: dict[TableName, Table] = {}
+            asked: dict[TableName, ResolvedTable] = {}
 
-            def recording(name: TableName) -> Table:
+            def recording(name: TableName) -> ResolvedTable:
                 return asked.setdefault(name, find_table(name))
 
             analysis = self._pool.analyse(sql, dialect, recording, boundaries)
@@ -95,7 +95,7 @@ class AnalysisCache:
         return keyed_digest(self._folder.key, *parts)
 
 
-def _digest(table: Table) -> str:
+def _digest(table: ResolvedTable) -> str:
     return digest(table.id, list((table.columns or {}).items()))
 
 

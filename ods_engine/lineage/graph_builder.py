@@ -18,7 +18,7 @@ from ods_engine.sql.columns.model import (
     Kind,
     OutputColumn,
     QueryAnalysis,
-    Table,
+    ResolvedTable,
     TableColumns,
     TableLookup,
 )
@@ -27,7 +27,7 @@ from ods_engine.utils.errors import ErrorCode, OdsError
 
 Analyser = Callable[[str, str, TableLookup, Collection[str]], QueryAnalysis]
 #: Hears of a query once its parents' columns are known, with the tables that it should read.
-Prefetch = Callable[[str, str, Callable[[], dict[TableName, Table]], Collection[str]], None]
+Prefetch = Callable[[str, str, Callable[[], dict[TableName, ResolvedTable]], Collection[str]], None]
 
 _SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
 _NOT_COMPILED = "there is no compiled SQL for it that is known to be current"
@@ -157,7 +157,7 @@ class GraphBuilder:
     def _prefetch(self, node: Node, prefetch: Prefetch) -> None:
         find_table, boundaries = self._name_lookup(node)
 
-        def tables() -> dict[TableName, Table]:
+        def tables() -> dict[TableName, ResolvedTable]:
             family = [node, *self._project.inlined_ancestry(node)]
             names = [self._relations.get(each.id) for each in family]
             names += ((name,) for name in boundaries)
@@ -176,7 +176,7 @@ class GraphBuilder:
                 inlined[self._rules.fold(f"{EPHEMERAL_PREFIX}{name}", False)].add(parent.id)
         ephemerals = {name: min(keys) for name, keys in inlined.items() if len(keys) == 1}
 
-        def find_table(name: TableName) -> Table:
+        def find_table(name: TableName) -> ResolvedTable:
             if len(name) == 1 and name[0] in ephemerals:
                 return self._table(ephemerals[name[0]])
             return self._table(self._owner(name, declared))
@@ -202,11 +202,11 @@ class GraphBuilder:
             self._datasets[key] = Dataset(key, relation_key(name), "external", name, None, columns)
         return key
 
-    def _table(self, key: str) -> Table:
+    def _table(self, key: str) -> ResolvedTable:
         if key in self._datasets:
-            return Table(key, self._datasets[key].columns)
+            return ResolvedTable(key, self._datasets[key].columns)
         # A model that reads itself, or one that it doesn't declare.
-        return Table(key, self._warehouse.of(key, self._relations[key]))
+        return ResolvedTable(key, self._warehouse.of(key, self._relations[key]))
 
     def _stored_columns(
         self, node: Node, selected: list[str], listed: TableColumns | None

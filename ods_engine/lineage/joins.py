@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ods_engine.lineage.graph import EPHEMERAL_PREFIX, Dataset, LineageGraph
-from ods_engine.sql.columns.model import Table
+from ods_engine.sql.columns.model import ResolvedTable
 from ods_engine.sql.joins import Join, find_joins
 from ods_engine.sql.names import TableName
 from ods_engine.sql.parsing import UnreadableSqlError
@@ -46,10 +46,10 @@ def joins_of(model: Dataset, graph: LineageGraph, entities: Collection[str]) -> 
     readable = dict.fromkeys([*(node.id for node in ancestry), *model.parents, model.id])
     datasets = [graph.datasets[key] for key in readable if key in entities]
 
-    def find_table(name: TableName) -> Table | None:
+    def find_table(name: TableName) -> ResolvedTable | None:
         matches = [dataset for dataset in datasets if _is_called(dataset, name)]
         is_one_table = len({dataset.relation or dataset.id for dataset in matches}) == 1
-        return Table(matches[0].id, matches[0].columns) if is_one_table else None
+        return ResolvedTable(matches[0].id, matches[0].columns) if is_one_table else None
 
     return find_joins(model.sql or "", graph.dialect, find_table, EPHEMERAL_PREFIX)
 

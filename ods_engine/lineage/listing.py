@@ -6,12 +6,12 @@ from ods_engine.lineage.graph import EDGE_KINDS, Dataset, Edge, LineageGraph
 from ods_engine.results.lineage import (
     ColumnEdge,
     ColumnEnd,
-    ColumnInput,
-    ColumnUse,
+    DownstreamUse,
     ModelColumn,
     ModelLineage,
-    Upstream,
     UpstreamColumn,
+    UpstreamDataset,
+    UpstreamInput,
 )
 from ods_engine.sql.columns.model import Certainty, Input, QueryAnalysis
 from ods_engine.warehouses.links import Link
@@ -23,9 +23,9 @@ def model_lineage(graph: LineageGraph, model: Dataset, link: Linker) -> ModelLin
     """Lists the inputs of each of a model's columns, and of its rows."""
     analysis = model.analysis or QueryAnalysis()
 
-    def inputs(items: Iterable[Input]) -> list[ColumnInput]:
+    def inputs(items: Iterable[Input]) -> list[UpstreamInput]:
         return [
-            ColumnInput(
+            UpstreamInput(
                 column=f"{graph.datasets[table].name}.{name}",
                 node=table,
                 name=name,
@@ -54,12 +54,14 @@ def model_lineage(graph: LineageGraph, model: Dataset, link: Linker) -> ModelLin
     )
 
 
-def upstream(graph: LineageGraph, dataset: Dataset, link: Linker, with_reach: bool) -> Upstream:
+def upstream(
+    graph: LineageGraph, dataset: Dataset, link: Linker, with_reach: bool
+) -> UpstreamDataset:
     """Lists where each column of a seed or source is used; `with_reach`, however far down."""
 
-    def use(edge: Edge) -> ColumnUse:
+    def use(edge: Edge) -> DownstreamUse:
         reader = graph.datasets[edge.target].name
-        return ColumnUse(
+        return DownstreamUse(
             column=reader if edge.output is None else f"{reader}.{edge.output}",
             node=edge.target,
             name=edge.output,
@@ -68,7 +70,7 @@ def upstream(graph: LineageGraph, dataset: Dataset, link: Linker, with_reach: bo
         )
 
     reach = _Reach(graph) if with_reach else None
-    return Upstream(
+    return UpstreamDataset(
         unique_id=dataset.id,
         name=dataset.name,
         kind=dataset.kind,

@@ -21,7 +21,7 @@ from ods_engine.lineage.warehouse_columns import (
 )
 from ods_engine.project.artifacts import MAX_ARTIFACT_BYTES, load_run_results
 from ods_engine.project.manifest import load_project
-from ods_engine.redaction.column_names import HiddenNames
+from ods_engine.redaction import HiddenNames
 from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.utils.digests import has_stand_in
 from ods_engine.utils.errors import OdsError

@@ -19,7 +19,7 @@ from typing import IO, NamedTuple
 
 from ods_engine.lineage.worker import READY, AnalysisRequest, Outcome, outcome_of
 from ods_engine.sql.columns.analysis import analyse
-from ods_engine.sql.columns.model import QueryAnalysis, Table, TableLookup
+from ods_engine.sql.columns.model import QueryAnalysis, ResolvedTable, TableLookup
 from ods_engine.sql.names import TableName
 
 CRASHED = QueryAnalysis(notes=("the process that analysed it crashed",))
@@ -31,7 +31,7 @@ _WORK_PER_QUERY = 300
 _MAX_WORKERS = 3
 _PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; import ods_engine.lineage.worker as w; w.main()"
 
-ExpectedTables = Callable[[], dict[TableName, Table]]
+ExpectedTables = Callable[[], dict[TableName, ResolvedTable]]
 
 
 class _Job(NamedTuple):
@@ -184,7 +184,7 @@ def _receive(job: _Job, replies: IO[bytes]) -> bool:
     return True
 
 
-def _same(one: Table, other: Table) -> bool:
+def _same(one: ResolvedTable, other: ResolvedTable) -> bool:
     """The order of the columns counts."""
     ours, theirs = (list((table.columns or {}).items()) for table in (one, other))
     return one.id == other.id and ours == theirs

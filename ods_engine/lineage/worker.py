@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ods_engine.sql.columns.analysis import analyse
-from ods_engine.sql.columns.model import QueryAnalysis, Table
+from ods_engine.sql.columns.model import QueryAnalysis, ResolvedTable
 from ods_engine.sql.names import TableName
 
 READY = b"ready\n"
@@ -20,7 +20,7 @@ class AnalysisRequest(NamedTuple):
     dialect: str
     boundaries: tuple[str, ...]
     #: Those that it is expected to read.
-    tables: dict[TableName, Table]
+    tables: dict[TableName, ResolvedTable]
 
 
 class Outcome(NamedTuple):
@@ -35,9 +35,9 @@ def outcome_of(query: AnalysisRequest) -> Outcome | None:
     """Analyses one query. None if it reads a table that wasn't expected."""
     asked: dict[TableName, None] = {}
 
-    def find_table(name: TableName) -> Table:
+    def find_table(name: TableName) -> ResolvedTable:
         asked[name] = None
-        return query.tables.get(name) or Table("", None)
+        return query.tables.get(name) or ResolvedTable("", None)
 
     analysis = analyse(query.sql, query.dialect, find_table, query.boundaries)
     return Outcome(analysis, list(asked)) if asked.keys() <= query.tables.keys() else None

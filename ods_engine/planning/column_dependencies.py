@@ -13,7 +13,7 @@ from ods_engine.sql.columns.model import (
     Kind,
     OutputColumn,
     QueryAnalysis,
-    Table,
+    ResolvedTable,
     TableColumns,
 )
 from ods_engine.sql.names import TableName, relation_key
@@ -40,14 +40,14 @@ def dependencies_of(
     keys: dict[str, str] = {}
     unclear = []
 
-    def find_table(table: TableName) -> Table:
+    def find_table(table: TableName) -> ResolvedTable:
         name, *others = warehouse_state.resolve(table)
         if name == own[0] and not others:
-            return Table(_ITSELF, _types(own[1]))
+            return ResolvedTable(_ITSELF, _types(own[1]))
         relation, key = input_versions.of(name), relation_key(name)
         if others or relation.listing is None or keys.setdefault(relation.name, key) != key:
             unclear.append(table)
-        return Table(relation.name, _types(relation.listing))
+        return ResolvedTable(relation.name, _types(relation.listing))
 
     analyses = [
         analyse(sql, warehouse_state.project.dialect, find_table, casts_copy=True)

@@ -12,7 +12,6 @@ from datetime import datetime, timedelta
 from ods_engine.models.records import IgnoredChanges, NodeRecord, Version
 from ods_engine.planning.fingerprints import NodeCode
 from ods_engine.planning.input_versions import InputComparison
-from ods_engine.planning.policies import format_duration
 from ods_engine.planning.warehouse_state import (
     DATE,
     FUNCTION,
@@ -29,6 +28,7 @@ from ods_engine.planning.warehouse_state import (
 )
 from ods_engine.project.node import Node
 from ods_engine.results.plan import Action, Policy, Reason, ReasonCode
+from ods_engine.utils.durations import format_duration
 from ods_engine.utils.wording import listed
 
 _PRIORITY = {code: rank for rank, code in enumerate(ReasonCode)}

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable
 
 from ods_engine.planning.declarations import APPEND_ONLY_LINE, ONLY_ODS_WRITES_LINE
 from ods_engine.planning.node_plan import record_key
-from ods_engine.planning.policies import format_duration
 from ods_engine.planning.relation_properties import sets_grants
 from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.node import Node, is_loaded_by_plugin, loaded_at
+from ods_engine.utils.durations import format_duration
 from ods_engine.utils.wording import listed
 
 _NAMES_SHOWN = 3

@@ -6,8 +6,7 @@ from typing import Any
 from ods_engine.project.graph import Project
 from ods_engine.project.node import Node
 from ods_engine.results.plan import Policy, PolicyOrigin
-from ods_engine.utils.durations import format_duration as format_duration
-from ods_engine.utils.durations import parse_duration as parse_duration
+from ods_engine.utils.durations import parse_duration
 
 _SWITCHES = ("compare_unrendered_code", "evaluate_volatile_sql", "execute_hooks_on_any_reuse")
 _CHOICES = {

@@ -65,7 +65,7 @@ class HistoryReport(Result):
     abandoned_runs: list[RunSummary] = []
 
 
-class Change(Result):
+class BuildCause(Result):
     """One thing that changed between two builds of a node."""
 
     kind: Literal["code", "code_unknown", "data", "target", "upstream"]
@@ -95,7 +95,7 @@ class NodeEvent(Result):
     at: datetime
     built_at: datetime | None = None
     first: bool = False
-    changes: list[Change] = []
+    changes: list[BuildCause] = []
     #: Why it ran, as decided at the time.
     reasons: list[Reason] = []
     #: For `tested`: whether every test that ran passed.
@@ -129,7 +129,7 @@ class NodeDiff(Result):
 
     node: str
     rebuilt: bool
-    changes: list[Change]
+    changes: list[BuildCause]
 
 
 class Diff(Result):

@@ -60,7 +60,7 @@ class Linked(Result):
     relation_url_unavailable: str | None = None
 
 
-class ColumnInput(Result):
+class UpstreamInput(Result):
     """An upstream column that a column, or a model's rows, depend on."""
 
     #: `model.column`, for people. The next two say the same without ambiguity.
@@ -74,7 +74,7 @@ class ModelColumn(Result):
     """One column of a model, with its inputs."""
 
     name: str
-    inputs: list[ColumnInput]
+    inputs: list[UpstreamInput]
     confidence: Confidence
     volatile: bool = False
 
@@ -87,11 +87,11 @@ class ModelLineage(Linked):
     confidence: Confidence
     opaque: bool
     columns: list[ModelColumn]
-    row_inputs: list[ColumnInput]
+    row_inputs: list[UpstreamInput]
     diagnostics: list[str]
 
 
-class ColumnUse(Result):
+class DownstreamUse(Result):
     """One place where a model uses a column of a seed or a source."""
 
     #: `model.column`, or the model alone when its rows are shaped.
@@ -107,12 +107,12 @@ class UpstreamColumn(Result):
 
     name: str
     #: One hop.
-    used_by: list[ColumnUse]
+    used_by: list[DownstreamUse]
     #: Every column that it can affect. Given only when one seed or source is asked for.
     reaches: list[str] | None = None
 
 
-class Upstream(Linked):
+class UpstreamDataset(Linked):
     """A seed or a source, with the uses of each of its columns."""
 
     unique_id: str
@@ -141,7 +141,7 @@ class ColumnsReport(LineageReport):
     """The column lineage of the chosen models, seeds and sources."""
 
     models: list[ModelLineage]
-    upstreams: list[Upstream]
+    upstreams: list[UpstreamDataset]
     #: For one seed or source: each edge downstream of it, once.
     trail: list[ColumnEdge] = []
     #: The name of each dataset that the report mentions, by its id.

@@ -12,7 +12,7 @@ from ods_engine.results.run import RunReport
 ExportFormat = Literal["csv", "xlsx", "json"]
 
 
-class Connection(Result):
+class SourceConnection(Result):
     """A place that holds sources: the warehouse, or a location of files."""
 
     name: str
@@ -27,7 +27,7 @@ class TableNote(Result):
     why: str
 
 
-class ConnectionRefresh(Connection):
+class ConnectionRefresh(SourceConnection):
     """What one refresh found in one connection."""
 
     tables: int
@@ -62,7 +62,7 @@ class RefreshReport(Result):
         return not any(each.problem or each.not_inspected for each in self.connections)
 
 
-class ConnectionStatus(Connection):
+class ConnectionStatus(SourceConnection):
     """What the store knows about one connection's tables."""
 
     #: The dbt target. None for a file location.

@@ -8,7 +8,7 @@ from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.artifacts import NodeResult
 from ods_engine.project.graph import Project
 from ods_engine.project.node import Node
-from ods_engine.redaction.redactor import Redactor
+from ods_engine.redaction import Redactor
 from ods_engine.results.events import (
     CheckFinished,
     ColumnInput,

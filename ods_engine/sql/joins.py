@@ -12,7 +12,7 @@ from sqlglot import exp
 
 from ods_engine.sql.columns.context import Context
 from ods_engine.sql.columns.dialects import rules_for
-from ods_engine.sql.columns.model import Table, TableId
+from ods_engine.sql.columns.model import ResolvedTable, TableId
 from ods_engine.sql.columns.queries import evaluate_query
 from ods_engine.sql.columns.scope import Scope
 from ods_engine.sql.columns.sources import FromClause
@@ -23,8 +23,8 @@ from ods_engine.sql.names import TableName
 from ods_engine.sql.parsing import UnreadableSqlError, parse_shared
 
 #: Says which table a name means, if any. It is asked about the names of inlined CTEs too.
-Lookup = Callable[[TableName], Table | None]
-_OTHER_TABLE = Table("", None)
+Lookup = Callable[[TableName], ResolvedTable | None]
+_OTHER_TABLE = ResolvedTable("", None)
 
 
 class Join(NamedTuple):
@@ -60,7 +60,7 @@ def find_joins(sql: str, dialect: str, find_table: Lookup, inlined_prefix: str =
                 pairs += _equalities(where.this, scope)
             joins.update(_joins(pairs))
 
-    def table(name: TableName) -> Table:
+    def table(name: TableName) -> ResolvedTable:
         return find_table(name) or _OTHER_TABLE
 
     tokens, trees = parse_shared(sql, dialect)

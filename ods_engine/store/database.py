@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from ods_engine.config.store_address import Address as Address
+from ods_engine.config.store_address import Address
 from ods_engine.store import tables
 from ods_engine.store.read_only_sqlite import outdated, traceless_query
 from ods_engine.store.tables import SCHEMA_VERSION, VERSION_TABLE

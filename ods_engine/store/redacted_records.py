@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ods_engine.models.records import NodeRecord
-from ods_engine.redaction.column_names import HiddenNames
+from ods_engine.redaction import HiddenNames
 from ods_engine.store import tables
 
 #: The parts of a record that only add precision, and so can be left out.

@@ -15,7 +15,7 @@ from functools import partial
 from ods_engine.models.observations import Function, WarehouseSession
 from ods_engine.planning.warehouse_state import FUNCTION, WarehouseState
 from ods_engine.project.node import Node
-from ods_engine.redaction.column_names import HiddenNames
+from ods_engine.redaction import HiddenNames
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.sql.reads import merge_reads
 from ods_engine.utils.digests import keyed_digest

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ods_engine.models.observations import Observation
 from ods_engine.planning.warehouse_state import WarehouseState
-from ods_engine.redaction.column_names import HiddenNames
+from ods_engine.redaction import HiddenNames
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.utils.digests import has_stand_in
 from ods_engine.warehouses.catalog import CatalogEntry, CatalogWarehouse

@@ -8,7 +8,7 @@ from ods_engine import Engine, OdsError, RunOptions
 from ods_engine.dbt.invocation import Invocation, displayed
 from ods_engine.dbt.process import find_interpreter
 from ods_engine.dbt.target import read_target
-from ods_engine.redaction.redactor import Redactor
+from ods_engine.redaction import Redactor
 from tests.support.environment import DBT
 from tests.support.projects import write_files
 

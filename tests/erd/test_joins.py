@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ods_engine.sql.columns.model import Table
+from ods_engine.sql.columns.model import ResolvedTable
 from ods_engine.sql.joins import find_joins
 from ods_engine.sql.parsing import UnreadableSqlError
 
@@ -14,7 +14,11 @@ COLUMNS = {"o": ["id", "cid", "t"], "c": ["id", "t", "boss"], "u": []}
 def joins(sql):
     def find_table(name):
         table = name[-1]
-        return Table(table, dict.fromkeys(COLUMNS[table]) or None) if table in COLUMNS else None
+        return (
+            ResolvedTable(table, dict.fromkeys(COLUMNS[table]) or None)
+            if table in COLUMNS
+            else None
+        )
 
     return [
         f"{join.left}-{join.right}: {' '.join(map('='.join, join.pairs))}"

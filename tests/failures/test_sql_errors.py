@@ -7,8 +7,8 @@ import psycopg2
 import pytest
 import yaml
 
+from ods_engine.redaction import Redactor
 from ods_engine.redaction.error_patterns import catalogue
-from ods_engine.redaction.redactor import Redactor
 
 QUERIES = yaml.safe_load(Path(__file__).with_name("queries.yml").read_text())
 TABLES = """

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from ods_engine.features.failures.evidence import did_you_mean
+from ods_engine.redaction import Redactor
 from ods_engine.redaction.error_patterns import catalogue
-from ods_engine.redaction.redactor import Redactor
 from tests.support.projects import write_files
 
 MESSAGES = yaml.safe_load(Path(__file__).with_name("messages.yml").read_text())

@@ -7,7 +7,7 @@ import pytest
 
 from ods_engine.lineage import pool
 from ods_engine.sql.columns.analysis import analyse
-from ods_engine.sql.columns.model import Table
+from ods_engine.sql.columns.model import ResolvedTable
 from tests.lineage.reading import opaque_models, with_sql
 from tests.support.commands import TIMEOUT_SECS, run
 
@@ -119,8 +119,10 @@ def test_a_worker_that_wont_start_changes_nothing(
 
 def test_an_prefetch_serves_only_for_the_same_tables(by_worker):
     shared, sql = pool.AnalysisPool(), "select * from t"
-    shared.prefetch(sql, "duckdb", lambda: {("t",): Table("t", {"a": None, "b": None})}, [])
-    analysis = shared.analyse(sql, "duckdb", lambda _: Table("t", {"b": None, "a": None}), [])
+    shared.prefetch(sql, "duckdb", lambda: {("t",): ResolvedTable("t", {"a": None, "b": None})}, [])
+    analysis = shared.analyse(
+        sql, "duckdb", lambda _: ResolvedTable("t", {"b": None, "a": None}), []
+    )
     shared.close()
     assert [column.name for column in analysis.columns] == ["b", "a"]
 

@@ -10,9 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from ods_engine import Engine, NodeFinished, RunOptions
-from ods_engine.redaction.column_names import HiddenNames
+from ods_engine.config.store_address import Address
+from ods_engine.redaction import HiddenNames
 from ods_engine.store import tables
-from ods_engine.store.database import Address, Database
+from ods_engine.store.database import Database
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
 

@@ -10,9 +10,10 @@ from types import SimpleNamespace
 import pytest
 
 from ods_engine import Engine, OdsError, ParentRun, RunOrigin
+from ods_engine.config.store_address import Address
 from ods_engine.models.records import NodeRecord
 from ods_engine.sql.names import relation_key
-from ods_engine.store.database import Address, Database
+from ods_engine.store.database import Database
 from ods_engine.store.leases import LeaseManager
 from ods_engine.store.records import Records
 from tests.openlineage.marquez import serving

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from ods_engine.sql.columns.analysis import analyse
-from ods_engine.sql.columns.model import Table
+from ods_engine.sql.columns.model import ResolvedTable
 from ods_engine.sql.names import relation_key
 from ods_engine.sql.reads import Reads, merge_reads, query_reads
 from ods_engine.sql.statements import hook_statements
@@ -41,7 +41,9 @@ def test_unreadable_sql_may_depend_on_row_order():
 
 @pytest.mark.parametrize("case", [case for case in READS if not case.get("unknown")], ids=str)
 def test_columns_agree_on_the_clock_and_chance(case):
-    result = analyse(case["sql"], case.get("dialect", "duckdb"), lambda name: Table(name[-1], None))
+    result = analyse(
+        case["sql"], case.get("dialect", "duckdb"), lambda name: ResolvedTable(name[-1], None)
+    )
     parts = [result.rows, *(column.derivation for column in result.columns)]
     is_volatile = "clock" in case or "random" in case
     assert result.is_opaque or any(part.volatile for part in parts) == is_volatile

@@ -13,11 +13,12 @@ import pytest
 from playwright.sync_api import expect
 
 from ods_engine import Engine, RunOptions
+from ods_engine.config.store_address import Address
 from ods_engine.features.dashboard import journal, live, runs
 from ods_engine.results.base import RunOrigin
 from ods_engine.results.events import NodeStarted, RunStarted
 from ods_engine.store import tables
-from ods_engine.store.database import Address, Database
+from ods_engine.store.database import Database
 from ods_engine.store.run_queries import RunQueries
 from ods_engine.store.runs import RunRow, Runs
 from ods_web import shared_refreshes

@@ -10,10 +10,11 @@ import pytest
 import sqlalchemy as sa
 
 from ods_engine import NodeStarted
+from ods_engine.config.store_address import Address
 from ods_engine.features.dashboard import service
 from ods_engine.features.dashboard import view as views
 from ods_engine.store import tables
-from ods_engine.store.database import Address, Database
+from ods_engine.store.database import Database
 from ods_engine.store.leases import LeaseManager
 from ods_engine.store.runs import Runs
 from ods_web.guard import Access

@@ -13,7 +13,8 @@ import httpx
 import pytest
 
 from ods_cli.main import main
-from ods_engine.store.database import Address, Database
+from ods_engine.config.store_address import Address
+from ods_engine.store.database import Database
 from ods_engine.store.leases import LeaseManager
 from ods_engine.store.runs import Runs
 from ods_web import server

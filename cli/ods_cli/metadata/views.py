@@ -31,7 +31,7 @@ def drift_view(drift: Sequence[SourceDrift], title: str = "Pending source change
             yield Line(f"A guess: in {each.name}, {rename}.")
 
 
-def connections_view(connections: Sequence[results.Connection]) -> View:
+def connections_view(connections: Sequence[results.SourceConnection]) -> View:
     """The connections that can be refreshed, and how to name one."""
     yield Table(["connection", "kind"], [(each.name, each.kind) for each in connections])
     if connections:

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 
 from ods_engine.features.dashboard import page_shell, page_version
-from ods_engine.results.dashboard.shell import Shell, ShellItem, ShellSection, Version
+from ods_engine.results.dashboard.shell import DashboardVersion, Shell, ShellItem, ShellSection
 from ods_web.frame import CurrentDashboard, CurrentView
 from ods_web.navigation import SECTIONS, Item
 
@@ -23,7 +23,7 @@ async def health() -> str:
 
 
 @router.get("/api/version")
-async def version(dashboard: CurrentDashboard, view: CurrentView) -> Version:
+async def version(dashboard: CurrentDashboard, view: CurrentView) -> DashboardVersion:
     """Which load is being served. Open pages ask this to know when to reload."""
     return page_version(view, dashboard.reload_error)
 

@@ -21,7 +21,7 @@ from ods_engine.features.agent.table_search import DataIndex
 from ods_engine.features.agent.tables import JoinableTable, JoinStep, tables_of
 from ods_engine.features.erd.service import Erd
 from ods_engine.lineage.graph import Dataset, LineageGraph
-from ods_engine.results.guide import (
+from ods_engine.results.agent import (
     Answer,
     FoundData,
     GapsReport,

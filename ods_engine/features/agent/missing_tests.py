@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from ods_engine.features.agent.tables import JoinableTable
 from ods_engine.features.erd.entity_graph import EntityGraph
 from ods_engine.features.erd.snippets import Snippets
-from ods_engine.results.guide import SuggestedTest
+from ods_engine.results.agent import SuggestedTest
 from ods_engine.utils.wording import listed
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.planning.policies import uses_dbt_state
-from ods_engine.results.guide import NodeCounts, OpaqueNode, OpaqueReport, ProjectSummary
+from ods_engine.results.agent import NodeCounts, OpaqueNode, OpaqueReport, ProjectSummary
 from ods_engine.results.lineage import LineageSummary
 
 

@@ -9,9 +9,9 @@ from sqlglot import exp
 
 from ods_engine.features.agent.join_warnings import alternatives, join_warnings, rows_repeat
 from ods_engine.features.agent.tables import JoinableTable, JoinStep
-from ods_engine.results.guide import (
+from ods_engine.results.agent import (
     DescribedColumn,
-    Neighbour,
+    JoinedTable,
     QueryJoin,
     QueryPlan,
     QueryTable,
@@ -137,9 +137,9 @@ def describe(table: JoinableTable, dialect: str) -> TableDescription:
     references = [step for step in table.steps if step.is_reference]
     referring = {column for step in references for column in step.start_columns}
 
-    def neighbour(step: JoinStep) -> Neighbour:
+    def neighbour(step: JoinStep) -> JoinedTable:
         ours, theirs = writer.aliases([step.start, step.end])
-        return Neighbour(**step.about(), join_on=writer.conditions(step, ours, theirs))
+        return JoinedTable(**step.about(), join_on=writer.conditions(step, ours, theirs))
 
     return TableDescription(
         **table.about(),

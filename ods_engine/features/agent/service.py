@@ -20,9 +20,7 @@ from ods_engine.features.lineage.service import Lineage
 from ods_engine.features.state import plans
 from ods_engine.lineage import formats
 from ods_engine.lineage.search import search
-from ods_engine.results.erd import DiagramReport, ErdFormat
-from ods_engine.results.failures import FailureReport
-from ods_engine.results.guide import (
+from ods_engine.results.agent import (
     FoundData,
     GapsReport,
     LineageAnswer,
@@ -32,6 +30,8 @@ from ods_engine.results.guide import (
     SearchReport,
     TableDescription,
 )
+from ods_engine.results.erd import DiagramReport, ErdFormat
+from ods_engine.results.failures import FailureReport
 from ods_engine.results.health import HealthReport
 from ods_engine.results.lineage import ColumnsReport, CompareReport, ImpactReport
 from ods_engine.results.metadata import MetadataStatus

@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ods_engine.features.agent.tables import JoinableTable
+from ods_engine.results.agent import ColumnAbout, FoundData, FoundTable
 from ods_engine.results.erd import EntityColumn
-from ods_engine.results.guide import ColumnAbout, FoundData, FoundTable
 
 MAX_MATCHING_COLUMNS = 8
 _FILLERS = (

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from ods_engine.features.erd.entity_graph import EntityGraph
 from ods_engine.lineage.graph import Dataset
+from ods_engine.results.agent import Cardinality, Grain
 from ods_engine.results.erd import EntityColumn
-from ods_engine.results.guide import Cardinality, Grain
 
 
 class JoinKey(NamedTuple):

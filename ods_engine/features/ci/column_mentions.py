@@ -14,7 +14,7 @@ from ods_engine.lineage.graph import EPHEMERAL_PREFIX
 from ods_engine.project.jinja_reach import strings_in
 from ods_engine.project.node import Node
 from ods_engine.sql.columns.analysis import analyse
-from ods_engine.sql.columns.model import Table
+from ods_engine.sql.columns.model import ResolvedTable
 from ods_engine.sql.names import TableName
 from ods_engine.sql.parsing import UnreadableSqlError, parse
 
@@ -118,9 +118,13 @@ def _in_sql(comparison: ProjectComparison, node: Node, sql: str) -> Iterator[Men
     }
     keys = {each.relation: each.id for each in parents} | {(n,): k for n, k in inlined.items()}
 
-    def find_table(name: TableName) -> Table:
+    def find_table(name: TableName) -> ResolvedTable:
         key = keys.get(name)
-        return Table(key, datasets[key].columns) if key else Table(".".join(name), None)
+        return (
+            ResolvedTable(key, datasets[key].columns)
+            if key
+            else ResolvedTable(".".join(name), None)
+        )
 
     for use in analyse(sql, dialect, find_table, inlined).tables:
         yield from ((use.table, name) for name in use.named)

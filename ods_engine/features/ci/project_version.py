@@ -21,7 +21,7 @@ from ods_engine.project.node import Node
 from ods_engine.project.project_files import ProjectSettings, newer_file_in
 from ods_engine.sql.columns.analysis import analyse
 from ods_engine.sql.columns.dialects import rules_for
-from ods_engine.sql.columns.model import QueryAnalysis, Table, TableColumns, TableLookup
+from ods_engine.sql.columns.model import QueryAnalysis, ResolvedTable, TableColumns, TableLookup
 from ods_engine.sql.names import TableName
 from ods_engine.utils.errors import ErrorCode
 
@@ -147,7 +147,7 @@ class _SharedAnalyses:
     """Most models are the same on both sides. The lineage cache drops the digests needed here."""
 
     def __init__(self) -> None:
-        self._done: dict[object, tuple[dict[TableName, Table], QueryAnalysis]] = {}
+        self._done: dict[object, tuple[dict[TableName, ResolvedTable], QueryAnalysis]] = {}
 
     def analyse(
         self, sql: str, dialect: str, find_table: TableLookup, boundaries: Collection[str]

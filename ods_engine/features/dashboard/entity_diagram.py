@@ -15,7 +15,7 @@ from ods_engine.results.dashboard.erd import (
     KnownRelationship,
     MissingTest,
     Place,
-    SuggestedTest,
+    RelationshipTest,
 )
 from ods_engine.results.erd import Contradiction, Diagram, Entity, Gap, Key, Relationship
 
@@ -103,10 +103,10 @@ def _page(view: View, query: ErdQuery) -> ErdPage:
     )
 
 
-def _suggestion(view: View, link: Relationship, gap: Gap) -> SuggestedTest | None:
+def _suggestion(view: View, link: Relationship, gap: Gap) -> RelationshipTest | None:
     if gap.yaml is None:
         return None
-    return SuggestedTest(**dict(link), add_under=view.local(gap.file), snippet=gap.yaml)
+    return RelationshipTest(**dict(link), add_under=view.local(gap.file), snippet=gap.yaml)
 
 
 def _named(view: View, entities: Sequence[Entity], name: str) -> list[str]:

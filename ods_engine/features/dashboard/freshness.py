@@ -7,7 +7,6 @@ from ods_engine.features.dashboard.node_status import NodeStatuses, node_link, n
 from ods_engine.features.dashboard.page_parts import paged
 from ods_engine.features.dashboard.view import DashboardPlan, View
 from ods_engine.models.records import NodeRecord, Version
-from ods_engine.planning.policies import format_duration
 from ods_engine.project.node import Node, loaded_at
 from ods_engine.results.dashboard.inputs import (
     FreshnessPage,
@@ -20,6 +19,7 @@ from ods_engine.results.dashboard.inputs import (
 )
 from ods_engine.results.plan import Policy
 from ods_engine.sql.reads import Reads
+from ods_engine.utils.durations import format_duration
 
 INPUTS_PER_PAGE = 50
 DOWNSTREAM_SHOWN = 50

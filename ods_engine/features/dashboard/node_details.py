@@ -12,11 +12,11 @@ from ods_engine.features.usage.readers import DEFAULT_DAYS, recent_readers
 from ods_engine.project.catalog import KnownColumns, read_catalog
 from ods_engine.project.node import Node
 from ods_engine.results.dashboard.catalog import (
+    CatalogCode,
+    CatalogColumn,
     CatalogNode,
-    CheckOutcome,
     ChecksPassed,
-    NodeCode,
-    NodeColumn,
+    LastTestResult,
     NodeExposure,
     NodeKeys,
     NodeLink,
@@ -56,7 +56,7 @@ def node_page(view: View, node_id: str) -> NodePage:
         upstream=_links(view, list(dataset.parents if dataset else node.parents)),
         downstream=_links(view, [each.id for each in view.graph.readers.get(node_id, ())]),
         exposures=_exposures(view, node),
-        code=NodeCode(language=language, raw=node.code) if node.code else None,
+        code=CatalogCode(language=language, raw=node.code) if node.code else None,
         tests=sorted(tests, key=lambda test: test.name),
         checks_passed=_checks_passed(now.planned, tests),
         builds=_builds(view, node),
@@ -74,7 +74,7 @@ def _test(view: View, planned: DashboardPlan, node: Node, test: Node) -> NodeTes
     record, entry = planned.record(test), planned.entries.get(test.public_id)
     name, outcome = view.project.label(test), None
     if record and (check := record.check):
-        outcome = CheckOutcome(
+        outcome = LastTestResult(
             outcome=check.status, failures=check.failures, run_id=record.run_id, at=record.at
         )
     # An expression in a column's place is an argument, and can hold values.
@@ -170,7 +170,7 @@ def _node_keys(view: View, node_id: str) -> NodeKeys:
 
 def _node_columns(
     view: View, planned: DashboardPlan, node: Node, tests: list[NodeTest]
-) -> list[NodeColumn]:
+) -> list[CatalogColumn]:
     """Lists a node's columns, each with its type, tests, constraints and inputs."""
     dataset = view.graph.datasets.get(node.id)
     analysis = dataset.analysis if dataset and dataset.is_query and not dataset.is_opaque else None
@@ -190,13 +190,13 @@ def _node_columns(
         names.setdefault(_plain(name), name)
     constraints = _constraints(node.manifest_entry)
 
-    def column(key: str, name: str) -> NodeColumn:
+    def column(key: str, name: str) -> CatalogColumn:
         said, seen = declared.get(key, {}), types.get(key)
         derivation = derived[key].derivation if key in derived else None
         inputs = derivation.inputs if derivation else ()
         upstream = (f"{view.graph.datasets[table].name}.{read}" for table, read, _ in inputs)
         is_observed = bool(dataset and dataset.is_observed)
-        return NodeColumn(
+        return CatalogColumn(
             name=name,
             data_type=seen or said.get("data_type"),
             type_source="warehouse" if seen else "declared" if said.get("data_type") else None,

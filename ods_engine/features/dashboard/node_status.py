@@ -15,9 +15,9 @@ from ods_engine.features.health.findings import enabled_builtins, judge, node_he
 from ods_engine.features.health.settings import health_settings
 from ods_engine.project.node import Node
 from ods_engine.results.dashboard.catalog import (
+    CatalogReason,
     CatalogRow,
     Decisions,
-    LabelledReason,
     LineageGrade,
     NextRun,
     NodeBadge,
@@ -171,7 +171,7 @@ def _next_run(planned: DashboardPlan, node: Node) -> NextRun:
     return NextRun(
         decision="never_built" if is_new else entry.action.value,
         reasons=[
-            LabelledReason(**dict(each), label=reason_label(each.code)) for each in entry.reasons
+            CatalogReason(**dict(each), label=reason_label(each.code)) for each in entry.reasons
         ],
         summary=entry.reasons[0].message,
     )

@@ -7,12 +7,12 @@ from typing import Generic, TypeVar
 from ods_engine.features.dashboard.redacted_text import state_command
 from ods_engine.features.dashboard.view import BadQueryError, View
 from ods_engine.results.dashboard.shell import (
+    DashboardVersion,
     ServingReport,
     Shell,
     ShellSection,
     ShellSnapshot,
     ShellTarget,
-    Version,
 )
 from ods_engine.results.dashboard.state import (
     CommandTip,
@@ -112,9 +112,9 @@ def first_steps(view: View) -> FirstSteps | None:
     )
 
 
-def page_version(view: View, reload_error: str | None) -> Version:
+def page_version(view: View, reload_error: str | None) -> DashboardVersion:
     """Says which load is being served, so that open pages know when to reload."""
-    return Version(
+    return DashboardVersion(
         generation=view.generation,
         stamp=view.stamp,
         source=view.local(view.settings.show(view.settings.target_dir)),

@@ -9,10 +9,10 @@ from ods_engine.features.dashboard.view import DashboardPlan, View
 from ods_engine.lineage.graph import Dataset
 from ods_engine.planning.node_plan import NodePlan
 from ods_engine.results.dashboard.explorer import (
-    Component,
     LastBuilt,
     NextRun,
     Overlay,
+    OverlayComponent,
     OverlayNode,
     OverlayReason,
 )
@@ -93,14 +93,14 @@ def _node(
     )
 
 
-def _components(plan: NodePlan) -> list[Component]:
+def _components(plan: NodePlan) -> list[OverlayComponent]:
     record, now = plan.facts.record, plan.facts.code.fingerprint
     if record is None or record.fingerprint is None:
         return []
     changed, undecided = now.compare(record.fingerprint)
     comparable = now.components if now.algorithm == record.fingerprint.algorithm else ()
     return [
-        Component(name=name, changed=None if name in undecided else name in changed)
+        OverlayComponent(name=name, changed=None if name in undecided else name in changed)
         for name in sorted({*comparable, *changed, *undecided})
     ]
 

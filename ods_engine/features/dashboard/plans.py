@@ -25,9 +25,9 @@ from ods_engine.results.dashboard.plans import (
     Grade,
     GradedEvidence,
     LabelledReason,
-    Neighbour,
     PlanCounts,
     PlanList,
+    PlanNeighbour,
     PlanPage,
     PlanRow,
     RecordedBuild,
@@ -286,10 +286,10 @@ def _readers(context: ProjectContext, node: str) -> Iterator[str]:
         )
 
 
-def _neighbours(context: ProjectContext, ids: Iterable[str]) -> list[Neighbour]:
+def _neighbours(context: ProjectContext, ids: Iterable[str]) -> list[PlanNeighbour]:
     found = (context.node_plans.get(node) for node in dict.fromkeys(ids))
     neighbours = [
-        Neighbour(
+        PlanNeighbour(
             node=each.node.id,
             name=_name(context, each.node.id),
             action=each.decision.action,

@@ -11,7 +11,7 @@ from ods_engine.features.dashboard.run_items import offset_ms
 from ods_engine.features.dashboard.view import NotFoundError, View
 from ods_engine.results.dashboard.runs import (
     BuildReason,
-    LastRun,
+    LastFinishedRun,
     NodeCard,
     RunItem,
     RunNode,
@@ -174,14 +174,14 @@ def _link(view: View, reading: JournalRead, node: str) -> Link:
     return view.link(node)
 
 
-def last_run(view: View, reading: JournalRead, item: RunItem) -> LastRun:
+def last_run(view: View, reading: JournalRead, item: RunItem) -> LastFinishedRun:
     """Lists what a finished run failed or skipped, and the commands that take it up."""
     so_far = reading.progress
     failing = [c.result for c in so_far.checks if CHECK_RESULTS[c.result.status] == "failed"]
     tested = {node for check in failing for node in check.tested}
     states = so_far.states.items()
     failed = [node for node, state in states if state in ("error", "unknown") or node in tested]
-    return LastRun(
+    return LastFinishedRun(
         run_id=item.run_id,
         scope=item.scope,
         command=item.command,

@@ -18,7 +18,7 @@ from ods_engine.features.dashboard.run_items import IDLE, last_ended, outcome_of
 from ods_engine.features.dashboard.run_nodes import build_reasons, last_run, run_nodes
 from ods_engine.features.dashboard.savings import total_savings
 from ods_engine.features.dashboard.view import View
-from ods_engine.results.dashboard.runs import LastRun, RunItem, RunNode, RunsPage
+from ods_engine.results.dashboard.runs import LastFinishedRun, RunItem, RunNode, RunsPage
 from ods_engine.store.run_queries import RunQueries
 from ods_engine.store.runs import RunRow, Runs
 
@@ -118,7 +118,7 @@ def runs_page(view: View, query: RunsQuery) -> RunsPage:
     return page.model_copy(update=panel)
 
 
-def _last_run(view: View, rows: Sequence[RunRow], alive: Collection[str]) -> LastRun | None:
+def _last_run(view: View, rows: Sequence[RunRow], alive: Collection[str]) -> LastFinishedRun | None:
     run = last_ended(rows, alive)
     if run is None:
         return None

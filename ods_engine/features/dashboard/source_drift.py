@@ -3,7 +3,7 @@
 from ods_engine.features.dashboard.node_status import node_link
 from ods_engine.features.dashboard.view import HIDDEN_ERROR, View
 from ods_engine.features.drift.schema_diff import summary
-from ods_engine.features.drift.source_history import SourceHistory, recall
+from ods_engine.features.drift.source_history import SourceHistory, load_source_history
 from ods_engine.features.drift.versions import drift_of
 from ods_engine.lineage.graph import LineageGraph
 from ods_engine.models.table_schemas import TrackedSource
@@ -20,7 +20,7 @@ def drift_page(view: View) -> DriftPage:
 
 
 def _drift_page(view: View) -> DriftPage:
-    known = recall(view.settings, history=True) if view.database else SourceHistory()
+    known = load_source_history(view.settings, history=True) if view.database else SourceHistory()
     sources = [each.source for each in known.sources]
     problems = [(each.name, each.problem) for each in known.spaces]
     problems += [(each.name, each.problem) for each in sources]

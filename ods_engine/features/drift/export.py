@@ -14,7 +14,7 @@ from typing import Any
 from ods_engine.config.settings import Settings
 from ods_engine.dbt.invocation import usage_error
 from ods_engine.features.drift.schema_diff import members
-from ods_engine.features.drift.source_history import KnownSource, matching, recall
+from ods_engine.features.drift.source_history import KnownSource, load_source_history, matching
 from ods_engine.models.table_schemas import SchemaVersionRecord
 from ods_engine.results.metadata import ExportFormat, MetadataExportReport
 from ods_engine.utils.atomic_writes import write_user_file
@@ -89,7 +89,7 @@ def export(
     path = typed_path(settings.working_dir, output_file or default)
     if settings.store.path and os.path.realpath(path) == os.path.realpath(settings.store.path):
         raise usage_error("--output-file names the state store", "name another file")
-    recorded = recall(settings, history=True)
+    recorded = load_source_history(settings, history=True)
     datasets: dict[str, list[Sequence[Cell]]] = {name: [] for name in HEADINGS}
     for known in matching(recorded.of_connection(scope.connection), scope.tables):
         table = (known.source.connection, known.source.schema_name, known.source.table)

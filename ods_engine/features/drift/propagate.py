@@ -16,7 +16,12 @@ from ods_engine.context.dbt_session import dbt_session
 from ods_engine.dbt.invocation import Invocation
 from ods_engine.features.drift import impact
 from ods_engine.features.drift.propagation_inputs import PropagationInputs, from_artifacts, gather
-from ods_engine.features.drift.source_history import KnownSource, SourceHistory, matching, recall
+from ods_engine.features.drift.source_history import (
+    KnownSource,
+    SourceHistory,
+    load_source_history,
+    matching,
+)
 from ods_engine.features.drift.source_yaml import SourceYaml, plan_declarations
 from ods_engine.features.drift.versions import (
     begin,
@@ -62,7 +67,7 @@ class Propagation:
 
     def run(self, consent: Callable[[PropagationReport], bool] | None) -> PropagationReport:
         """Plans, and carries the plan out if `consent` is given and accepts it."""
-        recorded = recall(self.settings, history=True)
+        recorded = load_source_history(self.settings, history=True)
         if not (pending := self._pending(recorded)):
             return PropagationReport(outcome="nothing_to_do", warnings=recorded.warnings)
         inputs, warnings = None, list[str]()
@@ -71,7 +76,7 @@ class Propagation:
             inputs = from_artifacts(self.settings, self.vars, recorded.sources, pending)
         if inputs is None:
             with dbt_session(self.settings, self.vars, self.on_event, will_compile=True) as dbt:
-                recorded = recall(
+                recorded = load_source_history(
                     self.settings,
                     target=target_space(dbt.settings, dbt.project, dbt.target),
                     history=True,

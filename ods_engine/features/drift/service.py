@@ -18,13 +18,13 @@ from ods_engine.project.graph import Project
 from ods_engine.project.project_files import newer_file
 from ods_engine.results.events import RunEvent
 from ods_engine.results.metadata import (
-    Connection,
     ExportFormat,
     GeneratedSources,
     MetadataExportReport,
     MetadataStatus,
     PropagationReport,
     RefreshReport,
+    SourceConnection,
 )
 from ods_engine.runs.listener import ListenerFactory
 from ods_engine.store.database import Database
@@ -51,12 +51,12 @@ class Metadata:
         self._vars = vars or {}
         self._on_event = on_event or (lambda event: None)
 
-    def connections(self) -> list[Connection]:
+    def connections(self) -> list[SourceConnection]:
         """Lists the project's dbt sources and file locations."""
         project = self._current_project()
         kinds = dict.fromkeys(_source_names(project), project.adapter)
         kinds |= {name: each.kind for name, each in configured_locations(self._settings).items()}
-        return [Connection(name=name, kind=kinds[name]) for name in sorted(kinds)]
+        return [SourceConnection(name=name, kind=kinds[name]) for name in sorted(kinds)]
 
     def refresh(self, connection: str | None = None, *, probe: int | None = None) -> RefreshReport:
         """Records the shapes of one connection, or of all. It opens `probe` files in a location."""

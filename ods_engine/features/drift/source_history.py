@@ -54,7 +54,7 @@ def project_name(settings: Settings) -> str:
     return project_context.project_name(settings)
 
 
-def recall(
+def load_source_history(
     settings: Settings, *, target: SourceGroup | None = None, history: bool = False
 ) -> SourceHistory:
     """Loads the tracked sources, with every version if `history` is set.
@@ -97,13 +97,13 @@ def pending_drift(settings: Settings) -> dict[str, SourceDrift]:
     """
     return {
         source.id: drift_of(source.model_copy(update={"problem": source.problem or space.problem}))
-        for space, source, _ in recall(settings).sources
+        for space, source, _ in load_source_history(settings).sources
     }
 
 
 def status(settings: Settings, connection: str | None) -> MetadataStatus:
     """Reports the tracked sources of one connection, or of all."""
-    recorded = recall(settings)
+    recorded = load_source_history(settings)
     known = recorded.of_connection(connection)
     unlisted = [
         TableNote(name=space.name, why=space.problem)

@@ -14,7 +14,7 @@ from ods_engine.models.table_schemas import (
 )
 from ods_engine.project.graph import Project
 from ods_engine.project.node import Node
-from ods_engine.redaction.column_names import HiddenNames
+from ods_engine.redaction import HiddenNames
 from ods_engine.results.base import Target
 from ods_engine.results.drift import SchemaChange, SourceDrift
 from ods_engine.sql.columns.dialects import rules_for

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
-from ods_engine.config.schema import Health
+from ods_engine.config.schema import HealthSection
 from ods_engine.features.health.baseline import (
     HOUR,
     MIN_POINTS,
@@ -94,7 +94,7 @@ def load_gap(context: HealthContext, node: Node) -> HealthOutcome | None:
     return HealthOutcome("pass", f"it was loaded {span(waited)} ago; {usual}", evidence)
 
 
-def watched_patterns(health: Health, project: Project, node: Node) -> list[str]:
+def watched_patterns(health: HealthSection, project: Project, node: Node) -> list[str]:
     """Returns the column patterns that `[health.null_rates]` sets for a node."""
     rules = (health.null_rates or {}).values()
     selecting = (rule for rule in rules if matches(rule.select, project, node))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from ods_engine.config.schema import Health
+from ods_engine.config.schema import HealthSection
 from ods_engine.config.settings import Settings
 from ods_engine.context.project_context import ProjectContext
 from ods_engine.features.drift.source_history import pending_drift
@@ -43,7 +43,7 @@ class HealthContext:
     """The nodes to judge, and what is known of them. Each part is read when first wanted."""
 
     settings: Settings
-    health: Health
+    health: HealthSection
     project: Project
     nodes: Sequence[Node]
     database: Database | None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from ods_engine.config.schema import Health, HealthCheck
+from ods_engine.config.schema import HealthCheck, HealthSection
 from ods_engine.features.health.builtins import BUILT_IN
 from ods_engine.features.health.checks import (
     HealthCheckDefinition,
@@ -76,7 +76,7 @@ class ConfiguredCheck:
         )
 
 
-def enabled_builtins(health: Health) -> list[ConfiguredCheck]:
+def enabled_builtins(health: HealthSection) -> list[ConfiguredCheck]:
     """Returns the built-in checks that are not turned off."""
     tables = health.builtin or {}
     check_ids("builtin", tables, [check.id for check in BUILT_IN])
@@ -98,7 +98,7 @@ def judge(
 
 
 def node_health(
-    project: Project, node: Node, findings: list[HealthFinding], health: Health
+    project: Project, node: Node, findings: list[HealthFinding], health: HealthSection
 ) -> NodeHealth:
     """Gives a node the badge of its gravest finding."""
     counted = [each for each in findings if each.severity != "info" and each.status != "skipped"]

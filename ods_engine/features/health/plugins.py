@@ -16,7 +16,7 @@ from typing import Annotated, Any, Literal
 import psutil
 from pydantic import BaseModel, Field
 
-from ods_engine.config.schema import Health, RegisteredCheck
+from ods_engine.config.schema import HealthSection, RegisteredCheck
 from ods_engine.features.health.builtins import BUILT_IN
 from ods_engine.features.health.checks import HealthCheckDefinition, HealthContext, HealthOutcome
 from ods_engine.features.health.findings import ConfiguredCheck
@@ -45,7 +45,7 @@ class _NoAnswerError(Exception):
     pass
 
 
-def find_registered(health: Health) -> dict[str, list[EntryPoint]]:
+def find_registered(health: HealthSection) -> dict[str, list[EntryPoint]]:
     """Finds the entry points of the enabled checks, by id. Nothing is imported."""
     found: dict[str, list[EntryPoint]] = {}
     for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):

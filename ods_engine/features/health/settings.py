@@ -10,14 +10,14 @@ from pydantic import ValidationError
 
 from ods_engine.config import Config
 from ods_engine.config.effective import KeyPath, dotted
-from ods_engine.config.schema import Health, HealthSelector
+from ods_engine.config.schema import HealthSection, HealthSelector
 from ods_engine.features.health.selectors import path_pattern
 from ods_engine.utils.errors import ErrorCode, OdsError
 
 _KINDS = ("model", "seed", "snapshot", "source")
 
 
-def health_settings(config: Config) -> Health:
+def health_settings(config: Config) -> HealthSection:
     """Returns `[health]`, after checking its selectors and time zones."""
     tree: dict[str, Any] = {}
     for setting in config.under("health"):
@@ -26,7 +26,7 @@ def health_settings(config: Config) -> Health:
             table = table.setdefault(name, {})
         table[setting.path[-1]] = setting.value
     try:
-        health = Health.model_validate(tree)
+        health = HealthSection.model_validate(tree)
     except ValidationError as error:
         # All was checked when it was loaded, but an empty table leaves no setting.
         path = tuple(map(str, error.errors()[0]["loc"]))
@@ -53,7 +53,7 @@ def check_ids(section: str, named: Collection[str], known: Collection[str]) -> N
             )
 
 
-def _selectors(health: Health) -> Iterator[tuple[KeyPath, HealthSelector]]:
+def _selectors(health: HealthSection) -> Iterator[tuple[KeyPath, HealthSelector]]:
     for section in ("builtin", "registered", "deadlines", "null_rates"):
         for name, table in (getattr(health, section) or {}).items():
             for field in ("select", "exclude"):

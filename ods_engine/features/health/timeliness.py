@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from ods_engine.config.schema import Deadline, Health
+from ods_engine.config.schema import Deadline, HealthSection
 from ods_engine.features.health.checks import HealthContext, HealthOutcome, moment
 from ods_engine.features.health.freshness import (
     NEVER,
@@ -45,7 +45,7 @@ def source_freshness(context: HealthContext, node: Node) -> HealthOutcome | None
     return HealthOutcome("unknown", reason, evidence, is_mild=age <= limits.get("error_after", age))
 
 
-def deadlines_of(health: Health, project: Project, node: Node) -> dict[str, Deadline]:
+def deadlines_of(health: HealthSection, project: Project, node: Node) -> dict[str, Deadline]:
     """Returns the deadlines that select a node, by name."""
     rules = (health.deadlines or {}).items() if node.is_buildable else ()
     return {name: rule for name, rule in rules if matches(rule.select, project, node)}

@@ -13,7 +13,7 @@ from ods_engine.project.artifacts import parse_time
 from ods_engine.project.graph import Project
 from ods_engine.results.events import RunEvent
 from ods_engine.results.history import (
-    Change,
+    BuildCause,
     Diff,
     DiffReport,
     HistoryReport,
@@ -203,7 +203,7 @@ def _build_events(
         is_built = record.status == "built"
         changes = _changes_between(project, previous, record) if previous else []
         if previous and rows[previous.run_id].location != rows[record.run_id].location:
-            changes = [Change(kind="target", message="it was built in another warehouse")]
+            changes = [BuildCause(kind="target", message="it was built in another warehouse")]
         yield NodeEvent(
             event="built" if is_built else "failed",
             snapshot=snapshot_of.get(record.run_id),
@@ -245,7 +245,7 @@ def _drop_events(runs: Runs, newest_first: list[Snapshot], node: str) -> Iterato
         was_there = is_there
 
 
-def _changes_between(project: Project, before: NodeRecord, after: NodeRecord) -> list[Change]:
+def _changes_between(project: Project, before: NodeRecord, after: NodeRecord) -> list[BuildCause]:
     """Lists the changes in code and inputs from one build of a node to a later one."""
     if after.status != "built":
         return []
@@ -257,7 +257,7 @@ def _changes_between(project: Project, before: NodeRecord, after: NodeRecord) ->
     return changes
 
 
-def _pending_changes(plan: NodePlan, before: NodeRecord) -> list[Change]:
+def _pending_changes(plan: NodePlan, before: NodeRecord) -> list[BuildCause]:
     """Lists the changes in a node's own code and in outside data since its last build."""
     facts = plan.facts
     changes = list(_code_changes(before.fingerprint, facts.code.fingerprint))
@@ -276,12 +276,12 @@ def _pending_changes(plan: NodePlan, before: NodeRecord) -> list[Change]:
     return changes
 
 
-def _code_changes(before: Fingerprint | None, after: Fingerprint | None) -> Iterator[Change]:
+def _code_changes(before: Fingerprint | None, after: Fingerprint | None) -> Iterator[BuildCause]:
     if before is None or after is None:
         return
     moved, undecided = after.compare(before)
     if moved:
-        yield Change(
+        yield BuildCause(
             kind="code",
             message=f"code changed: {', '.join(moved)}",
             changed=[n for n in moved if n in before.components and n in after.components],
@@ -290,15 +290,19 @@ def _code_changes(before: Fingerprint | None, after: Fingerprint | None) -> Iter
         )
     elif undecided:
         message = f"its code can't be compared without a compile: {', '.join(undecided)}"
-        yield Change(kind="code_unknown", message=message, why=message)
+        yield BuildCause(kind="code_unknown", message=message, why=message)
 
 
-def _input_change(subject: str, name: str, then: Version, now: Version) -> Change:
+def _input_change(subject: str, name: str, then: Version, now: Version) -> BuildCause:
     before, after = then.data, now.data
     if now.origin == "build":
         message = f"{name} was rebuilt"
-        return Change(kind="upstream", message=message, parent=subject, before=before, after=after)
+        return BuildCause(
+            kind="upstream", message=message, parent=subject, before=before, after=after
+        )
     if then.loaded_at and now.loaded_at and then.loaded_at != now.loaded_at:
         before, after = then.loaded_at, now.loaded_at
     what = "moved" if now.origin == "clock" else "has new data"
-    return Change(kind="data", message=f"{name} {what}", source=subject, before=before, after=after)
+    return BuildCause(
+        kind="data", message=f"{name} {what}", source=subject, before=before, after=after
+    )

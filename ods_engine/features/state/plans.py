@@ -7,7 +7,7 @@ from typing import Literal
 from ods_engine.context.project_context import ProjectContext
 from ods_engine.planning.node_plan import NodePlan
 from ods_engine.planning.plan_entries import make_plan, plan_entry
-from ods_engine.planning.policies import format_duration, policy_for, uses_dbt_state
+from ods_engine.planning.policies import policy_for, uses_dbt_state
 from ods_engine.project.graph import Project
 from ods_engine.project.node import Node, loaded_at
 from ods_engine.project.selection import exact_selector, select_offline
@@ -27,6 +27,7 @@ from ods_engine.results.plan import (
 )
 from ods_engine.runs.savings import savings_of
 from ods_engine.utils.diagram_escaping import dot_label, mermaid_text
+from ods_engine.utils.durations import format_duration
 
 #: Past this depth a chain of causes is cut; `explain` on its last node goes on from there.
 MAX_CAUSE_DEPTH = 60

@@ -23,7 +23,7 @@ from ods_engine.project.artifacts import RunResults, load_run_results
 from ods_engine.project.graph import Project
 from ods_engine.project.node import Node
 from ods_engine.project.project_files import newer_file
-from ods_engine.redaction.redactor import Redactor
+from ods_engine.redaction import Redactor
 from ods_engine.results.base import RunOrigin
 from ods_engine.results.events import CheckFinished, NodeFinished
 from ods_engine.results.plan import Reason, ReasonCode

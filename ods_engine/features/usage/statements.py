@@ -11,7 +11,7 @@ from sqlglot import exp
 from ods_engine.features.usage.relations import Relations
 from ods_engine.models.usage import ANYWHERE, EVERY_COLUMN, MAYBE, Columns, joined
 from ods_engine.sql.columns.analysis import analyse
-from ods_engine.sql.columns.model import Certainty, QueryAnalysis, Table
+from ods_engine.sql.columns.model import Certainty, QueryAnalysis, ResolvedTable
 from ods_engine.sql.names import TableName
 from ods_engine.sql.parsing import UnreadableSqlError, parse_shared
 from ods_engine.utils.table_reader import name_parts
@@ -162,13 +162,15 @@ class Statements:
     def _by_analysis(self, sql: str) -> QueryReads | None:
         names: dict[str, TableName] = {}
 
-        def find_table(spelled: TableName) -> Table:
+        def find_table(spelled: TableName) -> ResolvedTable:
             name = tuple(part.lower() for part in spelled)
             names[repr(name)] = name
             nodes = self._relations.find(name)
             # A bare name may be another schema's table, with other columns.
             is_sure = len(nodes) == 1 and len(name) > 1
-            return Table(repr(name), self._relations.columns.get(nodes[0]) if is_sure else None)
+            return ResolvedTable(
+                repr(name), self._relations.columns.get(nodes[0]) if is_sure else None
+            )
 
         analysis = analyse(sql, self._dialect, find_table)
         parts = [analysis.rows, *(column.derivation for column in analysis.columns)]

@@ -27,7 +27,7 @@ class NodeLink(Result):
     href: str | None
 
 
-class LabelledReason(Result):
+class CatalogReason(Result):
     """A reason for a decision: as a code, in a few words, and in full."""
 
     code: str
@@ -40,7 +40,7 @@ class NextRun(Result):
 
     #: `inlined` is an ephemeral model, which is never built by itself.
     decision: DecisionName
-    reasons: list[LabelledReason] = []
+    reasons: list[CatalogReason] = []
     summary: str
 
 
@@ -147,7 +147,7 @@ class CatalogPage(Page):
     sources: list[NodeLink]
 
 
-class NodeColumn(Result):
+class CatalogColumn(Result):
     """One column on a node's page."""
 
     name: str
@@ -163,7 +163,7 @@ class NodeColumn(Result):
     upstream_inferred: bool
 
 
-class CheckOutcome(Result):
+class LastTestResult(Result):
     """How a test last ended."""
 
     outcome: CheckStatus
@@ -180,7 +180,7 @@ class NodeTest(Result):
     name: str
     column: str | None
     kind: Literal["data", "unit"]
-    last_outcome: CheckOutcome | None
+    last_outcome: LastTestResult | None
     #: Why the next run would run it again. None when its result stands.
     runs_again: str | None
 
@@ -195,7 +195,7 @@ class ChecksPassed(Result):
     checks_changed_since: bool
 
 
-class NodeCode(Result):
+class CatalogCode(Result):
     """A node's source code."""
 
     language: str
@@ -254,12 +254,12 @@ class NodePage(CatalogNode, Linked, Page):
     decisions: Decisions
     lineage_notes: list[str]
     contract: bool
-    columns: list[NodeColumn]
+    columns: list[CatalogColumn]
     upstream: list[NodeLink]
     downstream: list[NodeLink]
     #: Those downstream, at any distance.
     exposures: list[NodeExposure]
-    code: NodeCode | None
+    code: CatalogCode | None
     tests: list[NodeTest]
     #: None unless it has tests, and the last result of each is a pass.
     checks_passed: ChecksPassed | None

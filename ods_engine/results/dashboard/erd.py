@@ -7,7 +7,7 @@ from ods_engine.results.dashboard.shell import Page
 from ods_engine.results.erd import Basis, Contradiction, Diagram, GapKind
 
 
-class SuggestedTest(Result):
+class RelationshipTest(Result):
     """YAML for a `relationships` test that the project lacks."""
 
     #: Entities, by id.
@@ -32,7 +32,7 @@ class MissingTest(Result):
     basis: Basis
     message: str = Field(serialization_alias="summary")
     #: None when no test can be given.
-    suggestion: SuggestedTest | None
+    suggestion: RelationshipTest | None
 
     @property
     def yaml(self) -> str | None:

@@ -53,7 +53,7 @@ class OverlayReason(Result):
     message: str
 
 
-class Component(Result):
+class OverlayComponent(Result):
     """One part of a node's fingerprint, and whether it changed."""
 
     name: str
@@ -80,7 +80,7 @@ class OverlayNode(Result):
     summary: str
     reasons: list[OverlayReason] = []
     changed_components: list[str] = []
-    components: list[Component] = []
+    components: list[OverlayComponent] = []
     #: For a reuse, what is known of its relation.
     relation: str | None = None
     last_built: LastBuilt | None = None

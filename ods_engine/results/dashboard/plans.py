@@ -100,7 +100,7 @@ class SourceRead(Result):
     skipped: list[str]
 
 
-class Neighbour(NodeName):
+class PlanNeighbour(NodeName):
     """A parent or a reader of a node, with its own decision."""
 
     action: Action = Field(exclude=True)
@@ -148,8 +148,8 @@ class Why(Page):
     fingerprint: FingerprintDiff
     relation: RelationCheck
     sources: list[SourceRead]
-    parents: list[Neighbour]
-    readers: list[Neighbour]
+    parents: list[PlanNeighbour]
+    readers: list[PlanNeighbour]
     evidence: list[GradedEvidence]
     reasons: list[LabelledReason]
     #: `explanation`, flattened in reading order.

@@ -204,7 +204,7 @@ class RunSnapshot(Result):
     short_run_id: str
 
 
-class LastRun(Result):
+class LastFinishedRun(Result):
     """The environment's newest run that is over."""
 
     run_id: str
@@ -264,7 +264,7 @@ class RunsPage(Page):
     #: Newest first.
     runs: list[RunItem]
     paging: Paging
-    last_run: LastRun | None
+    last_run: LastFinishedRun | None
     #: The run in the side panel.
     selected: str | None = None
     selected_run: RunItem | None = None
@@ -316,7 +316,7 @@ class RunPage(Page):
     test_counts: TestCounts
     unreadable_lines: int
     #: None unless this is that run.
-    last_run: LastRun | None
+    last_run: LastFinishedRun | None
     #: The JSON has it in `last_run`.
     next: list[CommandTip] = Field(exclude=True)
     earlier: list[RunItem]

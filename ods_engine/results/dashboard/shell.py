@@ -19,7 +19,7 @@ class Problem(Result):
     error: str
 
 
-class Version(Result):
+class DashboardVersion(Result):
     """What a page polls to learn that there is something new to show."""
 
     api: int = 1

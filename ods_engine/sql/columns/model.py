@@ -19,7 +19,7 @@ TableColumns = Mapping[str, str | None]
 TableId = str
 
 
-class Table(NamedTuple):
+class ResolvedTable(NamedTuple):
     """A table that a query reads, as the caller knows it."""
 
     id: TableId
@@ -27,7 +27,7 @@ class Table(NamedTuple):
     columns: TableColumns | None
 
 
-TableLookup = Callable[[TableName], Table]
+TableLookup = Callable[[TableName], ResolvedTable]
 
 
 class Kind(StrEnum):

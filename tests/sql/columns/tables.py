@@ -1,4 +1,4 @@
-from ods_engine.sql.columns.model import Table
+from ods_engine.sql.columns.model import ResolvedTable
 
 
 def lookup(tables):
@@ -6,7 +6,7 @@ def lookup(tables):
 
     def find_table(name):
         columns = tables.get(".".join(name))
-        return Table(".".join(name), typed(columns))
+        return ResolvedTable(".".join(name), typed(columns))
 
     return find_table
 

@@ -146,7 +146,7 @@ class JoinAbout(Result):
     repeats_rows: bool
 
 
-class Neighbour(JoinAbout):
+class JoinedTable(JoinAbout):
     """A table that the described one can be joined to."""
 
     #: All of them must hold.
@@ -157,8 +157,8 @@ class TableDescription(TableAbout, Answer):
     """One table's columns, keys and joins."""
 
     columns: list[DescribedColumn]
-    references: list[Neighbour]
-    referenced_by: list[Neighbour]
+    references: list[JoinedTable]
+    referenced_by: list[JoinedTable]
     #: Keys besides the grain.
     unique_keys: list[list[str]]
     sample_query: str | None

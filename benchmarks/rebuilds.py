@@ -14,14 +14,14 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from tests.differential.observing import FAILED, SKIPPED
-from tests.differential.starting import warm_dbt_running
 from tests.generated.checkout import Checkout, small_environment
 from tests.generated.histories import generate_code_edit
 from tests.generated.observing import Outcome, duckdb_in, owner
 from tests.generated.ods import note_work, run_ods
 from tests.generated.schedules import PROD
+from tests.support.outcomes import FAILED, SKIPPED
 from tests.support.projects import write_files
+from tests.support.warm_dbt import warm_dbt_running
 
 # Without a load time, opendatasuite would rebuild every reader of a source.
 STATIC_SOURCES = {

@@ -3,8 +3,9 @@ from functools import partial
 
 import pytest
 
-from tests.differential.starting import warm_dbt_running
 from tests.support import environment, postgres, tiers
+from tests.support.cli import ods as ods
+from tests.support.warm_dbt import warm_dbt_running
 
 # Workers take one file at a time. The longest go first, so that both workers end together.
 LONGEST = ("tests/differential/", "tests/runs/")

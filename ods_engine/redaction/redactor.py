@@ -95,7 +95,7 @@ class Redactor:
             return HIDDEN
 
     def summary(self, text: str | None) -> "ErrorSummary":
-        """Reduces one of dbt's error messages to its kind, its line number and one redacted line."""
+        """Reduces an error message of dbt to its kind, its line number and one redacted line."""
         from ods_engine.results.run import ErrorSummary  # pydantic is slow to import.
 
         lines = [line.strip() for line in without_colours(text or "").splitlines() if line.strip()]

@@ -22,8 +22,8 @@ from ods_engine.project.manifest import load_project
 from ods_engine.store import alerts
 from ods_engine.store.database import Database
 from ods_engine.store.records import Records
-from tests.alerts.webhook import ROUTES, TOKEN, receiving
 from tests.health.conftest import MANIFEST
+from tests.support.webhook import ROUTES, TOKEN, receiving
 
 ALERT_CONTEXT = AlertContext("demo/prod", "here")
 

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 import pytest
 
 from ods_engine import Engine, OdsError, RunOptions
-from tests.alerts.webhook import ROUTES, TOKEN, receiving
 from tests.support.commands import run_dbt, run_ods
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
+from tests.support.webhook import ROUTES, TOKEN, receiving
 
 SECRETS = {"var": "hunter-in-a-var", "env": "hunter-in-the-env", "row": "hunter-in-a-row"}
 CONFIG = f"""{ROUTES}

@@ -6,11 +6,11 @@ import pytest
 
 from tests.airflow.conftest import airflow_home as airflow_home
 from tests.alerts.test_runs import SOURCE, load
-from tests.alerts.webhook import ROUTES, receiving
 from tests.support.commands import run_dbt, run_ods
 from tests.support.environment import DBT
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
+from tests.support.webhook import ROUTES, receiving
 
 pytestmark = pytest.mark.services
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from tests.differential.cases import FIRST, History, load_history
-from tests.differential.observing import (
+from tests.support.outcomes import (
     BUILT,
     FAILED,
     SKIPPED,

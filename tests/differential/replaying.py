@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 
 import ods_engine
 from tests.differential.cases import load_history
-from tests.differential.observing import read_ods_build, read_twin_build
 from tests.support.commands import describe, run_dbt, run_ods
+from tests.support.outcomes import read_ods_build, read_twin_build
 from tests.support.projects import PROJECT_NAME, write_files, write_project
 
 

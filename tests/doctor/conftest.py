@@ -4,7 +4,6 @@ import pytest
 
 from ods_engine.dbt.process import find_interpreter
 from ods_engine.features.doctor import installed_dbt
-from tests.cli.conftest import ods  # noqa: F401
 from tests.support.environment import DBT
 
 

@@ -16,8 +16,8 @@ from ods_engine.models.table_schemas import SourceGroup, TableSchema, TrackedSou
 from ods_engine.store.database import Database
 from ods_engine.store.sources import Sources
 from ods_engine.warehouses.registry import warehouse_for
+from tests.support.observers import SqlConnection, Watch
 from tests.support.warehouses import DuckDB
-from tests.warehouses.observing import SqlConnection, Watch
 
 TABLES = """
     create schema raw;

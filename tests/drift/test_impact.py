@@ -10,7 +10,7 @@ from ods_engine.lineage.graph_builder import GraphBuilder
 from ods_engine.models.table_schemas import TableSchema
 from ods_engine.project.manifest import project_from_manifest
 from ods_engine.sql.columns.analysis import analyse
-from tests.planning.bench import manifest
+from tests.support.planning_bench import manifest
 
 BEFORE = {"id": "INTEGER", "n": "INTEGER", "address": "STRUCT(city VARCHAR, zip VARCHAR)"}
 WITHOUT_N = {name: type_ for name, type_ in BEFORE.items() if name != "n"}

@@ -15,7 +15,7 @@ from ods_engine.models.observations import Observation
 from ods_engine.planning.warehouse_state import WarehouseState
 from ods_engine.project.manifest import project_from_manifest
 from ods_engine.store.database import Database
-from tests.planning.bench import manifest
+from tests.support.planning_bench import manifest
 
 PROJECT = project_from_manifest(manifest({f"s{n}": {"kind": "source"} for n in range(100)}))
 

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.alerts.webhook import ROUTES, receiving
 from tests.drift.using import Project, names, summaries
 from tests.support.environment import DBT, ODS
 from tests.support.projects import write_project
 from tests.support.warehouses import DuckDB
+from tests.support.webhook import ROUTES, receiving
 
 SOURCES = """\
 # Owned by the payments team.

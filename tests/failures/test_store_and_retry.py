@@ -16,7 +16,7 @@ from ods_engine.runs import saved_request
 from ods_engine.runs.saved_request import kept_request
 from ods_engine.store.database import Database
 from ods_engine.store.runs import RunRow, Runs
-from tests.planning.bench import manifest
+from tests.support.planning_bench import manifest
 from tests.support.projects import write_files
 
 TOTALS = Totals(

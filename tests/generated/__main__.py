@@ -9,13 +9,13 @@ import tempfile
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
-from tests.differential.starting import warm_dbt_running
 from tests.generated.comparing import Tally, projects
 from tests.generated.faults import FAULTS, HIDDEN_BY_HASHES, planted
 from tests.generated.observing import duckdb_in
 from tests.generated.ods import ods_outcomes
 from tests.generated.twin import twin_outcomes
 from tests.support import postgres
+from tests.support.warm_dbt import warm_dbt_running
 
 
 def seed_range(text):

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tests.differential.observing import BUILT, FAILED
 from tests.generated.histories import generate
 from tests.generated.schedules import schedule
+from tests.support.outcomes import BUILT, FAILED
 
 
 @dataclass

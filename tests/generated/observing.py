@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import duckdb
 
-from tests.differential.observing import COLUMNS, SNAPSHOT_STAMPS, Relation
 from tests.generated.queries import NOISE
 from tests.generated.twists import MOMENT, STAMP
+from tests.support.outcomes import COLUMNS, SNAPSHOT_STAMPS, Relation
 from tests.support.warehouses import DuckDB
 
 UNREADABLE = Counter(["can't be read"])

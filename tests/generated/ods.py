@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import ods_engine
-from tests.differential.observing import BUILT, ENDINGS, SKIPPED
 from tests.generated.checkout import Checkout, small_environment
 from tests.generated.observing import owner, read_outcomes
 from tests.generated.plots import SCAN_BUDGET
+from tests.support.outcomes import BUILT, ENDINGS, SKIPPED
 
 WORK = {"build": "built", "clone": "cloned", "reuse": "reused"}
 

@@ -8,7 +8,6 @@ from itertools import pairwise
 
 import pytest
 
-from tests.differential.starting import warm_dbt_running
 from tests.generated.comparing import Tally
 from tests.generated.evaluating import reaches_a_reader
 from tests.generated.faults import FAULTS, planted
@@ -18,6 +17,7 @@ from tests.generated.ods import ods_outcomes
 from tests.generated.queries import NOISE, SHAPES
 from tests.generated.schedules import plot
 from tests.generated.twin import twin_outcomes
+from tests.support.warm_dbt import warm_dbt_running
 
 HISTORIES = [generate(seed, "duckdb") for seed in range(12)]
 

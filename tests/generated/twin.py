@@ -11,10 +11,10 @@ from datetime import UTC, datetime
 from importlib import import_module
 from importlib.metadata import version
 
-from tests.differential.observing import ENDINGS
 from tests.generated.checkout import Checkout, small_environment
 from tests.generated.histories import flags
 from tests.generated.observing import owner, read_outcomes
+from tests.support.outcomes import ENDINGS
 
 #: Raise it when the twin observes something else, so that cached outcomes are dropped.
 FORMAT = 3

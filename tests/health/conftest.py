@@ -16,7 +16,6 @@ from ods_engine.store.database import Database
 from ods_engine.store.measurements import Measurements
 from ods_engine.store.records import Records
 from ods_engine.store.runs import RunRow, Runs
-from tests.cli.conftest import ods as ods
 
 HOURS = {"warn_after": 12, "error_after": 48}
 

@@ -18,7 +18,7 @@ from ods_engine.features.health.volumes import judge_volume
 from ods_engine.store import measurements
 from ods_engine.store.database import Database
 from ods_engine.store.measurements import Mark, Point, SourceState, Watch
-from tests.alerts.webhook import ROUTES, receiving
+from tests.support.webhook import ROUTES, receiving
 
 WEEKS = [1000, 1010, 990, 1005, 995, 400, 410] * 5
 

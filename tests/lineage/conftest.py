@@ -7,7 +7,6 @@ import pytest
 import yaml
 
 from ods_engine import Engine
-from tests.cli.conftest import ods  # noqa: F401
 from tests.support.commands import run_dbt, run_ods
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB

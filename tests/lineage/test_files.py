@@ -14,7 +14,7 @@ from ods_engine.features.openlineage.naming import Naming
 from ods_engine.lineage.graph import Dataset
 from ods_engine.project.node import Node
 from tests.lineage.reading import with_sql
-from tests.openlineage.marquez import Marquez
+from tests.support.marquez import Marquez
 
 SPEC = os.environ.get("SCHEMAS_OF_OPENLINEAGE")
 NAMESPACE = "duckdb://trips"

@@ -6,7 +6,7 @@ import pytest
 from jsonschema import Draft202012Validator, FormatChecker
 from referencing import Registry, Resource
 
-from tests.openlineage.marquez import serving
+from tests.support.marquez import serving
 
 SPEC_VARIABLE = "SCHEMAS_OF_OPENLINEAGE"
 

@@ -21,10 +21,10 @@ from ods_engine.features.openlineage.node_snapshots import NodeSnapshot
 from ods_engine.features.openlineage.outbox_writer import OutboxWriter
 from ods_engine.store.database import Database
 from ods_engine.store.tables import outbox
-from tests.openlineage.marquez import HANG, refusing, serving
 from tests.openlineage.script import POSTGRES, Script, node, plain_run
 from tests.support.commands import run, run_ods
 from tests.support.environment import REPO_ROOT
+from tests.support.marquez import HANG, refusing, serving
 from tests.support.projects import write_files
 
 #: Only so that a broken sender fails its test.

@@ -9,8 +9,8 @@ from ods_engine import ParentRun
 from ods_engine.features.openlineage.events import RunIdentity, Translator, standby_for
 from ods_engine.redaction import Redactor
 from ods_engine.results.run import ErrorSummary
-from tests.openlineage.marquez import Marquez
 from tests.openlineage.script import Script, node, plain_run
+from tests.support.marquez import Marquez
 
 SOURCE, SEED, A, B = "source.p.app.people", "seed.p.lands", "model.p.a", "model.p.b"
 DAG = ParentRun(namespace="airflow", job="etl", run_id=str(uuid.UUID(int=1)))

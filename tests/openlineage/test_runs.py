@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.openlineage.marquez import HANG, serving
 from tests.support.commands import run_ods
+from tests.support.marquez import HANG, serving
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
 

@@ -5,7 +5,7 @@ import pytest
 from ods_engine.planning.python_models import outside_dependency
 from ods_engine.project.manifest import project_from_manifest
 from ods_engine.utils.durations import parse_duration
-from tests.planning.bench import Bench, fingerprinter, manifest
+from tests.support.planning_bench import Bench, fingerprinter, manifest
 
 MACROS = {
     "dbt.is_incremental": "{{ adapter.get_relation(this) }}",

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.planning.bench import Bench
+from tests.support.planning_bench import Bench
 
 HISTORIES = {
     name: history

@@ -7,7 +7,7 @@ from ods_engine.project.manifest import load_project, project_from_manifest
 from ods_engine.project.node import Node
 from ods_engine.project.project_files import load_settings, seed_digest
 from ods_engine.project.selection import likely_typos, select_offline
-from tests.planning.bench import manifest
+from tests.support.planning_bench import manifest
 from tests.support.projects import write_files
 
 CHAIN = manifest(

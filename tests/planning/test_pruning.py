@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.planning.bench import Bench
+from tests.support.planning_bench import Bench
 
 NODES = {
     "src": {"kind": "source"},

@@ -16,8 +16,8 @@ from ods_engine.sql.names import relation_key
 from ods_engine.store.database import Database
 from ods_engine.store.leases import LeaseManager
 from ods_engine.store.records import Records
-from tests.openlineage.marquez import serving
 from tests.support.commands import run_dbt
+from tests.support.marquez import serving
 from tests.support.projects import write_files, write_project
 from tests.support.warehouses import DuckDB
 

@@ -9,7 +9,7 @@ import pytest
 import sqlglot
 import yaml
 
-from tests.warehouses.observing import Watch
+from tests.support.observers import Watch
 
 CASES = {
     path.stem: yaml.safe_load(path.read_text())

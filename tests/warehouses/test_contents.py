@@ -6,8 +6,8 @@ import duckdb
 import pytest
 import yaml
 
+from tests.support.observers import Database, Watch
 from tests.support.warehouses import DuckDB
-from tests.warehouses.observing import Database, Watch
 
 PAIRS = yaml.safe_load(Path(__file__).with_name("contents.yml").read_text())
 MIXED = """

@@ -8,7 +8,7 @@ import yaml
 
 from ods_engine.planning.warehouse_state import FUNCTION, TIME
 from ods_engine.sql.reads import query_reads
-from tests.warehouses.observing import Database, Watch
+from tests.support.observers import Database, Watch
 
 CASES = yaml.safe_load(Path(__file__).with_name("dependencies.yml").read_text())
 

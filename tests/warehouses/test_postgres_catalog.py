@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 from ods_engine.warehouses.registry import warehouse_for
-from tests.warehouses.observing import Database, Watch
+from tests.support.observers import Database, Watch
 
 PARTITIONED = """
     create table one.t (n int) partition by list (n);

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import sqlglot
 
-from tests.warehouses.observing import Watch
+from tests.support.observers import Watch
 
 SETUP = """
     create schema raw;

@@ -5,8 +5,8 @@ import pytest
 
 from ods_engine.planning.relation_properties import changed_kinds
 from ods_engine.project.manifest import project_from_manifest
-from tests.planning.bench import manifest
-from tests.warehouses.observing import Watch
+from tests.support.observers import Watch
+from tests.support.planning_bench import manifest
 
 GRANTS = {"grants": {"select": ["analyst"]}}
 KEPT = {"materialized": "incremental"}

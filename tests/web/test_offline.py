@@ -16,13 +16,12 @@ from playwright.sync_api import expect
 from ods_engine.features.dashboard.graph_layout import arrange
 from ods_engine.results.dashboard.explorer import ExplorerGraph
 from ods_web.offline import offline_page
-from tests.cli.conftest import ods  # noqa: F401
 from tests.web.graphs import card, find, lit_columns, names, zoom
 from tests.web.history import MARKUP, MARKUP_COLUMN, SECRET
 
 
 @pytest.fixture
-def view(ods, history):  # noqa: F811
+def view(ods, history):
     return partial(ods, "lineage", "view", "--project-dir", history.root)
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.differential import warm_python
+from tests.support import warm_python
 from tests.support.environment import DBT, REPO_ROOT
 from tests.support.projects import write_project
 from tests.support.warehouses import DuckDB

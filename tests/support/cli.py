@@ -1,3 +1,5 @@
+"""The `ods` fixture, which runs the command line in the test's own process."""
+
 import json
 import logging
 from typing import NamedTuple

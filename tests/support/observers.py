@@ -11,7 +11,7 @@ from ods_engine.project.manifest import project_from_manifest
 from ods_engine.sql.names import parse_table_name
 from ods_engine.warehouses.observer import Observer
 from ods_engine.warehouses.probes import ProbeFailure
-from tests.planning.bench import manifest
+from tests.support.planning_bench import manifest
 
 JINJA = jinja2.sandbox.SandboxedEnvironment(extensions=["jinja2.ext.do"])
 

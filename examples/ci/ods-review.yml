@@ -1,4 +1,4 @@
-# Copy this to .github/workflows/. docs/ci.md explains the profile and the secrets that it needs.
+# Copy this to .github/workflows/. docs/guides/ci.md explains the profile and the secrets that it needs.
 name: ODS review
 
 on:

@@ -31,7 +31,7 @@ _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 
 class OdsOperator(BaseOperator):
-    """What the operators share. Their arguments are in docs/airflow.md."""
+    """What the operators share. Their arguments are in docs/guides/airflow.md."""
 
     command: ClassVar[Command]
     needs_shared_state: ClassVar[bool] = False

@@ -111,7 +111,7 @@ def _invalid(path: KeyPath, error: ErrorDetails, config: Config) -> OdsError:
         error["msg"].removeprefix("Input ").removeprefix("Value error, ")
     )
     source = _source(path, config)
-    hint = "docs/configuration.md lists the keys and their values"
+    hint = "docs/reference/configuration.md lists the keys and their values"
     if source and source.layer == "env" and error["type"] == "string_type":
         hint = f"variables are read as TOML, so quote a number or a date: {source.name}='\"...\"'"
     return OdsError(ErrorCode.CONFIG_INVALID, f"{_place(path, source)} {problem}", hint)

@@ -228,7 +228,7 @@ symptoms:
 
 # Regular expressions, tried in this order on an error's summary, which has lost its values.
 # <name> is the thing that is missing, and <value> is anything. A pattern's id is its place here, so
-# add to the end of a list. docs/failures.md says where each group's messages come from.
+# add to the end of a list. docs/guides/failures.md says where each group's messages come from.
 patterns:
   ods:
     other_run: ['^gave up waiting for another run']

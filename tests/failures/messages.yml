@@ -1,5 +1,5 @@
 # Messages that the real runs don't cause, by the symptom that they must get. `~` must get none.
-# docs/failures.md says where the cloud wordings come from. The names in them are made up.
+# docs/guides/failures.md says where the cloud wordings come from. The names in them are made up.
 missing_column:
   - "Database Error in model a (a.sql)\n  000904 (42000): SQL compilation error: error line 5 at position 4\n  invalid identifier 'NAME'"
   - "Database Error\n  Unrecognized name: nme; Did you mean name? at [9:3]"

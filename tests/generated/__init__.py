@@ -1,1 +1,1 @@
-"""Seeded histories, played through ODS and through plain dbt. See docs/evidence.md."""
+"""Seeded histories, played through ODS and through plain dbt. See tests/generated/README.md."""

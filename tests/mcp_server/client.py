@@ -73,7 +73,7 @@ def serving(folder, *flags, mode="auto"):
 
 
 def put_together(pages):
-    """By the rule that docs/mcp.md gives."""
+    """By the rule that docs/guides/mcp.md gives."""
     whole = {}
     for page in pages:
         content = {key: value for key, value in page.items() if key != "page"}

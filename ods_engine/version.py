@@ -1,1 +1,3 @@
+"""The version of ODS."""
+
 __version__ = "0.1.0"

@@ -10,7 +10,7 @@ from ods_cli.frame import Fields, Line, Session, Table, Title, Tree
 from ods_cli.frame.human import make_console, render_human
 from ods_cli.frame.plain import render_plain
 from ods_cli.state.live import draw
-from ods_cli.state.progress import RunCounts, RunProgress
+from ods_cli.state.progress import ProgressPrinter, RunCounts
 from ods_cli.state.views import words
 from ods_cli.state.views.plan import explain_view, plan_summary
 from ods_cli.state.views.run import run_view
@@ -186,7 +186,7 @@ def test_durations(ms, text):
 
 def show_events(session, capture):
     base = {"run_id": "r1", "scope": "p/dev", "at": NOW}
-    progress = RunProgress(session, "build", capture=capture)
+    progress = ProgressPrinter(session, "build", capture=capture)
     for event in (
         events.Notice(**base, level="step", message="parsing"),
         events.Notice(**base, level="warning", message="careful"),
@@ -224,7 +224,7 @@ def test_a_quiet_run_shows_captured_output_only_when_asked(capsys):
 
 
 def test_a_stopped_run_quotes_no_captured_output(capsys):
-    progress = RunProgress(Session(), "build", capture=True)
+    progress = ProgressPrinter(Session(), "build", capture=True)
     progress.stopping()
     progress.show(events.DbtOutput(run_id="r1", scope="", at=NOW, line="CANCEL query"))
     progress.quote_captured_output()

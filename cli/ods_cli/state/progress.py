@@ -37,7 +37,7 @@ class RunCounts:
     running: dict[str, str] = field(default_factory=dict)
 
 
-class RunProgress:
+class ProgressPrinter:
     """Shows a run's events on stderr, and collects its warnings."""
 
     def __init__(self, session: Session, command: str, *, capture: bool) -> None:
@@ -116,11 +116,11 @@ class RunProgress:
 
 
 @contextmanager
-def showing_progress(dbt_output: str | None, command: str = "build") -> Iterator[RunProgress]:
+def showing_progress(dbt_output: str | None, command: str = "build") -> Iterator[ProgressPrinter]:
     """Yields the progress that `--dbt-output` asks for. A failure quotes dbt's captured lines."""
     session = current_session()
     capture = dbt_output == "capture" or (dbt_output is None and session.quiet)
-    progress = RunProgress(session, command, capture=capture)
+    progress = ProgressPrinter(session, command, capture=capture)
     try:
         yield progress
     except OdsError:

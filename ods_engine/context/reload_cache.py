@@ -1,4 +1,4 @@
-"""Keeps what a long-lived process has loaded, until the files or the store change.
+"""Caches a server's loaded project and lineage, until their files or the store change.
 
 A *mark* is a cheap stand-in for a file's contents: its inode, time and size. The dashboard and the
 MCP server compare marks to tell when to load again, and keep what they derive in a `ReloadCache`.

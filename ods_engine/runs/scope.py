@@ -1,4 +1,4 @@
-"""Sets one run up for planning: the nodes that it decides on, their records and the warehouse."""
+"""Gathers a run's selected nodes, their records and the warehouse's state, and makes its planner."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace

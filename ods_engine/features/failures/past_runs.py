@@ -1,4 +1,4 @@
-"""Explains the failures of an earlier run: as it did itself, or else from its journal."""
+"""Explains an earlier run's failures, from its stored explanations or else from its events."""
 
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""openlineage-python's standard configuration, read from the engine's variables and folder.
+"""Reads where OpenLineage events go, from `OPENLINEAGE_*` variables or `openlineage.yml`.
 
 The client would read the process's own, which an orchestrator shares between projects. And this
 must be answered without importing it, since most runs have no backend.

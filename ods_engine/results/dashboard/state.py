@@ -1,4 +1,4 @@
-"""Parts that the Plan, Runs and Run pages share."""
+"""Result types that the dashboard's Plan and Run pages share: filters, paging and command tips."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""Writes tokens out again, without layout and comments."""
+"""Joins SQL tokens with no layout or comments, as the last step of `normal_form`."""
 
 import re
 from collections.abc import Mapping

@@ -100,5 +100,5 @@ def read_consistently(store: Path | None, read: Callable[[], Value]) -> Value:
     raise OdsError(
         ErrorCode.STATE_CONFLICT,
         "runs kept changing the state while it was read",
-        "ask again when they have ended",
+        "try again when those runs have finished",
     )

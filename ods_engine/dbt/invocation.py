@@ -215,12 +215,12 @@ class Invocation:
                 raise usage_error(f"`{name}` is one string", "pass a list of strings")
         for selector in (*options.select, *options.exclude):
             if not selector.strip() or selector.startswith("-"):
-                raise usage_error(f"`{selector}` is not a selector", "name a node, or a method")
+                raise usage_error(f"`{selector}` is not a selector", "use a name, or tag:NAME")
         if odd := {*options.resource_types, *options.exclude_resource_types} - _RESOURCE_TYPES:
             hint = f"use {', '.join(sorted(_RESOURCE_TYPES))}"
             raise usage_error(f"`{min(odd)}` is not a resource type", hint)
         if (options.event_time_start is None) != (options.event_time_end is None):
-            raise usage_error("an event-time window needs both of its ends", "give both, or none")
+            raise usage_error("an event-time window needs a start and an end", "give both, or none")
         if not self.settings.project_dir.joinpath("dbt_project.yml").is_file():
             raise OdsError(
                 ErrorCode.RUN_FAILED,

@@ -94,7 +94,7 @@ class Worker:
             return ProbeFailure(self._redactor.line(message.error))
         if isinstance(message, protocol.Unsupported):
             raise WorkerUnusableError(message.reason)
-        raise WorkerUnusableError("it ended before dbt had parsed")
+        raise WorkerUnusableError("dbt exited before it had parsed the project")
 
     def stop(self) -> None:
         """Ends dbt at its pause."""

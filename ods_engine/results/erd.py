@@ -161,5 +161,5 @@ class ValidationReport(ErdReport):
         return OdsError(
             ErrorCode.KEYS_CONTRADICT,
             f"the project's keys and references hold {len(self.contradictions)} contradiction(s)",
-            "mend each; if the warehouse has changed, run `dbt docs generate` first",
+            "fix each one; if the warehouse has changed, run `dbt docs generate` first",
         )

@@ -49,7 +49,7 @@ def dry_run(
         text = f"{project.label(node)} doesn't compile: {message}"
         parents = (plans.get(parent.id) for parent in project.real_parents(node))
         if any(parent and parent.builds for parent in parents):
-            context.warn(f"{text}; it may once its parents are built")
+            context.warn(f"{text}; it may compile after its parents have been built")
         else:
             result.error = result.error or text
     if project.has_run_hooks:

@@ -150,6 +150,6 @@ def _with_worker(
     except OutdatedError as error:
         if not restarts:
             raise context.dbt_failure(str(error)) from None
-    context.notice("the project's settings have changed meanwhile")
+    context.notice("the project's settings changed while dbt was starting, so dbt is restarted")
     context.start_over()
     return _with_worker(context, None, restarts - 1)

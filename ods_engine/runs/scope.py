@@ -1,4 +1,4 @@
-"""Gathers a run's selected nodes, their records and the warehouse's state, and makes its planner."""
+"""Gathers a run's selected nodes, their records and the warehouse state, and makes its planner."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace

@@ -207,7 +207,7 @@ class Database:
             raise OdsError(
                 ErrorCode.STORE_UNAVAILABLE,
                 f"can't use the state database `{self.address.display}`: {detail}",
-                "check its place and permissions, or name another with --state-db",
+                "check its path and permissions, or name another with --state-db",
             ) from error
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import io
 import re
 import shutil
 import tempfile
@@ -21,8 +20,8 @@ from ods_engine.utils.text_files import (
     MAX_ROW_CHARS,
     SEPARATORS,
     BadJsonError,
+    as_text,
     csv_reader,
-    encoding_of,
     json_values,
 )
 
@@ -83,9 +82,7 @@ def _opened(path: Path) -> Iterator[TextIO]:
             file.seek(0)
         if file.peek(2).startswith(b"\x1f\x8b"):
             file = gzip.GzipFile(fileobj=file, mode="rb")
-        encoding = encoding_of(file)
-        file.seek(0)
-        yield stack.enter_context(io.TextIOWrapper(file, encoding, "replace"))
+        yield stack.enter_context(as_text(file))
 
 
 def _is_data(row: list[str], headings: list[str]) -> bool:
@@ -135,8 +132,6 @@ class TableFile:
                 is_json = _JSON_START.match(start) or ".json" in self.path.name.lower()
                 yield from self._json_rows(text) if is_json else self._csv_rows(text)
         except BadJsonError as error:
-            if error.problem == "too long":
-                raise self.error(_TOO_LONG, "leave that row out") from None
             hint = "it must be an array of objects, or one object on each line"
             raise self.error(f"is not valid JSON at line {error.line}", hint) from None
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -164,7 +159,7 @@ class TableFile:
             except _BadLineError as error:
                 errors.append(error)
         furthest = max(errors, key=lambda error: error.line)
-        raise self.error(str(furthest), "mend that row, or export the file again")
+        raise self.error(str(furthest), "correct that row, or export the file again")
 
     def _separated(self, text: TextIO, escape: str | None) -> Iterator[tuple[int, Row]]:
         for separator in SEPARATORS:

@@ -1,54 +1,45 @@
 """Decodes text files, and splits them into CSV rows or JSON values as they stream past."""
 
+import codecs
 import csv
 import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
-from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, TextIO
 
 SEPARATORS = ",;\t|"
 MAX_ROW_CHARS = 16 << 20
 CHUNK = 1 << 16
-_MAX_JSON_DEPTH = 1000
-#: What joined files and old editors leave around their lines.
-_PADDING = " \t\r\n\ufeff\0\x1a"
-#: Python writes NaN and Infinity, and people leave a last comma. The group skips strings.
-_LAX_JSON = re.compile(r'("(?:[^"\\]|\\.)*+"?)|(NaN|-?Infinity)|,(?=\s*\]\s*$)')
+#: Commas, and what joined files and old editors leave around their lines.
+_BETWEEN_VALUES = re.compile(r"[\s,\ufeff\0\x1a]*")
 
 
 class BadJsonError(Exception):
     """JSON that can't be read. The message never quotes it."""
 
-    def __init__(self, line: int, problem: str = "invalid") -> None:
-        self.line = line
-        #: `invalid`, `unfinished`, `too deep` or `too long`.
-        self.problem = problem
+    def __init__(self, line: int, is_too_deep: bool = False) -> None:
+        self.line, self.is_too_deep = line, is_too_deep
 
 
-def encoding_of(file: IO[bytes]) -> str:
-    """Tells Unicode from Windows-1252, reading as far as the first chunk that isn't ASCII."""
-    chunks = iter(lambda: file.read(CHUNK), b"")
-    first = next(chunks, b"")
-    sample = next((each for each in chain([first], chunks) if not each.isascii()), b"")
-    # A chunk can end inside a character.
-    while len(sample) > CHUNK // 2 and sample[-1] > 127:
-        sample = sample[:-4]
-    if (unicode := json.detect_encoding(first)) != "utf-8" or not sample:
-        return unicode
-    from charset_normalizer import from_bytes
+def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
 
-    # Left to rank them, it takes a few accented names for another alphabet.
-    fitting = from_bytes(sample, cp_isolation=["utf_8", "cp1252"], threshold=100)
-    return "cp1252" if [each.encoding for each in fitting] == ["cp1252"] else "utf-8"
+
+codecs.register_error("ods-or-cp1252", _as_windows_text)
+
+
+def as_text(file: IO[bytes]) -> TextIO:
+    """Reads a seekable file as Unicode. Other bytes are taken as Excel saves them on Windows."""
+    encoding = json.detect_encoding(file.read(4))
+    file.seek(0)
+    return io.TextIOWrapper(file, encoding, "ods-or-cp1252")
 
 
 def decoded(content: bytes) -> str | None:
     """Decodes the start of a file, or returns None if it isn't text."""
-    text = content.decode(encoding_of(io.BytesIO(content)), "replace")
-    text = text.lstrip("\ufeff").rstrip("\0\x1a")
+    text = as_text(io.BytesIO(content)).read().lstrip("\ufeff").rstrip("\0\x1a")
     return None if "\0" in text else text
 
 
@@ -59,62 +50,26 @@ def csv_reader(lines: Iterable[str], separator: str, **dialect: Any) -> Any:
 
 def json_values(text: IO[str]) -> Iterator[tuple[int, Any]]:
     """Yields the items of arrays, or documents that follow each other, each with its first line."""
-    lines = _numbered_lines(text)
-    for number, line in lines:
-        if content := line.strip(_PADDING + ","):
-            try:
-                value = json.loads(content)
-            except (ValueError, RecursionError):
-                yield from _streamed(chain([(number, line)], lines))
-            else:
-                yield from ((number, each) for each in (value if type(value) is list else [value]))
-
-
-def _numbered_lines(text: IO[str]) -> Iterator[tuple[int, str]]:
-    """A very long line comes in pieces, which share its number."""
-    number = 1
-    while line := text.readline(MAX_ROW_CHARS):
-        yield number, line
-        number += line.endswith("\n")
-
-
-def _streamed(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, Any]]:
-    """Reads one document that spans lines, holding only one item of an array at a time."""
-    import ijson
-
-    events = ijson.sendable_list()
-    parser = ijson.basic_parse_coro(events, multiple_values=True)
-    builder, in_array, depth, start, size, is_whole = ijson.ObjectBuilder(), False, 0, 0, 0, True
-    for number, line in lines:
-        if in_array and not depth and line.strip(_PADDING) == "]":
+    decode = json.JSONDecoder().raw_decode
+    buffer, at, line, in_array = "", 0, 1, False
+    while True:
+        gap = _BETWEEN_VALUES.match(buffer, at)
+        assert gap is not None
+        line, at = line + gap[0].count("\n"), gap.end()
+        if buffer[at : at + 1] == ("]" if in_array else "["):
+            at, in_array = at + 1, not in_array
+            continue
+        try:
+            value, end = decode(buffer, at)
+        except RecursionError:
+            raise BadJsonError(line, is_too_deep=True) from None
+        except ValueError:
+            buffer, at = buffer[at:], 0
+            if len(buffer) <= MAX_ROW_CHARS and (more := text.read(max(len(buffer), CHUNK * 4))):
+                buffer += more
+                continue
+            if buffer or in_array:
+                raise BadJsonError(line) from None
             return
-        if is_whole := is_whole and len(line) < MAX_ROW_CHARS:
-            line = (
-                _LAX_JSON.sub(lambda m: m[1] or ("0.0" if m[2] else ""), line.strip(_PADDING))
-                + "\n"
-            )
-        for at in range(0, len(line), CHUNK):
-            try:
-                parser.send(line[at : at + CHUNK].encode())
-                is_valid = True
-            except (ijson.JSONError, ValueError, ArithmeticError):
-                is_valid = False
-            size += min(CHUNK, len(line) - at)
-            for event, value in events:
-                if not depth and event == ("end_array" if in_array else "start_array"):
-                    in_array = not in_array
-                    continue
-                start = start if depth else number
-                depth += event.startswith("start") - event.startswith("end")
-                if depth > _MAX_JSON_DEPTH:
-                    raise BadJsonError(start, "too deep")
-                builder.event(event, float(value) if isinstance(value, Decimal) else value)
-                if not depth:
-                    yield start, builder.value
-                    builder, size = ijson.ObjectBuilder(), 0
-            events.clear()
-            if not is_valid or size > MAX_ROW_CHARS:
-                raise BadJsonError(number, "too long" if is_valid else "invalid")
-        if not (in_array or depth):
-            return
-    raise BadJsonError(start if depth else number, "unfinished")
+        yield line, value
+        line, at = line + buffer.count("\n", at, end), end

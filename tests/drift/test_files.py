@@ -8,6 +8,7 @@ import pytest
 from pyarrow import parquet
 
 from ods_engine.features.drift.file_schemas import SAMPLE_BYTES, UnreadableFileError, read_shape
+from ods_engine.utils.text_files import decoded
 from tests.drift.using import summaries
 from tests.support.projects import write_project
 from tests.support.warehouses import DuckDB
@@ -238,3 +239,17 @@ def test_a_bucket_is_read_like_a_folder(lake, monkeypatch, tmp_path):
     assert (reports[0]["kind"], reports[0]["tables"], reports[0]["inspected"]) == ("s3", 5, 4)
     assert lake.pending() == DRIFT
     assert not any(b"dummy-secret" in f.read_bytes() for f in (lake.root / ".ods").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("content", "last_line"),
+    [
+        ("a,b\nJosé,encoding='windows-1252'".encode(), "José,encoding='windows-1252'"),
+        (("a,b\n" + "日本語テーブル,1\n" * 9000).encode(), "日本語テーブル,1"),
+        (b"a,b\n" + b"1,x\n" * 20_000 + b"1,Jos\xe9", "1,José"),
+        (b"a,b\nJos\xc3\xa9,Ren\xe9e", "José,Renée"),
+    ],
+    ids=["names an encoding", "long", "one late accent", "mixed"],
+)
+def test_accents_survive_wherever_they_are(content, last_line):
+    assert decoded(content).splitlines()[-1] == last_line

@@ -84,7 +84,7 @@ def ci(
 def _check_files(files: dict[str, str], mode: str) -> None:
     """Before the review, which can take long."""
     if len({Path(name).resolve() for name in files.values()}) < len(files):
-        raise click.UsageError("--markdown and --sarif need a place each.")
+        raise click.UsageError("--markdown and --sarif must write to different places.")
     for flag, name in files.items():
         if name == "-" and mode == "json":
             raise click.UsageError(f"{flag} - conflicts with JSON output; name a file.")

@@ -361,7 +361,7 @@ def _parsed_base(base: ProjectVersion | ProbeFailure, where: str) -> ProjectVers
         raise OdsError(
             ErrorCode.REVIEW_BASE,
             f"dbt can't parse the base {where}: {base.message}",
-            "it uses your profile, variables and installed packages; if those no longer suit it, "
+            "the base is parsed with your current profile, vars and packages; if that fails, "
             "name its artifacts with --base",
         )
     return base

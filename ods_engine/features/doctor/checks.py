@@ -199,7 +199,7 @@ def checkup(
     It is no method of `Engine`, since it reports a configuration that an engine would refuse.
     """
     if provider not in (None, *PROVIDERS):
-        raise usage_error(f"`{provider}` is no provider", f"use {', '.join(PROVIDERS)}")
+        raise usage_error(f"`{provider}` is not a known provider", f"use {', '.join(PROVIDERS)}")
     parse_vars(vars)
     if working_dir is None and (project_dir := places.get("project_dir")):
         working_dir = places["project_dir"] = typed_path(Path(), project_dir).absolute()

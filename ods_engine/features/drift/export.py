@@ -156,7 +156,7 @@ def _workbook(datasets: Datasets, scope: ExportScope) -> bytes:
     from xlsxwriter import Workbook
 
     if any(len(rows) >= _SHEET_ROWS for rows in datasets.values()):
-        raise usage_error("a sheet can't hold so many rows", "use -f csv, or narrow the scope")
+        raise usage_error("the rows exceed Excel's limit", "use -f csv, or narrow the scope")
     content = io.BytesIO()
     with Workbook(content, {"in_memory": True}) as book:
         book.set_properties({"subject": str(scope)})

@@ -137,9 +137,9 @@ def _json_records(text: str, is_cut: bool) -> Iterator[object]:
             has_any = True
             yield record
     except BadJsonError as error:
-        if error.problem == "too deep":
+        if error.is_too_deep:
             raise UnreadableFileError(_TOO_DEEP) from None
-        is_last_line = error.problem == "unfinished" or error.line > text.count("\n")
+        is_last_line = error.line > text.count("\n")
         if not (is_cut and has_any and (is_last_line or text.lstrip().startswith("["))):
             problem = "its first MiB is not" if is_cut else "it is not"
             raise UnreadableFileError(f"{problem} valid JSON (line {error.line})") from None

@@ -138,7 +138,7 @@ def gather(
     if dbt is not None:
         for each in CatalogReader(dbt.connection, project, dbt.target.database).inspect(models):
             if each.problem:
-                dbt.warn(f"couldn't see the columns that the models have: {each.problem}")
+                dbt.warn(f"ODS couldn't read the models' columns: {each.problem}")
                 # An old listing could be taken for a reason to refresh it.
                 listed[each.subject.id] = None
             elif each.shape or each.is_gone:

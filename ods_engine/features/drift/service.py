@@ -64,7 +64,7 @@ class Metadata:
         if probe is None:
             probe = settings.values.metadata.probe_budget
         if probe < 0:
-            raise usage_error("the budget of files to open is negative", "use 0 or more")
+            raise usage_error("the number of files to inspect can't be negative", "use 0 or more")
         reports, warnings = [], []
         if connection not in locations:
             with self._dbt() as dbt:

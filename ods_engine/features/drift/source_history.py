@@ -74,7 +74,7 @@ def load_source_history(
             if targets and not ours and target is None:
                 others = ", ".join(sorted({each.name for each in targets}))
                 hint = f"the store knows {others}: name one with --target or --environment"
-                found.warnings.append(f"no source shapes are recorded for {scope}; {hint}")
+                found.warnings.append(f"no source schemas are recorded for {scope}; {hint}")
             wanted = {each.space(project).id for each in configured_locations(settings).values()}
             wanted.update([target.id] if target else ours[-1:])
             for space in (each for each in spaces if each.id in wanted):

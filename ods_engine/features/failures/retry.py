@@ -135,7 +135,7 @@ class Retry:
         if report.scope != self._scope:
             raise OdsError(
                 ErrorCode.STATE_INPUT,
-                f"the last run failed in {self._scope}, but its command now means {report.scope}",
+                f"the last run failed in {self._scope}, but a retry would run in {report.scope}",
                 "set DBT_TARGET and the configuration as they were; nothing was built",
             )
         stamped = set(report.built_for_start_time)

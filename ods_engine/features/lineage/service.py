@@ -95,7 +95,7 @@ class Lineage:
         specs = [columns] if isinstance(columns, str) else columns
         if base is None and not specs:
             hint = "pass --column MODEL.COLUMN or --base DIR"
-            raise OdsError(ErrorCode.UNKNOWN_NAME, "there is no change to follow", hint)
+            raise OdsError(ErrorCode.UNKNOWN_NAME, "no column or base build was given", hint)
         loader = self.loader
         builds = None if base is None else (loader.uncached_graph(base), loader.uncached_graph())
         graph = loader.with_observed(builds[1]) if builds else loader.graph

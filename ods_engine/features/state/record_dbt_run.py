@@ -61,7 +61,7 @@ def record(
     warnings = []
     freshness = find_freshness(settings, sources, use_default=True)
     if freshness is not None and freshness.measured_at > run.started_at:
-        warnings.append("sources were measured after the run began, so their versions are not kept")
+        warnings.append("source freshness was checked after the run began, so ODS ignores it")
         freshness = None
     manifest = settings.target_dir / "manifest.json"
     if edited := newer_file(project, settings.project_dir, manifest, kinds=_NOT_IN_MANIFEST):

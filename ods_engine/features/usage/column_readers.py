@@ -31,7 +31,7 @@ def who_report(settings: Settings, graph: LineageGraph, name: str, days: int) ->
     readers = window.readers({key: None if column is None else [column]})
     warnings = list(graph.warnings)
     if not evidence.sources:
-        warnings.append(f"there is no evidence of usage; {NO_EVIDENCE}")
+        warnings.append(f"no usage data has been recorded; {NO_EVIDENCE}")
     elif evidence.covered_days and not window.covered_days().get(key):
         warnings.append(f"{dataset.name} was not in the project when the evidence was taken in")
     possible = {*window.reads.get(ANYWHERE, ()), *window.reads.get(MAYBE + key, ())}

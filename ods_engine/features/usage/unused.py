@@ -57,7 +57,7 @@ def unused_report(graph: LineageGraph, window: Window) -> UnusedReport:
     warnings = list(graph.warnings)
     if evidence.covered_days < evidence.days:
         missing = evidence.days - evidence.covered_days
-        warnings.append(f"what is listed may have been read on the {missing} day(s) not covered")
+        warnings.append(f"{missing} day(s) have no usage data, so these may still be in use")
     histories = (warehouse_for(source).query_history for source in evidence.sources)
     warnings += (history.caveat for history in histories if history and history.caveat)
     return UnusedReport(

@@ -48,7 +48,7 @@ def send_webhook(
         cause = getattr(error, "reason", error)
         if isinstance(cause, TimeoutError):
             raise UndeliveredError("it didn't answer in time") from None
-        raise UndeliveredError(f"{type(cause).__name__} on the way to it", may_pass=True) from None
+        raise UndeliveredError(f"sending raised {type(cause).__name__}", may_pass=True) from None
     except (ValueError, HTTPException):
         raise UndeliveredError("it is not a working http:// or https:// URL") from None
 

@@ -50,7 +50,7 @@ def write_folder(
         raise OdsError(
             ErrorCode.EXPORT_UNWRITABLE,
             f"can't write to `{folder}`: {error.strerror}; {done} replaced",
-            "mend that, and run the export again to repair the folder",
+            "fix that problem, then run the export again to repair the folder",
         ) from error
 
 

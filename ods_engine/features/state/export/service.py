@@ -142,7 +142,7 @@ def _checked(
     found: dict[str | None, FoundRelation] = {}
     for answer in dbt.ask([_existence_probe(batch) for batch in batches]):
         if isinstance(answer, ProbeFailure):
-            context.warn(f"couldn't check the relations, so they point upstream: {answer.message}")
+            context.warn(f"the table check failed, so upstream tables are used: {answer.message}")
         else:
             found |= {node_id: FoundRelation(name, bool(kind)) for node_id, name, kind in answer}
     return [

@@ -160,6 +160,17 @@ def test_no_value_is_kept_and_decisions_stay_right(
     assert leaks(kept(root, store)) == {}
 
 
+def test_a_var_in_a_snapshots_key_is_not_kept(tmp_path, warm_dbt):
+    snapshot = """{% snapshot salted %}{{ config(schema='main', strategy='check', check_cols=['n'],
+        unique_key="md5(name || '" ~ var('salt') ~ "')") }} select 'a' as name, 1 as n
+        {% endsnapshot %}"""
+    files = {"snapshots/salted.sql": snapshot}
+    root = write_project(tmp_path, DuckDB(tmp_path / "demo.duckdb"), files)
+    engine = Engine(root, dbt=warm_dbt.program)
+    assert (build(engine).built, build(engine).built) == ({"salted"}, set())
+    assert leaks(kept(tmp_path)) == {}
+
+
 def test_a_build_cleans_what_was_stored_before_a_value_was_known(tmp_path, warm_dbt):
     warehouse = DuckDB(tmp_path / "demo.duckdb")
     warehouse.execute("create table people as select 1 as id, 2 as total_acmezqx2")

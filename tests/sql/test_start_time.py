@@ -37,6 +37,7 @@ def test_a_stamp_or_a_date_is_the_same_all_day(template, offset):
         "select '{t}' as at, {t.hour} as hour",
         "select 'built at {t}' as note",
         "select substring('{t}', 1, 13) as hour",
+        "select timestamptz '{t}'::date as day_in_the_sessions_zone",
     ],
 )
 def test_any_other_use_differs_between_runs(template):

@@ -1,2 +1,49 @@
-fast: [sql/test_*.py]
-standard: []
+# The files of the first two tiers. All others are in the slow tier, and so is any test in these
+# that needs Postgres or a browser.
+
+# `make test-fast`: starts no dbt, and takes under a minute.
+fast:
+  - cli/test_artifact_formats.py
+  - cli/test_credentials.py
+  - cli/test_help_word.py
+  - cli/test_reasons.py
+  - cli/test_views.py
+  - config/test_*.py
+  - drift/test_export.py
+  - drift/test_impact.py
+  - drift/test_yaml.py
+  - failures/test_store_and_retry.py
+  - failures/test_words.py
+  - health/test_command.py
+  - health/test_plugins.py
+  - health/test_savings.py
+  - lineage/test_observed.py
+  - openlineage/test_configuration.py
+  - openlineage/test_events.py
+  - planning/test_*.py
+  - review/test_column_types.py
+  - review/test_comment.py
+  - sql/**/test_*.py
+  - surface/test_*.py
+  - warehouses/test_cloud_metadata.py
+  - warehouses/test_registry.py
+  - warehouses/test_relation_properties.py
+
+# `make test` adds these: real dbt on DuckDB, in at most five minutes with only Python and make.
+standard:
+  - cli/test_example.py
+  - dbt/test_*.py
+  - differential/test_duckdb.py
+  - differential/test_repeats.py
+  - doctor/test_*.py
+  - lineage/test_columns.py
+  - lineage/test_commands.py
+  - lineage/test_impact.py
+  - runs/test_commands.py
+  - runs/test_exact_nodes.py
+  - runs/test_recording.py
+  - runs/test_state_configs.py
+  - store/test_formats.py
+  - store/test_store.py
+  - web/test_plan.py
+  - web/test_runs.py

@@ -124,7 +124,10 @@ FAULTS = {
         "planning.declarations.Declarations.has_no_other_writer",
         _assume_a_declaration,
     ),
-    "postgres-objects": ("warehouses.postgres.Postgres.read_functions", _list_only_plain_functions),
+    "postgres-objects": (
+        "warehouses.adapters.postgres.Postgres.read_functions",
+        _list_only_plain_functions,
+    ),
     "column-names": ("redaction.column_names.HiddenNames.name", _keep_every_name),
 }
 #: Hashing what a build left makes up for these, so they are planted without early cutoff.

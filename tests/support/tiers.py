@@ -25,4 +25,6 @@ def includes(tier, item):
     if tier == "slow":
         return not includes("standard", item)
     needs_more = _SERVICE_FIXTURES & {*item.fixturenames} or item.get_closest_marker("services")
-    return item.path in _FILES[tier] and not needs_more
+    # Among the fast tests, that word is only a SQL dialect.
+    on_postgres = "postgres" in item.name.partition("[")[2] and item.path not in _FILES["fast"]
+    return item.path in _FILES[tier] and not (needs_more or on_postgres)

@@ -17,7 +17,6 @@ fast:
   - health/test_command.py
   - health/test_plugins.py
   - health/test_savings.py
-  - lineage/test_observed.py
   - openlineage/test_configuration.py
   - openlineage/test_events.py
   - planning/test_*.py
@@ -39,6 +38,7 @@ standard:
   - lineage/test_columns.py
   - lineage/test_commands.py
   - lineage/test_impact.py
+  - lineage/test_observed.py
   - runs/test_commands.py
   - runs/test_exact_nodes.py
   - runs/test_recording.py

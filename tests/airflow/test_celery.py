@@ -38,15 +38,15 @@ COUNTED = {"+post-hook": "insert into audit.builds values ('{{ this.name }}')"}
 SETTINGS = {"models": {"+materialized": "table"} | COUNTED, "seeds": COUNTED}
 RELATIONS = ("rates", "stg_orders", "taxes", "ledger", "summary")
 # While the test holds lock 7, `ledger` stands still with its rows written but not committed.
+# A trigger in place of the check would make every node build on every run.
 WAREHOUSE = """
     create schema raw;
     create table raw.orders as select n as id, n * 3 as amount from generate_series(1, 50) as n;
     create schema audit;
-    create table audit.builds (name text);
-    create function audit.gate() returns trigger language plpgsql
-        as 'begin perform pg_advisory_xact_lock_shared(7); return new; end';
-    create trigger gate before insert on audit.builds
-        for each row when (new.name = 'ledger') execute function audit.gate()"""
+    create function audit.gate() returns boolean language plpgsql
+        as 'begin perform pg_advisory_xact_lock_shared(7); return true; end';
+    create table audit.builds (
+        name text check (case when name = 'ledger' then audit.gate() else true end))"""
 AT_THE_GATE = "select from pg_locks where locktype = 'advisory' and objid = 7 and not granted"
 NEW_ORDERS = "insert into raw.orders select n, n from generate_series(51, 60) as n"
 DAGS = """

@@ -14,7 +14,10 @@ from tests.support.projects import write_files, write_project
 pytestmark = pytest.mark.services
 
 TABLE = "{{ config(materialized='table') }} "
+# The emulator shows no change to any table.
+DECLARED = '[state]\nappend_only_sources = ["raw.orders"]\nonly_ods_writes = ["*"]\n'
 FILES = {
+    "ods.toml": DECLARED,
     "seeds/rates.csv": "id,rate\n1,2\n",
     "models/raw.yml": """
 sources:
@@ -84,7 +87,8 @@ def history(snowflake, tmp_path_factory):
     def build(target="prod", **options):
         engine = Engine(root, dbt=dbt_of_version("snowflake"), target=target)
         report = engine.run("build", RunOptions(**options)).result()
-        assert (report.driver, report.problem, report.prepared.warnings) == ("worker", None, [])
+        assert (report.driver, report.problem) == ("worker", None)
+        assert all("when raw.unstamped changed" in each for each in report.prepared.warnings)
         return {entry.name: entry for entry in report.plan.entries}
 
     for sql in SOURCES:
@@ -92,7 +96,7 @@ def history(snowflake, tmp_path_factory):
     runs = {"first": build(), "idle": build()}
     snowflake.ask("insert into raw.orders values (2, 20, '2026-01-02')")
     runs["loaded"] = build()
-    write_files(root, {"ods.toml": "[state]\nearly_cutoff = true"})
+    write_files(root, {"ods.toml": DECLARED + "early_cutoff = true"})
     # A seed is cloned only from a load into a new table.
     build(full_refresh=True)
     runs["dev"] = build("dev")

@@ -44,7 +44,7 @@ _PRIORITY = {code: rank for rank, code in enumerate(ReasonCode)}
 _NAMES_SHOWN = 12
 _CLOCK_MESSAGES = {
     DATE: "it reads the date, which has changed",
-    START_DATE: "its run_started_at stamp is from another day",
+    START_DATE: "its SQL holds the date or time of an earlier day",
     TIME: "the current time can decide its rows or their values",
     WINDOW: "its event-time window is not the one that it last processed",
     SETTINGS: "session settings that change results, such as the order of nulls, have changed",

@@ -14,13 +14,14 @@ from ods_engine.planning.renderings import (
     reads_of_query,
     standing_analysis,
 )
-from ods_engine.planning.sent import ANY_COLUMN, queried_columns
+from ods_engine.planning.sent import queried_columns
 from ods_engine.planning.templates import FILE_MEMBERS, Reach, TemplateIndex, has_jinja, strings_in
 from ods_engine.planning.untracked import why_always_runs
 from ods_engine.project.graph import Node, Project
 from ods_engine.project.settings import ProjectSettings
 from ods_engine.sql.normal_form import normal_form
-from ods_engine.sql.reads import Reads
+from ods_engine.sql.reads import Reads, query_reads
+from ods_engine.sql.stamps import ANY_COLUMN
 
 #: Raise it whenever a digest or an analysis would come out differently for the same project.
 ALGORITHM = 4
@@ -130,10 +131,10 @@ class Fingerprinter:
         """Whether any of the project's macros may take part in its materialization."""
         return self._runner_reach(node).project_macros is not None
 
-    def run_time_value(self, macro_ids: Iterable[str]) -> str | None:
+    def run_time_value(self, macro_ids: Iterable[str], *, only_time: bool) -> str | None:
         """Something that differs between runs, and that one of these macros reads."""
         macros = filter(None, map(self._project.macros.get, macro_ids))
-        return self._index.run_time_value(macro.code for macro in macros)
+        return self._index.run_time_value((macro.code for macro in macros), only_time=only_time)
 
     def materialization_digest(self, node: Node) -> str | None:
         """Of the project's macros that take part in its materialization, in any target."""
@@ -165,9 +166,11 @@ class Fingerprinter:
         )
         standing = standing_analysis(record, fingerprint, body, hooks)
         reads, query = reads_of_query(node, rendering, standing, dialect, self._reads_command(node))
-        queried = standing.queried
+        queried, tables = standing.queried, standing.queried_tables
         if rendering.queries is not None:
             queried = queried_columns(rendering.queries, dialect)
+            read = (name for sql in rendering.queries for name in query_reads(sql, dialect).tables)
+            tables = tuple(sorted({name[-1] for name in read}))
         elif rendering.sql is not None and "statement" in body_reach.roots:
             queried = (ANY_COLUMN,)
         analysis = Analysis(
@@ -175,6 +178,7 @@ class Fingerprinter:
             hooks=reads_of_hooks(node, rendering, standing, self._project),
             sent=standing.sent,
             queried=queried,
+            queried_tables=tables,
         )
         reaches = (body_reach, self._hook_reach(node))
         unknowns = (each.live if leniency.start_time else each.run_time for each in reaches)

@@ -14,14 +14,14 @@ from ods_engine.planning.assessment import Assessment
 from ods_engine.planning.decide import DATA_REASONS
 from ods_engine.planning.observations import Observation
 from ods_engine.planning.records import FixedPoint
-from ods_engine.planning.sent import ANY_COLUMN
+from ods_engine.planning.sent import column_key
 from ods_engine.planning.templates import strings_in
 from ods_engine.planning.world import TIME, UNTRACKED
 from ods_engine.project.graph import Node
 from ods_engine.results.plan import ReasonCode
 from ods_engine.sql.increments import Increment, batch_column, read_increment
 from ods_engine.sql.reads import Reads, merge_reads
-from ods_engine.sql.stamps import RENAMED
+from ods_engine.sql.stamps import ANY_COLUMN
 
 if TYPE_CHECKING:
     from ods_engine.planning.planner import Planner
@@ -31,6 +31,8 @@ _KEYED_DEFAULTS = {
     **dict.fromkeys(("duckdb", "postgres", "redshift"), "delete+insert"),
     **dict.fromkeys(("bigquery", "databricks", "snowflake"), "merge"),
 }
+#: These refuse a merge in which two rows match one.
+_STRICT_MERGES = ("bigquery", "databricks", "postgres", "redshift", "snowflake")
 #: Configs that change which rows a strategy replaces, or with what.
 _CONDITIONS = re.compile(r"predicates|matched|^partitions$|^merge_(?!(update|exclude)_columns)")
 _COLUMN = re.compile(r'\w+|"[^"]+"|`[^`]+`')
@@ -40,19 +42,31 @@ _COLUMN = re.compile(r'\w+|"[^"]+"|`[^`]+`')
 class Claim:
     """A second run changes nothing, if the data is as these fields say."""
 
-    proof: FixedPoint
+    #: False if a second run would write its rows again.
+    writes_nothing: bool
+    #: The SQL expressions that a run compares with the table's rows; `*` is all columns.
+    compared: tuple[str, ...] = ()
     #: SQL expressions that must never be null: of the table, or of a snapshot's query.
     key: tuple[str, ...] = ()
     #: No two rows may share that key either.
     is_unique: bool = False
     #: A column whose largest value must not have fallen in this build.
     watermark: str | None = None
-    #: The compared columns must have the types in the table that the query gives them.
-    checks_types: bool = False
+    #: The incremental query must now return no rows.
+    takes_no_rows: bool = False
+    #: What a second run would execute has never run, so the warehouse must accept it.
+    is_untried: bool = False
+    #: These lower-case columns must have the types in the table that the query gives them.
+    typed: tuple[str, ...] = ()
 
     @property
     def needs_probes(self) -> bool:
-        return bool(self.key or self.watermark or self.checks_types)
+        return any((self.key, self.watermark, self.takes_no_rows, self.is_untried, self.typed))
+
+    @property
+    def proof(self) -> FixedPoint:
+        keys = tuple(map(column_key, _names(*self.compared)))
+        return FixedPoint(writes_nothing=self.writes_nothing, compared=keys)
 
 
 def claim_for(planner: "Planner", assessment: Assessment) -> Claim | None:
@@ -68,21 +82,29 @@ def claim_for(planner: "Planner", assessment: Assessment) -> Claim | None:
         value for key, value in node.config.items() if _CONDITIONS.search(key)
     ):
         return None
-    # After a first build, the macros of the other branch have not been seen to run.
-    is_first = facts.from_scratch or facts.relation == "missing" or facts.record is None
-    if is_first and planner.fingerprinter.has_own_materialization_macros(node):
+    # After a first build, its hooks and macros have not been seen to run on an existing table.
+    is_new = facts.from_scratch or facts.relation == "missing"
+    is_first = is_new or facts.record is None
+    may_fail = any(each.adds_once for each in code.analysis.hooks or ())
+    if is_first and (may_fail or planner.fingerprinter.has_own_materialization_macros(node)):
         return None
     claim = (
         _of_snapshot(planner, node, reads)
         if node.kind == "snapshot"
         else _of_model(planner, assessment)
     )
-    compared = {*(claim.proof.compared or ())} if claim else set()
-    if claim is None or (reads.stamps and compared & {*reads.stamps, ANY_COLUMN}):
+    if claim is None:
         return None
-    if RENAMED in reads.stamps:
+    compared = _names(*claim.compared)
+    if any(ANY_COLUMN in (name, *compared) or name in compared for name in reads.stamps):
         return None
-    return replace(claim, checks_types=bool(compared) and _may_have_other_types(assessment))
+    follows_types = node.config.get("on_schema_change") not in (None, "ignore")
+    typed = (ANY_COLUMN,) if follows_types else compared
+    return replace(
+        claim,
+        is_untried=is_new and not node.is_microbatch and code.rendering.branch != "unknown",
+        typed=typed if _may_have_other_types(assessment) else (),
+    )
 
 
 def was_seen_unchanged(assessment: Assessment, seen: Observation | None) -> bool:
@@ -145,8 +167,15 @@ def _of_snapshot(planner: "Planner", node: Node, reads: Reads) -> Claim | None:
         or any(node.relation in planner.world.candidates(t) for t in reads.tables)
     ):
         return None
-    compared = _names(*key, *strings_in(columns)) + ((ANY_COLUMN,) if columns == "all" else ())
-    return Claim(FixedPoint(writes_nothing=True, compared=compared), key, is_unique=True)
+    names = (ANY_COLUMN,) if columns == "all" else tuple(strings_in(columns))
+    # dbt compares an expression in `check_cols` with nothing, and so always finds a change.
+    if (
+        config["strategy"] == "check"
+        and columns != "all"
+        and not all(map(_COLUMN.fullmatch, names))
+    ):
+        return None
+    return Claim(writes_nothing=True, compared=(*key, *names), key=key, is_unique=True)
 
 
 def _of_model(planner: "Planner", assessment: Assessment) -> Claim | None:
@@ -163,15 +192,20 @@ def _of_model(planner: "Planner", assessment: Assessment) -> Claim | None:
         for part in text.split(",")
     )
     column = watermark.column.sql(planner.project.dialect) if watermark else ""
-    compared = _names(*key, column)
-    if strategy in ("insert_overwrite", "replace_where"):
-        is_same_rows = watermark is None and not increment.is_narrowed
-        return Claim(FixedPoint(writes_nothing=False, compared=())) if is_same_rows else None
-    updates_all = not any(map(node.config.get, ("merge_update_columns", "merge_exclude_columns")))
-    if watermark and watermark.is_strict and watermark.passes_through and updates_all:
-        return Claim(FixedPoint(writes_nothing=True, compared=compared))
+    compared = (*key, column) if column else key
     if strategy == "default":
         strategy = _KEYED_DEFAULTS.get(planner.project.adapter)
+    if strategy in ("insert_overwrite", "replace_where"):
+        is_same_rows = watermark is None and not increment.is_narrowed
+        return Claim(writes_nothing=False) if is_same_rows else None
+    updates_all = not any(map(node.config.get, ("merge_update_columns", "merge_exclude_columns")))
+    if watermark and watermark.is_strict and watermark.passes_through and updates_all:
+        # Of two new rows with one key, a merge may have kept the older.
+        may_lose_rows = (
+            strategy in ("merge", None) and planner.project.adapter not in _STRICT_MERGES
+        )
+        checks = bool(key) and may_lose_rows and not assessment.facts.from_scratch
+        return Claim(writes_nothing=True, compared=compared, takes_no_rows=checks)
     if (
         strategy not in ("merge", "delete+insert")
         or not key
@@ -183,8 +217,9 @@ def _of_model(planner: "Planner", assessment: Assessment) -> Claim | None:
         watermark is None or (watermark.passes_through and _names(column)[0] in _names(*key))
     )
     return Claim(
-        FixedPoint(writes_nothing=False, compared=compared),
-        key,
+        writes_nothing=False,
+        compared=compared,
+        key=key,
         is_unique=strategy == "merge" or not takes_whole_keys,
         watermark=column if column and not assessment.facts.from_scratch else None,
     )
@@ -201,7 +236,7 @@ def _of_batches(planner: "Planner", assessment: Assessment) -> Claim | None:
         return None
     # dbt-postgres merges each batch on the key.
     key = tuple(strings_in(node.config.get("unique_key")))
-    return Claim(FixedPoint(writes_nothing=False, compared=_names(column, *key)), key, bool(key))
+    return Claim(writes_nothing=False, compared=(column, *key), key=key, is_unique=bool(key))
 
 
 def _increment(planner: "Planner", assessment: Assessment) -> Increment | None:
@@ -220,5 +255,7 @@ def _increment(planner: "Planner", assessment: Assessment) -> Increment | None:
 
 
 def _names(*expressions: str) -> tuple[str, ...]:
-    found = (name.strip('"`').lower() for text in expressions for name in _COLUMN.findall(text))
+    """The lower-case words of SQL expressions, among which are the columns that they read."""
+    found = [name.strip('"`').lower() for text in expressions for name in _COLUMN.findall(text)]
+    found += [ANY_COLUMN] if ANY_COLUMN in expressions else []
     return tuple(dict.fromkeys(found))

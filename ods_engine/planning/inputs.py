@@ -1,5 +1,6 @@
 """Which versions a node depends on: those of its query, its hooks, its fixtures and its window."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -7,6 +8,7 @@ from functools import cached_property
 
 from ods_engine.planning.fingerprints import Code
 from ods_engine.planning.records import Version
+from ods_engine.planning.templates import run_hook_code
 from ods_engine.planning.world import (
     DATE,
     START_DATE,
@@ -19,11 +21,15 @@ from ods_engine.planning.world import (
     unknown,
 )
 from ods_engine.project.graph import Node
+from ods_engine.sql.calls import schema_grants_name
 from ods_engine.sql.clock import Clock
 from ods_engine.sql.names import TableName, relation_key
 from ods_engine.sql.reads import Reads, merge_reads, query_reads
 from ods_engine.sql.statements import Statement
 
+_READ_IN_TEXT = re.compile(
+    r"\b(?:from|join)\s+(?:(?:\{\{.*?\}\}|[^\s.{])+\.)*\W?(\w+)", re.IGNORECASE
+)
 _BATCH_FORMATS = {"year": "%Y", "month": "%Y-%m", "day": "%Y-%m-%d"}
 
 
@@ -40,9 +46,11 @@ class Inputs:
             return self._of_unit_test(node)
         project = self.world.project
         parents = project.real_parents(node)
+        schemas = (name for each in code.analysis.hooks or () for name in each.grants_on)
+        grants = Reads(functions=tuple(map(schema_grants_name, schemas)))
         inputs = self.world.versions(
             [parent.relation for parent in parents if parent.relation],
-            merge_reads([code.reads or Reads(), *self.hook_reads(node, code)]),
+            merge_reads([code.reads or Reads(), grants, *self.hook_reads(node, code)]),
             strict_clock=strict_clock,
             own=None if node.is_test else node.relation,
             set_zones={each.zone for each in code.analysis.hooks or () if each.zone},
@@ -52,6 +60,11 @@ class Inputs:
         if code.reads and code.reads.start_offset is not None:
             day = (self.clock() + timedelta(minutes=code.reads.start_offset)).date()
             inputs[START_DATE] = Version(origin="clock", data=day.isoformat(), shape="-")
+        if node.materialized == "view" and code.reads and strict_clock:
+            if code.reads.literal_clock is Clock.STAMP:
+                inputs[UNTRACKED] = unknown("its 'now' is fixed when the view is created")
+            elif code.reads.literal_clock and DATE in inputs:
+                inputs[START_DATE] = inputs[DATE]
         for parent in parents:
             if parent.relation is None or parent.kind == "function":
                 why = f"it reads {project.label(parent)}, which ODS can't track"
@@ -80,7 +93,17 @@ class Inputs:
         # Compared by last part, since a hook and a query can qualify one table differently.
         all_reads = filter(None, (code.reads, *(each.reads for each in statements)))
         read = self._tables_in_use | {table[-1] for reads in all_reads for table in reads.tables}
-        return [each for each in statements if not each.is_log or each.writes[0][-1] in read]
+        functions = (self.world.session.functions or {}).keys()
+        logs = [
+            each
+            for each in statements
+            if each.is_log
+            and not (each.reads.qualified_calls or functions & {*each.reads.functions})
+            and each.writes[0][-1] not in read
+        ]
+        # A table that it only creates must be there after every run.
+        filled = {each.writes[0][-1] for each in logs if not each.creates}
+        return [each for each in statements if not (each in logs and each.writes[0][-1] in filled)]
 
     def _triggered(self, node: Node, code: Code) -> str | None:
         """A table that it writes to, and on which a write can do anything else."""
@@ -151,9 +174,18 @@ class Inputs:
 
     @cached_property
     def _tables_in_use(self) -> set[str]:
-        queries = filter(None, (record.analysis.query for record in self.world.records.values()))
-        named = {name[-1] for query in queries for name in query.tables}
-        return self.world.project.table_names | named
+        """The last part of the name of each table that a node or a run hook is known to read."""
+        project = self.world.project
+        names = project.table_names | set(_READ_IN_TEXT.findall(run_hook_code(project)))
+        for record in self.world.records.values():
+            analysis = record.analysis
+            reads = filter(None, (analysis.query, *(each.reads for each in analysis.statements)))
+            # Its inputs include what lies beneath views, and what it writes to.
+            beneath = {key.rpartition(".")[2].strip('"') for key in record.inputs}
+            names |= beneath - {name[-1] for each in analysis.statements for name in each.writes}
+            names |= {name[-1] for each in reads for name in each.tables}
+            names |= {*analysis.queried_tables}
+        return names
 
     def _window(self, node: Node) -> str:
         """Without an explicit end, a microbatch model runs up to the current batch."""

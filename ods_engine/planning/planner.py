@@ -128,7 +128,9 @@ class Planner:
         if sent is None and self.fingerprinter.has_own_materialization_macros(node):
             why = "the project's macros take part in its build, and only the worker sees those run"
             statements += (untracked(why),)
-        if statements and sent and (value := self.fingerprinter.run_time_value(sent.macros)):
+        # A macro that sent nothing this time may do so at another hour.
+        macros = sent.macros if sent else ()
+        if value := self.fingerprinter.run_time_value(macros, only_time=not statements):
             statements += (untracked(f"a macro of its materialization reads {value}"),)
         if problem := facts.code.rendering.problem or self._side_effect(facts.code.rendering):
             statements += (untracked(problem),)

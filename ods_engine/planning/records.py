@@ -103,6 +103,8 @@ class Analysis(Stored):
     sent: tuple[Statement, ...] = ()
     #: Short digests of the columns that its Jinja queried while it rendered; `*` is any.
     queried: tuple[str, ...] = ()
+    #: The last part of the name of each table that those queries read.
+    queried_tables: tuple[str, ...] = ()
 
     @property
     def statements(self) -> list[Statement]:
@@ -237,9 +239,10 @@ class Place:
 class FixedPoint:
     """Why running a node again, on the inputs that it had, is known to change nothing."""
 
-    #: False if a second run would write its rows again, with new stamps.
+    #: False if a second run would write its rows again, with new stamps. If true, no stamp in
+    #: the table would be renewed, so its readers may do with it what they like.
     writes_nothing: bool
-    #: For a proof, the lower-case columns that a run compares with its rows; `*` stands for all.
+    #: For a proof, the `column_key` of each column that a run compares with its rows; `*` is all.
     #: None when a second run was seen instead.
     compared: tuple[str, ...] | None = None
 

@@ -74,6 +74,7 @@ def standing_analysis(
         hooks=None if moved & {"engine", "config", *hooks} else record.analysis.hooks,
         sent=record.analysis.sent,
         queried=record.analysis.queried,
+        queried_tables=record.analysis.queried_tables,
     )
 
 

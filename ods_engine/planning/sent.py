@@ -21,6 +21,7 @@ from ods_engine.sql.clock import Clock
 from ods_engine.sql.names import TableName, parse_table_name
 from ods_engine.sql.parsing import UnreadableSqlError, parse_shared
 from ods_engine.sql.reads import Reads, query_reads, unreadable
+from ods_engine.sql.stamps import ANY_COLUMN
 from ods_engine.sql.statements import UNREADABLE, Statement, read_statement, split_statements
 
 #: Configs whose text dbt or an adapter puts into SQL as an expression.
@@ -33,7 +34,6 @@ _QUERY_TABLE = "__dbt_query"
 _QUERY = re.compile(rf"select \* from {_QUERY_TABLE}( \))*$")
 _LOGIC = re.compile(r"\b(select|insert|update|delete|merge|check)\b")
 _NAME = re.compile(r"[\w\"`]*")
-ANY_COLUMN = "*"
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class SentReader:
 
     def _of_configs(self) -> Iterator[Statement]:
         """These count without the worker too, and where dbt's own statement can't be read."""
-        for key, value in self._node.config.items():
+        for key, value in (*self._node.config.items(), ("predicates", _checks(self._node))):
             for text in strings_in(value) if SQL_CONFIGS.fullmatch(key) else ():
                 if text == "count(*)" or (_NAME.fullmatch(text) and "current_" not in text.lower()):
                     continue
@@ -95,13 +95,16 @@ class SentReader:
             yield from [UNREADABLE] if by_project or is_rewritten else []
         for chunk in chunks:
             has_logic = _has_logic(chunk)
-            if not (has_logic or by_project):
+            if not (has_logic or by_project or (is_rewritten and _is_ddl(chunk))):
                 continue
             statement = read_statement(chunk, sql, self._dialect, self._node.relation)
             if statement is None:
                 continue
             kept = self._beyond_its_own(statement, by_project)
-            if by_project or is_rewritten:
+            if not (has_logic or by_project):
+                # A project's macro can have dbt empty, drop or rename any relation.
+                yield from [kept] if kept.writes else []
+            elif by_project or is_rewritten:
                 is_routine = kept.touches_data and not (kept.writes or kept.reads.unknown)
                 if has_logic or not is_routine or self._has_inputs(kept.reads):
                     yield kept
@@ -122,7 +125,9 @@ class SentReader:
         # A macro that queries the table which it is about to replace depends on the last build.
         if statement.writes or not by_project:
             reads = self._without_own(reads)
-        appends_to = statement.appends_to if writes else None
+        # What it copies from the node's own relation is more than a log.
+        is_copy = reads.tables != statement.reads.tables
+        appends_to = statement.appends_to if writes and not is_copy else None
         return statement.model_copy(
             update={"reads": reads, "writes": writes, "appends_to": appends_to}
         )
@@ -147,6 +152,19 @@ def _has_logic(tokens: list[Token]) -> bool:
     return bool(_LOGIC.search(_QUERY.sub("", " ".join(token.text.lower() for token in tokens))))
 
 
+def _is_ddl(tokens: list[Token]) -> bool:
+    return tokens[0].text.lower() in ("truncate", "drop", "alter")
+
+
+def _checks(node: Node) -> list[str]:
+    """The expressions of the `check` constraints that its contract enforces."""
+    if not (node.config.get("contract") or {}).get("enforced"):
+        return []
+    owners = (node.raw, *(node.raw.get("columns") or {}).values())
+    constraints = (each for owner in owners for each in owner.get("constraints") or ())
+    return [each.get("expression") or "" for each in constraints if each.get("type") == "check"]
+
+
 def untracked(why: str) -> Statement:
     """Stands for something that a build did and that ODS can't follow."""
     return Statement(reads=unreadable(why))
@@ -165,9 +183,9 @@ def queried_columns(queries: Sequence[str], dialect: str) -> tuple[str, ...]:
                 names |= (
                     set() if isinstance(node.parent, exp.Count) and node.is_star else {node.name}
                 )
-    return tuple(sorted({name if name == ANY_COLUMN else column_key(name) for name in names}))
+    return tuple(sorted(set(map(column_key, names))))
 
 
 def column_key(name: str) -> str:
     """Stands for a column's name, which can hold a var. Two names may share one."""
-    return digest(name.lower())[:6]
+    return name if name == ANY_COLUMN else digest(name.lower())[:6]

@@ -18,11 +18,11 @@ from ods_engine.planning.offers import Offers
 from ods_engine.planning.reading import is_fully_read, node_flow
 from ods_engine.planning.records import Flow, NodeRecord
 from ods_engine.planning.renderings import Rendering
-from ods_engine.planning.sent import ANY_COLUMN, SQL_CONFIGS, column_key
-from ods_engine.planning.templates import strings_in
+from ods_engine.planning.sent import SQL_CONFIGS, column_key
+from ods_engine.planning.templates import run_hook_code, strings_in
 from ods_engine.planning.world import Versions, is_relation
 from ods_engine.project.graph import Node
-from ods_engine.sql.stamps import RENAMED
+from ods_engine.sql.stamps import ANY_COLUMN
 
 if TYPE_CHECKING:
     from ods_engine.planning.planner import Planner
@@ -37,7 +37,7 @@ class _Reader:
     unexplained: Collection[str] = ()
     #: As in `Analysis`.
     queried: Collection[str] = ()
-    #: The lower-case columns of its own that its materialization compares.
+    #: The `column_key` of each column of its own that its materialization compares.
     compared: Collection[str] = ()
 
 
@@ -45,7 +45,7 @@ class StampReaders:
     def __init__(self, planner: "Planner") -> None:
         self._planner = planner
         self._renderings: dict[str, Rendering] = {}
-        self._readers: dict[str, _Reader | None] = {}
+        self._readers: dict[str, _Reader] = {}
         #: Ids of new or edited readers, which count as using a stamp until their SQL is given.
         self.unread: set[str] = set()
 
@@ -66,8 +66,8 @@ class StampReaders:
             return None
         if record and record.fixed_point and record.fixed_point.writes_nothing:
             return None
-        names = set(reads.stamps) - {RENAMED}
-        if RENAMED in reads.stamps and record:
+        names = set(reads.stamps) - {ANY_COLUMN}
+        if ANY_COLUMN in reads.stamps and record:
             steps = record.flow.columns if record.flow else {}
             names |= {n.lower() for n, _ in record.columns if not steps}
             names |= {n.lower() for n, step in steps.items() if not step.repeats}
@@ -78,8 +78,7 @@ class StampReaders:
         for name in sorted(names):
             if user := self._first_user(node, name):
                 label = self._planner.project.label(user)
-                known = self._reader(user)
-                verb = "uses" if known and known.flow else "may use"
+                verb = "uses" if user.kind != "operation" and self._reader(user).flow else "may use"
                 return f"{label} {verb} the time in its column {name}"
         return None
 
@@ -88,16 +87,30 @@ class StampReaders:
         seen = set(pending)
         while pending:
             key, column = pending.pop()
+            if hook := self._run_hook_on(key, column):
+                return hook
             for reader in self._readers_by_key.get(key or "", {}).values():
-                if reader.id == node.id or (known := self._reader(reader)) is None:
+                if reader.id == node.id:
                     continue
-                copies = self._copies(reader, known, str(key), column)
+                copies = self._copies(reader, self._reader(reader), str(key), column)
                 if copies is None:
                     return reader
                 new = {(reader.key, name) for name in copies} - seen
                 seen |= new
                 pending += new
         return None
+
+    def _run_hook_on(self, key: str | None, column: str) -> Node | None:
+        """A run hook, if their code names both the column and its node."""
+        project = self._planner.project
+        owner, words = project.by_key.get(key or ""), self._run_hook_words
+        names = {owner.name.lower(), owner.relation[-1].lower()} if owner and owner.relation else ()
+        is_named = column in words and not words.isdisjoint(names)
+        return [*project.of_kind("operation")][-1] if is_named else None
+
+    @cached_property
+    def _run_hook_words(self) -> set[str]:
+        return set(re.findall(r"\w+", run_hook_code(self._planner.project).lower()))
 
     def _copies(self, node: Node, reader: _Reader, key: str, column: str) -> list[str] | None:
         """The reader's columns that hold an input column. None if it does more with it."""
@@ -123,7 +136,8 @@ class StampReaders:
             for name, step in reader.flow.columns.items()
             if any(each[0] == place and each[1].lower() == column for each in step.inputs)
         ]
-        return None if copies and {*copies, ANY_COLUMN} & {*reader.compared} else copies
+        is_compared = {*map(column_key, copies), ANY_COLUMN} & {*reader.compared}
+        return None if copies and is_compared else copies
 
     @cached_property
     def _readers_by_key(self) -> Mapping[str, Mapping[str, Node]]:
@@ -140,27 +154,25 @@ class StampReaders:
         yield from (parent.key for parent in self._planner.project.real_parents(node) if parent.key)
         yield from filter(is_relation, record.inputs if record else ())
 
-    def _reader(self, node: Node) -> _Reader | None:
-        """None for a node that has no build, and gets none in this run."""
+    def _reader(self, node: Node) -> _Reader:
         if node.id not in self._readers:
             self._readers[node.id] = self._read(node)
         return self._readers[node.id]
 
-    def _read(self, node: Node) -> _Reader | None:
+    def _read(self, node: Node) -> _Reader:
         planner = self._planner
         record = planner.world.records.get(record_key(planner.project, node))
-        is_selected = planner.request.selected is None or node.id in planner.request.selected
         if record is not None and record.fingerprint is not None:
             code = planner.fingerprinter.describe(node, None, record)
             changed, undecided = code.fingerprint.compare(record.fingerprint)
             has_same_templates = code.templates and code.templates == record.templates
-            if not is_selected or (not changed and (not undecided or has_same_templates)):
+            # What its Jinja reads from a table can change what it does with a stamp.
+            is_same_sql = has_same_templates and not record.analysis.queried_tables
+            if not changed and (not undecided or is_same_sql):
                 compared = record.fixed_point.compared if record.fixed_point else None
                 return _reader_of(
                     node, record.flow, record.inputs, record.analysis.queried, compared
                 )
-        elif not is_selected:
-            return None
         if (rendering := self._renderings.get(node.id)) is None:
             self.unread.add(node.id)
             return _Reader(unexplained=set(self._keys_read(node, record)))
@@ -193,7 +205,7 @@ def _reader_of(
         has_other_view = any(inputs[key].origin == "definition" for key in keys)
         keys = keys - flow.uses.keys() if has_other_view else set()
     if compared is None:
-        compared = {ANY_COLUMN} if node.accumulates else _words_in_configs(node)
+        compared = {ANY_COLUMN} if node.accumulates else {*map(column_key, _words_in_configs(node))}
     return _Reader(flow, keys, queried, compared)
 
 

@@ -107,6 +107,15 @@ class Reach:
         return self.live or (START_TIME if self.reads_start_time else None)
 
 
+def run_hook_code(project: Project) -> str:
+    """The text of the run hooks, and of the root project's macros that they call."""
+    own = {macro.name: macro for macro in project.macros.values() if macro.package == project.name}
+    texts = [*project.run_hooks]
+    for text in texts:
+        texts += [own.pop(name).code for name in mentions(text).callables & own.keys()]
+    return "\n".join(texts)
+
+
 def has_jinja(text: str) -> bool:
     return "{{" in text or "{%" in text or "{#" in text
 
@@ -206,14 +215,15 @@ class TemplateIndex:
     def named(self, name: str) -> list[Macro]:
         return self._by_name.get(name, [])
 
-    def run_time_value(self, codes: Iterable[str]) -> str | None:
+    def run_time_value(self, codes: Iterable[str], *, only_time: bool) -> str | None:
         """Something that differs between runs, and that these texts or their vars name."""
         found = [mentions(code) for code in codes]
         values = (self.var_values(each.vars) for each in found)
         found += [mentions(text) for text in strings_in(list(values))]
         roots = {name for each in found for name in each.roots}
         uses_dates = "modules" in roots and any("datetime" in each.callables for each in found)
-        return min(roots & _PER_RUN_NAMES, default="modules.datetime" if uses_dates else None)
+        names = {START_TIME} if only_time else _PER_RUN_NAMES
+        return min(roots & names, default="modules.datetime" if uses_dates else None)
 
     def reach(self, texts: Iterable[str]) -> Reach:
         start = tuple(mentions(text) for text in texts)

@@ -360,6 +360,7 @@ class _Conversation:
         node, workspace = assessment.node, self._workspace
         if (other_branch := question.get("other_branch")) is not None:
             assessment = workspace.planner.with_other_branch(assessment, rendering, other_branch)
+            self._proofs.note_incremental_branch(node, other_branch)
         expected = assessment.facts.code.analysis.sent
         assessment = self._ledger.decisions[node.id] = self._with_effects(assessment, question)
         if question.get("copy_error") and assessment.donor:

@@ -8,8 +8,9 @@ from ods_engine.planning.assessment import Assessment
 from ods_engine.planning.fixed_points import Claim, claim_for
 from ods_engine.planning.records import FixedPoint
 from ods_engine.planning.renderings import Rendering
-from ods_engine.planning.sent import ANY_COLUMN
+from ods_engine.project.graph import Node
 from ods_engine.runs.workspace import Workspace
+from ods_engine.sql.stamps import ANY_COLUMN
 from ods_engine.warehouses import probes
 from ods_engine.warehouses.probes import Failure, Row
 
@@ -37,6 +38,10 @@ class Proofs:
             rows = self._rows(probes.query(sql))
             self._largest[node.id] = rows[0][0] if rows else None
 
+    def note_incremental_branch(self, node: Node, sql: str) -> None:
+        """After a full build, takes the SQL that the next run would execute."""
+        self._queries[node.id] = sql
+
     def after_build(self, assessment: Assessment) -> FixedPoint | None:
         """Call it once the node's relation has been looked at."""
         node, world = assessment.node, self._workspace.world
@@ -51,8 +56,13 @@ class Proofs:
         if claim is None or (claim.watermark and largest is None):
             return None
         table = str(node.raw["relation_name"])
-        keyed = f"(\n{query}\n) as snapshot_query" if node.kind == "snapshot" else table
-        counts = [*_key_faults(claim, keyed)]
+        batch = f"(\n{query}\n) as next_batch"
+        counts = [*_key_faults(claim, batch if node.kind == "snapshot" else table)]
+        if claim.takes_no_rows or claim.is_untried:
+            compared = (sql for sql in claim.compared if sql != ANY_COLUMN)
+            columns = ", ".join(f"{sql} as c{i}" for i, sql in enumerate(("1", *compared)))
+            rows = f"select {columns} from {batch} limit {int(claim.takes_no_rows)}"
+            counts.append(f"select count(*) as ods_probe from ({rows}) as taken")
         if claim.watermark:
             types = {name.lower(): type_ for name, type_ in seen.columns}
             type_ = types.get(claim.watermark.strip('"`').lower())
@@ -63,16 +73,15 @@ class Proofs:
             )
         if counts and self._rows(probes.query(*counts)) != [["0"]] * len(counts):
             return None
-        is_sound = not claim.checks_types or self._has_same_types(claim, query, table)
+        is_sound = not claim.typed or self._has_same_types(claim, query, table)
         return claim.proof if is_sound else None
 
     def _has_same_types(self, claim: Claim, query: str, table: str) -> bool:
-        compared = claim.proof.compared or ()
         made, stored = (
             {str(name).lower(): type_ for name, type_ in self._rows(probes.column_types(sql))}
             for sql in (query, f"select * from {table}")
         )
-        names = (name for name in made if name in compared or ANY_COLUMN in compared)
+        names = (name for name in made if name in claim.typed or ANY_COLUMN in claim.typed)
         return bool(made) and all(made[name] == stored.get(name) for name in names)
 
     def _rows(self, probe: str) -> list[Row]:

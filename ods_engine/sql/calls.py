@@ -116,3 +116,8 @@ def _operators(tokens: list[Token]) -> Iterator[str]:
         # In `a*-b` the sign is an operator of its own, but not in `a@-b`.
         first = run if set(run) & set("~!@#%^&|`?") else run.rstrip("+-")
         yield from filter(None, ["<>" if first == "!=" else first, *run[len(first) :]])
+
+
+def schema_grants_name(schema: str) -> str:
+    """The name under which a schema's grants and default privileges are listed."""
+    return f"grants on schema {schema.lower()}"

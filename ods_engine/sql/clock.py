@@ -34,6 +34,7 @@ class ClockUse(NamedTuple):
     stamps: tuple[str, ...] = ()
     zones: tuple[ZonePath, ...] = ()
     start_offset: int | None = None
+    literal_clock: Clock = Clock.NONE
 
 
 _DATE_LITERALS = {"today", "tomorrow", "yesterday"}
@@ -50,8 +51,10 @@ def clock_use(tree: exp.Expr, dialect: str) -> ClockUse:
     paths = [(node, _path_to_date(node, dialect)) for node, use in uses if use is Clock.STAMP]
     instants = [node for node, path in paths if path is None]
     stamps = stamp_columns(tree, instants) if instants else ()
+    literals = (use for node, use in uses if isinstance(node, exp.Literal))
+    literal_clock = max(literals, default=Clock.NONE)
     if stamps is None:
-        return ClockUse(Clock.ROWS)
+        return ClockUse(Clock.ROWS, literal_clock=literal_clock)
     # These are text by the time that the warehouse sees them.
     starts = [node for node in instants if node.name == START_TIME_CALL]
     reads_date = len(uses) > len(instants)
@@ -60,6 +63,7 @@ def clock_use(tree: exp.Expr, dialect: str) -> ClockUse:
         stamps,
         tuple(sorted({path for _, path in paths if path and path != SESSION_ZONE})),
         int(starts[0].expressions[0].sql()) if starts else None,
+        literal_clock,
     )
 
 

@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from ods_engine.sql.names import TableName, table_name
 from ods_engine.sql.parsing import UnreadableSqlError, parse
+from ods_engine.sql.reads import cte_of
 
 #: The worker renders every microbatch model for the batch of this day.
 BATCH_START = "2000-01-01 00:00:00"
@@ -166,8 +167,7 @@ def _readers(select: exp.Select) -> list[tuple[exp.Select, str]] | None:
     while select is not root.unnest():
         source = select.parent
         if isinstance(source, exp.CTE):
-            name = source.alias.lower()
-            tables = [t for t in root.find_all(exp.Table) if not t.db and t.name.lower() == name]
+            tables = [t for t in root.find_all(exp.Table) if not t.db and cte_of(t) is source]
             source = tables[0] if len(tables) == 1 and not source.alias_column_names else None
         clause = source and source.parent
         reader = clause and clause.parent

@@ -1,7 +1,7 @@
 """Everything that a piece of SQL depends on besides its own text."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 
 from sqlglot import exp
@@ -33,6 +33,8 @@ class Reads(Frozen):
     zones: tuple[ZonePath, ...] = ()
     #: Where `run_started_at` is a stamp, the minutes from UTC of the zone that it is shown in.
     start_offset: int | None = None
+    #: What it reads by a literal such as `'today'`, which a view fixes when it is created.
+    literal_clock: Clock = Clock.NONE
     random: bool = False
     #: It converts between time zones, so the session's zone matters.
     zoned: bool = False
@@ -91,6 +93,7 @@ def merge_reads(parts: Iterable[Reads]) -> Reads:
         stamps=tuple(sorted({name for part in parts for name in part.stamps})),
         zones=tuple(sorted({path for part in parts for path in part.zones})),
         start_offset=next((p.start_offset for p in parts if p.start_offset is not None), None),
+        literal_clock=max((part.literal_clock for part in parts), default=Clock.NONE),
         random=any(part.random for part in parts),
         zoned=any(part.zoned for part in parts),
         data_shapes_columns=any(part.data_shapes_columns for part in parts),
@@ -115,7 +118,7 @@ def tree_reads(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str) -> R
         if isinstance(node, exp.Table) and (name := table_name(node, dialect)):
             if _SYSTEM_SCHEMAS & {part.lower() for part in name[:-1]}:
                 unknown = "it reads the warehouse's own catalog"
-            elif len(name) > 1 or name[0].lower() not in _visible_ctes(node):
+            elif len(name) > 1 or cte_of(node) is None:
                 tables.add(name)
         elif isinstance(node, exp.Table | exp.Lateral | exp.TableFromRows):
             if not all(_is_pure_row_source(source) for source in _row_sources(node)):
@@ -163,8 +166,11 @@ def _is_pure_row_source(source: exp.Expr | None) -> bool:
     )
 
 
-def _visible_ctes(table: exp.Table) -> Iterator[str]:
-    """Inside `with orders as (select * from orders)`, `orders` is the real table."""
+def cte_of(table: exp.Table) -> exp.CTE | None:
+    """The CTE that a bare name means, if any.
+
+    Inside `with orders as (select * from orders)`, `orders` is the real table.
+    """
     node: exp.Expr = table
     while (parent := node.parent) is not None:
         if isinstance(parent, exp.With):
@@ -176,6 +182,8 @@ def _visible_ctes(table: exp.Table) -> Iterator[str]:
             alias = cte.args["alias"].this
             # A quoted "Orders" and a bare orders can be different names.
             is_quoted = alias.args.get("quoted") or table.this.args.get("quoted")
-            if alias.name == table.name or not is_quoted:
-                yield alias.name.lower()
+            is_same = alias.name.lower() == table.name.lower()
+            if alias.name == table.name or (is_same and not is_quoted):
+                return cte if isinstance(cte, exp.CTE) else None
         node = parent
+    return None

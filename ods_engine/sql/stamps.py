@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-#: Among a query's stamps: a union matches columns by position, so one may go by another name.
-RENAMED = "*"
+#: Stands for every column. It is among a query's stamps when a union may have renamed one.
+ANY_COLUMN = "*"
 _TIMESTAMPS = ("timestamp", "timestampntz", "timestamptz", "timestampltz", "datetime", "datetime2")
 #: A shorter text cuts the time down to its hour or its date.
 _TIME_CHARS = 19
@@ -57,7 +57,7 @@ def stamp_columns(tree: exp.Expr, instants: Sequence[exp.Expr]) -> tuple[str, ..
     if is_nested and _uses_unnamed(tree, names):
         return None
     if is_nested and any(_has_star(union) for union in tree.find_all(exp.Union)):
-        names.add(RENAMED)
+        names.add(ANY_COLUMN)
     return tuple(sorted(names))
 
 
@@ -85,7 +85,7 @@ def _in_unions(select: exp.Select, item: exp.Expr) -> tuple[exp.Expr, set[str] |
         if isinstance(parent, exp.Union) and not parent.args.get("by_name"):
             first = parent.selects[item.index or 0 :][:1]
             names |= (
-                {RENAMED} if _has_star(parent) else {each.output_name.lower() for each in first}
+                {ANY_COLUMN} if _has_star(parent) else {each.output_name.lower() for each in first}
             )
         query = parent
     return query, names - {""} or None
@@ -115,7 +115,8 @@ def _uses_unnamed(tree: exp.Expr, names: set[str]) -> bool:
 def _takes_whole_rows(node: exp.Expr, names: set[str], tables: set[str]) -> bool:
     if isinstance(node, exp.Column):
         # The name of a table is its whole row.
-        return not node.table and node.name.lower() in tables and isinstance(node.parent, exp.Func)
+        name = node.name.lower()
+        return not node.table and name in tables and name in _sources(node.parent_select)
     if isinstance(node, exp.Join):
         keys = {key.name.lower() for key in node.args.get("using") or ()}
         return node.method == "NATURAL" or bool(keys & names)
@@ -128,6 +129,14 @@ def _takes_whole_rows(node: exp.Expr, names: set[str], tables: set[str]) -> bool
     if isinstance(node, exp.Except | exp.Intersect):
         return _has_star(node)
     return isinstance(node, exp.Pivot | exp.Columns | exp.PositionalColumn)
+
+
+def _sources(select: exp.Select | None) -> set[str]:
+    """The names of the relations that a select, and those around it, read."""
+    if select is None:
+        return set()
+    clauses = filter(None, (select.args.get("from_"), *(select.args.get("joins") or ())))
+    return {each.this.alias_or_name.lower() for each in clauses} | _sources(select.parent_select)
 
 
 def _computes_on_star(star: exp.Star) -> bool:

@@ -39,7 +39,9 @@ def without_start_time(sql: str, started_at: datetime, dialect: str) -> str:
             continue
         before, after = tokens[max(index - 2, 0) : index], tokens[index + 1 : index + 6]
         start, text = token.start, f"'{found['date']}'"
-        if not _is_cut_to_date(_words(before), _words(after)):
+        # The date of an instant is that of the session's zone.
+        is_instant = _words(before).endswith(("timestamptz", "time zone"))
+        if is_instant or not _is_cut_to_date(_words(before), _words(after)):
             form = f"{bool(found['zone'])} {token.text[10]}"
             if _words(before[-1:]) in _TYPE_PREFIXES:
                 start, form = before[-1].start, f"{form} {_words(before[-1:])}"

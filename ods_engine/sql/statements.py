@@ -19,12 +19,18 @@ class Statement(Frozen):
     reads: Reads = Reads()
     #: The target of a plain insert or a `create … if not exists`. It is not in `reads`.
     appends_to: TableName | None = None
+    #: It is a `create … if not exists`.
+    creates: bool = False
     #: The tables that it may change.
     writes: tuple[TableName, ...] = ()
     #: The time zone that it gives the session.
     zone: str | None = None
     #: It gives its node's relation an index or the like, under a name that the schema has once.
     takes_a_name: bool = False
+    #: It gives its node's relation something that a second run on that relation may fail to add.
+    adds_once: bool = False
+    #: The schemas whose grants or default privileges it sets.
+    grants_on: tuple[str, ...] = ()
 
     @property
     def is_log(self) -> bool:
@@ -33,7 +39,7 @@ class Statement(Frozen):
 
     @property
     def touches_data(self) -> bool:
-        return self.zone is None and not self.takes_a_name
+        return not (self.zone or self.takes_a_name or self.adds_once or self.grants_on)
 
 
 UNREADABLE = Statement(reads=unreadable("it runs a statement that ODS can't read"))
@@ -63,6 +69,14 @@ _NO_RELATION = re.compile(
 _TAKES_A_NAME = re.compile(
     r"create (unique )?index (?!(concurrently )?on )|create statistics"
     r"|.* add constraint .* (primary key|unique|exclude)"
+)
+_ADDS_ONCE = re.compile(
+    r"create (unique index|index|policy|statistics) (?!(concurrently )?if not exists)"
+    r"|alter .* add (constraint|primary key)"
+)
+_SCHEMA_GRANT = re.compile(
+    r"(?:(?:grant|revoke) .* on|alter default privileges .*in) schema (.+?) "
+    r"(?:to|from|grant|revoke) "
 )
 _SETS = re.compile(r"(set|reset) (?!.*(search_path|schema|role|variable|authorization|select))")
 _SETS_ZONE = re.compile(r"set (session |local )?time ?zone ((=|to) )?")
@@ -105,13 +119,17 @@ def read_statement(
 ) -> Statement | None:
     """None for a statement that doesn't matter. `tokens` are its part of `sql`."""
     words = _words(tokens)
+    if found := _SCHEMA_GRANT.match(words):
+        return Statement(grants_on=tuple(found[1].split(" , ")))
     if _HARMLESS.match(words):
         return None
     if _FITS.match(words):
         if own and _fits_another(words, own):
             return _FITS_OTHERS
-        is_named = dialect == "postgres" and _TAKES_A_NAME.match(words)
-        return Statement(takes_a_name=True) if is_named else None
+        is_named = dialect == "postgres" and bool(_TAKES_A_NAME.match(words))
+        adds_once = bool(_ADDS_ONCE.match(words))
+        matters = is_named or adds_once
+        return Statement(takes_a_name=is_named, adds_once=adds_once) if matters else None
     if _SETS.match(words):
         return _setting(words, tokens, dialect)
     try:
@@ -161,7 +179,9 @@ def _data_statement(tree: exp.Expr, tokens: list[Token], sql: str, dialect: str)
             target.pop()
     reads = tree_reads(tree, tokens, sql, dialect)
     if appends_to:
-        return Statement(reads=reads, appends_to=appends_to, writes=(appends_to,))
+        return Statement(
+            reads=reads, appends_to=appends_to, creates=not inserts, writes=(appends_to,)
+        )
     writes = reads.tables
     is_plain = not tree.find(exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Into)
     if isinstance(tree, exp.Query) and is_plain:

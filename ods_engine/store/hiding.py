@@ -10,7 +10,6 @@ import sqlalchemy as sa
 
 from ods_engine.hidden_names import HiddenNames
 from ods_engine.planning.records import NodeRecord
-from ods_engine.planning.sent import ANY_COLUMN
 from ods_engine.store import tables
 
 #: The parts of a record that only add precision, and so can be left out.
@@ -32,8 +31,6 @@ def without_values(record: NodeRecord, names: HiddenNames) -> NodeRecord:
     if query := record.analysis.query:
         query = query.model_copy(update={"stamps": tuple(map(names.name, query.stamps))})
         update["analysis"] = record.analysis.model_copy(update={"query": query})
-    if record.fixed_point and record.fixed_point.compared:
-        update["fixed_point"] = replace(record.fixed_point, compared=(ANY_COLUMN,))
     return record.model_copy(update=update | dict.fromkeys(("flow", "parts", "derived")))
 
 

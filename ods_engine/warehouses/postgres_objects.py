@@ -144,6 +144,12 @@ _TEXT_SEARCH = f"""
             -- The server ships a file for each language, and one for unaccent.
             where file[2] <> 'unaccent' and file[2] not in (
                 select cfgname::text from pg_ts_config where oid < {FIRST_USER_OID})))"""
+_SCHEMA_GRANTS = f"""
+    select 0, n.oid, 'grants', '{calls.schema_grants_name("")}' || n.nspname,
+        concat(n.nspacl, (select json_agg(defaclobjtype::text || defaclacl::text order by oid)
+            from pg_default_acl where defaclnamespace = n.oid)), '{{}}'
+    from pg_namespace n
+    where n.nspacl is not null or n.oid in (select defaclnamespace from pg_default_acl)"""
 # A table's columns, a domain's checks and a family's members count as their owner's.
 _NEEDS = f"""
     select case when coalesce(r.reltype, k.contypid) is not null then 'pg_type'::regclass
@@ -182,7 +188,8 @@ PROBE = probes.query(f"""{NO_JIT}
     ), needs as ({_NEEDS}
     ), for_types (class, id, kind, name, definition, details) as ({_FOR_TYPES}
     ), objects (class, id, kind, name, definition, details) as (
-        {" union all ".join([_FUNCTIONS, _TYPES, _COLLATIONS, _TEXT_SEARCH, "table for_types"])}
+        {" union all ".join([_FUNCTIONS, _TYPES, _COLLATIONS, _TEXT_SEARCH, _SCHEMA_GRANTS])}
+        union all table for_types
     )
     select class || '/' || id, md5(concat(definition, extversion)), jsonb_strip_nulls(
         details || jsonb_build_object(

@@ -88,8 +88,10 @@ def test_hook_statements(sql, expected):
     ("sql", "expected"),
     [
         ('grant select on "db"."s"."own" to r; comment on column s.own.a is \'x\'', []),
-        ("grant usage on schema s to r; alter table own owner to r; set work_mem = '1GB'", []),
-        ("create index on s.own (a); create unique index concurrently on own (a)", []),
+        ("alter table own owner to r; set work_mem = '1GB'", []),
+        ("grant usage on schema s, t to r", ["grants_on"]),
+        ("alter default privileges in schema s grant select on tables to r", ["grants_on"]),
+        ("create unique index concurrently on own (a)", ["adds_once"]),
         ("create index if not exists ix on s.own (a)", ["takes_a_name"]),
         ("alter table s.own add constraint pk primary key (a)", ["takes_a_name"]),
         ("grant select on s.other to r", ["unknown"]),
@@ -103,7 +105,8 @@ def test_hook_statements(sql, expected):
 )
 def test_what_a_hook_means_for_its_own_relation(sql, expected):
     def meaning(statement):
-        flags = [name for name in ("takes_a_name", "is_log", "writes") if getattr(statement, name)]
+        names = ("takes_a_name", "adds_once", "grants_on", "is_log", "writes")
+        flags = [name for name in names if getattr(statement, name)]
         return "unknown" if statement.reads.unknown else statement.zone or flags[0]
 
     assert list(map(meaning, hook_statements(sql, "postgres", ("db", "s", "own")))) == expected

@@ -13,7 +13,7 @@ from dbt.parser.manifest import write_manifest
 from .. import offline
 from .node import Node
 from .probing import Probing
-from .statements import watch_adapter
+from .statements import StatementLog, logging_to, watch_adapter
 from .writes import WRITES_WHILE_COMPILING, compiling, only_reads
 
 
@@ -102,9 +102,12 @@ class Task(Probing):
         task = self._task
         runner = task.get_runner(task.manifest.nodes[node_id])
         compiling.wrote, compiling.is_dry, self._has_compiled = False, True, True
+        compiling.log = StatementLog(self._adapter.type())
         try:
             with self._adapter.connection_named(node_id, runner.node):
-                return Node(runner, task.manifest).render(runner.compile(task.manifest), timeless)
+                with logging_to(compiling.log):
+                    compiled = runner.compile(task.manifest)
+                return Node(runner, task.manifest).render(compiled, timeless)
         except Exception:
             if compiling.wrote:
                 return {"problem": WRITES_WHILE_COMPILING}

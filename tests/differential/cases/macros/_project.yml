@@ -2,6 +2,7 @@
 settings:
   models:
     +materialized: table
+  on-run-end: ["{{ at_the_end() }}"]
 
 steps:
   - name: first

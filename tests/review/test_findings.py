@@ -320,7 +320,7 @@ def test_a_misspelt_finding_is_a_configuration_error(artifacts, ods, tmp_path):
         (("--base", "nowhere"), 1, "ODS-E0802"),
         (("--base", "~nobody-at-all/target"), 1, "ODS-E0802"),
         (("--base", "a", "--sarif", "no/such/folder"), 1, "can't write `no/such/folder`"),
-        (("--base", "a", "--sarif", "-", "--markdown", "-"), 2, "a place each"),
+        (("--base", "a", "--sarif", "-", "--markdown", "-"), 2, "different places"),
     ],
 )
 def test_bad_arguments_are_explained(ods, args, status, words):

@@ -73,7 +73,7 @@ def claim_for(planner: "Planner", plan: NodePlan) -> FixedPointClaim | None:
     reads = merge_reads([code.reads, code.analysis.query or code.reads])
     if code.always or reads.random or facts.inputs.keys() & {TIME, UNTRACKED}:
         return None
-    if planner.inputs.has_active_hooks(node, code) or any(
+    if planner.inputs.has_active_hooks(code) or any(
         value for key, value in node.config.items() if _CONDITIONS.search(key)
     ):
         return None

@@ -57,7 +57,7 @@ class NodeInputs:
         grants = Reads(functions=tuple(map(schema_grants_name, schemas)))
         inputs = self.warehouse_state.versions(
             [parent.relation for parent in parents if parent.relation],
-            merge_reads([code.reads or Reads(), grants, *self.hook_reads(node, code)]),
+            merge_reads([code.reads or Reads(), grants, *self.hook_reads(code)]),
             strict_clock=strict_clock,
             own=None if node.is_test else node.relation,
             set_zones={each.zone for each in code.analysis.hooks or () if each.zone},
@@ -84,7 +84,7 @@ class NodeInputs:
             inputs[WINDOW] = Version(origin="clock", data=self._window(node))
         return inputs
 
-    def hook_reads(self, node: Node, code: NodeCode) -> list[Reads]:
+    def hook_reads(self, code: NodeCode) -> list[Reads]:
         """Lists what the node's hooks and macros read, with the tables that they write to."""
         return [
             reads
@@ -99,14 +99,15 @@ class NodeInputs:
             return []
         # Compared by last part, since a hook and a query can qualify one table differently.
         all_reads = filter(None, (code.reads, *(each.reads for each in statements)))
-        read = self._tables_in_use | {table[-1] for reads in all_reads for table in reads.tables}
+        read_here = {table[-1] for reads in all_reads for table in reads.tables}
         functions = (self.warehouse_state.session.functions or {}).keys()
         logs = [
             each
             for each in statements
             if each.is_log
             and not (each.reads.qualified_calls or functions & {*each.reads.functions})
-            and each.writes[0][-1] not in read
+            and each.writes[0][-1] not in read_here
+            and each.writes[0][-1] not in self._tables_in_use
         ]
         # A table that it only creates must be there after every run.
         filled = {each.writes[0][-1] for each in logs if not each.creates}
@@ -119,9 +120,9 @@ class NodeInputs:
         triggered = self.warehouse_state.session.triggered_tables
         return next((table[-1] for table in written if table[-1].lower() in triggered), None)
 
-    def has_active_hooks(self, node: Node, code: NodeCode) -> bool:
+    def has_active_hooks(self, code: NodeCode) -> bool:
         """Says whether a hook, or a macro of its materialization, may read or change data."""
-        return code.analysis.hooks is None or bool(self.hook_reads(node, code))
+        return code.analysis.hooks is None or bool(self.hook_reads(code))
 
     def written_by_hooks(self, code: NodeCode) -> set[str]:
         """Returns the keys of the relations that the node's hooks may change."""

@@ -228,7 +228,7 @@ class Planner:
 
     def portable_digest(self, node: Node, code: NodeCode) -> str | None:
         """Digests the node's code without its target. Returns None if it can't be cloned."""
-        if self.inputs.has_active_hooks(node, code):
+        if self.inputs.has_active_hooks(code):
             return None
         return portable_digest(node, code, self.project, self.fingerprinter)
 
@@ -254,7 +254,7 @@ class Planner:
         if not is_logic and (use := self.stamp_readers.use_of(node, code, record)):
             inputs[USED_STAMP] = Version(origin="clock", shape="-", why=use)
         only_shapes = node.kind == "unit_test" or (
-            node.materialized == "view" and not self.inputs.hook_reads(node, code)
+            node.materialized == "view" and not self.inputs.hook_reads(code)
         )
         facts = DecisionFacts(
             code=code,
@@ -310,7 +310,7 @@ class Planner:
             return InputComparison()
         input_versions = InputVersions(self.warehouse_state, inputs)
         # A hook that has come to matter since the build can read any column.
-        by_column = self.request.by_column and not self.inputs.has_active_hooks(node, code)
+        by_column = self.request.by_column and not self.inputs.has_active_hooks(code)
         ignored_changes = code.fingerprint.ignored_changes
         if ignored_changes.rendering and record.fingerprint:
             # Its SQL may have come to name other columns than those that were analysed.

@@ -50,7 +50,7 @@ def out_of_reach(planner: Planner, forecast: Mapping[str, NodePlan]) -> set[str]
 def _keeps_to_itself(planner: Planner, plan: NodePlan) -> bool:
     """Whether running it is known to change no other relation than its own."""
     node, code = plan.node, plan.facts.code
-    if code.always or node.is_python or planner.inputs.has_active_hooks(node, code):
+    if code.always or node.is_python or planner.inputs.has_active_hooks(code):
         return False
     if plan.may_write_anywhere:
         return False

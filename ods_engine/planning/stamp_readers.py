@@ -74,7 +74,7 @@ class StampReaders:
             steps = record.flow.columns if record.flow else {}
             names |= {n.lower() for n, _ in record.columns if not steps}
             names |= {n.lower() for n, step in steps.items() if not step.repeats}
-        if code.analysis.hooks is not None and self._planner.inputs.has_active_hooks(node, code):
+        if code.analysis.hooks is not None and self._planner.inputs.has_active_hooks(code):
             return "it has a time column, which a hook or a macro may use"
         if node.is_test and names & _words_in_configs(node):
             return "its result is computed from the time"

@@ -107,7 +107,7 @@ class NodeInputs:
             if each.is_log
             and not (each.reads.qualified_calls or functions & {*each.reads.functions})
             and each.writes[0][-1] not in read_here
-            and each.writes[0][-1] not in self._tables_in_use
+            and each.writes[0][-1].lower() not in self._tables_in_use
         ]
         # A table that it only creates must be there after every run.
         filled = {each.writes[0][-1] for each in logs if not each.creates}
@@ -184,7 +184,7 @@ class NodeInputs:
 
     @cached_property
     def _tables_in_use(self) -> set[str]:
-        """The last part of the name of each table that a node or a run hook is known to read."""
+        """The lower-case last name of each table that a node or a run hook is known to read."""
         project = self.warehouse_state.project
         names = project.table_names | set(_READ_IN_TEXT.findall(run_hook_code(project)))
         for record in self.warehouse_state.records.values():
@@ -195,7 +195,8 @@ class NodeInputs:
             names |= beneath - {name[-1] for each in analysis.statements for name in each.writes}
             names |= {name[-1] for each in reads for name in each.tables}
             names |= {*analysis.queried_tables}
-        return names
+        # The text of a run hook has names as they were typed, not as the warehouse folds them.
+        return {name.lower() for name in names}
 
     def _window(self, node: Node) -> str:
         """Without an explicit end, a microbatch model runs up to the current batch."""

@@ -18,7 +18,7 @@ from ods_engine.context.file_watch import project_stamps
 from ods_engine.context.session_memory import SessionMemory
 from ods_engine.dbt.invocation import Invocation
 from ods_engine.dbt.target import TargetFacts
-from ods_engine.dbt.worker.protocol import AfterParse, Disconnect, PreviewOffline
+from ods_engine.dbt.worker.protocol import AfterParse, Disconnect, PreviewOffline, RenderDraft
 from ods_engine.dbt.worker_client import Worker, WorkerUnusableError
 from ods_engine.dbt.worker_process import wants_worker
 from ods_engine.planning.renderings import Rendering
@@ -92,6 +92,12 @@ class ParsedProject:
                 self._renderings[key] = self._read(fields)
             return self._renderings.get(key)
 
+    def render_draft(self, node: Node, code: str, is_incremental: bool) -> str | None:
+        """Renders code as if it were the node's. None if that fails, or takes the warehouse."""
+        with self._lock:
+            sql = self._worker and self._worker.request(RenderDraft(node.id, code, is_incremental))
+        return sql if isinstance(sql, str) else None
+
     def close(self) -> None:
         """Ends dbt. The project stays readable."""
         with self._lock:
@@ -163,10 +169,10 @@ class ProjectParser:
                 try:
                     self._parsed, self._failure = self._parse(invocation), None
                 except OdsError as error:
+                    # The last good parse stays open, to render drafts until the next.
                     self._failure = error
-                finally:
-                    if earlier is not None:
-                        earlier.close()
+                if earlier is not None and earlier is not self._parsed:
+                    earlier.close()
                 self._inputs = inputs
             if self._failure is not None:
                 raise self._failure.with_traceback(None)

@@ -135,7 +135,7 @@ def differences(
             is_edited = True
         else:
             is_edited = _code(before, base) != _code(now, current) or _lacks_sql(before, now)
-            difference = _difference(before, now, is_edited)
+            difference = dataset_difference(before, now, is_edited)
             if before.node and now.node and (why := _other_edit(before.node, now.node, *finders)):
                 is_edited, difference.rows = True, difference.rows or why
         if difference:
@@ -251,7 +251,8 @@ def _branches(dataset: Dataset) -> list[str] | None:
     return dataset.node.code.split() if dataset.node and dataset.node.has_branches else None
 
 
-def _difference(before: Dataset, now: Dataset, is_edited: bool) -> Difference:
+def dataset_difference(before: Dataset, now: Dataset, is_edited: bool) -> Difference:
+    """Compares two versions of a dataset. Their analyses must have their digests."""
     difference = Difference()
     if before.columns is not None and now.columns is not None:
         # An incremental's table can have more columns than its query, on either side.

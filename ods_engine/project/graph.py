@@ -22,6 +22,8 @@ class Macro:
     name: str
     package: str
     code: str
+    #: Its path inside its package.
+    file: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)

@@ -65,14 +65,16 @@ def project_from_manifest(manifest: Mapping[str, Any]) -> Project:
         dbt_version=str(metadata.get("dbt_version") or ""),
         invocation_id=metadata.get("invocation_id"),
         nodes={node_id: nodes[node_id] for node_id in depth},
-        macros={
-            macro_id: Macro(macro_id, raw["name"], raw["package_name"], raw.get("macro_sql") or "")
-            for macro_id, raw in (manifest.get("macros") or {}).items()
-        },
+        macros={key: _macro(key, raw) for key, raw in (manifest.get("macros") or {}).items()},
         depth=depth,
         semantic_models=tuple(n for n in semantic.values() if n.kind == "semantic_model"),
         groups={raw["name"]: raw for raw in (manifest.get("groups") or {}).values()},
     )
+
+
+def _macro(key: str, raw: Mapping[str, Any]) -> Macro:
+    code, file = raw.get("macro_sql") or "", raw.get("original_file_path") or ""
+    return Macro(key, raw["name"], raw["package_name"], code, file)
 
 
 def _models_under(exposure: Node, semantic: Mapping[str, Node]) -> tuple[str, ...]:

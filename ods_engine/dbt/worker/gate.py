@@ -188,6 +188,8 @@ class Gate:
             return task.disconnect(request.passes_bad_refs)
         if isinstance(request, protocol.PreviewOffline):
             return task.preview_offline(request.node, request.exists, request.timeless)
+        if isinstance(request, protocol.RenderDraft):
+            return task.render_draft(request.node, request.code, request.is_incremental)
         if isinstance(request, protocol.DescribeRun):
             return artifacts.describe_run()
         if isinstance(request, protocol.CompileForArtifacts):

@@ -306,6 +306,18 @@ class PreviewOffline(Request[Optional[Dict[str, Any]]]):
     timeless: bool
 
 
+@dataclass
+class RenderDraft(Request[Optional[str]]):
+    """Renders other code as a node's, after `Disconnect`, and inlines no ephemeral model.
+
+    Returns None if that needs the warehouse.
+    """
+
+    node: str
+    code: str
+    is_incremental: bool
+
+
 class CompileOffline(Request[Dict[str, OfflineNode]]):
     """Compiles the whole project without a connection, and returns the outcomes by node id."""
 

@@ -70,6 +70,11 @@ class ProjectCache:
         return self._session is not None and not isinstance(self.problem, DbtUnavailableError)
 
     @property
+    def parsed(self) -> ParsedProject | None:
+        """dbt's last parse that succeeded, if dbt parses the files."""
+        return self._parsed
+
+    @property
     def is_empty(self) -> bool:
         """Whether the project has never parsed, and has no manifest. It then has no nodes."""
         if self._session is None or self._parsed or self.settings.manifest.exists():

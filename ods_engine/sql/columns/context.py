@@ -1,7 +1,7 @@
 """What one analysis knows and has found so far."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import count
 from typing import TYPE_CHECKING
@@ -115,7 +115,19 @@ class Context:
         if relation.rest is not None:
             return [self.guess(relation.rest, name)]
         self.named.update(TableColumn(table, name) for table in relation.stars)
-        raise UnsupportedSqlError(f"it names `{name}`, which is not a known column")
+        raise UnsupportedSqlError(self.miss([name]))
+
+    def miss(self, parts: Sequence[str]) -> str:
+        """Words the fact that a dotted name means nothing where it stands."""
+        return f"it names `{'.'.join(parts)}`, which is not a known column"
+
+    def look_up_alias(self, aliases: Mapping[str, list[Value]], name: str) -> Sequence[Value]:
+        """The values that a select list has given that name so far."""
+        return aliases.get(name, ())
+
+    def expand(self, star: exp.Expr, relation: QueryRelation) -> QueryRelation:
+        """Gives what a star in a select list stands for."""
+        return relation
 
     def guess(self, rest: Callable[[str], Field], name: str) -> Field:
         """Takes a name for one of a relation's unknown columns, and records that it is spelled."""

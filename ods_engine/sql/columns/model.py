@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ods_engine.sql.names import TableName
 
 #: Raise it whenever the same query can get another answer: cached analyses are keyed by it.
-ANALYSIS_VERSION = 5
+ANALYSIS_VERSION = 6
 
 #: Starts the name of a column that the query leaves unnamed. Each warehouse makes up its own.
 UNNAMED = "_col_"

@@ -277,13 +277,14 @@ def _add_keys(node: exp.Expr, output: QueryRelation, scope: Scope, rows: Blend, 
     elif _is_word_all(node) and scope.find([scope.context.name(node)], guess=False) is None:
         _add_whole_rows(output, scope, rows, kind)
     else:
-        rows.add(evaluate(node, scope), kind)
+        rows.add(value := evaluate(node, scope), kind)
         is_bare_name = isinstance(node, exp.Column) and not node.table
         if is_bare_name and scope.context.rules.name == "postgres":
             # It may be the name that Postgres gives to an expression.
             rows.add_all((f.value for f in output.fields if f.name.startswith(UNNAMED)), kind)
         if kind is not Kind.SORT:
-            rows.add_all((field.value for field in _output_named(node, output, scope)), kind)
+            outputs = (field.value for field in _output_named(node, output, scope))
+            rows.add_all((each for each in outputs if each != value), kind)
 
 
 def _is_word_all(node: exp.Expr) -> bool:

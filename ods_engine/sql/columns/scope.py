@@ -106,7 +106,7 @@ class Scope:
             for relation in qualified or [scope.joined]:
                 self.context.named.update(TableColumn(table, name) for table in relation.stars)
             scope = None if qualified else scope.outer
-        self.context.note(f"it names `{'.'.join(parts)}`, which is not a known column")
+        self.context.note(self.context.miss(parts))
         return UNKNOWN
 
     def find(self, parts: Sequence[str], guess: bool = True) -> Value | None:
@@ -165,7 +165,8 @@ class Scope:
             self.alias_rule is Aliases.AFTER_COLUMNS and not is_certain
         ):
             known = {value.digest for value in found}
-            aliased = _members([Field(name, value) for value in self.aliases.get(name, ())], path)
+            values = context.look_up_alias(self.aliases, name)
+            aliased = _members([Field(name, value) for value in values], path)
             found += [value for value in aliased if value.digest not in known]
         # In BigQuery a table's name wins over a column's.
         if (

@@ -52,7 +52,7 @@ class SelectList:
         star = item.expression if isinstance(item, exp.Dot) else item
         star = star.this if isinstance(star, exp.Column) else star
         if isinstance(star, exp.Star):
-            expanded = self._expand(item, star)
+            expanded = self._context.expand(item, self._expand(item, star))
             self._expanded.append(expanded)
             self._fields += expanded.fields
             self.keys += (field.value for field in expanded.fields)

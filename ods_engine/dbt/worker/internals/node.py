@@ -101,6 +101,13 @@ class RunnerNode:
             return self._render_branch(compiled, True)
         return None
 
+    def render_draft(self, code: str, is_incremental: bool) -> str:
+        """Renders other code as this node's. It may refer to any node."""
+        node = copy.deepcopy(self._node)
+        node.depends_on.nodes = [*self._manifest.nodes, *self._manifest.sources]
+        node.depends_on.nodes += getattr(self._manifest, "functions", ())
+        return self._render_safely(node, [code], is_incremental, True, _STILL_TIME)[0]
+
     def clone(self, compiled: Any, source: CopySource) -> str | None:
         """Copies another target's table in place of the build. Returns the error, if any."""
         return self._copy(compiled, source, with_hooks=True)

@@ -172,6 +172,14 @@ class ParsedTask(ProbeRunner):
             adapter.get_relation = look_up
         return None if offline.refusals else fields
 
+    def render_draft(self, node_id: str, code: str, is_incremental: bool) -> str | None:
+        """Renders code that a node may get, if that takes no connection."""
+        runner = self._task.get_runner(self.manifest.nodes[node_id])
+        offline.refusals.clear()
+        with self._adapter.connection_named(node_id, runner.node):
+            sql = RunnerNode(runner, self.manifest).render_draft(code, is_incremental)
+        return None if offline.refusals else sql
+
     def compile_offline(self) -> dict[str, OfflineNode]:
         """Compiles the whole project without a connection."""
         compiler = getattr(self._task, "compiler", None) or self._adapter.get_compiler()

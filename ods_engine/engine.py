@@ -26,8 +26,10 @@ if TYPE_CHECKING:
     from ods_engine.features.ci.service import Review
     from ods_engine.features.dashboard.service import Dashboard
     from ods_engine.features.drift.service import Metadata
+    from ods_engine.features.editing.service import Editor
     from ods_engine.features.erd.service import Erd
     from ods_engine.features.failures.retry import Retry
+    from ods_engine.features.language.service import LanguageService
     from ods_engine.features.lineage.service import Lineage
     from ods_engine.features.self_test.service import SelfTest
     from ods_engine.features.usage.service import Usage
@@ -314,6 +316,18 @@ class Engine:
 
         lineage = {"dialect": dialect, "observed": observed, "trust_observed": trust_observed}
         return AgentAnswers(self._settings, sources, lineage | {"vars": parse_vars(vars)}, session)
+
+    def editor(self, session: Session, *, vars: Vars = None) -> Editor:
+        """Opens what `ods agent` edits with: renames, repairs, descriptions and tests."""
+        from ods_engine.features.editing.service import Editor
+
+        return Editor(self._settings, session, parse_vars(vars))
+
+    def language_service(self, session: Session, *, vars: Vars = None) -> LanguageService:
+        """Opens what `ods lsp` answers."""
+        from ods_engine.features.language.service import LanguageService
+
+        return LanguageService(self._settings, session, parse_vars(vars))
 
     def record(
         self,

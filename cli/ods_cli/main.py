@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import click
 
 from ods_cli.frame.blocks import Fields, printable
-from ods_cli.frame.commands import BUILDING_COMMANDS, VERSION_FLAG, Group, Lazy, PlannedCommand
+from ods_cli.frame.commands import BUILDING_COMMANDS, VERSION_FLAG, Group, Lazy
 from ods_cli.frame.output import SCHEMA_VERSION, Output, emit, say_error
 from ods_cli.frame.session import Session
 from ods_cli.frame.streams import prepare_streams, write_stderr
@@ -36,16 +36,14 @@ _LAZY = {
     "usage": Lazy("ods_cli.usage.commands:usage", "Show who reads models and columns."),
     "erd": Lazy("ods_cli.erd:erd", "Draw and check keys and relationships."),
     "serve": Lazy("ods_cli.serve:serve", "Serve the dashboard."),
+    "agent": Lazy("ods_cli.agent:agent", "Rename, repair, document and test, with a review."),
+    "lsp": Lazy("ods_cli.lsp:lsp", "Serve an editor, over the Language Server Protocol."),
     "mcp": Lazy("ods_cli.mcp:mcp", "Serve read-only tools to AI agents."),
     "protocol": Lazy("ods_cli.protocol.command:protocol", "Serve an orchestrator over JSON lines."),
     "doctor": Lazy("ods_cli.doctor:doctor", "Check that ODS can work here."),
     "health": Lazy("ods_cli.health:health", "Check that builds, tests and sources are sound."),
     "config": Lazy("ods_cli.config:config", "Inspect the configuration."),
     "completions": Lazy("ods_cli.completions:completions", "Print a shell completion script."),
-}
-_PLANNED = {
-    "lsp": "Run the language server.",
-    "agent": "Run the analytics-engineering agent.",
 }
 
 
@@ -55,8 +53,7 @@ _PLANNED = {
     lazy=_LAZY,
     params=[VERSION_FLAG],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit status: 0 success, 1 failure, 2 usage, 3 not implemented, 4 configuration, "
-    "5 check failed.",
+    epilog="Exit status: 0 success, 1 failure, 2 usage, 4 configuration, 5 check failed.",
 )
 @click.pass_context
 def ods(ctx: click.Context) -> None:
@@ -75,10 +72,6 @@ def version() -> Output:
         {"ods_version": __version__, "output_schema_version": SCHEMA_VERSION},
         [Fields({"ods": __version__, "output schema": schema})],
     )
-
-
-for _name, _summary in _PLANNED.items():
-    ods.add_command(PlannedCommand(_name, _summary))
 
 
 def main(args: Sequence[str] | None = None) -> int:

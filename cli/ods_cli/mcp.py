@@ -2,32 +2,20 @@
 
 import logging
 import signal
-from importlib.util import find_spec
 from typing import Any
 
 import click
 
-from ods_cli.frame import Command, Session, current_session, open_engine, options
+from ods_cli.frame import current_session, open_engine, options
+from ods_cli.frame.commands import StdioCommand
+from ods_cli.frame.extras import require_extra
 from ods_cli.frame.logs import LEVELS
 from ods_cli.lineage.commands import lineage_options
-from ods_engine import ErrorCode, OdsError
-from ods_engine.toolkit import Config
 
 DEFAULT_PAGE_BYTES = 40_000
 
 
-class _ProtocolCommand(Command):
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except (Exception, KeyboardInterrupt):
-            # In JSON mode the error would go to stdout, which is the client's.
-            session = ctx.ensure_object(Session)
-            session.config, session.flags = Config(), {"output": "plain"}
-            raise
-
-
-@click.command(cls=_ProtocolCommand)
+@click.command(cls=StdioCommand)
 @click.option(
     "--page-bytes",
     type=click.IntRange(4000, 100_000_000),
@@ -42,12 +30,7 @@ def mcp(page_bytes: int, **given: Any) -> None:
 
     An MCP client starts it. For Claude Code: claude mcp add ods -- ods mcp
     """
-    if find_spec("mcp") is None:
-        raise OdsError(
-            ErrorCode.MISSING_EXTRA,
-            "`ods mcp` needs the MCP SDK, which isn't installed",
-            "pip install 'ods-engine[mcp]'",
-        )
+    require_extra("mcp", "`ods mcp` needs the MCP SDK", "mcp")
     engine = open_engine()
     with engine.session() as session:
         guide = engine.guide(**given, session=session)

@@ -1,6 +1,5 @@
 """`ods doctor --self-test`: asks for consent, runs the test, and shows its report."""
 
-import sys
 from collections import Counter
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
@@ -19,6 +18,7 @@ from ods_cli.frame import (
     open_engine,
 )
 from ods_cli.frame.blocks import Tone
+from ods_cli.frame.consent import can_ask
 from ods_cli.frame.signals import on_stop_signals
 from ods_engine import ErrorCode, OdsError
 from ods_engine.toolkit import ExitStatus
@@ -45,7 +45,7 @@ def self_test(vars: str | None, *, yes: bool) -> Output:
             f"the self-test creates the schema {name} in target `{schema.target}`, "
             "changes about 15 tables of three rows there, and removes it"
         )
-        if not (yes or (sys.stdin and sys.stdin.isatty())):
+        if not (yes or can_ask()):
             hint = "without a terminal, agree with --yes"
             raise OdsError(ErrorCode.SELF_TEST_STOPPED, plan, hint, ExitStatus.USAGE)
         session.say("ods ▸", "cyan", plan)

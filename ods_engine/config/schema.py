@@ -212,6 +212,16 @@ class ServeSection(Section):
     token: Annotated[Any, Check(_secret)] = None
 
 
+class AgentSection(Section):
+    """`[agent]`: the language model that `ods agent` may call. With none, it calls none."""
+
+    model: Text | None = None
+    base_url: Text | None = None
+    api_key: Annotated[Any, Check(_secret)] = None
+    max_steps: Annotated[int, Field(ge=1, le=100)] = 8
+    timeout_secs: Annotated[int, Field(ge=1, le=3600)] = 120
+
+
 class PolicySection(Section):
     """`[policy]`: accepted so that files that have it still load."""
 
@@ -252,5 +262,6 @@ class Document(Section):
     ci: CiSection = CiSection()
     usage: UsageSection = UsageSection()
     serve: ServeSection = ServeSection()
+    agent: AgentSection = AgentSection()
     policy: PolicySection | None = None
     providers: dict[str, Provider] | None = None

@@ -94,8 +94,9 @@ class ParsedProject:
 
     def render_draft(self, node: Node, code: str, is_incremental: bool) -> str | None:
         """Renders code as if it were the node's. None if that fails, or takes the warehouse."""
+        request = RenderDraft(node.id, code, is_incremental)
         with self._lock:
-            sql = self._worker and self._worker.request(RenderDraft(node.id, code, is_incremental))
+            sql = self._worker.request(request) if self._worker else None
         return sql if isinstance(sql, str) else None
 
     def close(self) -> None:

@@ -167,7 +167,7 @@ def source_map(template: Template, sql: str) -> SourceMap | None:
     def is_apart(at: int) -> bool:
         return at in (0, len(visible)) or offsets[at] - offsets[at - 1] > 1
 
-    pending, seen = [_Step(0, 0, False, None)], set()
+    pending, seen = [_Step(0, 0, False, None)], set[object]()
     while pending and len(seen) < _MAX_STEPS:
         step = piece, at, is_free, _ = pending.pop()
         if step[:3] in seen:

@@ -136,6 +136,10 @@ class Redactor:
         """Compiled SQL without its vars, or any environment variable that the project names."""
         return self._environment.hide(self._known.hide_everywhere(text, numbers=True))
 
+    def outbound(self, text: str) -> str:
+        """Any text, without vars, credentials, or variables that the project names."""
+        return self._environment.hide(self.message(text))
+
     def message(self, text: str) -> str:
         """One of ODS's own messages, made fit to send to another system.
 

@@ -9,7 +9,6 @@ class ExitStatus(IntEnum):
     SUCCESS = 0
     FAILURE = 1
     USAGE = 2
-    NOT_IMPLEMENTED = 3
     CONFIG = 4
     CHECK_FAILED = 5
 
@@ -19,7 +18,6 @@ class ErrorCode(str, Enum):
 
     OUTPUT_FAILED = "ODS-E0001"
     INTERNAL = "ODS-E0002"
-    NOT_IMPLEMENTED = "ODS-E0003"
     UNKNOWN_LOG_LEVEL = "ODS-E0004"
     MISSING_EXTRA = "ODS-E0005"
     CONFIG_UNREADABLE = "ODS-E0101"
@@ -52,13 +50,15 @@ class ErrorCode(str, Enum):
     USAGE_UNAVAILABLE = "ODS-E0812"
     KEYS_CONTRADICT = "ODS-E0821"
     NOT_INSPECTED = "ODS-E0901"
+    BAD_NEW_NAME = "ODS-E1001"
+    EDIT_INCOMPLETE = "ODS-E1002"
+    MODEL_FAILED = "ODS-E1003"
 
     def __str__(self) -> str:
         return self.value
 
 
 _STATUS_BY_CODE = {
-    ErrorCode.NOT_IMPLEMENTED: ExitStatus.NOT_IMPLEMENTED,
     ErrorCode.UNKNOWN_LOG_LEVEL: ExitStatus.CONFIG,
     ErrorCode.CONFIG_UNREADABLE: ExitStatus.CONFIG,
     ErrorCode.CONFIG_INVALID: ExitStatus.CONFIG,
@@ -71,6 +71,8 @@ _STATUS_BY_CODE = {
     ErrorCode.HEALTH_FAILED: ExitStatus.CHECK_FAILED,
     ErrorCode.REVIEW_BLOCKED: ExitStatus.CHECK_FAILED,
     ErrorCode.KEYS_CONTRADICT: ExitStatus.CHECK_FAILED,
+    ErrorCode.BAD_NEW_NAME: ExitStatus.USAGE,
+    ErrorCode.EDIT_INCOMPLETE: ExitStatus.CHECK_FAILED,
 }
 
 

@@ -12,7 +12,8 @@ from ods_cli.frame.logs import LEVELS
 from ods_cli.frame.many_values import repeat_many_values
 from ods_cli.frame.session import Session
 from ods_cli.frame.streams import write_stdout
-from ods_engine import ErrorCode, OdsError, __version__
+from ods_engine import __version__
+from ods_engine.toolkit import Config
 
 #: The commands of dbt that a group which stands in for dbt runs itself, and those that it hands on.
 BUILDING_COMMANDS = ("build", "run", "test", "seed", "snapshot")
@@ -241,32 +242,20 @@ class Group(_Framed, click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Lists its commands in the help, without importing any."""
-        ready = [(name, lazy.summary) for name, lazy in self._lazy.items()]
-        planned: list[tuple[str, str]] = []
-        for name, command in self.commands.items():
-            rows = planned if isinstance(command, PlannedCommand) else ready
-            rows.append((name, command.get_short_help_str(limit=200)))
-        for title, rows in (("Commands", ready), ("Planned commands", planned)):
-            if rows:
-                with formatter.section(title):
-                    formatter.write_dl(rows)
+        rows = [(name, lazy.summary) for name, lazy in self._lazy.items()]
+        rows += ((name, each.get_short_help_str(limit=200)) for name, each in self.commands.items())
+        with formatter.section("Commands"):
+            formatter.write_dl(rows)
 
 
-class PlannedCommand(Command):
-    """A command that isn't built yet. It accepts any arguments and exits with status 3."""
+class StdioCommand(Command):
+    """A server whose stdout is its client's."""
 
-    def __init__(self, name: str, summary: str) -> None:
-        super().__init__(
-            name,
-            help=f"{summary}\n\nThis command is planned, and not implemented yet.",
-            callback=self._refuse,
-            context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
-        )
-
-    @staticmethod
-    def _refuse() -> None:
-        raise OdsError(
-            ErrorCode.NOT_IMPLEMENTED,
-            f"`{click.get_current_context().command_path}` is not implemented yet",
-            "`ods --help` lists the commands that are available",
-        )
+    def invoke(self, ctx: click.Context) -> Any:
+        """Runs it. An error goes to stderr, even in JSON mode."""
+        try:
+            return super().invoke(ctx)
+        except (Exception, KeyboardInterrupt):
+            session = ctx.ensure_object(Session)
+            session.config, session.flags = Config(), {"output": "plain"}
+            raise

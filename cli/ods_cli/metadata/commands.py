@@ -1,20 +1,16 @@
 """The commands of `ods metadata`."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ods_cli.frame import Group, ManyValues, Output, current_session, open_engine, options
-from ods_cli.frame.output import render
-from ods_cli.frame.plain import render_plain
-from ods_cli.frame.streams import write_stderr, write_stdout
+from ods_cli.frame import Group, ManyValues, Output, open_engine, options
+from ods_cli.frame.consent import consents, require_consent
 from ods_cli.metadata import views
 from ods_cli.state.progress import showing_progress
 from ods_engine import ErrorCode, OdsError
-from ods_engine.toolkit import ExitStatus
 
 if TYPE_CHECKING:
     from ods_engine import Metadata, PropagationReport
@@ -95,21 +91,10 @@ def propagate(
     dry_run: bool, yes: bool, vars: str | None, dbt_output: str | None, **given: Any
 ) -> Output:
     """Carry pending changes into the declarations, and rebuild what they affect."""
-    if not (dry_run or yes or (sys.stdin and sys.stdin.isatty())):
-        raise OdsError(
-            ErrorCode.STATE_INPUT,
-            "propagate needs consent, and there is no terminal to ask on; nothing was changed",
-            "see the plan with --dry-run, and accept it with --yes",
-            ExitStatus.USAGE,
-        )
+    require_consent("propagate", dry_run, yes)
 
     def consent(plan: "PropagationReport") -> bool:
-        session, view = current_session(), views.plan_view(plan)
-        if session.mode != "json" and (yes or sys.stdout.isatty()):
-            write_stdout(render(Output(None, view), session) + "\n")
-        else:
-            write_stderr(render_plain(view))
-        return yes or _agrees(views.question(plan))
+        return consents(views.plan_view(plan), views.question(plan), yes)
 
     with _metadata(vars, dbt_output) as sources:
         report = sources.propagate(consent=None if dry_run else consent, **given)
@@ -118,12 +103,6 @@ def propagate(
         hint = "mend it and propagate again; the changes are still pending"
         error = OdsError(ErrorCode.RUN_FAILED, f"the rebuild failed: {report.problem}", hint)
     return Output(report, views.propagation_view(report), report.warnings, error)
-
-
-def _agrees(question: str) -> bool:
-    # `input` would put the question on stdout, which may be JSON.
-    click.echo(f"{question} [y/N] ", nl=False, err=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 @metadata.command("generate-sources")

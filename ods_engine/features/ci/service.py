@@ -15,6 +15,7 @@ from ods_engine.dbt.invocation import usage_error
 from ods_engine.features.ci import audience, timings
 from ods_engine.features.ci.checkout import check_out
 from ods_engine.features.ci.comparison import ProjectComparison
+from ods_engine.features.ci.edited_copy import edited_copy
 from ods_engine.features.ci.file_locations import ViolationLocator
 from ods_engine.features.ci.impact_rules import impact_violations
 from ods_engine.features.ci.interfaces import interface_violations
@@ -98,6 +99,25 @@ class Review:
             return review.against_ref(base_ref, Path(folder))
 
 
+class EditReview:
+    """Reviews edits of the project that aren't written yet. It compiles the project once."""
+
+    def __init__(self, settings: Settings, vars: Mapping[str, Any]) -> None:
+        self._settings, self._vars = settings, vars
+        self._base: ProjectVersion | ProbeFailure | None = None
+
+    def of(self, files: Mapping[Path, bytes | None]) -> ReviewReport:
+        """Reviews the project with these files, or without those that are None, against itself."""
+        settings = self._settings
+        review = _ReviewRun(settings, self._vars, lambda event: None, lambda context: (), False)
+        with tempfile.TemporaryDirectory(prefix="ods-") as folder:
+            copy = edited_copy(settings.project_dir, files, Path(folder))
+            self._base, head = review.compile_both(settings.project_dir, copy, self._base)
+            # An edit that makes the project parse again has nothing to be compared with.
+            base = head if isinstance(self._base, ProbeFailure) else self._base
+            return review.against_version(_parsed_base(base, "before or after the edit"), head)
+
+
 class _ReviewRun:
     """One review."""
 
@@ -149,15 +169,7 @@ class _ReviewRun:
         settings = self._settings
         checkout = check_out(settings.project_dir, ref, folder, settings.env)
         self._say(f"compiling the project and {checkout.commit[:12]}, without the warehouse")
-        with ThreadPoolExecutor(1) as pool:
-            waiting = pool.submit(self._dbt.compile, checkout.project_dir)
-            try:
-                head, base = self._dbt.compile(settings.project_dir), waiting.result()
-            except BaseException:
-                self._stopping.set()
-                raise
-        if isinstance(head, ProbeFailure):
-            self._dbt.require_profile()
+        base, head = self.compile_both(checkout.project_dir, settings.project_dir)
         base = _parsed_base(base, f"at `{ref}`")
         base = replace(base, borrowed_packages=checkout.changed_packages)
         for path in checkout.missing_submodules:
@@ -169,6 +181,27 @@ class _ReviewRun:
         about = ReviewBase(name=ref, commit=checkout.commit)
         builds = self._last_builds(base.project)
         return self._report(about, base, head, settings.target_dir, builds, checkout.project_dir)
+
+    def against_version(
+        self, base: ProjectVersion, head: ProjectVersion | ProbeFailure
+    ) -> ReviewReport:
+        about, builds = ReviewBase(name="the saved project"), self._last_builds(base.project)
+        return self._report(about, base, head, self._settings.target_dir, builds, None)
+
+    def compile_both(
+        self, base_dir: Path, head_dir: Path, base: ProjectVersion | ProbeFailure | None = None
+    ) -> tuple[ProjectVersion | ProbeFailure, ProjectVersion | ProbeFailure]:
+        """Compiles two folders side by side, or only the head's if the base is given."""
+        with ThreadPoolExecutor(1) as pool:
+            waiting = pool.submit(lambda: base or self._dbt.compile(base_dir))
+            try:
+                head, base = self._dbt.compile(head_dir), waiting.result()
+            except BaseException:
+                self._stopping.set()
+                raise
+        if isinstance(head, ProbeFailure):
+            self._dbt.require_profile()
+        return base, head
 
     def _head(self, may_compile: bool) -> ProjectVersion | ProbeFailure:
         settings = self._settings

@@ -58,9 +58,18 @@ class Snippets:
 
     def tests(self, entity: str, column: str, tests: Sequence[object]) -> str:
         """Writes the YAML that gives one column these tests."""
-        node = self._project.nodes[entity]
         key = "data_tests" if self._version >= _DATA_TESTS_SINCE else "tests"
-        entry = {**self._column_entry(node, column), key: list(tests)}
+        document = self.document(entity, column, {key: list(tests)})
+        text = yaml.dump(document, Dumper=_Indented, sort_keys=False, allow_unicode=True, width=999)
+        # dbt refuses both spellings on one column, and the manifest doesn't say which it has.
+        if key == "data_tests" and self._tested[entity, column]:
+            return text.replace(" data_tests:\n", " data_tests:  # or add to its `tests:` list\n")
+        return text
+
+    def document(self, entity: str, column: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """Gives the YAML document that adds some fields to one column's entry."""
+        node = self._project.nodes[entity]
+        entry = {**self._column_entry(node, column), **fields}
         table: dict[str, Any] = {"name": node.name, "columns": [entry]}
         if node.kind == "source":
             table = {"name": node.source_name, "tables": [table]}
@@ -69,12 +78,7 @@ class Snippets:
             if data_type := self._declared(node, column).get("data_type"):
                 entry = {"name": entry["name"], "data_type": data_type} | entry
             table = {"name": node.name, "versions": [{"v": version, "columns": [entry]}]}
-        document = {f"{node.kind}s": [table]}
-        text = yaml.dump(document, Dumper=_Indented, sort_keys=False, allow_unicode=True, width=999)
-        # dbt refuses both spellings on one column, and the manifest doesn't say which it has.
-        if key == "data_tests" and self._tested[entity, column]:
-            return text.replace(" data_tests:\n", " data_tests:  # or add to its `tests:` list\n")
-        return text
+        return {f"{node.kind}s": [table]}
 
     def _is_shared(self, node: Node, column: str) -> bool:
         """Whether every version describes and tests the column alike."""

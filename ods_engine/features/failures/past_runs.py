@@ -48,6 +48,15 @@ def failures_of(
     return failures, next_step(context, failures) if summary.is_unsuccessful else None
 
 
+def last_failures(settings: Settings) -> list[FailureExplanation]:
+    """Explains each failure of the last run that did any work. Raises if there is none."""
+    with existing_store(settings) as database:
+        run = _find_run(settings, database, None)
+        assert database is not None
+        events = [as_counted(run, each) for each in readable_events(database, [run.run_id])[0]]
+        return explained(_failure_context(settings, database, run, events))
+
+
 def explain_failure(settings: Settings, name: str, run_id: str | None) -> FailureReport:
     """Reports how one node or test ended in a run, with the failures that concern it."""
     with existing_store(settings) as database:

@@ -73,6 +73,8 @@ class Mentions:
     stars: dict[Span, list[Named]] = field(default_factory=dict)
     #: For each name of a CTE, the span of its definition.
     ctes: dict[Span, Span] = field(default_factory=dict)
+    #: The value of each alias in a select list that is in `outputs`, or that something reads.
+    values: dict[Namer | None, Value] = field(default_factory=dict)
     outputs: list[Named] = field(default_factory=list)
     #: The tables whose unknown columns are in the result too. None if there are none.
     open_tables: frozenset[TableId] | None = None
@@ -147,6 +149,7 @@ def find_mentions(
         found.problem = why_unfollowed(error)
         return found
     found.outputs = named_columns(result)
+    found.values |= {each.namer: each.value for each in found.outputs}
     found.open_tables = None if result.rest is None else result.stars
     values = [result.rows, *(each.value for each in found.outputs)]
     if all(each.certainty is not Certainty.UNKNOWN for each in values):
@@ -190,6 +193,7 @@ class _Tracing(Context):
         if span := _span(name):
             self.found.scopes[span].append(relation)
         self._note(name, list(map(_namer, fields)))
+        self.found.values |= {_namer(each): each.value for each in fields}
         return fields
 
     def look_up_alias(self, aliases: Mapping[str, list[Value]], name: str) -> Sequence[Value]:

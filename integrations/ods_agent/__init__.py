@@ -1,0 +1,1 @@
+"""The parts of `ods agent` that call a language model, through pydantic-ai."""

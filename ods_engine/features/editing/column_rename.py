@@ -1,0 +1,324 @@
+"""Renames columns through a project: their readers, their tests and their YAML.
+
+A reader that passes a column on under its name passes the new name on too, unless others rely on
+its columns. Then it keeps the old name by an alias.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from ods_engine.features.editing.change import Change
+from ods_engine.features.editing.project_index import YAML_SUFFIXES
+from ods_engine.features.editing.query_rename import QueryRename, Rewrite, spelled
+from ods_engine.features.editing.unedited_uses import config_splices, unedited_uses
+from ods_engine.features.editing.workspace import Place, Workspace
+from ods_engine.features.editing.yaml_columns import yaml_mentions
+from ods_engine.lineage.changes import same_table
+from ods_engine.lineage.graph import Dataset
+from ods_engine.lineage.impact.references import config_columns
+from ods_engine.project.jinja_reach import strings_in
+from ods_engine.project.jinja_tags import refs_in
+from ods_engine.project.node import Node
+from ods_engine.project.yaml_tree import scalar
+from ods_engine.sql.columns.dialects import reserved_words, rules_for
+from ods_engine.sql.columns.mentions import Renames
+from ods_engine.sql.columns.model import ResolvedTable
+from ods_engine.sql.names import TableName
+from ods_engine.utils.errors import ErrorCode, OdsError
+from ods_engine.utils.splices import Span, Splice, line_end, splices_between, word_spans
+
+#: Postgres cuts a longer name short.
+MAX_NAME_CHARS = 63
+_MAX_ROUNDS = 5
+
+
+def rename_column(workspace: Workspace, dataset: Dataset, old: str, new: str) -> Change:
+    """Plans the rename of one column. A column that others rely on gets no edit, and a leftover."""
+    graph, node = workspace.graph, dataset.node
+    columns, new = workspace.columns(dataset.id), checked_name(new, graph.dialect)
+    if node is None:
+        raise graph.no_such_column(dataset, old)
+    if node.kind == "source" and new in (columns or ()) and old not in (columns or ()):
+        return follow_renames(workspace, {dataset.id: {old: new}})
+    selected = {e.name for query in workspace.queries(node) for e in query.mentions.outputs}
+    if old not in {*(columns or graph.column_names(dataset)), *selected}:
+        raise graph.no_such_column(dataset, old)
+    if new in {*(columns or ()), *selected}:
+        raise name_error(f"`{dataset.name}` already has a column `{new}`")
+    if why := why_fixed(workspace, node):
+        change = Change(workspace)
+        change.leave(Place(workspace.index.path(node)), f"`{old}` was not renamed: {why}")
+        return change
+    change = _best(workspace, {dataset.id: {old: new}}, is_made=False)
+    if node.writes_in_place:
+        step = "rename it in the warehouse too"
+        step += "" if node.kind == "snapshot" else ", or build with --full-refresh"
+        why = f"the table of {dataset.name} keeps `{old}` from one build to the next: {step}"
+        change.leave(Place(workspace.index.path(node)), why)
+    return change
+
+
+def follow_renames(workspace: Workspace, made: Renames) -> Change:
+    """Plans what readers need after some columns have been renamed. They keep their own names."""
+    return _best(workspace, made, is_made=True)
+
+
+def rename_alias(workspace: Workspace, node: Node, alias: Span, new: str) -> Change:
+    """Plans the rename of a column that never leaves its query."""
+    rename = _ColumnRename(workspace, {}, set(), False)
+    query = QueryRename(workspace, node, workspace.table_lookup(node), {}, {}, keeps=True)
+    old = workspace.template(node).text[slice(*alias)].strip('"`')
+    rename.take(node, query, query.local(alias, checked_name(new, workspace.graph.dialect)), [old])
+    return rename.change
+
+
+def why_fixed(workspace: Workspace, node: Node) -> str | None:
+    """Says why ODS never changes a node's name or its columns' names, if it doesn't."""
+    name = workspace.project.label(node)
+    if node.kind == "source":
+        return f"{name} is a source, so rename it where it is loaded, and then run `ods agent fix`"
+    if not workspace.index.is_own(node):
+        return f"{name} belongs to the package {node.package_name}"
+    if node.access == "public" or node.has_contract or node.version is not None:
+        what = (
+            "has a contract"
+            if node.has_contract
+            else "is public"
+            if node.access == "public"
+            else "has versions"
+        )
+        return f"{name} {what}, so make that change in a new version of it"
+    return None
+
+
+def checked_name(name: str, dialect: str) -> str:
+    """Gives a new name as the warehouse will have it. Raises unless it needs no quotes."""
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or len(name) > MAX_NAME_CHARS:
+        raise name_error(f"`{name[: 2 * MAX_NAME_CHARS]}` is not a plain name")
+    if name.lower() in reserved_words(dialect):
+        raise name_error(f"`{name}` is a reserved word in SQL")
+    return rules_for(dialect).fold(name, quoted=False)
+
+
+def name_error(message: str) -> OdsError:
+    """Makes the error for a new name that can't be used."""
+    hint = f"choose a new name of up to {MAX_NAME_CHARS} letters, digits and underscores"
+    return OdsError(ErrorCode.BAD_NEW_NAME, message, hint)
+
+
+def _best(workspace: Workspace, starts: Renames, is_made: bool) -> Change:
+    """Where a reader can't take the new name, it tries again with that name stopped above it."""
+    tried, stops = [], set[str]()
+    for _ in range(_MAX_ROUNDS):
+        rename = _ColumnRename(workspace, starts, stops, is_made)
+        tried.append(rename.plan())
+        if not (more := rename.in_the_way - stops - starts.keys()):
+            break
+        stops = stops | more
+    return min(tried, key=lambda change: len(change.leftovers))
+
+
+class _ColumnRename:
+    def __init__(
+        self,
+        workspace: Workspace,
+        starts: Renames,
+        stops: Collection[str],
+        is_made: bool,
+    ) -> None:
+        self.workspace, self.index, self.graph = workspace, workspace.index, workspace.graph
+        self.change = Change(workspace)
+        #: The renamed datasets that caused a leftover.
+        self.in_the_way: set[str] = set()
+        self._starts, self._stops, self._is_made = starts, stops, is_made
+        self._renames = {
+            each.id: dict(names)
+            for key, names in starts.items()
+            for each in same_table(self.graph, self.graph.datasets[key])
+            if each.id == key or each.kind == "source"
+        }
+        #: Each (node id, config key) whose value was edited.
+        self._edited_config: set[tuple[str, str]] = set()
+
+    def plan(self) -> Change:
+        places, nodes = self.graph.positions, self.workspace.project.nodes
+        pending = {node.id for key in self._renames for node in self.index.readers(key)}
+        pending |= set() if self._is_made else self._starts.keys()
+        done: set[str] = set()
+        while pending := pending - done:
+            done.add(key := min(pending, key=lambda each: (places.get(each, len(places)), each)))
+            count = len(self.change.leftovers)
+            self._visit(nodes[key])
+            if len(self.change.leftovers) > count:
+                self.in_the_way |= self._parents(nodes[key]).keys()
+            if key in self._renames:
+                pending |= {node.id for node in self.index.readers(key)}
+        for key, names in self._renames.items():
+            count = len(self.change.leftovers)
+            for old, new in names.items():
+                self._outside_queries(nodes[key], old, new)
+                name = self.graph.datasets[key].name
+                self.change.notes.append(f"{name}.{old} becomes {new}")
+            self.in_the_way |= {key} if len(self.change.leftovers) > count else set()
+        return self.change
+
+    def take(
+        self, node: Node, query: QueryRename, rewrite: Rewrite | None, olds: Collection[str]
+    ) -> None:
+        """Adds a node's rewrite to the change, with all that it leaves."""
+        path, change = self.index.path(node), self.change
+        if rewrite is None:
+            why = "ODS has no SQL for it without the warehouse: run `dbt compile` first"
+            return change.leave(Place(path), why)
+        before, text = self.workspace.template(node).text, rewrite.text
+        if not self.index.is_own(node) or path.suffix != ".sql":
+            if text != before or rewrite.outputs or rewrite.faults != (False, 0):
+                change.leave(
+                    Place(path), f"{node.name} reads the column, in SQL that ODS can't edit"
+                )
+            return None
+        for span, why in unedited_uses(rewrite, olds):
+            change.leave(Place(path, span), why, text)
+        if rewrite.unedited or not query.is_static:
+            self._leave_macros([node.code], olds)
+        for key, splice in config_splices(
+            self.workspace.template(node), rewrite.outputs, self._word
+        ):
+            self._edited_config.add((node.id, key))
+            change.splices[path].add(splice)
+        change.splices[path].update(splices_between(before, text))
+        return None
+
+    def _parents(self, node: Node) -> dict[str, dict[str, str]]:
+        dataset = self.graph.datasets.get(node.id)
+        keys = (*node.parents, *(dataset.parents if dataset else ()))
+        return {key: self._renames[key] for key in keys if key in self._renames}
+
+    def _visit(self, node: Node) -> None:
+        parents, path = self._parents(node), self.index.path(node)
+        own = {} if self._is_made else self._starts.get(node.id, {})
+        olds = {*own, *(old for names in parents.values() for old in names)}
+        if node.kind == "source":
+            self._renames[node.id] = {o: n for names in parents.values() for o, n in names.items()}
+        elif node.kind == "seed":
+            self._in_header(path, own)
+        elif node.is_python:
+            self.change.leave(
+                Place(path), "it is a Python model, whose use of columns ODS can't see"
+            )
+        elif node.test_metadata:
+            self._check_generic_test(node, olds)
+        elif node.code and node.kind != "operation":
+            self._in_query(node, own, olds)
+        for hook in (*node.hooks, *([node.code] if node.kind == "operation" else [])):
+            if any(word_spans(old, hook) for old in olds):
+                self.change.leave(Place(path), f"a hook of {node.name} may name the column")
+        self._leave_macros(node.hooks, olds)
+
+    def _in_query(self, node: Node, own: Mapping[str, str], olds: Collection[str]) -> None:
+        lookup = self.workspace.table_lookup(node)
+
+        def find_table(name: TableName) -> ResolvedTable:
+            key, columns = lookup(name)
+            back = {n: o for o, n in self._renames.get(key, {}).items() if o not in (columns or ())}
+            return ResolvedTable(key, columns and {back.get(c, c): t for c, t in columns.items()})
+
+        why_kept, renames = self._why_kept(node), {**self._renames}
+        query = QueryRename(
+            self.workspace, node, find_table, renames, own, bool(why_kept), not self._is_made
+        )
+        rewrite = query.best()
+        self.take(node, query, rewrite, olds)
+        if rewrite and rewrite.outputs and node.id in self.graph.datasets:
+            self._renames[node.id] = self._renames.get(node.id, {}) | rewrite.outputs
+        if rewrite and not (own or self._is_made) and node.id in self.graph.datasets:
+            why = why_kept or "the new name can't be carried through it"
+            self.change.notes += (f"{node.name} keeps `{n}`, since {why}" for n in rewrite.kept)
+
+    def _why_kept(self, node: Node) -> str | None:
+        project = self.workspace.project
+        if node.id not in self.graph.datasets:
+            return None
+        if node.has_contract or node.access == "public" or node.version is not None:
+            return "it has a contract" if node.has_contract else "other projects may read it"
+        if node.accumulates:
+            return "its table is kept from one build to the next"
+        if any(each.kind == "exposure" for each in self.index.readers(node.id)):
+            return "an exposure reads it"
+        if any(node.id in each.parents for each in project.semantic_models):
+            return "a semantic model reads it"
+        return "the new name can't be carried past it" if node.id in self._stops else None
+
+    def _in_header(self, path: Path, own: Mapping[str, str]) -> None:
+        text = self.workspace.read(path)
+        for old, new in own.items():
+            field = rf"""(?:^|[,;|\t])\s*"?({re.escape(old)})"?\s*(?=[,;|\t]|$)"""
+            if found := re.search(field, text[: line_end(text, 0)], re.IGNORECASE):
+                self.change.splices[path].add(Splice(*found.span(1), self._word(new)))
+
+    def _check_generic_test(self, test: Node, olds: Collection[str]) -> None:
+        """Its arguments are edited with its YAML. This is for what its macro does besides."""
+        if self.index.references.is_built_in(test):
+            return
+        self._leave_macros([test.code], olds)
+        if len(test.parents) > 1 and self.index.is_introspective(test):
+            why = f"the test {self.workspace.project.label(test)} may compare columns by name"
+            self.change.leave(Place(self.index.path(test)), why)
+
+    def _outside_queries(self, node: Node, old: str, new: str) -> None:
+        change, index = self.change, self.index
+        for path in (each for each in index.own_files if each.suffix in YAML_SUFFIXES):
+            is_about_it = node.name in self.workspace.read(path) or node.kind != "source"
+            for each in yaml_mentions(self.workspace, path, old) if is_about_it else ():
+                if node in each.nodes and each.is_editable and new.isidentifier():
+                    word = new if each.is_quoted else self._word(new)
+                    change.splices[path].add(Splice(*each.span, scalar(word)))
+                    self._edited_config.update((node.id, key) for key in each.keys)
+                elif node in each.nodes:
+                    change.leave(Place(path, each.span), f"this may name {node.name}.{old}")
+        for key, column in self._config_columns(node):
+            if column.lower() == old.lower() and (node.id, key) not in self._edited_config:
+                path = index.own_files[0]
+                span = next(iter(word_spans(old, self.workspace.read(path))), None)
+                place = Place(path, span) if span else Place(index.path(node))
+                change.leave(place, f"the {key} of {node.name} names `{old}`")
+        for path in self._fixture_files(node):
+            if span := next(iter(word_spans(old, self.workspace.read(path))), None):
+                change.leave(Place(path, span), f"this fixture may name {node.name}.{old}")
+        for macro in self.workspace.project.macros.values():
+            calls = refs_in(macro.code) if macro.package == self.workspace.project.name else ()
+            if node in map(index.referred, calls):
+                self._leave_macros([f"{{{{ {macro.name}() }}}}"], [old])
+
+    def _config_columns(self, node: Node) -> Iterator[tuple[str, str]]:
+        yield from config_columns(node, self.graph.dialect)
+        yield from (("column_types", name) for name in node.config.get("column_types") or ())
+        for key in ("incremental_predicates", "merge_exclude_columns"):
+            texts = strings_in(node.config.get(key))
+            yield from ((key, word) for text in texts for word in re.findall(r"\w+", text))
+
+    def _fixture_files(self, node: Node) -> Iterator[Path]:
+        models = [node, *self.index.readers(node.id)]
+        tests = (t for each in models for t in self.index.readers(each.id) if t.kind == "unit_test")
+        for test in tests:
+            inputs = [
+                e
+                for e in test.given
+                if node.name in str(e.get("input")) or e.get("input") == "this"
+            ]
+            for fixture in (*inputs, *([test.expect] if node.id in test.parents else [])):
+                yield from self.index.fixtures.get(str(fixture.get("fixture")), ())
+
+    def _leave_macros(self, texts: list[str], olds: Collection[str]) -> None:
+        for macro in self.index.own_macros(texts):
+            path = self.index.path(macro)
+            text = self.workspace.read(path)
+            start = max(text.find(macro.code.partition("\n")[0].rstrip()), 0)
+            end = start + len(macro.code) + macro.code.count("\n") * ("\r\n" in text)
+            for old in olds:
+                for span in word_spans(old, text, start, end):
+                    self.change.leave(Place(path, span), f"the macro {macro.name} may name `{old}`")
+
+    def _word(self, name: str) -> str:
+        return spelled(name, self.graph.dialect)

@@ -5,7 +5,7 @@ from bisect import bisect_right
 
 from lsprotocol import types
 
-#: Only these end a line. pygls also splits at a form feed, which would shift every later edit.
+#: Only these end a line in the protocol. pygls's own conversion also takes a form feed for one.
 _NEWLINE = re.compile(r"\r\n|\r|\n")
 _UNITS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 

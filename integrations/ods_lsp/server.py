@@ -24,7 +24,8 @@ Handler = Callable[[Answers, Path, int, Any], Any]
 
 def serve(opener: Opener, folder: Path | None) -> None:
     """Serves on stdio until the client leaves. Without a folder, it finds the editor's project."""
-    server = LanguageServer("ods", __version__)
+    # With ranged changes, pygls would alter each range to fit lines that it splits at form feeds.
+    server = LanguageServer("ods", __version__, types.TextDocumentSyncKind.Full)
     with ExitStack() as closing:
         project = OpenProject(server, opener, closing)
         _follow_files(server, project, folder)

@@ -14,8 +14,6 @@ from ods_engine.version import __version__
 from tests.support.commands import run
 from tests.support.environment import ODS, skip_outside_ci
 
-PLANNED = ["lsp", "agent"]
-
 
 @pytest.fixture
 def add_command(monkeypatch):
@@ -124,16 +122,6 @@ def test_version(ods):
         "result": {"ods_version": __version__, "output_schema_version": {"major": 1, "minor": 0}},
         "diagnostics": [],
     }
-
-
-@pytest.mark.parametrize("command", PLANNED)
-def test_planned_commands_take_any_arguments(ods, command):
-    answer = ods(*command.split(), "check", "--select", "x", "--json")
-    assert (answer.status, answer.envelope["result"]) == (3, None)
-    assert answer.envelope["command"] == command.split()[0]
-    assert answer.envelope["diagnostics"][0]["message"] == f"`ods {command}` is not implemented yet"
-    *group, name = command.split()
-    assert f"\n  {name} " in ods(*group, "--help").out.partition("Planned commands")[2]
 
 
 @pytest.mark.parametrize(

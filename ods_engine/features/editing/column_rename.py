@@ -44,18 +44,23 @@ def rename_column(workspace: Workspace, dataset: Dataset, old: str, new: str) ->
     selected = {e.name for query in workspace.queries(node) for e in query.mentions.outputs}
     if old not in {*(columns or graph.column_names(dataset)), *selected}:
         raise graph.no_such_column(dataset, old)
-    if new in {*(columns or ()), *selected}:
+    is_in_table = new in dataset.stored_only
+    if new in {*(columns or ()), *selected} and not is_in_table:
         raise name_error(f"`{dataset.name}` already has a column `{new}`")
-    if why := why_fixed(workspace, node):
+    why, place = why_fixed(workspace, node), Place(workspace.index.path(node))
+    table = f"the table of {dataset.name} is kept from one build to the next"
+    if not (why or is_in_table) and node.accumulates and _adds_columns(node):
+        why = (
+            f"{table}, and its old rows would lose their values. Rename the column in the "
+            "warehouse, run `dbt docs generate`, and rename it here again"
+        )
+    if why:
         change = Change(workspace)
-        change.leave(Place(workspace.index.path(node)), f"`{old}` was not renamed: {why}")
+        change.leave(place, f"`{old}` was not renamed: {why}")
         return change
     change = _best(workspace, {dataset.id: {old: new}}, is_made=False)
-    if node.writes_in_place:
-        step = "rename it in the warehouse too"
-        step += "" if node.kind == "snapshot" else ", or build with --full-refresh"
-        why = f"the table of {dataset.name} keeps `{old}` from one build to the next: {step}"
-        change.leave(Place(workspace.index.path(node)), why)
+    if node.writes_in_place and not is_in_table:
+        change.leave(place, f"{table}: rename `{old}` there too, or build with --full-refresh")
     return change
 
 
@@ -105,6 +110,12 @@ def name_error(message: str) -> OdsError:
     """Makes the error for a new name that can't be used."""
     hint = f"choose a new name of up to {MAX_NAME_CHARS} letters, digits and underscores"
     return OdsError(ErrorCode.BAD_NEW_NAME, message, hint)
+
+
+def _adds_columns(node: Node) -> bool:
+    """Whether a build would add the new column to its table, empty, where others fail."""
+    changes = ("append_new_columns", "sync_all_columns")
+    return node.kind == "snapshot" or node.config.get("on_schema_change") in changes
 
 
 def _best(workspace: Workspace, starts: Renames, is_made: bool) -> Change:
@@ -180,7 +191,8 @@ class _ColumnRename:
             return None
         for span, why in unedited_uses(rewrite, olds):
             change.leave(Place(path, span), why, text)
-        if rewrite.unedited or not query.is_static:
+        # A macro that asks the warehouse may answer otherwise once a parent has changed.
+        if rewrite.unedited or (self._parents(node) and not query.is_static):
             self._leave_macros([node.code], olds)
         for key, splice in config_splices(
             self.workspace.template(node), rewrite.outputs, self._word

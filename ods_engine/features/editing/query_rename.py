@@ -233,6 +233,7 @@ class QueryRename:
         for (source, before, chosen), (now, after) in zip(plans, rewrite.rendered, strict=True):
             missed = {each.name for each in before.misses.values()}
             lost = [span for span, each in after.misses.items() if each.name not in missed]
+            lost += after.lateral if len(after.lateral) > len(before.lateral) else ()
             rewrite.unedited += map(now.place, lost)
             names = [rewrite.outputs.get(each.name, each.name) for each in before.outputs]
             # A reader that already has the new name had no logic to keep.

@@ -1,17 +1,20 @@
 """Lists what can be typed at a place: refs, sources, macros, CTEs and the columns in scope."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from sqlglot import exp
+
 from ods_engine.features.editing.query_rename import spelled
-from ods_engine.features.editing.workspace import Workspace
+from ods_engine.features.editing.workspace import Query, Workspace
 from ods_engine.features.language.symbols import nodes_of
 from ods_engine.lineage.impact.declared_types import declared_name
 from ods_engine.project.jinja_reach import dbt_packages
 from ods_engine.project.jinja_tags import refs_in, strings_of, tags_in
 from ods_engine.project.node import Node
+from ods_engine.project.source_map import Template
 from ods_engine.sql.columns.mentions import named_columns
 from ods_engine.sql.columns.model import UNNAMED, TableColumn
 from ods_engine.utils.splices import line_start, word_at
@@ -45,7 +48,7 @@ def _completions(workspace: Workspace, path: Path, offset: int) -> Iterable[Comp
     text, project = workspace.read(path), workspace.project
     start = word_at(text, offset)[0]
     before = text[max(start - 200, 0) : start]
-    qualifier = found[1] if (found := _QUALIFIER.search(before)) else None
+    qualifier = dotted[1] if (dotted := _QUALIFIER.search(before)) else None
     if call := _IN_CALL.search(text, line_start(text, offset), offset):
         nodes = [node for nodes in workspace.index.by_name.values() for node in nodes]
         if call[1] == "ref":
@@ -63,8 +66,11 @@ def _completions(workspace: Workspace, path: Path, offset: int) -> Iterable[Comp
     for node in nodes_of(workspace, path):
         first, last = workspace.template(node).span
         if first <= offset <= last:
-            return _in_scope(workspace, node, text, offset) or _of_parents(
-                workspace, text, qualifier
+            found = _in_scope(workspace, node, text, offset)
+            return (
+                found
+                or _as_saved(workspace, node, qualifier)
+                or _of_parents(workspace, text, qualifier)
             )
     return []
 
@@ -88,27 +94,40 @@ def _in_scope(workspace: Workspace, node: Node, text: str, offset: int) -> list[
     for ending in _ENDINGS:
         draft = text[:start] + ending.format(_HERE) + text[end:]
         queries = workspace.draft(node, workspace.template(node, draft))
-        found = []
-        for mentions in (each.mentions for each in queries):
-            spans = (s for s, name in mentions.identifiers.items() if name.name == _HERE)
-            for relation in (each for span in spans for each in mentions.scopes.get(span, ())):
-                for name, namer, _ in named_columns(relation):
-                    root = mentions.chain(namer)[-1] if namer else None
-                    if name.lower() != _HERE and not name.startswith(UNNAMED):
-                        found.append(
-                            _column(
-                                workspace, name, root.table if isinstance(root, TableColumn) else ""
-                            )
-                        )
-                for key in sorted(relation.stars) if relation.rest else ():
-                    found += _of_dataset(workspace, key)
+        found = _seen_from(workspace, queries, lambda name: name.name == _HERE)
         if found or not queries:
             return found
     return []
 
 
+def _as_saved(workspace: Workspace, node: Node, qualifier: str | None) -> list[Completion]:
+    """For SQL that is broken elsewhere too: what the qualifier meant when it was last saved."""
+    queries = workspace.draft(node, Template(node.code)) if qualifier else []
+    return _seen_from(
+        workspace, queries, lambda name: getattr(name.parent, "table", None) == qualifier
+    )
+
+
+def _seen_from(
+    workspace: Workspace, queries: list[Query], is_place: Callable[[exp.Identifier], bool]
+) -> list[Completion]:
+    """The columns among which some names were looked for."""
+    found = []
+    for mentions in (each.mentions for each in queries):
+        spans = (span for span, name in mentions.identifiers.items() if is_place(name))
+        for relation in (each for span in spans for each in mentions.scopes.get(span, ())):
+            for name, namer, _ in named_columns(relation):
+                root = mentions.chain(namer)[-1] if namer else None
+                table = root.table if isinstance(root, TableColumn) else ""
+                if name.lower() != _HERE and not name.startswith(UNNAMED):
+                    found.append(_column(workspace, name, table))
+            for key in sorted(relation.stars) if relation.rest else ():
+                found += _of_dataset(workspace, key)
+    return found
+
+
 def _of_parents(workspace: Workspace, text: str, qualifier: str | None) -> Iterator[Completion]:
-    """For SQL that is broken elsewhere too: the columns of what it refers to."""
+    """As a last resort, the columns of what the text refers to."""
     for call in refs_in(text):
         alias = re.match(r"\s*-?\}\}\s*(?:as\s+)?(\w*)", text[call.span[1] :][:200], re.IGNORECASE)
         names = (None, call.name, alias and alias[1])

@@ -68,6 +68,8 @@ class Mentions:
         default_factory=lambda: defaultdict(list)
     )
     misses: dict[Span, Miss] = field(default_factory=dict)
+    #: The names that only an alias of their own select explains, which not all warehouses allow.
+    lateral: set[Span] = field(default_factory=set)
     identifiers: dict[Span, exp.Identifier] = field(default_factory=dict)
     #: The columns of each plain `*` or `t.*`, where all are known. The outermost come last.
     stars: dict[Span, list[Named]] = field(default_factory=dict)
@@ -197,6 +199,8 @@ class _Tracing(Context):
         return fields
 
     def look_up_alias(self, aliases: Mapping[str, list[Value]], name: str) -> Sequence[Value]:
+        if (span := _span(name)) and name in aliases and span not in self.found.namers:
+            self.found.lateral.add(span)
         self._note(name, [_span(alias) for alias in aliases if alias == name])
         return super().look_up_alias(aliases, name)
 

@@ -5,7 +5,7 @@ UV := $(shell command -v uv 2>/dev/null || echo .venvs/uv/bin/uv)
 ORCHESTRATORS := tests/airflow tests/dagster
 VERSIONS ?= $(addprefix airflow-,2.10 2.11 3.0 3.1 3.2 3.3) $(addprefix dagster-,1.10 1.11 1.12 1.13)
 VERSION_TESTS := $(wildcard $(ORCHESTRATORS:%=%/test_versions*.py) tests/dagster/test_dg.py)
-NEED_EXTRAS := $(ORCHESTRATORS) tests/mcp_server tests/surface
+NEED_EXTRAS := $(ORCHESTRATORS) tests/agent tests/lsp tests/mcp_server tests/surface
 INSTALL := $(UV) pip install --quiet --compile-bytecode
 
 export DO_NOT_TRACK := 1
@@ -15,7 +15,7 @@ export SNOWFLAKE_DISABLE_PLATFORM_DETECTION := true
 # The tests start hundreds of processes, and each would compile ODS again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo dist lint docs bench dbt-versions resolve
+.PHONY: install demo dist vscode lint docs bench dbt-versions resolve
 .PHONY: test-fast test test-all test-dbt2 test-limits test-orchestrators test-profiles
 .PHONY: test-trino test-trino-short test-bigquery
 
@@ -30,6 +30,12 @@ dist: | $(UV)
 	for project in . integrations/wheels/*-ods; do \
 		$(UV) build --quiet --wheel --python $(PYTHON) --out-dir dist $$project || exit; \
 	done
+
+# The VS Code extension, as dist/ods.vsix.
+vscode:
+	mkdir -p dist
+	cd integrations/vscode && npm install --silent --no-audit --no-fund --no-package-lock --ignore-scripts \
+		&& node_modules/.bin/vsce package --skip-license --allow-missing-repository --out ../../dist/ods.vsix
 
 # tests/tiers.yml says which files are in the first two tiers.
 test-fast: install
@@ -91,13 +97,14 @@ bench: install .venvs/peer/.installed
 	$(BIN)/python -m benchmarks.large_tables
 	$(BIN)/python -m benchmarks.latency
 	$(BIN)/python -m benchmarks.introspection
+	$(BIN)/python -m benchmarks.language_server
 
 lint: install node_modules/.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	node_modules/.bin/eslint integrations/ods_web
+	node_modules/.bin/eslint integrations/ods_web integrations/vscode
 
 # The other dbt versions that the tests try the worker on.
 dbt-1.7 := dbt-core==1.7.20 dbt-duckdb==1.7.5

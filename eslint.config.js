@@ -21,4 +21,5 @@ export default [
       "prefer-const": "error",
     },
   },
+  { files: ["**/*.cjs"], languageOptions: { globals: globals.node } },
 ];

@@ -48,6 +48,8 @@ nav:
       - guides/airflow-listeners.md
       - guides/ci.md
       - guides/lineage.md
+      - guides/editor.md
+      - guides/agent.md
       - guides/usage.md
       - guides/erd.md
       - guides/dashboard.md

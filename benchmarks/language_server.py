@@ -2,8 +2,8 @@
 
     python -m benchmarks.language_server [PROJECT] [--models N]
 
-It opens every SQL and YAML file, and lists the diagnostics that they have untouched. In a sample of them it
-then types, and times each request from the keystroke to the answer.
+It opens every SQL and YAML file, and lists the diagnostics that they have untouched. It then
+types in a sample of models, and times each request from the keystroke to the answer.
 """
 
 import argparse
@@ -71,7 +71,10 @@ def measure(root):
     print(f"{len(paths)} files")
     for name, secs in times.items():
         figures = f"median {statistics.median(secs) * 1000:.0f} ms, most {max(secs) * 1000:.0f} ms"
-        print(f"{name}: {figures}", f"({answered[name]} of {len(secs)} not empty)" * (name in answered))
+        print(
+            f"{name}: {figures}",
+            f"({answered[name]} of {len(secs)} not empty)" * (name in answered),
+        )
 
 
 if __name__ == "__main__":

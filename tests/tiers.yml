@@ -12,6 +12,9 @@ fast:
   - drift/test_export.py
   - drift/test_impact.py
   - drift/test_yaml.py
+  - editing/test_change.py
+  - editing/test_source_map.py
+  - editing/test_yaml_merge.py
   - failures/test_store_and_retry.py
   - failures/test_words.py
   - health/test_command.py
@@ -42,6 +45,7 @@ fast:
 
 # `make test` adds these: real dbt on DuckDB, in at most five minutes with only Python and make.
 standard:
+  - editing/test_renames.py
   - artifacts/test_late_sources.py
   - cli/test_example.py
   - cli/test_stream.py

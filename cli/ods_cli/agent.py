@@ -100,7 +100,8 @@ def ask(question: str, vars: str | None) -> Output:
         answer, tools = _language_model(editor).ask(
             question, engine.guide(vars=vars, session=session)
         )
-    return Output({"answer": answer, "model": model, "tools": tools}, [Raw(answer)])
+    warnings = [] if tools else ["the model called no tool, so it hasn't seen your project"]
+    return Output({"answer": answer, "model": model, "tools": tools}, [Raw(answer)], warnings)
 
 
 def _language_model(editor: "Editor") -> "LanguageModel":

@@ -11,7 +11,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
+from heapq import heappop, heappush
+from itertools import accumulate, count, pairwise
 from typing import NamedTuple
 
 from ods_engine.project.jinja_tags import Tag, strings_of, tags_in
@@ -158,7 +159,7 @@ class _Step(NamedTuple):
 
 
 def source_map(template: Template, sql: str) -> SourceMap | None:
-    """Finds how a template gave some SQL. None if it can't have."""
+    """Finds the way through a template that explains most of some SQL. None if there is none."""
     offsets = [each.start() for each in _VISIBLE.finditer(sql)]
     visible, text = "".join(_VISIBLE.findall(sql)), template.text
     literals = ["".join(_VISIBLE.findall(text, *span)) for span in template.pieces]
@@ -167,26 +168,35 @@ def source_map(template: Template, sql: str) -> SourceMap | None:
     def is_apart(at: int) -> bool:
         return at in (0, len(visible)) or offsets[at] - offsets[at - 1] > 1
 
-    pending, seen = [_Step(0, 0, False, None)], set[object]()
+    # By how much is left to the tags, and then the latest first.
+    pending, order, seen = [(0, 0, _Step(0, 0, False, None))], count(1), set[object]()
+
+    def push(cost: int, step: _Step) -> None:
+        heappush(pending, (cost, -next(order), step))
+
     while pending and len(seen) < _MAX_STEPS:
-        step = piece, at, is_free, _ = pending.pop()
+        cost, _, step = heappop(pending)
+        piece, at, is_free, _ = step
         if step[:3] in seen:
             continue
         seen.add(step[:3])
-        if literal := literals[piece]:
-            if is_free and (at := visible.find(literal, at)) >= 0:
-                pending.append(step._replace(at=at + 1))
-            if at < 0 or not visible.startswith(literal, at):
-                continue
-            start, end = template.pieces[piece]
-            step, is_free = step._replace(at=at), False
-            edges = ((text[start], at), (text[end - 1], at := at + len(literal)))
-            if not all(is_apart(edge) for character, edge in edges if character.isspace()):
-                continue
+        literal, (start, end) = literals[piece], template.pieces[piece]
+        if is_free and (literal or piece == len(following)):
+            if (found := visible.find(literal, at) if literal else len(visible)) >= 0:
+                push(cost + found - at, step._replace(at=found, is_free=False))
+                if literal:
+                    push(cost + found + 1 - at, step._replace(at=found + 1))
+            continue
+        if not visible.startswith(literal, at):
+            continue
+        edges = ((text[start], at), (text[end - 1], at + len(literal))) if literal else ()
+        if not all(is_apart(edge) for character, edge in edges if character.isspace()):
+            continue
+        at += len(literal)
         if piece < len(following):
-            is_free |= template.has_output(piece)
-            pending += (_Step(each, at, is_free, step) for each in reversed(following[piece]))
-        elif is_free or at == len(visible):
+            for each in reversed(following[piece]):
+                push(cost, _Step(each, at, is_free or template.has_output(piece), step))
+        elif at == len(visible):
             return SourceMap(template, tuple(_parts(template, step, literals, sql, offsets)))
     return None
 

@@ -248,7 +248,8 @@ def test_config_explain(ods, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("line", "status"), [("version", 0), ("--help", 0), ("completions zsh", 0), ("lsp --json", 3)]
+    ("line", "status"),
+    [("version", 0), ("--help", 0), ("completions zsh", 0), ("state reset --json", 2)],
 )
 def test_closed_pipes_leave_the_status_alone(tmp_path, line, status):
     reader, writer = os.pipe()
@@ -258,7 +259,7 @@ def test_closed_pipes_leave_the_status_alone(tmp_path, line, status):
     assert done.returncode == status
 
 
-@pytest.mark.parametrize("line", ["version --json", "--help", "lsp --json"])
+@pytest.mark.parametrize("line", ["version --json", "--help", "state reset --json"])
 def test_a_full_disk(tmp_path, line):
     if not Path("/dev/full").exists():
         skip_outside_ci("this system has no /dev/full")

@@ -243,9 +243,8 @@ def test_the_lens_says_what_saving_rebuilds(editor):
     editor.type(path, "select", "-- a comment\nSELECT")
     assert editor.lenses(path) == ["Saving rebuilds nothing"]
     editor.type(path, "    title,", "    upper(title) as title,")
-    assert editor.lenses(path)[0].startswith(
-        "Saving rebuilds 2 nodes (stg_products, products), about"
-    )
+    assert editor.lenses(path)[0].startswith("Saving rebuilds 2 nodes, about ")
+    assert editor.lenses(path)[0].endswith("s: stg_products, products")
 
 
 def test_rename_starts_at_the_first_model_with_the_name(editor):

@@ -49,7 +49,11 @@ def contents(wheel):
 
 
 def test_each_wheel_holds_every_file_of_its_packages_and_none_of_anothers(wheels):
-    own = ("ods_engine", "cli/ods_cli", "integrations/ods_mcp", "integrations/ods_web")
+    own = (
+        "ods_engine",
+        "cli/ods_cli",
+        *(f"integrations/ods_{n}" for n in ("agent", "lsp", "mcp", "web")),
+    )
     engine = {"ods_integrations.pth"}.union(*(files_of(REPO_ROOT / package) for package in own))
     for name in THIN:
         assert contents(wheels[name]) == files_of(REPO_ROOT / "integrations" / name)

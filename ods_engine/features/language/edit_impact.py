@@ -81,7 +81,7 @@ class EditImpact:
         took = f"{'at least' if time.untimed else 'about'} {format_elapsed(time.ms)}"
         count = f"{len(built)} node{'s' * (len(built) != 1)}"
         what = f"Saving rebuilds {count}" if is_edited else f"An edit rebuilds up to {count}"
-        return f"{what} ({names}), {took if time.timed else 'not timed yet'}"
+        return f"{what}, {took if time.timed else 'not timed yet'}: {names}"
 
     def _against_contract(self, names: list[str]) -> Iterator[Diagnostic]:
         graph = self._graph

@@ -160,6 +160,7 @@ def test_it_builds_the_example_once_with_the_dbt_of_another_virtualenv(installed
     ("line", "extra"),
     [
         ("mcp", "mcp"),
+        ("lsp", "lsp"),
         ("state doctor --state-db postgresql://127.0.0.1/unused", "postgres"),
         ("metadata refresh inbox", "files"),
     ],

@@ -242,7 +242,7 @@ other_branch:
     b: |
       select amount from {{ ref('@_a') }}
       {% if target.name == 'prod' %}
-      where amount > 0
+      where kind != '--' and amount > 0
       {% endif %}
   after:
     a: as cents
@@ -442,3 +442,153 @@ computed_ref:
   after:
     new: select 1 as id
   left: [[b, 1, "can't edit|works out"]]
+
+subquery:
+  rename: ["@_a.kind", sort]
+  files:
+    b: select id from {{ ref('@_a') }} where kind in (select kind from {{ ref('@_a') }})
+    c: select (select kind from {{ ref('@_a') }} where id = 1) as first
+  after:
+    a: as sort
+    b: where sort in (select sort from
+    c: (select sort from
+
+as_typed:
+  rename: ["@_a.kind", SortOrder]
+  files:
+    b: select kind from {{ ref('@_a') }}
+  after:
+    a: as SortOrder
+    b: select SortOrder
+
+unknown_columns:
+  rename: ["@_a.kind", sort]
+  files:
+    macros/@.sql: "{% macro @_label() %}upper(kind){% endmacro %}"
+    models/@.yml: "sources: [{name: @, schema: main, tables: [{name: loaded}]}]"
+    a: select *, 'x' as kind from {{ source('@', 'loaded') }}
+    b: "select\n{{ @_label() }} as label from {{ ref('@_a') }}"
+    c: with a as (select * from {{ ref('@_a') }}) select kind from a
+  after:
+    a: as sort
+    c: select sort from a
+  left: [[macros/@.sql, 1, the macro], [a, 1, docs generate], [b, 2, a macro]]
+
+sql_in_yaml:
+  rename: ["@_a.year", "no"]
+  files:
+    a: select 1 as id, 2020 as year, date '2020-01-01' as day
+    models/@.yml: |
+      models:
+        - name: @_a
+          columns:
+            - name: year
+            - name: "id || '-' || year"
+              data_tests:
+                - unique: {config: {where: "year = extract(year from day)"}}
+  after:
+    a: 2020 as no
+    models/@.yml: |
+      - name: "no"
+            - name: "id || '-' || no"
+              data_tests:
+                - unique: {config: {where: "no = extract(year from day)"}}
+
+jinja_in_yaml:
+  rename: ["@_a.kind", sort]
+  files:
+    b: select 'x' as kind
+    tests/generic/@.sql: |
+      {% test @_true(model, expression) %}select 1 from {{ model }} where not ({{ expression }}){% endtest %}
+      {% test @_in(model, other, other_column) %}select {{ other_column }} from {{ other }} where false{% endtest %}
+    models/@.yml: |
+      models:
+        - name: @_a
+          data_tests:
+            - @_true: {arguments: {expression: "{{ adapter.quote('kind') }} != 'z'"}}
+            - @_in: {arguments: {other: ref('@_b'), other_column: kind}}
+        - name: @_b
+          data_tests:
+            - @_true: {arguments: {expression: "'x' in (select kind from {{ ref('@_a') }})"}}
+  after:
+    a: as sort
+  left: [[models/@.yml, 4, may name], [models/@.yml, 5, may name], [models/@.yml, 8, may name]]
+
+other_config:
+  rename: ["@_a.kind", sort]
+  files: {}
+  after:
+    a: as sort
+  left: [[dbt_project.yml, 11, the zorder]]
+
+in_a_var:
+  rename: ["@_a.kind", sort]
+  files:
+    b: |
+      {% do run_query('select ' ~ var('chosen_column') ~ ' from ' ~ ref('@_a')) %}
+      select 1 as n
+  after:
+    a: as sort
+  left: [[dbt_project.yml, 15, chosen_column]]
+
+other_target:
+  rename: ["@_a.kind", sort]
+  files:
+    macros/@.sql: "{% macro @_only() %}\n{% if target.name == 'prod' %}where kind = 'x'{% endif %}{% endmacro %}"
+    b: select id from {{ ref('@_a') }} {{ @_only() }}
+    c: "{{ config(enabled=target.name == 'prod') }} select kind from {{ ref('@_a') }}"
+  after:
+    a: as sort
+  left: [[macros/@.sql, 2, the macro], [c, 1, may name]]
+
+no_ref:
+  rename: [model.demo.@_a.kind, sort]
+  files:
+    b: select id from {{ ref('@_a') }}
+    c: "-- {{ ref('@_b') }}\nselect kind from @_a"
+    d: |
+      {{ config(post_hook="select kind from {{ target.schema }}.@_a") }}
+      select id from {{ ref('@_b') }}
+  after:
+    a: as sort
+  left: [[c, 2, may name], [d, 1, may name]]
+
+only_refreshed:
+  rename: ["@_a.kind", sort]
+  files:
+    macros/@.sql: "{% materialization dynamic_table, default %}{{ return(materialization_view_default()) }}{% endmaterialization %}"
+    b: "{{ config(materialized='dynamic_table') }} select kind from {{ ref('@_a') }}"
+  after:
+    a: as sort
+    b: select sort
+  left: [[b, 1, keeps the old query]]
+
+model_as_cte:
+  rename: ["@_a", "@_new"]
+  files:
+    b: with @_a as (select * from {{ ref('@_a') }}) select @_a.id from @_a
+    c: "{{ config(tags=['@_a']) }} select id from {{ ref('@_a') }}"
+  after:
+    new: select 1 as id
+    b: "{{ ref('@_new') }}) select"
+    c: ref('@_new')
+
+model_name_in_use:
+  rename: ["@_a", "@_new"]
+  files:
+    a: "select 1 as id,\n'{{ this.name }}' as origin"
+    b: "{% set t = ref('@_a') %}\nselect @_a.id from {{ t }}"
+    c: |
+      {{ config(post_hook="select 1 from {{ target.schema }}.@_a") }}
+      select id from {{ ref('@_b') }}
+  after:
+    new: select 1 as id
+    b: ref('@_new')
+  left: [[new, 2, into the values], [b, 2, that alias], [c, 1, may name the table]]
+
+model_meets_config:
+  rename: ["@_a", finance]
+  files: {}
+  after:
+    models/finance.sql: select 1 as id
+  left: [[dbt_project.yml, 12, would now reach]]

@@ -38,8 +38,18 @@ def project(tmp_path_factory, quick_start):
         for name, case in CASES.items()
         for file, text in ({"a": FIRST} | case["files"]).items()
     }
-    settings = {"models": {"demo": {"model_a": {"+materialized": "table"}}}}
+    settings = {
+        "models": {
+            "demo": {
+                "model_a": {"+materialized": "table"},
+                "other_config_a": {"+zorder": ["kind"]},
+                "finance": {"+materialized": "table"},
+            }
+        },
+        "vars": {"chosen_column": "kind"},
+    }
     write_project(root, DuckDB(root / "demo.duckdb"), files, settings=settings)
+    DuckDB(root / "demo.duckdb").execute("create table loaded as select 1 as id")
     run_dbt("build", cwd=root)
     return root
 
@@ -97,6 +107,11 @@ def test_a_name_that_cant_be_used_is_refused(workspace, column, new, code):
     with pytest.raises(OdsError) as raised:
         rename_column(workspace, workspace.graph.find("flows_a"), column, new)
     assert raised.value.code == code
+
+
+def test_a_model_cant_take_the_name_of_a_sources_table(workspace):
+    with pytest.raises(OdsError, match="would replace the table of"):
+        rename_model(workspace, workspace.graph.find("flows_a").node, "loaded")
 
 
 def test_the_complete_renames_build_to_the_same_values(project, changes):

@@ -5,32 +5,44 @@ its columns. Then it keeps the old name by an alias.
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from ods_engine.features.editing.change import Change
 from ods_engine.features.editing.project_index import YAML_SUFFIXES
-from ods_engine.features.editing.query_rename import QueryRename, Rewrite, spelled
-from ods_engine.features.editing.unedited_uses import config_splices, unedited_uses
+from ods_engine.features.editing.query_rename import QueryRename, Rewrite, TypedName, spelled
+from ods_engine.features.editing.unedited_uses import (
+    config_splices,
+    in_macro_branches,
+    in_macros_and_vars,
+    in_project_setting,
+    spelled_tables,
+    unedited_uses,
+)
 from ods_engine.features.editing.workspace import Place, Workspace
-from ods_engine.features.editing.yaml_columns import yaml_mentions
+from ods_engine.features.editing.yaml_columns import (
+    column_uses,
+    config_values,
+    header_span,
+    yaml_mentions,
+)
 from ods_engine.lineage.changes import same_table
 from ods_engine.lineage.graph import Dataset
-from ods_engine.lineage.impact.references import config_columns
+from ods_engine.lineage.impact.stored_tables import REFRESHED
 from ods_engine.project.jinja_reach import strings_in
 from ods_engine.project.jinja_tags import refs_in
 from ods_engine.project.node import Node
-from ods_engine.project.yaml_tree import scalar
 from ods_engine.sql.columns.dialects import reserved_words, rules_for
 from ods_engine.sql.columns.mentions import Renames
 from ods_engine.sql.columns.model import ResolvedTable
 from ods_engine.sql.names import TableName
 from ods_engine.utils.errors import ErrorCode, OdsError
-from ods_engine.utils.splices import Span, Splice, line_end, splices_between, word_spans
+from ods_engine.utils.splices import Span, Splice, splices_between, word_spans
 
 #: Postgres cuts a longer name short.
 MAX_NAME_CHARS = 63
 _MAX_ROUNDS = 5
+KEEPS_ITS_QUERY = "dbt keeps the old query of {} until you build it with --full-refresh"
 
 
 def rename_column(workspace: Workspace, dataset: Dataset, old: str, new: str) -> Change:
@@ -85,16 +97,13 @@ def why_fixed(workspace: Workspace, node: Node) -> str | None:
         return f"{name} is a source, so rename it where it is loaded, and then run `ods agent fix`"
     if not workspace.index.is_own(node):
         return f"{name} belongs to the package {node.package_name}"
-    if node.access == "public" or node.has_contract or node.version is not None:
-        what = (
-            "has a contract"
-            if node.has_contract
-            else "is public"
-            if node.access == "public"
-            else "has versions"
-        )
-        return f"{name} {what}, so make that change in a new version of it"
-    return None
+    reasons = {
+        "has a contract": node.has_contract,
+        "is public": node.access == "public",
+        "has versions": node.version is not None,
+    }
+    what = next((reason for reason, holds in reasons.items() if holds), None)
+    return what and f"{name} {what}, so make that change in a new version of it"
 
 
 def checked_name(name: str, dialect: str) -> str:
@@ -103,7 +112,11 @@ def checked_name(name: str, dialect: str) -> str:
         raise name_error(f"`{name[: 2 * MAX_NAME_CHARS]}` is not a plain name")
     if name.lower() in reserved_words(dialect):
         raise name_error(f"`{name}` is a reserved word in SQL")
-    return rules_for(dialect).fold(name, quoted=False)
+    rules = rules_for(dialect)
+    checked = TypedName(rules.fold(name, quoted=False))
+    # Postgres would keep the capitals of a seed's header, and drop those in SQL.
+    checked.typed = name if rules.case_blind or rules.upper_case else name.lower()
+    return checked
 
 
 def name_error(message: str) -> OdsError:
@@ -149,7 +162,7 @@ class _ColumnRename:
             for each in same_table(self.graph, self.graph.datasets[key])
             if each.id == key or each.kind == "source"
         }
-        #: Each (node id, config key) whose value was edited.
+        #: Each (node id, config key) whose value was edited or listed.
         self._edited_config: set[tuple[str, str]] = set()
 
     def plan(self) -> Change:
@@ -168,7 +181,9 @@ class _ColumnRename:
         for key, names in self._renames.items():
             count = len(self.change.leftovers)
             for old, new in names.items():
-                self._outside_queries(nodes[key], old, new)
+                self._in_yaml(nodes[key], old, new)
+                self._leave(self._in_config(nodes[key], old))
+                self._leave(self._outside_readers(nodes[key], old))
                 name = self.graph.datasets[key].name
                 self.change.notes.append(f"{name}.{old} becomes {new}")
             self.in_the_way |= {key} if len(self.change.leftovers) > count else set()
@@ -194,9 +209,11 @@ class _ColumnRename:
         # A macro that asks the warehouse may answer otherwise once a parent has changed.
         if rewrite.unedited or (self._parents(node) and not query.is_static):
             self._leave_macros([node.code], olds)
-        for key, splice in config_splices(
-            self.workspace.template(node), rewrite.outputs, self._word
-        ):
+        self._leave(in_macro_branches(self.workspace, node, rewrite, olds))
+        if node.materialized in REFRESHED and (text != before or rewrite.outputs):
+            change.leave(Place(path), KEEPS_ITS_QUERY.format(node.name))
+        template = self.workspace.template(node)
+        for key, splice in config_splices(template, rewrite.outputs, self.graph.dialect):
             self._edited_config.add((node.id, key))
             change.splices[path].add(splice)
         change.splices[path].update(splices_between(before, text))
@@ -226,7 +243,7 @@ class _ColumnRename:
         for hook in (*node.hooks, *([node.code] if node.kind == "operation" else [])):
             if any(word_spans(old, hook) for old in olds):
                 self.change.leave(Place(path), f"a hook of {node.name} may name the column")
-        self._leave_macros(node.hooks, olds)
+            self._leave_macros([hook], olds)
 
     def _in_query(self, node: Node, own: Mapping[str, str], olds: Collection[str]) -> None:
         lookup = self.workspace.table_lookup(node)
@@ -263,14 +280,16 @@ class _ColumnRename:
         return "the new name can't be carried past it" if node.id in self._stops else None
 
     def _in_header(self, path: Path, own: Mapping[str, str]) -> None:
-        text = self.workspace.read(path)
         for old, new in own.items():
-            field = rf"""(?:^|[,;|\t])\s*"?({re.escape(old)})"?\s*(?=[,;|\t]|$)"""
-            if found := re.search(field, text[: line_end(text, 0)], re.IGNORECASE):
-                self.change.splices[path].add(Splice(*found.span(1), self._word(new)))
+            if span := header_span(old, self.workspace.read(path), ",;|\t"):
+                self.change.splices[path].add(Splice(*span, spelled(new, self.graph.dialect)))
 
     def _check_generic_test(self, test: Node, olds: Collection[str]) -> None:
-        """Its arguments are edited with its YAML. This is for what its macro does besides."""
+        """Its arguments are edited with its YAML. This is for what comes from elsewhere."""
+        where = str(test.config.get("where") or "")
+        filtered_by = [old for old in olds if word_spans(old, where)]
+        self._leave(in_project_setting(self.workspace, "where", filtered_by))
+        self._leave_macros([where, *strings_in(test.test_metadata.get("kwargs"))], olds)
         if self.index.references.is_built_in(test):
             return
         self._leave_macros([test.code], olds)
@@ -278,37 +297,49 @@ class _ColumnRename:
             why = f"the test {self.workspace.project.label(test)} may compare columns by name"
             self.change.leave(Place(self.index.path(test)), why)
 
-    def _outside_queries(self, node: Node, old: str, new: str) -> None:
-        change, index = self.change, self.index
-        for path in (each for each in index.own_files if each.suffix in YAML_SUFFIXES):
-            is_about_it = node.name in self.workspace.read(path) or node.kind != "source"
-            for each in yaml_mentions(self.workspace, path, old) if is_about_it else ():
-                if node in each.nodes and each.is_editable and new.isidentifier():
-                    word = new if each.is_quoted else self._word(new)
-                    change.splices[path].add(Splice(*each.span, scalar(word)))
-                    self._edited_config.update((node.id, key) for key in each.keys)
-                elif node in each.nodes:
-                    change.leave(Place(path, each.span), f"this may name {node.name}.{old}")
-        for key, column in self._config_columns(node):
-            if column.lower() == old.lower() and (node.id, key) not in self._edited_config:
-                path = index.own_files[0]
-                span = next(iter(word_spans(old, self.workspace.read(path))), None)
-                place = Place(path, span) if span else Place(index.path(node))
-                change.leave(place, f"the {key} of {node.name} names `{old}`")
-        for path in self._fixture_files(node):
-            if span := next(iter(word_spans(old, self.workspace.read(path))), None):
-                change.leave(Place(path, span), f"this fixture may name {node.name}.{old}")
-        for macro in self.workspace.project.macros.values():
-            calls = refs_in(macro.code) if macro.package == self.workspace.project.name else ()
-            if node in map(index.referred, calls):
-                self._leave_macros([f"{{{{ {macro.name}() }}}}"], [old])
+    def _in_yaml(self, node: Node, old: str, new: str) -> None:
+        for path in (each for each in self.index.own_files if each.suffix in YAML_SUFFIXES):
+            is_about_it = node.name in self.workspace.read(path)
+            mentions = yaml_mentions(self.workspace, path, old) if is_about_it else ()
+            for each in (each for each in mentions if node in each.nodes):
+                self._edited_config.update((node.id, key) for key in each.keys)
+                if word := each.renamed(new, self.graph.dialect):
+                    self.change.splices[path].add(Splice(*each.span, word))
+                else:
+                    self.change.leave(Place(path, each.span), f"this may name {node.name}.{old}")
 
-    def _config_columns(self, node: Node) -> Iterator[tuple[str, str]]:
-        yield from config_columns(node, self.graph.dialect)
-        yield from (("column_types", name) for name in node.config.get("column_types") or ())
-        for key in ("incremental_predicates", "merge_exclude_columns"):
-            texts = strings_in(node.config.get(key))
-            yield from ((key, word) for text in texts for word in re.findall(r"\w+", text))
+    def _in_config(self, node: Node, old: str) -> Iterator[tuple[Place, str]]:
+        """Yields the config that dbt resolved, where no edit or leftover accounts for it."""
+        for key, value in node.config.items():
+            if key == "unique_key" and not node.accumulates:
+                continue
+            texts = config_values({key: value})
+            sure = [
+                e for text in texts for e in column_uses(old, text, self.graph.dialect).values()
+            ]
+            if sure and not (all(sure) and (node.id, key) in self._edited_config):
+                places = (place for place, _ in in_project_setting(self.workspace, key, [old]))
+                place = next(places, Place(self.index.path(node)))
+                yield place, f"the {key} of {node.name} names `{old}`"
+
+    def _outside_readers(self, node: Node, old: str) -> Iterator[tuple[Place, str]]:
+        """Yields what may read a column, though dbt lists it as no reader for this target."""
+        workspace, index = self.workspace, self.index
+        macros = [m for m in workspace.project.macros.values() if m.package == index.project.name]
+        calls = [f"{{{{ {m.name}() }}}}" for m in macros if self._refers(m.code, node)]
+        yield from in_macros_and_vars(workspace, calls, [old])
+        code = {path for path in index.own_files if path.suffix not in YAML_SUFFIXES}
+        seen = code & {index.path(each) for each in (node, *index.readers(node.id))}
+        others = code - {*map(index.path, macros)}
+        paths = {p for p in others if self._refers(workspace.read(p), node, p.suffix == ".py")}
+        paths |= {place.path for place in spelled_tables(workspace, node)}
+        for path in (paths - seen) | {*self._fixture_files(node)}:
+            for span in word_spans(old, workspace.read(path))[:1]:
+                yield Place(path, span), f"this may name {node.name}.{old}"
+
+    def _refers(self, text: str, node: Node, is_python: bool = False) -> bool:
+        calls = refs_in(text, anywhere=is_python) if node.name in text else ()
+        return node in map(self.index.referred, calls)
 
     def _fixture_files(self, node: Node) -> Iterator[Path]:
         models = [node, *self.index.readers(node.id)]
@@ -323,14 +354,8 @@ class _ColumnRename:
                 yield from self.index.fixtures.get(str(fixture.get("fixture")), ())
 
     def _leave_macros(self, texts: list[str], olds: Collection[str]) -> None:
-        for macro in self.index.own_macros(texts):
-            path = self.index.path(macro)
-            text = self.workspace.read(path)
-            start = max(text.find(macro.code.partition("\n")[0].rstrip()), 0)
-            end = start + len(macro.code) + macro.code.count("\n") * ("\r\n" in text)
-            for old in olds:
-                for span in word_spans(old, text, start, end):
-                    self.change.leave(Place(path, span), f"the macro {macro.name} may name `{old}`")
+        self._leave(in_macros_and_vars(self.workspace, texts, olds))
 
-    def _word(self, name: str) -> str:
-        return spelled(name, self.graph.dialect)
+    def _leave(self, uses: Iterable[tuple[Place, str]]) -> None:
+        for place, why in uses:
+            self.change.leave(place, why)

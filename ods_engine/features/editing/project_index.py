@@ -35,6 +35,7 @@ class ProjectIndex:
     def __init__(self, cache: ProjectCache) -> None:
         self.settings, self.graph = cache.settings, cache.lineage().loader.graph
         self.project, self.root = self.graph.project, cache.settings.project_dir.resolve()
+        self.project_file = self.root / "dbt_project.yml"
         #: Why the files as they were then didn't parse. All else is then from an earlier parse.
         self.problem = cache.problem
         self.parsed = cache.parsed
@@ -57,7 +58,7 @@ class ProjectIndex:
         found = (path for folder in code_paths(self.root) for path in folder.rglob("*"))
         suffixes, packages = (".sql", ".py", *YAML_SUFFIXES), packages_dir(self.root)
         files = {p for p in found if p.suffix in suffixes and packages not in p.parents}
-        return [self.root / "dbt_project.yml", *sorted(files)]
+        return [self.project_file, *sorted(files)]
 
     @cached_property
     def fixtures(self) -> dict[str, list[Path]]:

@@ -22,8 +22,15 @@ from ods_engine.utils.splices import Span, Splice, line_end, line_start, spliced
 
 #: The name that each of some namers is to give. None is the one that it has.
 Chosen = dict[Span, str | None]
+Way = Callable[[SourceMap, Mentions], Chosen]
 Rendered = list[tuple[SourceMap, Mentions]]
 _LONGEST_LINE = 100
+
+
+class TypedName(str):
+    """A new name as the warehouse compares it, which is written as the user typed it."""
+
+    typed: str
 
 
 @dataclass
@@ -90,18 +97,20 @@ class QueryRename:
         return next(self._attempts(self._text, [choose]), None)
 
     def _rewrites(self) -> Iterator[Rewrite]:
-        first = self._at_definition if self._own else (lambda *_: {}) if self._flows else None
-        yield from self._attempts(self._text, [first, self._at_outputs, self._at_inputs])
+        ways: list[Way] = [self._at_outputs, self._at_inputs]
+        if self._own:
+            ways.insert(0, self._at_definition)
+        elif self._flows:
+            ways.insert(0, lambda source, found: {})
+        yield from self._attempts(self._text, ways)
         for is_input, choose in ((False, self._at_outputs), (True, self._at_inputs)):
             if (text := self._with_star_listed(is_input)) != self._text:
                 # Listing a star is a high price, and is paid only for a rename that then works.
                 yield from (e for e in self._attempts(text, [choose]) if e.faults == (False, 0))
 
-    def _attempts(
-        self, text: str, ways: list[Callable[[SourceMap, Mentions], Chosen] | None]
-    ) -> Iterator[Rewrite]:
+    def _attempts(self, text: str, ways: list[Way]) -> Iterator[Rewrite]:
         before, seen = self._render(text, is_renamed=False), set()
-        for choose in filter(None, ways) if before else ():
+        for choose in ways if before else ():
             plans = [(source, found, choose(source, found)) for source, found in before]
             for in_arguments in (True, False) if self.is_static else (False,):
                 splices = {s for plan in plans for s in self._splices(*plan, in_arguments)}
@@ -164,15 +173,10 @@ class QueryRename:
                 TableColumn(key, old) for key, names in self._renames.items() for old in names
             }
             for star, columns in found.stars.items() if is_input else reversed(found.stars.items()):
-                passed, span = (
-                    {each.namer for each in columns},
-                    source.source(star, in_arguments=False),
-                )
-                if (
-                    span
-                    and wanted & passed
-                    and not any(c.name.startswith(UNNAMED) for c in columns)
-                ):
+                passed = {each.namer for each in columns}
+                span = source.source(star, in_arguments=False)
+                has_unnamed = any(each.name.startswith(UNNAMED) for each in columns)
+                if span and wanted & passed and not has_unnamed:
                     wanted -= passed
                     splices.add(self._listing(span, [each.name for each in columns]))
         return spliced(self._text, splices)
@@ -235,36 +239,41 @@ class QueryRename:
             lost = [span for span, each in after.misses.items() if each.name not in missed]
             lost += after.lateral if len(after.lateral) > len(before.lateral) else ()
             rewrite.unedited += map(now.place, lost)
-            names = [rewrite.outputs.get(each.name, each.name) for each in before.outputs]
             # A reader that already has the new name had no logic to keep.
             is_mended = missed and not after.misses and not after.problem and text == self._text
-            if problem := before.problem or (None if lost else after.problem):
-                why = None if is_mended else f"ODS can't follow this query: {problem}"
-            elif self._keeps and rewrite.outputs != self._own:
+            problem = before.problem or (None if lost else after.problem)
+            if problem and not is_mended:
+                why = f"ODS can't follow this query: {problem}"
+            elif not problem and self._keeps and rewrite.outputs != self._own:
                 why = "a star or a macro gives this column, so it can't get an alias"
-            elif lost or is_mended:
-                why = None
-            elif names != [each.name for each in after.outputs] or len({*names}) < len(names):
-                why = "the new name clashes with another of its columns, or a macro sets it"
-            elif before.logic is None or before.logic != after.logic:
-                why = "ODS can't show that this query keeps its values with the new name"
-            else:
-                why = None
-            if why:
-                torn = (
-                    source.place(span)
-                    for span, namers in before.namers.items()
-                    if len({self._new_name(before, chosen, each) for each in namers}) > 1
-                )
-                rewrite.doubt = (
-                    _same_line(source.template.text, next(torn, (start, start)), text),
-                    why,
-                )
+            elif lost or is_mended or not (why := _why_different(before, after, rewrite.outputs)):
+                continue
+            torn = (
+                source.place(span)
+                for span, namers in before.namers.items()
+                if len({self._new_name(before, chosen, each) for each in namers}) > 1
+            )
+            rewrite.doubt = _same_line(source.template.text, next(torn, (start, start)), text), why
         return rewrite
+
+
+def _why_different(before: Mentions, after: Mentions, outputs: Mapping[str, str]) -> str:
+    """Says why an edited query may not give the same result. Empty if it does."""
+    names = [outputs.get(each.name, each.name) for each in before.outputs]
+    if names != [each.name for each in after.outputs] or len({*names}) < len(names):
+        return "the new name clashes with another of its columns, or a macro sets it"
+    if before.logic is not None and before.logic == after.logic:
+        return ""
+    why = "ODS can't show that this query keeps its values with the new name"
+    if before.open_tables:
+        return f"{why}, since it reads unknown columns: run `dbt docs generate` first"
+    return why
 
 
 def spelled(name: str, dialect: str) -> str:
     """Writes a column's name for SQL, with quotes only where it needs them."""
+    if isinstance(name, TypedName):
+        return name.typed
     is_plain = (
         re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
         and rules_for(dialect).fold(name, False) == name

@@ -1,17 +1,24 @@
-"""Finds the uses of a column in a template that its rendered SQL doesn't show."""
+"""Finds the uses of a column or a table that no rendered SQL shows."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import pairwise
 
-from ods_engine.features.editing.query_rename import Rewrite
-from ods_engine.features.editing.yaml_columns import COLUMN_KEYS
+from ods_engine.features.editing.query_rename import Rewrite, spelled
+from ods_engine.features.editing.workspace import Place, Workspace
+from ods_engine.features.editing.yaml_columns import COLUMN_KEYS, column_uses
+from ods_engine.project.graph import Macro
 from ods_engine.project.jinja_tags import refs_in, strings_of, tags_in
+from ods_engine.project.node import Node
 from ods_engine.project.source_map import CONFIG_CALL, Template
 from ods_engine.utils.splices import Span, Splice, line_start, word_spans
 
 _KEYWORD_ARGUMENT = re.compile(r"""(\w+)\s*=\s*[\[{('"]""")
 _SETTING = re.compile(r"""\b(env_)?var\s*\(\s*['"]$""")
-_COMMENT = re.compile(r"/\*.*?\*/", re.DOTALL)
+_SQL_STRING = re.compile(r"'[^'\n]*'")
+_STRING_OR_COMMENT = re.compile(rf"{_SQL_STRING.pattern}|(/\*.*?\*/)", re.DOTALL)
+_VAR = re.compile(r"""\bvar\s*\(\s*['"](\w+)""")
+_PROSE = re.compile(r"\s*(--|#|description:)")
 
 
 def unedited_uses(rewrite: Rewrite, olds: Collection[str]) -> Iterator[tuple[Span, str]]:
@@ -33,7 +40,7 @@ def unedited_uses(rewrite: Rewrite, olds: Collection[str]) -> Iterator[tuple[Spa
             )
         ]
         seen += (call.span for call in refs_in(text))
-        seen += (each.span() for each in _COMMENT.finditer(text))
+        seen += (each.span() for each in _STRING_OR_COMMENT.finditer(text) if each[1])
         for old in olds:
             for span in word_spans(old, text, *template.span):
                 if not _holds(seen, span) and (why := _why_unseen(text, span)):
@@ -41,7 +48,7 @@ def unedited_uses(rewrite: Rewrite, olds: Collection[str]) -> Iterator[tuple[Spa
 
 
 def config_splices(
-    template: Template, renames: Mapping[str, str], spell: Callable[[str], str]
+    template: Template, renames: Mapping[str, str], dialect: str
 ) -> Iterator[tuple[str, Splice]]:
     """Yields the edits to a `config()` whose node's own columns are renamed, each with its key."""
     text = template.text
@@ -57,14 +64,85 @@ def config_splices(
             is_key = text[end + 1 :].lstrip().startswith(":")
             if COLUMN_KEYS.fullmatch(key) and not is_key and (not member or member[1] == "field"):
                 for old, new in renames.items():
-                    for span in word_spans(old, text, start, end):
-                        yield key, Splice(*span, spell(new))
+                    uses = column_uses(old, text[start:end], dialect)
+                    for first, last in uses if all(uses.values()) else ():
+                        is_quoted = text.endswith(('"', "`"), start, start + first)
+                        word = new if is_quoted else spelled(new, dialect)
+                        yield key, Splice(start + first, start + last, word)
+
+
+def in_macros_and_vars(
+    workspace: Workspace, texts: list[str], olds: Collection[str]
+) -> Iterator[tuple[Place, str]]:
+    """Yields each word in the macros and the vars that some templates can reach."""
+    macros = workspace.index.own_macros(texts)
+    for macro in macros:
+        yield from _in_macro(workspace, macro, olds, _span_of(workspace, macro))
+    for text in (*texts, *(each.code for each in macros)):
+        for name in _VAR.findall(text):
+            yield from in_project_setting(workspace, name, olds)
+
+
+def in_macro_branches(
+    workspace: Workspace, node: Node, rewrite: Rewrite, olds: Collection[str]
+) -> Iterator[tuple[Place, str]]:
+    """Yields each word in the SQL that a node's macros leave out for this target."""
+    shown = "".join(word for source, _ in rewrite.rendered for word in source.sql.split())
+    for macro in workspace.index.own_macros([node.code]):
+        text, (start, end) = workspace.read(workspace.index.path(macro)), _span_of(workspace, macro)
+        for before, after in pairwise(tag for tag in tags_in(text) if start <= tag.start < end):
+            if "".join(text[before.end : after.start].split()) not in shown:
+                yield from _in_macro(workspace, macro, olds, (before.end, after.start))
+
+
+def in_project_setting(
+    workspace: Workspace, name: str, olds: Collection[str]
+) -> Iterator[tuple[Place, str]]:
+    """Yields each word in the values of one key of dbt_project.yml, at any depth."""
+    path = workspace.index.project_file
+    for key, value in (pair for each in workspace.yaml(path).walk() for pair in each.pairs):
+        for old in olds if key.text in (name, f"+{name}") else ():
+            for span in word_spans(old, workspace.read(path), value.start, value.end):
+                yield Place(path, span), f"`{name}` may name `{old}`"
+
+
+def spelled_tables(workspace: Workspace, node: Node) -> Iterator[Place]:
+    """Yields each place that may name a node's table without a `ref`, in a hook for example."""
+    if node.relation is None:
+        return
+    index, graph, name = workspace.index, workspace.graph, node.relation[-1]
+    schema = rf"\b{re.escape(node.schema or '')}|schema\s*\}}\}}"
+    table = re.compile(rf"""({schema})["`]?\.["`]?{re.escape(name)}\b""", re.IGNORECASE)
+    for path in index.own_files:
+        text = workspace.read(path)
+        for found in table.finditer(text) if name.lower() in text.lower() else ():
+            if not _PROSE.match(text, line_start(text, found.start())):
+                yield Place(path, found.span())
+    # Without its schema, lineage takes it for a table outside the project.
+    for each in graph.datasets.values():
+        if each.relation == (name,):
+            yield from (Place(index.path(reader)) for reader in index.readers(each.id))
+
+
+def _in_macro(
+    workspace: Workspace, macro: Macro, olds: Collection[str], within: Span
+) -> Iterator[tuple[Place, str]]:
+    path = workspace.index.path(macro)
+    for old in olds:
+        for span in word_spans(old, workspace.read(path), *within):
+            yield Place(path, span), f"the macro {macro.name} may name `{old}`"
+
+
+def _span_of(workspace: Workspace, macro: Macro) -> Span:
+    text = workspace.read(workspace.index.path(macro))
+    start = max(text.find(macro.code.partition("\n")[0].rstrip()), 0)
+    return start, start + len(macro.code) + macro.code.count("\n") * ("\r\n" in text)
 
 
 def _why_unseen(text: str, span: Span) -> str | None:
     tag = next((each for each in tags_in(text) if _holds([each[:2]], span)), None)
     if tag is None:
-        is_comment = "--" in text[line_start(text, span[0]) : span[0]]
+        is_comment = "--" in _SQL_STRING.sub("", text[line_start(text, span[0]) : span[0]])
         return None if is_comment else "this may name `{}`, in SQL that Jinja leaves out or moves"
     is_setting = CONFIG_CALL.match(text, tag.start) or _SETTING.search(text, tag.start, span[0])
     if is_setting or not _holds(strings_of(text, tag), span):

@@ -17,7 +17,7 @@ from ods_engine.project.node import Node
 from ods_engine.warehouses.registry import warehouse_for
 
 #: dbt only refreshes one of these that exists, and leaves its query as it was.
-_REFRESHED = ("materialized_view", "dynamic_table", "streaming_table")
+REFRESHED = ("materialized_view", "dynamic_table", "streaming_table")
 #: Stands for the set of rows among a dataset's columns.
 _ROWS = ""
 
@@ -92,7 +92,7 @@ class StoredTables:
             found, put_off = _old_types(shift), [*shift.lost, *shift.retyped]
         elif node.materialized == "incremental":
             found, put_off = _incremental(node, shift)
-        elif node.materialized in _REFRESHED:
+        elif node.materialized in REFRESHED:
             is_edited = dataset.id in self._reach.edited and self._has_new_query(dataset)
             if is_edited or shift.words:
                 kind = node.materialized.replace("_", " ")

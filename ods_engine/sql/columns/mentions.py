@@ -143,7 +143,7 @@ def find_mentions(
     }
     found.ctes = dict(_cte_names(trees[0]))
     dropped, wording = dropped_tokens(leaves, tokens, rules), VerbatimText(sql, tokens, leaves)
-    context = _Tracing(rules, find_table, (), dropped, wording, evaluate_query)
+    context = _Tracing(rules, find_table, (), dropped, wording, _evaluate_inner)
     context.found, context.renames = found, renames or {}
     try:
         result = evaluate_query(trees[0], Scope(context))
@@ -207,6 +207,10 @@ class _Tracing(Context):
     def guess(self, rest: Callable[[str], Field], name: str) -> Field:
         guessed = super().guess(rest, name)
         self._note(name, sorted(guessed.origins))
+        # Whatever else a table may have, it no longer has a name that was renamed.
+        tables = {t for t, _ in guessed.origins if self.renames.get(t, {}).get(name, name) != name}
+        if tables and (span := _span(name)):
+            self.found.misses[span] = Miss(str(name), frozenset(tables))
         return guessed
 
     def miss(self, parts: Sequence[str]) -> str:
@@ -230,20 +234,34 @@ class _Tracing(Context):
 
     def _new_table(self, table: TableId, columns: TableColumns | None) -> QueryRelation:
         relation, renames = super()._new_table(table, columns), self.renames.get(table, {})
+        rest, olds = relation.rest, {new: old for old, new in renames.items()}
         # A renamed column is known, even where the others aren't.
-        guessed = [relation.rest(name) for name in renames] if relation.rest else []
-        return relation.with_fields(
-            [
-                each._replace(name=_Name(name).at(TableColumn(table, each.name)))
-                for each in (*relation.fields, *guessed)
-                for name in [renames.get(each.name, each.name)]
-            ]
-        )
+        guessed = [rest(name) for name in renames] if rest else []
+        fields = [
+            each._replace(
+                name=_Name(renames.get(each.name, each.name)).at(TableColumn(table, each.name))
+            )
+            for each in (*relation.fields, *guessed)
+        ]
+        unknown = rest and (lambda name: rest(olds.get(name, name)))
+        return QueryRelation(fields, relation.rows, relation.stars, unknown)
 
     def _note(self, name: str, namers: Sequence[Namer | None]) -> None:
         if (span := _span(name)) and any(namers):
             known = self.found.namers.setdefault(span, [])
             known += (each for each in namers if each and each != span and each not in known)
+
+
+def _evaluate_inner(node: exp.Expr, scope: Scope) -> QueryRelation:
+    """Evaluates a query inside another. In `a in (select b ...)`, the name `b` is no logic."""
+    relation = evaluate_query(node, scope)
+    parent = node.parent
+    while isinstance(parent, exp.Subquery):
+        parent = parent.parent
+    is_value = isinstance(parent, exp.Condition | exp.Alias) and len(relation.fields) == 1
+    if is_value and not any(each.args.get("kind") for each in node.find_all(exp.Select)):
+        return relation.with_fields([relation.fields[0]._replace(name=UNNAMED)])
+    return relation
 
 
 def _span(name: str) -> Span | None:

@@ -453,6 +453,13 @@ subquery:
     b: where sort in (select sort from
     c: (select sort from
 
+alias_without_as:
+  rename: ["@_a.kind", year]
+  files:
+    a: select 1 id, 'x' kind
+  after:
+    a: select 1 id, 'x' as year
+
 as_typed:
   rename: ["@_a.kind", SortOrder]
   files:

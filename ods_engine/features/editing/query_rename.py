@@ -195,7 +195,7 @@ class QueryRename:
         self, source: SourceMap, found: Mentions, chosen: Chosen, in_arguments: bool
     ) -> Iterator[Splice]:
         locate = partial(source.source, in_arguments=in_arguments)
-        fold = rules_for(self._dialect).fold
+        fold, as_ = rules_for(self._dialect).fold, "AS" if "SELECT" in source.sql else "as"
 
         def read_at(span: Span) -> str | None:
             return self._new_name(found, chosen, found.first(span))
@@ -215,13 +215,13 @@ class QueryRename:
                 # `a as b` has become `b as b`.
                 is_adjacent = place[1] - before[1] == span[1] - column[1]
                 yield Splice(before[1], place[1]) if is_adjacent else Splice(*place, name)
-            elif found.is_alias(span) or given == (read or old):
-                yield from [Splice(*place, name)] if name != token else []
-            else:
-                word = " AS " if "SELECT" in source.sql else " as "
-                yield Splice(
-                    *place, (spelled(read, self._dialect) if read else token) + word + name
-                )
+            elif not found.is_alias(span) and given != (read or old):
+                column_name = spelled(read, self._dialect) if read else token
+                yield Splice(*place, f"{column_name} {as_} {name}")
+            elif name != token:
+                # A word such as `year` can be an alias only after `as`.
+                needs_as = name.isalpha() and found.lacks_as(span, source.sql)
+                yield Splice(*place, f"{as_} {name}" if needs_as else name)
 
     def _checked(self, text: str, plans: list[tuple[SourceMap, Mentions, Chosen]]) -> Rewrite:
         rewrite = Rewrite(text, rendered=self._render(text, is_renamed=True))

@@ -5,6 +5,7 @@ a *namer*: a table's column, or an identifier in a select list. A bare column in
 both a mention and a namer, so a name can be followed from where it is read to where it was made.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -106,6 +107,11 @@ class Mentions:
     def is_alias(self, namer: Namer | None) -> bool:
         """Whether it gives a column a name of its own."""
         return isinstance(self._parent(namer), exp.Alias | exp.Aliases | exp.TableAlias)
+
+    def lacks_as(self, alias: Span, sql: str) -> bool:
+        """Whether it is an alias in a select list with no `as` before it."""
+        has_as = re.search(r"\bas$", sql[: alias[0]].rstrip()[-3:], re.IGNORECASE)
+        return isinstance(self._parent(alias), exp.Alias) and not has_as
 
     def aliased(self, alias: Span) -> Span | None:
         """The name before an alias, if the alias only renames a column."""
@@ -256,10 +262,12 @@ def _evaluate_inner(node: exp.Expr, scope: Scope) -> QueryRelation:
     """Evaluates a query inside another. In `a in (select b ...)`, the name `b` is no logic."""
     relation = evaluate_query(node, scope)
     parent = node.parent
-    while isinstance(parent, exp.Subquery):
+    while isinstance(parent, exp.Subquery | exp.Condition):
         parent = parent.parent
-    is_value = isinstance(parent, exp.Condition | exp.Alias) and len(relation.fields) == 1
-    if is_value and not any(each.args.get("kind") for each in node.find_all(exp.Select)):
+    # In a select list with no alias, Postgres names the result after it.
+    is_value = isinstance(parent, exp.Alias | exp.Where | exp.Having | exp.Qualify)
+    is_struct = any(each.args.get("kind") for each in node.find_all(exp.Select))
+    if is_value and not is_struct and len(relation.fields) == 1:
         return relation.with_fields([relation.fields[0]._replace(name=UNNAMED)])
     return relation
 

@@ -18,7 +18,7 @@ from ods_engine import Engine
 from ods_engine.features.editing.column_rename import rename_column
 from tests.editing.projects import open_workspace
 from tests.support.commands import run_dbt
-from tests.support.contents import contents, differing
+from tests.support.contents import contents, differing, key
 from tests.support.projects import copy_example
 from tests.support.warm_dbt import warm_dbt_running
 
@@ -68,7 +68,7 @@ def main():
                     outcome, detail = "WRONG", after
                 else:
                     wrong = differing(before, after, again)
-                    table = after.get(dataset.node.alias)
+                    table = after.get(key(dataset.node.schema, dataset.node.alias))
                     wrong += ["its name"] if table and NEW not in table[0] else []
                     outcome, detail = "WRONG" if wrong else "complete", wrong or len(change.paths)
                 counts[outcome] += 1

@@ -169,6 +169,16 @@ name_as_data:
     a: as sort
   left: [[b, 1, can't show]]
 
+unnamed:
+  rename: ["@_a.kind", sort]
+  files:
+    b: select upper(kind) from {{ ref('@_a') }}
+    c: select "upper(kind)" as loud from {{ ref('@_b') }}
+  after:
+    a: as sort
+    b: upper(sort)
+  left: [[b, 1, has no alias]]
+
 ephemeral:
   rename: ["@_a.amount", cents]
   files:

@@ -5,11 +5,15 @@ from collections import Counter
 import duckdb
 
 
+def key(schema, name):
+    return name if schema == "main" else f"{schema}.{name}"
+
+
 def contents(database):
     """By table or view: the names of its columns, and its rows as text."""
     with duckdb.connect(database, read_only=True) as connection:
         names = connection.sql("select table_schema, table_name from information_schema.tables")
-        tables = {name: f'"{schema}"."{name}"' for schema, name in names.fetchall()}
+        tables = {key(s, name): f'"{s}"."{name}"' for s, name in names.fetchall()}
         return {
             name: (
                 connection.sql(f"from {table}").columns,

@@ -246,6 +246,8 @@ class QueryRename:
                 why = f"ODS can't follow this query: {problem}"
             elif not problem and self._keeps and rewrite.outputs != self._own:
                 why = "a star or a macro gives this column, so it can't get an alias"
+            elif text != self._text and self._has_unnamed_copy(before):
+                why = "one of its columns has no alias, so the warehouse names it after this one"
             elif lost or is_mended or not (why := _why_different(before, after, rewrite.outputs)):
                 continue
             torn = (
@@ -255,6 +257,11 @@ class QueryRename:
             )
             rewrite.doubt = _same_line(source.template.text, next(torn, (start, start)), text), why
         return rewrite
+
+    def _has_unnamed_copy(self, found: Mentions) -> bool:
+        unnamed = (each.value for each in found.outputs if each.name.startswith(UNNAMED))
+        inputs = (each for value in unnamed for each in value.inputs)
+        return not self._node.is_test and any(c in self._renames.get(t, ()) for t, c, _ in inputs)
 
 
 def _why_different(before: Mentions, after: Mentions, outputs: Mapping[str, str]) -> str:

@@ -52,10 +52,8 @@ class LanguageModel:
 
     def repair(self, task: RepairTask) -> str:
         """Has the model propose edits until one passes. Returns what it says, or why none did."""
-        agent, refusals = (
-            Agent(output_type=_Proposal, instructions=_REPAIR, retries=self._config.max_steps),
-            [],
-        )
+        agent = Agent(output_type=_Proposal, instructions=_REPAIR, retries=self._config.max_steps)
+        refusals: list[str] = []
 
         @agent.output_validator
         def reviewed(proposal: _Proposal) -> _Proposal:
@@ -89,9 +87,8 @@ class LanguageModel:
                 except OdsError as error:
                     text = str(error)
                 text = self._redact(text)
-                return text[:MAX_ANSWER_CHARS] + (
-                    " [cut: ask for less]" if text[MAX_ANSWER_CHARS:] else ""
-                )
+                is_long = len(text) > MAX_ANSWER_CHARS
+                return f"{text[:MAX_ANSWER_CHARS]} [cut: ask for less]" if is_long else text
 
             listing = tool.listing()
             schema = listing.input_schema
@@ -117,15 +114,13 @@ class LanguageModel:
             request_limit=config.max_steps, tool_calls_limit=config.max_steps * _CALLS_PER_STEP
         )
 
-        async def run() -> Any:
-            settings = pydantic_ai.ModelSettings(timeout=config.timeout_secs)
-            text, model = self._redact(prompt), self._model()
-            return (
-                await agent.run(text, model=model, model_settings=settings, usage_limits=limits)
-            ).output
-
+        # `timeout` alone starts anew with each byte that comes, and with each retry.
+        secs = config.timeout_secs
+        settings = pydantic_ai.ModelSettings(timeout=secs, request_timeout=secs)
         try:
-            return asyncio.run(run())
+            text, model = self._redact(prompt), self._model()
+            run = agent.run(text, model=model, model_settings=settings, usage_limits=limits)
+            return asyncio.run(run).output
         except OdsError:
             raise
         except Exception as error:

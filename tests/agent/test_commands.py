@@ -129,6 +129,15 @@ def test_fix_follows_a_column_that_a_model_renamed(shop):
     assert builds_as_before(shop, tables)
 
 
+def test_fix_takes_no_column_of_other_values_for_the_lost_one(shop):
+    path = shop / "models/staging/stg_products.sql"
+    replace_in(path, " as unit_cost", " * 2 as double_cost")
+    run_ods("build", cwd=shop, expect=1)
+    report = run_ods("agent", "fix", "--yes", cwd=shop, expect=5).result
+    assert report["files"] == []
+    assert "models/marts/products.sql" in [each["file"] for each in report["left"]]
+
+
 def test_fix_follows_a_moved_model(shop):
     (shop / "models/marts/deliveries.sql").rename(shop / "models/marts/parcels.sql")
     run_ods("build", cwd=shop, expect=2)
@@ -138,11 +147,16 @@ def test_fix_follows_a_moved_model(shop):
 
 def test_fix_leaves_what_lineage_cant_settle(shop):
     files = sources(shop)
-    in_warehouse(shop, "alter table raw.returns drop reason")
+    in_warehouse(
+        shop, "alter table raw.returns drop reason; alter table raw.returns add season text"
+    )
     run_ods("metadata", "refresh", "--all", cwd=shop)
-    left = run_ods("agent", "fix", "--yes", cwd=shop, expect=5).result["left"]
-    assert [each["file"] for each in left] == ["models/staging/stg_returns.sql"]
-    assert changed(files, shop) == []
+    (left,) = run_ods("agent", "fix", "--yes", cwd=shop, expect=5).result["left"]
+    assert (left["file"], changed(files, shop)) == ("models/staging/stg_returns.sql", [])
+    command = ("agent", "rename", "logistics.returns.reason", "season")
+    assert " ".join(command) in left["reason"]
+    (file,) = run_ods(*command, "--dry-run", cwd=shop).result["files"]
+    assert "season as reason" in file["diff"]
 
 
 def test_document_and_test_add_to_the_yaml(shop):

@@ -36,6 +36,7 @@ def test_wrong_proposals_are_refused_and_the_right_one_is_offered(broken):
         "neither what failed": proposal(
             "count(*) as parcels", "1 as parcels", "models/reports/carrier_scorecard.sql"
         ),
+        "changes nothing": proposal("name as", "name as"),
         "`label` is not a column": proposal("name as", "label as"),
         "the review refuses it: category_margins reads products.category": proposal(
             "name as title, -- ", "title, -- "
@@ -45,7 +46,8 @@ def test_wrong_proposals_are_refused_and_the_right_one_is_offered(broken):
     last[1]["edits"].append({"file": FILE, "old": "    category,\n", "new": ""})
     files = sources(broken)
     with model_server(*wrong.values(), RIGHT) as server:
-        report = run_ods("agent", "fix", "--yes", cwd=broken, env=server.env | SECRETS).result
+        env = server.env | SECRETS | {"ODS__AGENT__MAX_STEPS": "9"}
+        report = run_ods("agent", "fix", "--yes", cwd=broken, env=env).result
     for words, request in zip(wrong, server.requests[1:], strict=True):
         assert words in request["messages"][-1]["content"]
     assert (report["complete"], report["review"]["outcome"]) == (True, "passed")

@@ -50,11 +50,9 @@ class Change:
         """Gives a change with the same edits, which can get more."""
         other = Change(self.workspace)
         other.splices.update({path: set(each) for path, each in self.splices.items()})
-        other.moves, other.notes, other._leftovers = (
-            {**self.moves},
-            [*self.notes],
-            {*self._leftovers},
-        )
+        other.moves.update(self.moves)
+        other.notes += self.notes
+        other._leftovers |= self._leftovers
         return other
 
     def text(self, path: Path) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ods_engine.config.settings import Settings
@@ -13,12 +12,13 @@ from ods_engine.features.editing.column_rename import rename_column
 from ods_engine.features.editing.model_rename import rename_model
 from ods_engine.features.editing.project_index import ProjectIndex
 from ods_engine.features.editing.proposals import RepairTask
-from ods_engine.features.editing.repairs import Repair
+from ods_engine.features.editing.repairs import Repair, drifted_sources
 from ods_engine.features.editing.workspace import Workspace
 from ods_engine.features.lineage.project_cache import ProjectCache
 from ods_engine.redaction import Redactor
 from ods_engine.results.editing import EditedFile, EditReport, LeftToDo
 from ods_engine.results.review import ReviewReport
+from ods_engine.utils.wording import listed
 
 if TYPE_CHECKING:
     from ods_engine.runs.session import Session
@@ -69,6 +69,9 @@ class Editor:
         dataset, column = workspace.graph.find_column(name, optional=True)
         if column is None and dataset.node:
             return self._reviewed(rename_model(workspace, dataset.node, new))
+        if dataset.kind == "source":
+            listings = {source.id: columns for source, columns in drifted_sources(workspace)}
+            workspace = Workspace(workspace.index, {}, listings)
         return self._reviewed(rename_column(workspace, dataset, column or "", new))
 
     def fix(self, propose: Callable[[RepairTask], str] | None = None) -> Edit:
@@ -77,9 +80,9 @@ class Editor:
         `propose` gets what lineage can't settle. It tries edits with the task's `check`, and
         returns a sentence about how that went.
         """
-        repair, reviews = Repair(self._workspace(must_parse=False)), self._reviews()
+        repair = Repair(self._workspace(must_parse=False))
         change, review, warnings = repair.change, None, []
-        task = RepairTask(repair, lambda change: reviews.of(_files(change)))
+        task = RepairTask(repair, self._reviewer())
         said = propose(task) if propose and task.faults else None
         if task.accepted:
             change, review, mended = task.accepted
@@ -88,19 +91,19 @@ class Editor:
         elif said:
             warnings.append(said)
         repair.leave_unsettled(change)
-        return Edit(
-            change, review or (reviews.of(_files(change)) if change.paths else None), warnings
-        )
+        return Edit(change, review, warnings) if review else self._reviewed(change, warnings)
 
     def document(self, models: Sequence[str] = ()) -> Edit:
         """Carries descriptions down to the columns that pass through these models, or all."""
         workspace = self._workspace()
-        return self._reviewed(add_descriptions(workspace, _chosen(workspace, models)))
+        chosen = _chosen(workspace, models)
+        return self._reviewed(add_descriptions(workspace, chosen), _unseen(workspace, chosen))
 
     def test(self, models: Sequence[str] = (), infer: bool = False) -> Edit:
         """Adds the tests that `erd validate` proposes. `infer` adds its guesses from names."""
         workspace = self._workspace()
-        return self._reviewed(add_tests(workspace, _chosen(workspace, models), infer))
+        chosen = _chosen(workspace, models)
+        return self._reviewed(add_tests(workspace, chosen, infer), _unseen(workspace, chosen))
 
     def redact(self, text: str) -> str:
         """Takes secrets, vars and the environment's values out of a text that is to be sent."""
@@ -116,16 +119,24 @@ class Editor:
             raise self._cache.problem
         return Workspace(self._cache.consistently(lambda: ProjectIndex(self._cache)))
 
-    def _reviews(self) -> EditReview:
-        return EditReview(self._cache.settings, self._vars)
+    def _reviewer(self) -> Callable[[Change], ReviewReport]:
+        reviews = EditReview(self._cache.settings, self._vars)
 
-    def _reviewed(self, change: Change) -> Edit:
-        return Edit(change, self._reviews().of(_files(change)) if change.paths else None, ())
+        def review(change: Change) -> ReviewReport:
+            contents = {change.moves.get(path, path): change.content(path) for path in change.paths}
+            return reviews.of({**dict.fromkeys(change.moves), **contents})
+
+        return review
+
+    def _reviewed(self, change: Change, warnings: Sequence[str] = ()) -> Edit:
+        return Edit(change, self._reviewer()(change) if change.paths else None, warnings)
 
 
-def _files(change: Change) -> dict[Path, bytes | None]:
-    contents = {change.moves.get(path, path): change.content(path) for path in change.paths}
-    return {**dict.fromkeys(change.moves), **contents}
+def _unseen(workspace: Workspace, chosen: set[str]) -> list[str]:
+    """Warns of the models whose SQL only the warehouse, or a dbt command, can give."""
+    models = (each for each in workspace.project.of_kind("model") if each.id in chosen)
+    names = [m.name for m in models if not (m.is_python or workspace.graph.datasets[m.id].sql)]
+    return [f"ODS has no SQL for {listed(names, 3)}: run `dbt compile` first"] if names else []
 
 
 def _chosen(workspace: Workspace, names: Sequence[str]) -> set[str]:

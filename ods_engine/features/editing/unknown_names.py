@@ -1,14 +1,18 @@
-"""Finds the refs, sources and columns in a file that are known not to exist."""
+"""Finds the refs, sources and columns that are known not to exist, and where a parse failed."""
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ods_engine.features.editing.workspace import Query, Workspace, read_text
-from ods_engine.project.jinja_tags import refs_in
+from ods_engine.features.ci.project_folder import broken_yaml
+from ods_engine.features.editing.project_index import YAML_SUFFIXES, ProjectIndex
+from ods_engine.features.editing.workspace import Place, Query, Workspace, read_text
+from ods_engine.project.jinja_tags import RefCall, refs_in
 from ods_engine.sql.columns.mentions import named_columns
-from ods_engine.utils.splices import Span, line_start
+from ods_engine.utils.splices import Span, line_end, line_start, word_spans
 from ods_engine.utils.wording import listed, near_matches
 
 #: With another materialization, a table can have columns that its query lacks.
@@ -22,6 +26,9 @@ _PLAIN = (
     "snapshot",
     "source",
 )
+_MAX_MISSES = 100
+_FILE = re.compile(r"[\w./\\-]+\.(?:sql|py|ya?ml)\b")
+_QUOTED = re.compile(r"""['"`](\w+)['"`]""")
 _ALTERS = re.compile(r"\balter\b", re.IGNORECASE)
 
 
@@ -35,26 +42,37 @@ class Diagnostic(NamedTuple):
     severity: Literal["error", "warning"] = "error"
 
 
+@lru_cache(maxsize=1)
+def place_of_problem(index: ProjectIndex) -> Place | None:
+    """Where in the saved files dbt's parse failed, if it did and that shows."""
+    message = index.problem.message if index.problem else ""
+    if "Syntax error" in message and (broken := broken_yaml(index.root)):
+        text = read_text(broken[0])
+        start = sum(map(len, text.splitlines(keepends=True)[: broken[1] - 1]))
+        return Place(broken[0], (start, line_end(text, start)))
+    for name in _FILE.findall(message):
+        for path in (each for each in index.own_files if each.as_posix().endswith(f"/{name}")):
+            text, words = read_text(path), reversed(_QUOTED.findall(message))
+            spans = (span for word in words for span in word_spans(word, text))
+            return Place(path, next(spans, (0, line_end(text, 0))))
+    return None
+
+
 def unknown_refs(workspace: Workspace, path: Path) -> Iterator[Diagnostic]:
     """Checks each `ref` and `source` but those that dbt has passed, as in a branch that is off."""
     index, text, project = workspace.index, workspace.read(path), workspace.project
     parsed = [node.code for node in index.nodes_in(path) if node.code]
     accepted = "".join(parsed or ([] if index.problem else [read_text(path)]))
     packages = {None, *(node.package_name for nodes in index.by_name.values() for node in nodes)}
-    for call in refs_in(text, anywhere=path.suffix != ".sql") if project.nodes else ():
-        is_comment = (
-            path.suffix != ".sql" and "#" in text[line_start(text, call.span[0]) : call.span[0]]
-        )
-        if is_comment or index.referred(call) or text[slice(*call.span)] in accepted:
+    for call in _calls(workspace, path) if project.nodes else ():
+        if index.referred(call) or text[slice(*call.span)] in accepted:
             continue
         if call.function == "source":
             name, what = f"{call.owner}.{call.name}", "source"
             names = [project.label(node) for node in project.of_kind("source")]
         elif call.owner in packages and not (index.problem and _has_file(workspace, call.name)):
-            name, what = (
-                call.name + (f" v{call.version}" if call.version else ""),
-                "model, seed or snapshot",
-            )
+            name = f"{call.name} v{call.version}" if call.version else call.name
+            what = "model, seed or snapshot"
             names = [node.name for node in project.of_kind("model", "seed", "snapshot")]
         else:
             continue
@@ -62,10 +80,25 @@ def unknown_refs(workspace: Workspace, path: Path) -> Iterator[Diagnostic]:
         yield Diagnostic(call.name_span, f"unknown-{call.function}", message)
 
 
+def _calls(workspace: Workspace, path: Path) -> Iterator[RefCall]:
+    """The refs and sources of a file, without those in a comment or in a description's prose."""
+    text = workspace.read(path)
+    if path.suffix == ".sql":
+        yield from refs_in(text)
+        return
+    tree = workspace.yaml(path).walk() if path.suffix in YAML_SUFFIXES else ()
+    prose = list(filter(None, (each.get("description") for each in tree)))
+    for call in refs_in(text, anywhere=True):
+        start = call.span[0]
+        is_comment = "#" in text[line_start(text, start) : start]
+        if not is_comment and not any(each.start <= start < each.end for each in prose):
+            yield call
+
+
 def unknown_columns(workspace: Workspace, query: Query) -> Iterator[Diagnostic]:
     """Checks each column that a query names, where all that it could come from is known."""
     datasets = workspace.graph.datasets
-    for span, (name, tables) in query.mentions.misses.items():
+    for span, (name, tables) in islice(query.mentions.misses.items(), _MAX_MISSES):
         known = [c.name for each in query.mentions.scopes[span] for c in named_columns(each)]
         severity = _severity(workspace, tables)
         # With no column in sight, the `from` is still to be typed.

@@ -131,7 +131,8 @@ class Workspace:
 
     def is_edited(self, node: Node) -> bool:
         """Whether its code is not the one that dbt parsed."""
-        return self.template(node).code.split() != node.code.removeprefix("\ufeff").split()
+        now, parsed = self.template(node).code, node.code.removeprefix("\ufeff")
+        return now.strip().splitlines() != parsed.strip().splitlines()
 
     @cached_property
     def _edited(self) -> set[str]:

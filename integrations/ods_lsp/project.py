@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 
@@ -30,6 +31,8 @@ class OpenProject:
 
     def __init__(self, server: LanguageServer, opener: Opener, closing: ExitStack) -> None:
         self._server, self._opener, self._closing = server, opener, closing
+        # It is left after the project, whose closing stops a parse. The loop's own would wait.
+        self._parsing = closing.enter_context(ThreadPoolExecutor(1))
         #: By URI, the latest edited last.
         self.texts: dict[str, str] = {}
         self._service: LanguageService | None = None
@@ -103,7 +106,8 @@ class OpenProject:
         try:
             if self._service is None and folder:
                 self._service = self._closing.enter_context(self._opener(folder))
-            if not self._service or not await asyncio.to_thread(self._service.refresh):
+            run = asyncio.get_running_loop().run_in_executor
+            if not self._service or not await run(self._parsing, self._service.refresh):
                 return
             self._check_soon()
             answers = self._service.answers({})
@@ -113,11 +117,8 @@ class OpenProject:
                 self._server.workspace_code_lens_refresh(None)
         except Exception as error:
             log.debug("the project couldn't be read", exc_info=error)
-            problem = (
-                str(error)
-                if isinstance(error, OdsError)
-                else f"internal error: {type(error).__name__}"
-            )
+            is_coded = isinstance(error, OdsError)
+            problem = str(error) if is_coded else f"internal error: {type(error).__name__}"
         if problem and problem != self._said:
             self.say(problem)
         self._said = problem

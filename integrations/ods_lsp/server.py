@@ -73,10 +73,8 @@ def _answer_requests(server: LanguageServer, project: OpenProject) -> None:
             async def handle(params: Any) -> Any:
                 if (answers := await project.answers(afresh=afresh)) is None:
                     return None
-                path, position = (
-                    path_of(params.text_document.uri),
-                    getattr(params, "position", None),
-                )
+                path = path_of(params.text_document.uri)
+                position = getattr(params, "position", None)
                 offset = project.positions(answers.text(path)).offset(position) if position else 0
                 try:
                     return handler(answers, path, offset, params)

@@ -1,5 +1,6 @@
 """`ods lsp` on the example, through a real client."""
 
+import asyncio
 import random
 
 import duckdb
@@ -208,12 +209,20 @@ def test_an_unsaved_edit_reaches_its_readers(editor):
         ("    channel,", "    channel, '"),
         ("    channel,", "    {{ run_query('select 1') }} as channel, nope,"),
         ("    channel,", "    {{ no_such_macro() }},"),
+        ("    channel,", "    channel, {% if false %}{{ ref('absent') }}{% endif %}"),
         ("from {{ source('webshop', 'orders') }}", "from somewhere.else_"),
         ("from {{ source('webshop', 'orders') }}", ""),
     ],
 )
 def test_what_cant_be_told_is_not_marked(editor, old, new):
     assert editor.diagnostics(STG_ORDERS, old, new) == []
+
+
+def test_a_ref_in_prose_or_in_another_project_is_not_marked(editor):
+    assert editor.diagnostics("models/marts/_marts.yml", "Euros, w", "Not ref('absent'), w") == []
+    assert (
+        editor.diagnostics("../other/models/a.sql", "", "select 1 from {{ ref('theirs') }}") == []
+    )
 
 
 def test_no_half_typed_text_breaks_a_request(editor):
@@ -310,6 +319,18 @@ def test_a_project_that_has_never_parsed_shows_where(tmp_path):
         assert editor.hover(DAILY, "sta‸tus") is None
         (root / "models/bad.sql").unlink()
         assert "orders.status" in editor.until(lambda: editor.hover(DAILY, "sta‸tus"))
+        write_files(root, {"models/bad.yml": "models:\n  - name: a\n   meta: {}\n"})
+        assert editor.until(lambda: editor.published("models/bad.yml"))[0][1] == "   meta: {}"
+
+
+def test_the_server_leaves_during_a_parse_that_never_ends(tmp_path):
+    root = copy_example(tmp_path / "shop")
+    loop = "{% for i in range(99999) %}"
+    write_files(root, {"models/endless.sql": loop * 3 + "{% endfor %}" * 3})
+    with editing(root) as editor:
+        editor.type(DAILY)
+        editor.wait(asyncio.sleep(1))
+    assert editor.client.stopped
 
 
 def test_a_folder_with_no_project_gets_empty_answers(tmp_path):

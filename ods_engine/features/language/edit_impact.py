@@ -34,23 +34,18 @@ class EditImpact:
         self._workspace, self._query, self._node = workspace, query, query.node
         self._graph, self._saved = workspace.graph, workspace.graph.datasets[query.node.id]
         # A query that names an unknown column, or has no table yet, is still being typed.
-        self._names = (
-            output_names(query.mentions)
-            if query.mentions.scopes or not query.node.parents
-            else None
-        )
+        has_table = query.mentions.scopes or not query.node.parents
+        self._names = output_names(query.mentions) if has_table else None
 
     def diagnostics(self) -> Iterator[Diagnostic]:
         """Yields what no longer matches its contract, and what the edit breaks."""
         if self._names is None:
             return
         yield from self._against_contract(self._names)
-        change = self._list_change if self._workspace.is_edited(self._node) else None
-        problems = (
-            self._workspace.index.analyser.analyse({self._node.id: change}).problems
-            if change
-            else ()
-        )
+        if not (self._workspace.is_edited(self._node) and self._list_change):
+            return
+        analyser = self._workspace.index.analyser
+        problems = analyser.analyse({self._node.id: self._list_change}).problems
         breaks = [
             each
             for each in problems
@@ -133,11 +128,9 @@ class EditImpact:
         ]
         if not saved or configs[0] != configs[1] or texts[0][1:] != texts[1][1:]:
             return Difference("its code changed")
-        return (
-            None
-            if texts[0] == texts[1]
-            else dataset_difference(self._version(saved[0]), self._version(now[0]), True)
-        )
+        if texts[0] == texts[1]:
+            return None
+        return dataset_difference(self._version(saved[0]), self._version(now[0]), True)
 
     def _version(self, query: Query) -> Dataset:
         found = analyse(
@@ -153,13 +146,9 @@ class EditImpact:
         outputs, before = self._query.mentions.outputs, list(self._saved.columns or ())
         lost = [name for name in before if name not in (self._names or ())]
         place = before.index(column if column in lost else lost[0]) if lost else len(outputs)
-        chosen = [each for each in outputs if each.name == column] or outputs[
-            min(place, len(outputs) - 1) :
-        ]
-        spans = [
-            each.namer
-            for each in chosen[:1]
-            if each.namer and not isinstance(each.namer, TableColumn)
-        ]
+        named = [each for each in outputs if each.name == column]
+        chosen = named or outputs[place:] or outputs[-1:]
+        namers = (each.namer for each in chosen[:1])
+        spans = [each for each in namers if each and not isinstance(each, TableColumn)]
         spans += reversed(self._query.mentions.stars)
         return self._query.map.place(spans[0]) if spans else (0, 0)

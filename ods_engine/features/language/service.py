@@ -1,6 +1,5 @@
 """`LanguageService` follows a project's files, and `Answers` answers for one state of an editor."""
 
-import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -11,11 +10,17 @@ from ods_engine.config.settings import Settings
 from ods_engine.context.project_context import existing_store
 from ods_engine.context.reload_cache import store_mark
 from ods_engine.features.ci import timings
+from ods_engine.features.ci.project_folder import code_paths
 from ods_engine.features.editing.change import Change
 from ods_engine.features.editing.column_rename import rename_alias, rename_column, why_fixed
 from ods_engine.features.editing.model_rename import rename_model
 from ods_engine.features.editing.project_index import ProjectIndex
-from ods_engine.features.editing.unknown_names import Diagnostic, unknown_columns, unknown_refs
+from ods_engine.features.editing.unknown_names import (
+    Diagnostic,
+    place_of_problem,
+    unknown_columns,
+    unknown_refs,
+)
 from ods_engine.features.editing.workspace import Place, Workspace, read_text
 from ods_engine.features.language import navigation
 from ods_engine.features.language.completion import Completion, completions
@@ -26,13 +31,10 @@ from ods_engine.features.lineage.project_cache import ProjectCache
 from ods_engine.project.node import Node
 from ods_engine.sql.columns.model import TableColumn
 from ods_engine.utils.errors import ErrorCode, OdsError
-from ods_engine.utils.splices import Span, line_end, word_spans
+from ods_engine.utils.splices import Span
 
 if TYPE_CHECKING:
     from ods_engine.runs.session import Session
-
-_FILE = re.compile(r"[\w./\\-]+\.(?:sql|py|ya?ml)\b")
-_QUOTED = re.compile(r"""['"`](\w+)['"`]""")
 
 
 class LanguageService:
@@ -93,10 +95,10 @@ class Answers:
     def hover(self, path: Path, offset: int) -> tuple[Span, str] | None:
         """Describes it."""
         symbol = symbol_at(self._workspace, self._index.known_path(path), offset)
-        text = symbol and hover(
-            self._workspace, symbol.meaning, self.text(path)[slice(*symbol.span)]
-        )
-        return (symbol.span, text) if symbol and text else None
+        if symbol is None:
+            return None
+        text = hover(self._workspace, symbol.meaning, self.text(path)[slice(*symbol.span)])
+        return (symbol.span, text) if text else None
 
     def completions(self, path: Path, offset: int) -> list[Completion]:
         """Lists what can be typed at a place."""
@@ -105,15 +107,20 @@ class Answers:
     def diagnostics(self, path: Path) -> list[Diagnostic]:
         """Lists what is known to be wrong in a file."""
         workspace, path = self._workspace, self._index.known_path(path)
-        found = list(unknown_refs(workspace, path))
+        has_nodes = bool(self._index.nodes_in(path))
+        if not (has_nodes or self._is_in_project(path)):
+            return []
         is_saved = workspace.read(path) == read_text(path)
-        found += self._parse_problem(path) if is_saved and not found else ()
         # A saved file with no node is one that dbt has disabled.
-        for node in nodes_of(workspace, path) if self._index.nodes_in(path) or not is_saved else ():
-            found += (
-                e for query in workspace.queries(node) for e in unknown_columns(workspace, query)
-            )
-        found += (each for impact in self._impacts(path) for each in impact[1].diagnostics())
+        nodes = nodes_of(workspace, path) if has_nodes or not is_saved else []
+        # In code that renders, any unknown ref is in a branch that is off.
+        renders = nodes and all(map(workspace.queries, nodes))
+        found = [] if renders else list(unknown_refs(workspace, path))
+        found += self._parse_problem(path) if is_saved and not found else ()
+        for query in (query for node in nodes for query in workspace.queries(node)):
+            found += unknown_columns(workspace, query)
+        for _, impact in self._impacts(path):
+            found += impact.diagnostics()
         return sorted(set(found))
 
     def troubled_files(self) -> list[Path]:
@@ -121,7 +128,9 @@ class Answers:
         index, datasets = self._index, self._workspace.graph.queries
         missing = (d.node for d in datasets if any("not a known column" in n for n in d.notes))
         paths = [index.path(node) for node in missing if node and index.is_own(node)]
-        return list(dict.fromkeys([*paths, *self._files_at_fault()]))
+        if place := place_of_problem(index):
+            paths.append(place.path)
+        return list(dict.fromkeys(paths))
 
     def lenses(self, path: Path) -> list[tuple[int, str]]:
         """Says, at the start of each model in a file, what saving it would rebuild."""
@@ -131,12 +140,10 @@ class Answers:
     def renamable(self, path: Path, offset: int) -> Span | None:
         """The span of the model's or the column's name at a place."""
         symbol = symbol_at(self._workspace, self._index.known_path(path), offset)
-        is_name = symbol and isinstance(symbol.meaning, Node | Column)
-        return (
-            symbol.span
-            if symbol and is_name and "(" not in self.text(path)[slice(*symbol.span)]
-            else None
-        )
+        if symbol is None or not isinstance(symbol.meaning, Node | Column):
+            return None
+        # On the word `ref`, the symbol is the whole call.
+        return None if "(" in self.text(path)[slice(*symbol.span)] else symbol.span
 
     def rename(self, path: Path, offset: int, new: str) -> Change:
         """Plans the rename of a model, or of a column from the first model that has its name."""
@@ -150,9 +157,8 @@ class Answers:
         if not isinstance(meaning, Column):
             raise OdsError(ErrorCode.UNKNOWN_NAME, "there is no model or column here to rename")
         root, query = meaning
-        column = (
-            meaning.output if meaning.output and meaning.output.table in graph.datasets else None
-        )
+        output = meaning.output
+        column = output if output and output.table in graph.datasets else None
         if isinstance(root, TableColumn):
             for above, _, _ in navigation.origins(workspace, root):
                 node = workspace.project.nodes.get(above.table)
@@ -171,19 +177,13 @@ class Answers:
             for query in workspace.queries(node)[:1] if node.id in workspace.graph.datasets else ():
                 yield query.map.template.span[0], EditImpact(workspace, query)
 
-    def _files_at_fault(self) -> list[Path]:
-        names = _FILE.findall(self.problem.message) if self.problem else []
-        paths = self._index.own_files
-        return [path for name in names for path in paths if path.as_posix().endswith(f"/{name}")][
-            :1
-        ]
+    def _is_in_project(self, path: Path) -> bool:
+        """An editor also shows us other projects' files, and dbt's compiled ones."""
+        folders = (each.resolve() for each in code_paths(self._index.root))
+        return path in self._index.own_files or any(map(path.is_relative_to, folders))
 
     def _parse_problem(self, path: Path) -> Iterator[Diagnostic]:
-        if self.problem and path in self._files_at_fault():
-            text, message = self._workspace.read(path), self.problem.message
-            spans = (
-                s for name in reversed(_QUOTED.findall(message)) for s in word_spans(name, text)
-            )
-            yield Diagnostic(
-                next(spans, (0, line_end(text, 0))), "parse", f"{message[0].upper()}{message[1:]}"
-            )
+        place = place_of_problem(self._index)
+        if self.problem and place and place.path == path:
+            message = self.problem.message
+            yield Diagnostic(place.span, "parse", f"{message[0].upper()}{message[1:]}")

@@ -3,6 +3,7 @@
 
 # `make test-fast`: starts no dbt, and takes under a minute.
 fast:
+  - agent/test_limits.py
   - cli/test_artifact_formats.py
   - cli/test_credentials.py
   - cli/test_help_word.py

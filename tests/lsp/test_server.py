@@ -209,6 +209,7 @@ def test_an_unsaved_edit_reaches_its_readers(editor):
         ("    channel,", "    channel, '"),
         ("    channel,", "    {{ run_query('select 1') }} as channel, nope,"),
         ("    channel,", "    {{ no_such_macro() }},"),
+        ("select", "{% set x = [1] %}{% for n in x %}{% do x.append(n) %}{% endfor %}select"),
         ("    channel,", "    channel, {% if false %}{{ ref('absent') }}{% endif %}"),
         ("from {{ source('webshop', 'orders') }}", "from somewhere.else_"),
         ("from {{ source('webshop', 'orders') }}", ""),

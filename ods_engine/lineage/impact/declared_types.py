@@ -1,6 +1,8 @@
 """The types that a project spells out: in casts, in literals, for seeds and in contracts."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from sqlglot import exp
@@ -74,13 +76,20 @@ def _scope(dataset: Dataset, dialect: str) -> Scope | None:
         return None
 
 
+@lru_cache(maxsize=64)
+def _select_list(scope: Scope) -> dict[str, list[exp.Expr]]:
+    """Its entries by lower-case name, with the stars under `*`. Empty if they don't tell."""
+    query, items = scope.expression, defaultdict(list)
+    if isinstance(query, exp.Select) and not scope.outer_columns and not query.find(exp.Pivot):
+        for each in query.selects:
+            items["*" if each.is_star else each.output_name.lower()].append(each)
+    return items
+
+
 def _cast(scope: Scope, column: str, dialect: str) -> str | None:
     """Follows the name down through the query's own CTEs and subqueries."""
-    query = scope.expression
-    if not isinstance(query, exp.Select) or scope.outer_columns or query.find(exp.Pivot):
-        return None
-    named = [each for each in query.selects if each.output_name.lower() == column.lower()]
-    stars = [each for each in query.selects if each.is_star]
+    items = _select_list(scope)
+    named, stars = (items.get(name, []) for name in (column.lower(), "*"))
     if len(named or stars) != 1:
         return None
     value = (named or stars)[0].unalias().unnest()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import ctypes
 import threading
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone
@@ -26,6 +27,7 @@ except ImportError:  # dbt 1.7
     from dbt.contracts.results import RunStatus, TestStatus
 
 
+_DRAFT_SECS = 5
 _STILL_TIME = datetime(2000, 1, 1, tzinfo=timezone.utc)
 
 
@@ -106,7 +108,14 @@ class RunnerNode:
         node = copy.deepcopy(self._node)
         node.depends_on.nodes = [*self._manifest.nodes, *self._manifest.sources]
         node.depends_on.nodes += getattr(self._manifest, "functions", ())
-        return self._render_safely(node, [code], is_incremental, True, _STILL_TIME)[0]
+        # Half-typed Jinja can loop for ever, and the editor waits for this thread.
+        stop = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(TimeoutError)
+        timer = threading.Timer(_DRAFT_SECS, ctypes.pythonapi.PyThreadState_SetAsyncExc, stop)
+        timer.start()
+        try:
+            return self._render_safely(node, [code], is_incremental, True, _STILL_TIME)[0]
+        finally:
+            timer.cancel()
 
     def clone(self, compiled: Any, source: CopySource) -> str | None:
         """Copies another target's table in place of the build. Returns the error, if any."""

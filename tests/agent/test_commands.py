@@ -76,6 +76,13 @@ def test_an_incomplete_rename_says_what_is_left(shop):
     assert answer.result["review"]["outcome"] == "blocked"
 
 
+def test_a_column_that_only_the_table_still_has_is_left(shop):
+    run_dbt("docs", "generate", cwd=shop)
+    write_files(shop, {"models/staging/stg_orders.sql": ""})
+    left = run_ods(*RENAME, "--dry-run", cwd=shop, expect=5).result["left"]
+    assert [each["file"] for each in left] == ["models/staging/stg_orders.sql"]
+
+
 def test_a_model_is_renamed(shop):
     tables = contents(shop / "shop.duckdb")
     run_ods("agent", "rename", "deliveries", "parcels", "--yes", cwd=shop)

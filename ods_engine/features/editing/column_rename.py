@@ -238,7 +238,7 @@ class _ColumnRename:
             )
         elif node.test_metadata:
             self._check_generic_test(node, olds)
-        elif node.code and node.kind != "operation":
+        elif own or (node.code and node.kind != "operation"):
             self._in_query(node, own, olds)
         for hook in (*node.hooks, *([node.code] if node.kind == "operation" else [])):
             if any(word_spans(old, hook) for old in olds):

@@ -1,4 +1,4 @@
-"""Times an idle run on a real Trino beside `dbt build`, on Iceberg and on Delta Lake.
+"""Times a first and an idle run on a real Trino beside `dbt build`, on Iceberg and on Delta Lake.
 
     python -m benchmarks.trino
 
@@ -10,7 +10,9 @@ import argparse
 import json
 import statistics
 import tempfile
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from benchmarks.timing import timed
@@ -19,6 +21,8 @@ from tests.support.projects import write_project
 from tests.support.trino import FORMATS, data_tables, running_server
 
 MODELS_PER_SOURCE = 10
+#: Rounds that aren't counted, since a new Java process is slow at first.
+WARM_UPS = 2
 ROWS = (
     "select n as id, n % 17 as category, n * 3 as amount from unnest(sequence(1, 10000)) as s (n)"
 )
@@ -42,36 +46,49 @@ def prepare(root, place, models):
     return write_project(root, place, files, settings={"models": {"+materialized": "table"}})
 
 
-def measure(root, place, rounds):
-    """Prints the times of one project."""
+@contextmanager
+def new_project(server, catalog, models):
+    """Gives the folder and the schema of a project that has never been built."""
+    with server.scratch_schema(catalog) as place, tempfile.TemporaryDirectory() as folder:
+        place = replace(place, user=place.schema)
+        yield prepare(Path(folder), place, models), place
+
+
+def measure(new, rounds):
+    """Prints the times of one table format. `new` makes a project."""
     dbt = dbt_of_version("trino")
-    build = (ODS, "state", "build", "--json", "--dbt", dbt)
-    first, idle = timed(build, root)[0], []
-    for _ in range(rounds):
-        with place.logging(place.user) as queries:
-            seconds, output = timed(build, root)
-        if json.loads(output)["result"]["build"] or data_tables(queries):
-            raise SystemExit("a run with nothing changed built or read a table")
-        idle.append(seconds)
-    # Last, so that dbt has its saved parse, and Trino is warm.
-    plain = timed((dbt, "build"), root)[0]
-    rows = {"dbt build": plain, "ODS, first": first, "ODS, idle": statistics.median(idle)}
+    plain, build = (dbt, "build"), (ODS, "state", "build", "--json", "--dbt", dbt)
+    first = {plain: [], build: []}
+    for _ in range(WARM_UPS + rounds):
+        for command, times in first.items():
+            with new() as (root, _):
+                times.append(timed(command, root)[0])
+    with new() as (root, place):
+        timed(build, root)
+        idle = []
+        for _ in range(rounds):
+            with place.logging(place.user) as queries:
+                seconds, output = timed(build, root)
+            if json.loads(output)["result"]["build"] or data_tables(queries):
+                raise SystemExit("a run with nothing changed built or read a table")
+            idle.append(seconds)
+        again = [timed(plain, root)[0] for _ in range(rounds)]
     print(f"{place.catalog}: an idle run sends {len(queries)} statements, and reads no table")
-    for label, seconds in rows.items():
-        print(f"{label:<11} {seconds:6.1f} s, {seconds / plain:.2f}x")
+    rows = {"first": (first[plain][WARM_UPS:], first[build][WARM_UPS:]), "idle": (again, idle)}
+    for label, sides in rows.items():
+        theirs, ours = map(statistics.median, sides)
+        print(f"{label:<5} dbt {theirs:5.1f} s, ODS {ours:5.1f} s, {ours / theirs:.2f}x")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--models", type=int, default=50)
-    parser.add_argument("--rounds", type=int, default=3, help="idle runs of ODS")
+    parser.add_argument("--rounds", type=int, default=3, help="runs for each median")
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
     options = parser.parse_args()
     with running_server() as server:
         for catalog in options.formats:
-            with server.scratch_schema(catalog) as place, tempfile.TemporaryDirectory() as folder:
-                place = replace(place, user=place.schema)
-                measure(prepare(Path(folder), place, options.models), place, options.rounds)
+            measure(partial(new_project, server, catalog, options.models), options.rounds)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ from ods_engine.context.dbt_session import DbtSession
 from ods_engine.features.drift.catalog import LEFTOVER, shape_of
 from ods_engine.features.drift.source_yaml import column_entry, declared_type, is_plain_name
 from ods_engine.features.drift.versions import ObservedSchema, record, target_space, with_stand_ins
-from ods_engine.features.drift.yaml_editing import JINJA
 from ods_engine.models.table_schemas import TableSchema, TrackedSource
+from ods_engine.project.jinja_reach import has_jinja
 from ods_engine.results.metadata import GeneratedSources, TableNote
 from ods_engine.sql.columns.dialects import rules_for
 from ods_engine.sql.names import relation_key
@@ -57,7 +57,7 @@ def generate_sources(
             why = "dbt left it behind"
         elif written in taken:
             why = f"{name}.{written} names another table; give another --name"
-        elif JINJA.search(repr(texts)):
+        elif has_jinja(repr(texts)):
             why = "dbt would read its name, or a column's, as Jinja"
         else:
             tables[written] = (key, shape)

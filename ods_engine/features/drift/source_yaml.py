@@ -13,9 +13,10 @@ from ods_engine.config.settings import Settings
 from ods_engine.features.drift.schema_diff import members
 from ods_engine.features.drift.source_history import KnownSource
 from ods_engine.features.drift.versions import pending_changes
-from ods_engine.features.drift.yaml_editing import JINJA, ColumnsEdit, TableKey, edited
+from ods_engine.features.drift.yaml_editing import ColumnsEdit, TableKey, edited
 from ods_engine.models.table_schemas import TableSchema
 from ods_engine.project.graph import Project
+from ods_engine.project.jinja_reach import has_jinja
 from ods_engine.project.node import Node
 from ods_engine.project.project_files import MAX_YAML_BYTES
 from ods_engine.results.metadata import DeclarationEdit
@@ -72,10 +73,11 @@ def plan_declarations(
         else:
             plan.warnings.append(f"a package declares {project.label(source)}, so it isn't edited")
     for path, wanted in by_file.items():
+        # dbt renders a declaration's text, so a name from upstream must not be able to hold code.
         refused = {
             key: "dbt would read a new name or type as Jinja"
             for key, (_, edit) in wanted.items()
-            if JINJA.search(repr([[*e.values()] for e in (*edit.add, edit.retype)]))
+            if has_jinja(repr([[*e.values()] for e in (*edit.add, edit.retype)]))
         }
         try:
             if path.stat().st_size > MAX_YAML_BYTES:

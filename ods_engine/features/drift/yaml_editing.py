@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
+from ods_engine.project.jinja_reach import has_jinja
 from ods_engine.project.project_files import load_yaml
 from ods_engine.project.yaml_tree import YamlNode, scalar, yaml_tree
 from ods_engine.utils.splices import Splice, line_end, line_start, newline_before, spliced
@@ -20,8 +21,6 @@ _NOT_FOUND = "its columns aren't written out under its name in this file"
 _SHARED = "the edit would change something else too, as through a YAML anchor"
 _TWICE = "the file declares it more than once"
 _RENDERED = "Jinja makes a name or a type that would have to change"
-#: dbt renders a declaration's text, so a name from upstream must not be able to hold code.
-JINJA = re.compile(r"\{[{%#]")
 _ANCHOR = re.compile(r"(&\S+\s+)?")
 _COMMA = re.compile(r"(\s*,)?")
 
@@ -89,7 +88,7 @@ def _is_rendered(columns: YamlNode, edit: ColumnsEdit) -> bool:
     """dbt's names and types, from which the edit was made, are then not the file's."""
     types = (item.get("data_type") for item in columns.children if item.name in edit.retype)
     is_named = {*edit.remove, *edit.retype} <= {item.name for item in columns.children}
-    return not is_named or any(each and JINJA.search(each.text or "") for each in types)
+    return not is_named or any(each and has_jinja(each.text or "") for each in types)
 
 
 def _splices(text: str, columns: YamlNode, edit: ColumnsEdit) -> Iterator[Splice]:

@@ -4,13 +4,18 @@ A reader that passes a column on under its name passes the new name on too, unle
 its columns. Then it keeps the old name by an alias.
 """
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from ods_engine.features.editing.change import Change
 from ods_engine.features.editing.project_index import YAML_SUFFIXES
-from ods_engine.features.editing.query_rename import QueryRename, Rewrite, TypedName, spelled
+from ods_engine.features.editing.query_rename import (
+    PLAIN_NAME,
+    QueryRename,
+    Rewrite,
+    TypedName,
+    spelled,
+)
 from ods_engine.features.editing.unedited_uses import (
     config_splices,
     in_macro_branches,
@@ -21,10 +26,10 @@ from ods_engine.features.editing.unedited_uses import (
 )
 from ods_engine.features.editing.workspace import Place, Workspace
 from ods_engine.features.editing.yaml_columns import (
+    column_mentions,
     column_uses,
     config_values,
     header_span,
-    yaml_mentions,
 )
 from ods_engine.lineage.changes import same_table
 from ods_engine.lineage.graph import Dataset
@@ -108,7 +113,7 @@ def why_fixed(workspace: Workspace, node: Node) -> str | None:
 
 def checked_name(name: str, dialect: str) -> str:
     """Gives a new name as the warehouse will have it. Raises unless it needs no quotes."""
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or len(name) > MAX_NAME_CHARS:
+    if not PLAIN_NAME.fullmatch(name) or len(name) > MAX_NAME_CHARS:
         raise name_error(f"`{name[: 2 * MAX_NAME_CHARS]}` is not a plain name")
     if name.lower() in reserved_words(dialect):
         raise name_error(f"`{name}` is a reserved word in SQL")
@@ -199,7 +204,7 @@ class _ColumnRename:
             return change.leave(Place(path), why)
         before, text = self.workspace.template(node).text, rewrite.text
         if not self.index.is_own(node) or path.suffix != ".sql":
-            if text != before or rewrite.outputs or rewrite.faults != (False, 0):
+            if text != before or rewrite.outputs or not rewrite.is_proven:
                 change.leave(
                     Place(path), f"{node.name} reads the column, in SQL that ODS can't edit"
                 )
@@ -298,15 +303,12 @@ class _ColumnRename:
             self.change.leave(Place(self.index.path(test)), why)
 
     def _in_yaml(self, node: Node, old: str, new: str) -> None:
-        for path in (each for each in self.index.own_files if each.suffix in YAML_SUFFIXES):
-            is_about_it = node.name in self.workspace.read(path)
-            mentions = yaml_mentions(self.workspace, path, old) if is_about_it else ()
-            for each in (each for each in mentions if node in each.nodes):
-                self._edited_config.update((node.id, key) for key in each.keys)
-                if word := each.renamed(new, self.graph.dialect):
-                    self.change.splices[path].add(Splice(*each.span, word))
-                else:
-                    self.change.leave(Place(path, each.span), f"this may name {node.name}.{old}")
+        for path, each in column_mentions(self.workspace, node, old):
+            self._edited_config.update((node.id, key) for key in each.keys)
+            if word := each.renamed(new, self.graph.dialect):
+                self.change.splices[path].add(Splice(*each.span, word))
+            else:
+                self.change.leave(Place(path, each.span), f"this may name {node.name}.{old}")
 
     def _in_config(self, node: Node, old: str) -> Iterator[tuple[Place, str]]:
         """Yields the config that dbt resolved, where no edit or leftover accounts for it."""

@@ -24,7 +24,8 @@ from ods_engine.sql.parsing import UnreadableSqlError, tokenize
 from ods_engine.utils.splices import Splice, spliced
 
 YAML_SUFFIXES = (".yml", ".yaml")
-_REFERABLE = ("model", "seed", "snapshot")
+#: The kinds of node that a `ref` can mean.
+REFERABLE = ("model", "seed", "snapshot")
 Key = TypeVar("Key")
 Item = TypeVar("Item")
 
@@ -107,7 +108,7 @@ class ProjectIndex:
     @cached_property
     def by_name(self) -> dict[str, list[Node]]:
         """The nodes that a `ref` or a `source` can mean."""
-        return _grouped(self.project.of_kind("source", *_REFERABLE), lambda node: node.name)
+        return _grouped(self.project.of_kind("source", *REFERABLE), lambda node: node.name)
 
     def macro(self, call: str) -> Macro | None:
         """The macro that a name means, which may start with its package."""

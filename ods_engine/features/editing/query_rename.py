@@ -24,6 +24,7 @@ from ods_engine.utils.splices import Span, Splice, line_end, line_start, spliced
 Chosen = dict[Span, str | None]
 Way = Callable[[SourceMap, Mentions], Chosen]
 Rendered = list[tuple[SourceMap, Mentions]]
+PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _LONGEST_LINE = 100
 
 
@@ -54,6 +55,11 @@ class Rewrite:
         """Orders rewrites, the best first."""
         return self.doubt is not None, len(self.unedited)
 
+    @property
+    def is_proven(self) -> bool:
+        """Whether every use is edited, and the values are shown to stay the same."""
+        return self.doubt is None and not self.unedited
+
 
 class QueryRename:
     """Renames in one node. `find_table` gives the columns from before `renames`.
@@ -83,7 +89,7 @@ class QueryRename:
         """Gives the first way that works, or else the one that leaves least. None without SQL."""
         tried = []
         for rewrite in self._rewrites():
-            if rewrite.faults == (False, 0):
+            if rewrite.is_proven:
                 return rewrite
             tried.append(rewrite)
         return min(tried, key=lambda each: each.faults, default=None)
@@ -106,7 +112,7 @@ class QueryRename:
         for is_input, choose in ((False, self._at_outputs), (True, self._at_inputs)):
             if (text := self._with_star_listed(is_input)) != self._text:
                 # Listing a star is a high price, and is paid only for a rename that then works.
-                yield from (e for e in self._attempts(text, [choose]) if e.faults == (False, 0))
+                yield from (e for e in self._attempts(text, [choose]) if e.is_proven)
 
     def _attempts(self, text: str, ways: list[Way]) -> Iterator[Rewrite]:
         before, seen = self._render(text, is_renamed=False), set()
@@ -281,10 +287,7 @@ def spelled(name: str, dialect: str) -> str:
     """Writes a column's name for SQL, with quotes only where it needs them."""
     if isinstance(name, TypedName):
         return name.typed
-    is_plain = (
-        re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
-        and rules_for(dialect).fold(name, False) == name
-    )
+    is_plain = PLAIN_NAME.fullmatch(name) and rules_for(dialect).fold(name, False) == name
     if is_plain and name.lower() not in reserved_words(dialect):
         return name.lower()
     return exp.to_identifier(name, quoted=True).sql(dialect)

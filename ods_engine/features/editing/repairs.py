@@ -71,7 +71,7 @@ class Repair:
         index = self._workspace.index
         for node, why, _ in self.unsettled:
             place = Place(index.path(node)) if node else place_of_problem(index)
-            change.leave(place or Place(index.own_files[0]), why)
+            change.leave(place or Place(index.project_file), why)
 
     def _after_moved_models(self) -> Change:
         """A model whose file is gone, and whose code is in a new file, has been renamed."""

@@ -77,7 +77,7 @@ def in_macros_and_vars(
     """Yields each word in the macros and the vars that some templates can reach."""
     macros = workspace.index.own_macros(texts)
     for macro in macros:
-        yield from _in_macro(workspace, macro, olds, _span_of(workspace, macro))
+        yield from _in_macro(workspace, macro, olds, workspace.macro_place(macro).span)
     for text in (*texts, *(each.code for each in macros)):
         for name in _VAR.findall(text):
             yield from in_project_setting(workspace, name, olds)
@@ -89,7 +89,8 @@ def in_macro_branches(
     """Yields each word in the SQL that a node's macros leave out for this target."""
     shown = "".join(word for source, _ in rewrite.rendered for word in source.sql.split())
     for macro in workspace.index.own_macros([node.code]):
-        text, (start, end) = workspace.read(workspace.index.path(macro)), _span_of(workspace, macro)
+        path, (start, end) = workspace.macro_place(macro)
+        text = workspace.read(path)
         for before, after in pairwise(tag for tag in tags_in(text) if start <= tag.start < end):
             if "".join(text[before.end : after.start].split()) not in shown:
                 yield from _in_macro(workspace, macro, olds, (before.end, after.start))
@@ -131,12 +132,6 @@ def _in_macro(
     for old in olds:
         for span in word_spans(old, workspace.read(path), *within):
             yield Place(path, span), f"the macro {macro.name} may name `{old}`"
-
-
-def _span_of(workspace: Workspace, macro: Macro) -> Span:
-    text = workspace.read(workspace.index.path(macro))
-    start = max(text.find(macro.code.partition("\n")[0].rstrip()), 0)
-    return start, start + len(macro.code) + macro.code.count("\n") * ("\r\n" in text)
 
 
 def _why_unseen(text: str, span: Span) -> str | None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ods_engine.features.ci.project_folder import broken_yaml
-from ods_engine.features.editing.project_index import YAML_SUFFIXES, ProjectIndex
+from ods_engine.features.editing.project_index import REFERABLE, YAML_SUFFIXES, ProjectIndex
 from ods_engine.features.editing.workspace import Place, Query, Workspace, read_text
 from ods_engine.project.jinja_tags import RefCall, refs_in
 from ods_engine.sql.columns.mentions import named_columns
@@ -73,7 +73,7 @@ def unknown_refs(workspace: Workspace, path: Path) -> Iterator[Diagnostic]:
         elif call.owner in packages and not (index.problem and _has_file(workspace, call.name)):
             name = f"{call.name} v{call.version}" if call.version else call.name
             what = "model, seed or snapshot"
-            names = [node.name for node in project.of_kind("model", "seed", "snapshot")]
+            names = [node.name for node in project.of_kind(*REFERABLE)]
         else:
             continue
         message = f"The project has no {what} `{name}`.{_suggestion(name, names)}"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ods_engine.features.editing.project_index import ProjectIndex
+from ods_engine.project.graph import Macro
 from ods_engine.project.jinja_tags import tags_in
 from ods_engine.project.node import Node
 from ods_engine.project.project_files import MAX_YAML_BYTES, load_yaml
@@ -86,6 +87,13 @@ class Workspace:
             if word_spans(node.name, text, first.start, first.end):
                 return Template(text, (first.end, last.start))
         return Template(text)
+
+    def macro_place(self, macro: Macro) -> Place:
+        """Where a macro's code is written."""
+        text = self.read(path := self.index.path(macro))
+        start = max(text.find(macro.code.partition("\n")[0].rstrip()), 0)
+        length = len(macro.code) + macro.code.count("\n") * ("\r\n" in text)
+        return Place(path, (start, start + length))
 
     def queries(self, node: Node) -> list[Query]:
         """Resolves the names in a node's SQL, once for each branch. Empty if it doesn't render."""

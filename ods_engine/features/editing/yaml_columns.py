@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
+from ods_engine.features.editing.project_index import REFERABLE, YAML_SUFFIXES
 from ods_engine.features.editing.query_rename import spelled
 from ods_engine.features.editing.workspace import Workspace
 from ods_engine.project.jinja_tags import refs_in
@@ -101,7 +102,7 @@ def config_values(config: Any) -> Iterator[str]:
 def yaml_entries(workspace: Workspace, path: Path) -> Iterator[tuple[list[Node], YamlNode]]:
     """Yields each entry of a file that describes nodes, with those. Versions share one."""
     root, by_name = workspace.yaml(path), workspace.index.by_name
-    entries = [(k, "", e) for k in ("model", "seed", "snapshot") for e in root.items(f"{k}s")]
+    entries = [(k, "", e) for k in REFERABLE for e in root.items(f"{k}s")]
     entries += (
         ("source", s.name or "", e) for s in root.items("sources") for e in s.items("tables")
     )
@@ -113,6 +114,16 @@ def yaml_entries(workspace: Workspace, path: Path) -> Iterator[tuple[list[Node],
         ]
         if nodes := [n for n in nodes if workspace.index.yaml_path(n) == path] or nodes:
             yield nodes, entry
+
+
+def column_mentions(
+    workspace: Workspace, node: Node, column: str
+) -> Iterator[tuple[Path, YamlMention]]:
+    """Yields each mention of a node's column in the project's YAML, with its file."""
+    for path in workspace.index.own_files:
+        if path.suffix in YAML_SUFFIXES and node.name in workspace.read(path):
+            found = yaml_mentions(workspace, path, column)
+            yield from ((path, each) for each in found if node in each.nodes)
 
 
 def yaml_mentions(workspace: Workspace, path: Path, column: str) -> Iterator[YamlMention]:

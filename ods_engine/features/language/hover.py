@@ -2,8 +2,7 @@
 
 from ods_engine.features.editing.additions import copied_from, described
 from ods_engine.features.editing.workspace import Workspace
-from ods_engine.features.language.navigation import Meaning
-from ods_engine.features.language.symbols import Column, Cte
+from ods_engine.features.language.symbols import Column, Cte, Meaning
 from ods_engine.lineage.graph import Dataset, LineageGraph
 from ods_engine.lineage.impact.declared_types import declared_name, type_origin
 from ods_engine.project.graph import Macro
@@ -33,7 +32,7 @@ def hover(workspace: Workspace, meaning: Meaning, word: str) -> str | None:
     return _column(workspace.graph, meaning, word)
 
 
-def column_type(graph: LineageGraph, dataset: Dataset, column: str) -> str | None:
+def _column_type(graph: LineageGraph, dataset: Dataset, column: str) -> str | None:
     """The type that the warehouse last showed or YAML gives, here or at its origin."""
     for each, name in copied_from(graph, dataset, column):
         entries = each.node.columns.values() if each.node else ()
@@ -49,7 +48,8 @@ def _column(graph: LineageGraph, meaning: Column, word: str) -> str:
     title, description = word, None
     if column and dataset:
         name = column.column
-        kind = column_type(graph, dataset, name) or (type_origin(graph, dataset, name) or [None])[0]
+        kind = _column_type(graph, dataset, name)
+        kind = kind or (type_origin(graph, dataset, name) or [None])[0]
         title = f"{dataset.name}.{name}" + (f": {kind}" if kind else "")
         description = (found := described(graph, dataset, name)) and found[1]["description"].strip()
     inputs = _inputs(graph, column) if column else []

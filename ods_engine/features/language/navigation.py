@@ -3,18 +3,15 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ods_engine.features.editing.project_index import YAML_SUFFIXES
 from ods_engine.features.editing.workspace import Place, Query, Workspace
-from ods_engine.features.editing.yaml_columns import yaml_entries, yaml_mentions
-from ods_engine.features.language.symbols import Column, Cte
+from ods_engine.features.editing.yaml_columns import column_mentions, yaml_entries
+from ods_engine.features.language.symbols import Column, Cte, Meaning
 from ods_engine.project.graph import Macro
 from ods_engine.project.jinja_tags import calls_in, refs_in
 from ods_engine.project.node import Node
 from ods_engine.sql.columns.mentions import Namer
 from ods_engine.sql.columns.model import TableColumn
 from ods_engine.utils.splices import line_end, word_spans
-
-Meaning = Node | Macro | Cte | Column
 
 
 def definition(workspace: Workspace, meaning: Meaning) -> Place | None:
@@ -23,16 +20,15 @@ def definition(workspace: Workspace, meaning: Meaning) -> Place | None:
     if isinstance(meaning, Cte):
         return meaning.query.place(meaning.definition)
     if isinstance(meaning, Macro):
-        text = workspace.read(path := index.path(meaning))
-        start = max(text.find(meaning.code.partition("\n")[0].rstrip()), 0)
+        path, (start, _) = workspace.macro_place(meaning)
+        text = workspace.read(path)
         spans = word_spans(meaning.name, text, start) or [(start, start)]
         return Place(path, spans[0]) if text else None
     if isinstance(meaning, Node):
-        entries = (
-            yaml_entries(workspace, path := index.path(meaning)) if meaning.kind == "source" else ()
-        )
+        path = index.path(meaning)
+        entries = yaml_entries(workspace, path) if meaning.kind == "source" else ()
         names = filter(None, (entry.get("name") for nodes, entry in entries if meaning in nodes))
-        return Place(index.path(meaning), next(((each.start, each.end) for each in names), (0, 0)))
+        return Place(path, next(((each.start, each.end) for each in names), (0, 0)))
     if not isinstance(meaning.root, TableColumn):
         return meaning.query and meaning.query.place(meaning.root)
     column = meaning.root
@@ -112,8 +108,6 @@ def _column_references(workspace: Workspace, meaning: Column) -> Iterator[Place]
 
 def _in_yaml(workspace: Workspace, column: TableColumn, key: str | None = None) -> Iterator[Place]:
     node = workspace.project.nodes.get(column.table)
-    for path in (each for each in workspace.index.own_files if each.suffix in YAML_SUFFIXES):
-        is_about_it = node and node.name in workspace.read(path)
-        for each in yaml_mentions(workspace, path, column.column) if is_about_it else ():
-            if node in each.nodes and key in (None, each.keys[-1]):
-                yield Place(path, each.span)
+    for path, each in column_mentions(workspace, node, column.column) if node else ():
+        if key in (None, each.keys[-1]):
+            yield Place(path, each.span)

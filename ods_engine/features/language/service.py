@@ -29,6 +29,7 @@ from ods_engine.features.language.hover import hover
 from ods_engine.features.language.symbols import Column, nodes_of, symbol_at
 from ods_engine.features.lineage.project_cache import ProjectCache
 from ods_engine.project.node import Node
+from ods_engine.sql.columns.context import NOT_A_COLUMN
 from ods_engine.sql.columns.model import TableColumn
 from ods_engine.utils.errors import ErrorCode, OdsError
 from ods_engine.utils.splices import Span
@@ -126,7 +127,7 @@ class Answers:
     def troubled_files(self) -> list[Path]:
         """The project's files that may have diagnostics, going by their saved text."""
         index, datasets = self._index, self._workspace.graph.queries
-        missing = (d.node for d in datasets if any("not a known column" in n for n in d.notes))
+        missing = (d.node for d in datasets if any(NOT_A_COLUMN in n for n in d.notes))
         paths = [index.path(node) for node in missing if node and index.is_own(node)]
         if place := place_of_problem(index):
             paths.append(place.path)

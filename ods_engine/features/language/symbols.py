@@ -39,11 +39,14 @@ class Column(NamedTuple):
         return None
 
 
+Meaning = Node | Macro | Cte | Column
+
+
 class Symbol(NamedTuple):
     """A name in a file, and what it stands for."""
 
     span: Span
-    meaning: Node | Macro | Cte | Column
+    meaning: Meaning
 
 
 def symbol_at(workspace: Workspace, path: Path, offset: int) -> Symbol | None:

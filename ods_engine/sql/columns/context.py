@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from ods_engine.sql.columns.scope import Scope
     from ods_engine.sql.columns.sources import FromClause
 
+#: Ends the note on a name that means nothing where it stands.
+NOT_A_COLUMN = "which is not a known column"
 #: Stars over self-joins double the columns at each step, and nested recursion multiplies passes.
 MAX_WORK = 1_000_000
 _MAX_TYPE_CHARS = 20_000
@@ -119,7 +121,7 @@ class Context:
 
     def miss(self, parts: Sequence[str]) -> str:
         """Words the fact that a dotted name means nothing where it stands."""
-        return f"it names `{'.'.join(parts)}`, which is not a known column"
+        return f"it names `{'.'.join(parts)}`, {NOT_A_COLUMN}"
 
     def look_up_alias(self, aliases: Mapping[str, list[Value]], name: str) -> Sequence[Value]:
         """The values that a select list has given that name so far."""

@@ -8,7 +8,7 @@ renders it again, and the analysis must find the same logic as before.
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 from sqlglot import exp
 
@@ -82,8 +82,11 @@ class QueryRename:
         self._renames, self._own, self._keeps = renames, own, keeps or bool(own)
         self._dialect, self._flows = workspace.graph.dialect, flows and not self._keeps
         self._text = workspace.template(node).text
+        self._from_dbt = cache(
+            lambda text: workspace.index.render(node, workspace.template(node, text), afresh=True)
+        )
         #: Whether dbt can render it without the warehouse, and so can check an edit to its Jinja.
-        self.is_static = bool(workspace.index.render(node, workspace.template(node), afresh=True))
+        self.is_static = bool(self._from_dbt(self._text))
 
     def best(self) -> Rewrite | None:
         """Gives the first way that works, or else the one that leaves least. None without SQL."""
@@ -125,8 +128,12 @@ class QueryRename:
                     yield self._checked(edited, plans)
 
     def _render(self, text: str, is_renamed: bool) -> Rendered:
-        template = self._workspace.template(self._node, text)
-        maps = self._workspace.index.render(self._node, template, afresh=self.is_static)
+        if self.is_static:
+            maps = self._from_dbt(text)
+        else:
+            maps = self._workspace.index.render(
+                self._node, self._workspace.template(self._node, text)
+            )
         unchanged = {table: {old: old for old in names} for table, names in self._renames.items()}
         renames = self._renames if is_renamed else unchanged
         return [(m, find_mentions(m.sql, self._dialect, self._find_table, renames)) for m in maps]

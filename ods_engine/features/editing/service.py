@@ -82,7 +82,8 @@ class Editor:
         """
         repair = Repair(self._workspace(must_parse=False))
         change, review, warnings = repair.change, None, []
-        task = RepairTask(repair, self._reviewer())
+        reviewer = self._reviewer()
+        task = RepairTask(repair, reviewer)
         said = propose(task) if propose and task.faults else None
         if task.accepted:
             change, review, mended = task.accepted
@@ -91,7 +92,9 @@ class Editor:
         elif said:
             warnings.append(said)
         repair.leave_unsettled(change)
-        return Edit(change, review, warnings) if review else self._reviewed(change, warnings)
+        if review is None and change.paths:
+            review = reviewer(change)
+        return Edit(change, review, warnings)
 
     def document(self, models: Sequence[str] = ()) -> Edit:
         """Carries descriptions down to the columns that pass through these models, or all."""

@@ -119,27 +119,22 @@ class EditImpact:
     def _change(self) -> Difference | None:
         """All that the edit changes. None if it is only in layout or comments."""
         template, dialect = self._query.map.template, self._graph.dialect
-        saved, now = (
-            self._workspace.draft(self._node, t) for t in (Template(self._node.code), template)
-        )
-        texts = [[normal_form(each.map.sql, dialect) for each in side] for side in (saved, now)]
+        render = self._workspace.index.render
+        saved, now = (render(self._node, each) for each in (Template(self._node.code), template))
+        texts = [[normal_form(each.sql, dialect) for each in side] for side in (saved, now)]
         configs = [
-            [t for t in s[0].map.template.jinja if CONFIG_CALL.match(t)] for s in (saved, now) if s
+            [t for t in s[0].template.jinja if CONFIG_CALL.match(t)] for s in (saved, now) if s
         ]
         if not saved or configs[0] != configs[1] or texts[0][1:] != texts[1][1:]:
             return Difference("its code changed")
         if texts[0] == texts[1]:
             return None
-        return dataset_difference(self._version(saved[0]), self._version(now[0]), True)
+        return dataset_difference(self._version(saved[0].sql), self._version(now[0].sql), True)
 
-    def _version(self, query: Query) -> Dataset:
-        found = analyse(
-            query.map.sql, self._graph.dialect, self._workspace.table_lookup(self._node)
-        )
+    def _version(self, sql: str) -> Dataset:
+        found = analyse(sql, self._graph.dialect, self._workspace.table_lookup(self._node))
         columns = dict.fromkeys(each.name for each in found.columns) or None
-        return replace(
-            self._saved, analysis=found, columns=columns, stored_only=(), sql=query.map.sql
-        )
+        return replace(self._saved, analysis=found, columns=columns, stored_only=(), sql=sql)
 
     def _place(self, column: str | None) -> Span:
         """At the column, or at the one that now has the place of a lost one."""

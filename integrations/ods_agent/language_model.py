@@ -153,4 +153,6 @@ class LanguageModel:
             why = f"can't be used: {self._redact(str(error))[:300]}"
         else:
             why = f"gave no usable answer ({type(error).__name__})"
-        return OdsError(ErrorCode.MODEL_FAILED, f"the model `{self._config.model}` {why}", hint)
+        return OdsError(
+            ErrorCode.LANGUAGE_MODEL_FAILED, f"the model `{self._config.model}` {why}", hint
+        )

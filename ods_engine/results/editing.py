@@ -29,7 +29,7 @@ class EditReport(Result):
     notes: list[str] = []
     files: list[EditedFile] = []
     left: list[LeftToDo] = []
-    #: Whether nothing is left.
+    #: Whether nothing is left, and the review has no error.
     complete: bool = True
     #: None when there is no file to change.
     review: ReviewReport | None = None

@@ -52,7 +52,7 @@ class ErrorCode(str, Enum):
     NOT_INSPECTED = "ODS-E0901"
     BAD_NEW_NAME = "ODS-E1001"
     EDIT_INCOMPLETE = "ODS-E1002"
-    MODEL_FAILED = "ODS-E1003"
+    LANGUAGE_MODEL_FAILED = "ODS-E1003"
 
     def __str__(self) -> str:
         return self.value

@@ -65,7 +65,8 @@ class QueryRename:
     """Renames in one node. `find_table` gives the columns from before `renames`.
 
     `own` has the node's own columns that get a new name, and `keeps` says that no other may.
-    Unless it `flows`, the others take a new name only through a star.
+    With `flows`, it first tries passing its parents' new names on. Without, its other columns take
+    a new name only through a star.
     """
 
     def __init__(
